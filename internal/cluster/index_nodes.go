@@ -1,0 +1,74 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+)
+
+type nodeIndex struct {
+	nodes  map[string]*Node
+	sorted []*Node
+	byPool map[string][]*Node
+}
+
+// Node returns the node of this name, or nil.
+func (s *State) Node(name string) *Node { return s.nodes[name] }
+
+// Nodes are all nodes, by name. The slice is good until the next change.
+func (s *State) Nodes() []*Node { return s.sorted }
+
+// NodesOf are the nodes of a pool, by name. The slice is good until the next change.
+func (s *State) NodesOf(pool string) []*Node { return s.byPool[pool] }
+
+// SetNode adds a node, or replaces the one of the same name.
+func (s *State) SetNode(node Node) *Node {
+	s.changes.Nodes = true
+	held := s.nodes[node.Name]
+	if held != nil && held.Pool() == node.Pool() {
+		if held.Ready != node.Ready || held.UID != node.UID {
+			s.touchPodsOn(node.Name)
+		}
+		*held = node
+		return held
+	}
+	s.RemoveNode(node.Name)
+	held = &node
+	s.nodes[node.Name] = held
+	s.sorted = insertByName(s.sorted, held)
+	s.byPool[held.Pool()] = insertByName(s.byPool[held.Pool()], held)
+	s.touchPodsOn(node.Name)
+	return held
+}
+
+// RemoveNode forgets a node. Its pods stay until they are removed too, as they do in Kubernetes.
+func (s *State) RemoveNode(name string) {
+	node := s.nodes[name]
+	if node == nil {
+		return
+	}
+	s.changes.Nodes = true
+	delete(s.nodes, name)
+	s.sorted = removeByName(s.sorted, name)
+	s.byPool[node.Pool()] = removeByName(s.byPool[node.Pool()], name)
+	s.touchPodsOn(name)
+}
+
+func (s *State) touchPodsOn(node string) {
+	for _, pod := range s.PodsOn(node) {
+		s.touch(pod.Workload())
+	}
+}
+
+func positionByName(nodes []*Node, name string) int {
+	i, _ := slices.BinarySearchFunc(nodes, name, func(n *Node, name string) int { return cmp.Compare(n.Name, name) })
+	return i
+}
+
+func insertByName(nodes []*Node, node *Node) []*Node {
+	return slices.Insert(nodes, positionByName(nodes, node.Name), node)
+}
+
+func removeByName(nodes []*Node, name string) []*Node {
+	i := positionByName(nodes, name)
+	return slices.Delete(nodes, i, i+1)
+}

@@ -1,0 +1,234 @@
+package cluster
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// No real chain of owners is this long; the bound only stops a cycle.
+const longestOwnerChain = 8
+
+type ownerIndex struct {
+	owners    map[types.UID]*Owner
+	children  map[types.UID][]*Owner
+	workloads map[types.UID]*Workload
+}
+
+// Owner returns the owner with this UID, or nil.
+func (s *State) Owner(uid types.UID) *Owner { return s.owners[uid] }
+
+// Owners returns all owners by namespace, name and kind. It sorts them each time.
+func (s *State) Owners() []*Owner {
+	return slices.SortedFunc(maps.Values(s.owners), func(a, b *Owner) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+	})
+}
+
+// Children are the owners that this one controls, such as a Deployment's ReplicaSets.
+func (s *State) Children(uid types.UID) []*Owner { return s.children[uid] }
+
+// Workload returns the workload with this UID, or nil. A top owner of a watched kind is a workload even with no pods.
+func (s *State) Workload(uid types.UID) *Workload { return s.workloads[uid] }
+
+// Workloads returns all workloads in the order of CompareWorkloads. It sorts them each time.
+func (s *State) Workloads() []*Workload {
+	return slices.SortedFunc(maps.Values(s.workloads), CompareWorkloads)
+}
+
+// WorkloadsOn returns the workloads that have a movable pod on the pool, in the order of CompareWorkloads.
+func (s *State) WorkloadsOn(pool string) []*Workload {
+	found := map[*Workload]bool{}
+	for _, node := range s.NodesOf(pool) {
+		for _, pod := range s.PodsOn(node.Name) {
+			if pod.Movable() {
+				found[pod.Workload()] = true
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Keys(found), CompareWorkloads)
+}
+
+// Replicas is how many pods the workload wants. It is not known for bare pods, Jobs, DaemonSets and custom kinds that
+// make their pods directly.
+func (s *State) Replicas(w *Workload) (replicas int, known bool) {
+	if w.Owner != nil {
+		return replicasOf(w.Owner)
+	}
+	for _, child := range s.children[w.UID] {
+		if n, scaled := replicasOf(child); scaled {
+			replicas, known = replicas+n, true
+		}
+	}
+	return replicas, known
+}
+
+func replicasOf(o *Owner) (int, bool) {
+	switch {
+	case o.Kind == KindJob, o.Kind == KindCronJob, o.Kind == KindDaemonSet:
+		return 0, false
+	case o.Deleting:
+		return 0, true
+	}
+	return o.Replicas, true
+}
+
+// ReplacementSpec is the spec that a pod's replacement will have. It starts from the pod, which has what webhooks
+// added, and takes from the template what ties the pod to a node or to a pool's name, since a run may have edited that.
+func (s *State) ReplacementSpec(pod *Pod) *corev1.PodSpec {
+	owner := s.owners[controllerOf(pod).UID]
+	if owner == nil || owner.Template == nil {
+		return pod.Spec
+	}
+	template := owner.Template.Spec
+	if template.NodeName == "" && !SelectsPoolByName(template) {
+		return pod.Spec
+	}
+	spec := *pod.Spec
+	spec.NodeName, spec.NodeSelector, spec.Affinity = template.NodeName, template.NodeSelector, template.Affinity
+	return &spec
+}
+
+// SetOwner adds an owner, or replaces the one with the same UID.
+func (s *State) SetOwner(owner Owner) *Owner {
+	held := s.owners[owner.UID]
+	if held != nil && held.Controller == owner.Controller {
+		*held = owner
+		s.touch(s.workloadOf(held))
+		return held
+	}
+	s.RemoveOwner(owner.UID)
+	held = &owner
+	s.owners[owner.UID] = held
+	if parent := owner.Controller.UID; parent != "" {
+		s.children[parent] = append(s.children[parent], held)
+	}
+	s.reassign(owner.UID, 0)
+	return held
+}
+
+// RemoveOwner forgets an owner. Pods that still name it become bare.
+func (s *State) RemoveOwner(uid types.UID) {
+	owner := s.owners[uid]
+	if owner == nil {
+		return
+	}
+	workload := s.workloadOf(owner)
+	delete(s.owners, uid)
+	parent := owner.Controller.UID
+	s.children[parent] = slices.DeleteFunc(s.children[parent], func(child *Owner) bool { return child == owner })
+	if len(s.children[parent]) == 0 {
+		delete(s.children, parent)
+	}
+	s.reassign(uid, 0)
+	s.touch(workload)
+	s.forgetIfEmpty(workload)
+}
+
+// reassign puts everything at and below an owner that has come or gone into the workload that it now belongs to.
+func (s *State) reassign(uid types.UID, depth int) {
+	if depth > longestOwnerChain {
+		return
+	}
+	if owner := s.owners[uid]; owner != nil {
+		s.touch(s.workloadOf(owner))
+	}
+	for _, pod := range slices.SortedFunc(maps.Keys(s.byController[uid]), ComparePods) {
+		s.disown(pod)
+		s.own(pod)
+	}
+	for _, child := range s.children[uid] {
+		s.reassign(child.UID, depth+1)
+	}
+	if former := s.workloads[uid]; former != nil {
+		s.forgetIfEmpty(former)
+	}
+}
+
+// controllerOf counts a detached pod as its Deployment's, whose replica it still is to everyone who uses it.
+func controllerOf(pod *Pod) OwnerRef {
+	if pod.Detached() {
+		return OwnerRef{UID: types.UID(pod.Annotations[DetachedFromAnnotation]), Kind: KindDeployment}
+	}
+	return pod.Controller
+}
+
+func (s *State) workloadOf(owner *Owner) *Workload {
+	for range longestOwnerChain {
+		parent := s.owners[owner.Controller.UID]
+		if parent == nil || !managesPods(parent, owner) {
+			break
+		}
+		owner = parent
+	}
+	// An operator's ReplicaSets and StatefulSets are usually parts of one service. Its Deployments are usually services
+	// of their own, and taken together they would hide each other's last pod.
+	if ref := owner.Controller; ref.Custom && (owner.Kind == KindReplicaSet || owner.Kind == KindStatefulSet) {
+		return s.workload(ref.UID, ref.Kind, owner.Namespace, ref.Name)
+	}
+	workload := s.workload(owner.UID, owner.Kind, owner.Namespace, owner.Name)
+	workload.Owner = owner
+	return workload
+}
+
+func managesPods(parent, child *Owner) bool {
+	return parent.Kind == KindDeployment && child.Kind == KindReplicaSet || parent.Kind == KindCronJob && child.Kind == KindJob
+}
+
+func (s *State) workload(uid types.UID, kind, namespace, name string) *Workload {
+	workload := s.workloads[uid]
+	if workload == nil {
+		workload = &Workload{UID: uid, Kind: kind, Namespace: namespace, Name: name}
+		s.workloads[uid] = workload
+	}
+	return workload
+}
+
+func (s *State) own(pod *Pod) {
+	ref := controllerOf(pod)
+	var workload *Workload
+	switch owner := s.owners[ref.UID]; {
+	case owner != nil:
+		workload = s.workloadOf(owner)
+	case ref.Custom && !pod.Mirror():
+		workload = s.workload(ref.UID, ref.Kind, pod.Namespace, ref.Name)
+	default:
+		workload = s.workload(pod.UID, KindPod, pod.Namespace, pod.Name)
+	}
+	if ref.UID != "" {
+		addTo(s.byController, ref.UID, pod)
+	}
+	pod.links.workload, pod.links.workloadSlot = workload, len(workload.Pods)
+	workload.Pods = append(workload.Pods, pod)
+	s.touch(workload)
+}
+
+// disown leaves the pod pointing at its workload, so that whoever still holds a removed pod can name it.
+func (s *State) disown(pod *Pod) {
+	removeFrom(s.byController, controllerOf(pod).UID, pod)
+	workload := pod.links.workload
+	last := workload.Pods[len(workload.Pods)-1]
+	last.links.workloadSlot = pod.links.workloadSlot
+	workload.Pods[pod.links.workloadSlot] = last
+	workload.Pods = slices.Delete(workload.Pods, len(workload.Pods)-1, len(workload.Pods))
+	s.touch(workload)
+	s.forgetIfEmpty(workload)
+}
+
+// forgetIfEmpty drops a workload that has no pods and nothing that could make some.
+func (s *State) forgetIfEmpty(workload *Workload) {
+	if len(workload.Pods) > 0 {
+		return
+	}
+	if owner := s.owners[workload.UID]; owner != nil && s.workloadOf(owner) == workload {
+		return
+	}
+	if workload.Owner == nil && len(s.children[workload.UID]) > 0 {
+		return
+	}
+	delete(s.workloads, workload.UID)
+	s.touch(workload)
+}

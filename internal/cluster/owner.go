@@ -1,0 +1,103 @@
+package cluster
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// The kinds of owner that are watched, and KindPod for a pod that is its own workload.
+const (
+	KindDeployment            = "Deployment"
+	KindReplicaSet            = "ReplicaSet"
+	KindReplicationController = "ReplicationController"
+	KindStatefulSet           = "StatefulSet"
+	KindDaemonSet             = "DaemonSet"
+	KindJob                   = "Job"
+	KindCronJob               = "CronJob"
+	KindPod                   = "Pod"
+)
+
+// OwnerRef is a controller reference.
+type OwnerRef struct {
+	UID        types.UID
+	Kind, Name string
+	// Custom is set when the kind is not one that is watched, even if it shares a watched kind's name.
+	// Such an owner is never in a State, so its absence says nothing.
+	Custom bool
+}
+
+// Owner is a controller of one of the watched kinds.
+type Owner struct {
+	UID                   types.UID
+	Kind, Namespace, Name string
+	Labels, Annotations   map[string]string
+	Controller            OwnerRef
+	Generation            int64
+	Deleting              bool
+	// Rolling is set while the controller has not seen the latest spec, or is replacing pods to match it.
+	Rolling  bool
+	Replicas int
+	// Template is nil for a Deployment's ReplicaSet that wants no pods.
+	Template *Template
+	MinReady time.Duration
+	// Problem is why the controller cannot create pods.
+	Problem Problem
+
+	// Of a Deployment.
+	Recreate       bool
+	Paused         bool
+	MaxUnavailable intstr.IntOrString
+
+	// Of a StatefulSet or a DaemonSet, as JSON.
+	UpdateStrategy json.RawMessage
+	// Of a StatefulSet.
+	ClaimTemplates []string
+	ParallelPods   bool
+
+	// Of a Job. Deadline is zero if it has none.
+	RetriesLeft int
+	Deadline    time.Time
+}
+
+// Template is a pod template, trimmed as a Pod is, except that its Spec keeps a NodeName.
+type Template struct {
+	Labels, Annotations map[string]string
+	Spec                *corev1.PodSpec
+	Requests            Resources
+}
+
+// Editable is all of an owner that a run may edit in order to let its pods run on another pool.
+type Editable struct {
+	NodeSelector   map[string]string `json:"nodeSelector,omitempty"`
+	Affinity       *corev1.Affinity  `json:"affinity,omitempty"`
+	Paused         bool              `json:"paused,omitempty"`
+	UpdateStrategy json.RawMessage   `json:"updateStrategy,omitempty"`
+}
+
+// Editable returns the owner's present values. The owner must have a Template.
+func (o *Owner) Editable() Editable {
+	return Editable{o.Template.Spec.NodeSelector, o.Template.Spec.Affinity, o.Paused, o.UpdateStrategy}
+}
+
+// SelectsPoolByName reports whether the spec requires something of the PoolLabel.
+func SelectsPoolByName(spec *corev1.PodSpec) bool {
+	if _, selects := spec.NodeSelector[PoolLabel]; selects {
+		return true
+	}
+	return slices.ContainsFunc(RequiredNodeTerms(spec.Affinity), func(term corev1.NodeSelectorTerm) bool {
+		return slices.ContainsFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool { return e.Key == PoolLabel })
+	})
+}
+
+// RequiredNodeTerms returns the terms of a required node affinity, of which a node must match one.
+func RequiredNodeTerms(affinity *corev1.Affinity) []corev1.NodeSelectorTerm {
+	if affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return nil
+	}
+	return affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
+}

@@ -1,0 +1,91 @@
+package cluster
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Pod is what a migration needs to know of a pod. Its maps and its Spec may be shared and are never written in place.
+type Pod struct {
+	UID                 types.UID
+	Namespace, Name     string
+	Labels, Annotations map[string]string
+	// Controller is zero for a pod that has none.
+	Controller OwnerRef
+	// Spec keeps what bears on placement, storage and stopping. Its NodeName is empty: see Node.
+	Spec     *corev1.PodSpec
+	Requests Resources
+	// Node is empty until the pod is scheduled.
+	Node  string
+	Phase corev1.PodPhase
+	// ReadySince is zero while the pod is not Ready.
+	Created, Scheduled, ReadySince time.Time
+	// GraceEnds is the deletionTimestamp, which is the end of the grace period. It is zero unless the pod is terminating.
+	GraceEnds         time.Time
+	Finalizers        []string
+	Restarts          int
+	ContainersRunning bool
+	// Problem is the scheduler's or the kubelet's reason why the pod is not running. Merely starting is no problem.
+	Problem Problem
+
+	links podLinks
+}
+
+// podLinks is the pod's place in the indexes of the State that holds it.
+type podLinks struct {
+	workload               *Workload
+	budgets                []*Budget
+	nodeSlot, workloadSlot int
+}
+
+// Key is the pod's namespace and name.
+func (p *Pod) Key() Key { return Key{p.Namespace, p.Name} }
+
+// Workload is the workload that the pod belongs to. Every pod in a State has one.
+func (p *Pod) Workload() *Workload { return p.links.workload }
+
+// Budgets are the PodDisruptionBudgets that select the pod.
+func (p *Pod) Budgets() []*Budget { return p.links.budgets }
+
+// Terminating reports whether the pod has been told to stop.
+func (p *Pod) Terminating() bool { return !p.GraceEnds.IsZero() }
+
+// Finished reports whether the pod has run to its end and so holds nothing on its node.
+func (p *Pod) Finished() bool { return p.Phase == corev1.PodSucceeded || p.Phase == corev1.PodFailed }
+
+// Live reports whether the pod counts as one of its workload's replicas.
+func (p *Pod) Live() bool { return !p.Terminating() && !p.Finished() }
+
+// Ready reports whether the pod is live and says that it is serving.
+func (p *Pod) Ready() bool { return p.Live() && !p.ReadySince.IsZero() }
+
+// Mirror reports whether the pod only reflects a static pod of its node.
+func (p *Pod) Mirror() bool {
+	_, mirror := p.Annotations[corev1.MirrorPodAnnotationKey]
+	return mirror
+}
+
+// Detached reports whether a surge has taken the pod out of its ReplicaSet.
+func (p *Pod) Detached() bool { return p.Annotations[DetachedFromAnnotation] != "" }
+
+// PerNode reports whether the pod is part of its node: a mirror pod, or the pod of a DaemonSet that exists.
+func (p *Pod) PerNode() bool { return p.Mirror() || p.links.workload.Kind == KindDaemonSet }
+
+// Movable reports whether the pod has to leave before its node may be deleted.
+func (p *Pod) Movable() bool { return !p.Finished() && !p.PerNode() }
+
+// Claims names the PersistentVolumeClaims that the pod mounts.
+func (p *Pod) Claims() []Key {
+	var claims []Key
+	for _, volume := range p.Spec.Volumes {
+		switch {
+		case volume.PersistentVolumeClaim != nil:
+			claims = append(claims, Key{p.Namespace, volume.PersistentVolumeClaim.ClaimName})
+		case volume.Ephemeral != nil:
+			claims = append(claims, Key{p.Namespace, p.Name + "-" + volume.Name})
+		}
+	}
+	return claims
+}

@@ -1,0 +1,74 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Workload is a top owner with its pods. A pod with no controller, or whose controller is gone, is a workload of KindPod.
+type Workload struct {
+	UID                   types.UID
+	Kind, Namespace, Name string
+	// Owner is nil for KindPod and for a custom kind.
+	Owner *Owner
+	// Pods includes terminating and finished ones, in no meaningful order.
+	Pods []*Pod
+
+	changed bool
+}
+
+// ID is the workload's stable name, such as shop/deployment/cart.
+func (w *Workload) ID() string { return ObjectID(w.Namespace, w.Kind, w.Name) }
+
+// ObjectID is the form in which findings and events name an object.
+func ObjectID(namespace, kind, name string) string {
+	return namespace + "/" + strings.ToLower(kind) + "/" + name
+}
+
+// CompareWorkloads orders workloads by namespace, name and kind.
+func CompareWorkloads(a, b *Workload) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.UID, b.UID))
+}
+
+// ManagedByGKE reports whether the workload is one of GKE's own add-ons, which GKE would revert any edit to.
+func (w *Workload) ManagedByGKE() bool {
+	if strings.HasPrefix(w.Namespace, "gke-") || strings.HasPrefix(w.Namespace, "gmp-") {
+		return true
+	}
+	return w.Owner != nil && w.Owner.Labels["addonmanager.kubernetes.io/mode"] != ""
+}
+
+const (
+	// DefaultStartTime is assumed of a workload none of whose pods shows how long it took.
+	DefaultStartTime = 10 * time.Second
+	// A pod that turned Ready later than this has more likely flapped than started slowly.
+	longestCredibleStart = 30 * time.Minute
+)
+
+// StartTime is how long the workload's pods took from being scheduled to being Ready. Timestamps are whole seconds, so
+// it averages; a pod that lost and regained readiness looks slow, so it leaves out those far above the fastest.
+func (w *Workload) StartTime() time.Duration {
+	var samples []time.Duration
+	for _, pod := range w.Pods {
+		began := cmp.Or(pod.Scheduled, pod.Created)
+		if took := pod.ReadySince.Sub(began); pod.Ready() && took >= 0 && took <= longestCredibleStart {
+			samples = append(samples, took)
+		}
+	}
+	if len(samples) == 0 {
+		return DefaultStartTime
+	}
+	limit := 2*slices.Min(samples) + 2*time.Second
+	var sum, count time.Duration
+	for _, took := range samples {
+		if took <= limit {
+			sum += took
+			count++
+		}
+	}
+	return sum / count
+}

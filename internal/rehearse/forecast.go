@@ -1,0 +1,97 @@
+// Package rehearse plays a plan on a twin of the cluster, with the same engine and steps as a real run, and says what
+// would happen. It never touches the real cluster.
+package rehearse
+
+import (
+	"time"
+
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/preflight"
+)
+
+// Review is everything that an operator is shown before a run, a resume or a rollback.
+type Review struct {
+	Plan     *plan.Plan
+	Settings plan.Settings
+	// Rollback is set when the review is of the way back.
+	Rollback bool
+	// Findings are the checks' and the rehearsal's together: blockers, then warnings, then notes.
+	Findings []preflight.Finding
+	Forecast Forecast
+}
+
+// Blockers are the findings that keep the run from starting.
+func (r *Review) Blockers() []preflight.Finding {
+	var blockers []preflight.Finding
+	for _, finding := range r.Findings {
+		if finding.Blocks() {
+			blockers = append(blockers, finding)
+		}
+	}
+	return blockers
+}
+
+// Forecast is how the run is expected to go if its blockers are accepted or fixed.
+type Forecast struct {
+	// Total is from the start to the end. Drain sums the drains.
+	Total, Drain Span
+	Lanes        []LaneForecast
+	Workloads    []engine.WorkloadRecord
+	PeakNodes    int
+	PeakCPUs     int
+	// Pacesetter is the ID of the workload whose drain takes longest.
+	Pacesetter string
+	// Assumptions are what the times rest on, a sentence each.
+	Assumptions []string
+	// Incomplete says why the rehearsal could not reach the end. The times then cover only what it played.
+	Incomplete string
+}
+
+// Span is a range of time.
+type Span struct{ Expected, AtMost time.Duration }
+
+// LaneForecast is the forecast for one lane.
+type LaneForecast struct {
+	Pool string
+	// StartsAfter is how long the lane is queued, and QueuedBecause why.
+	StartsAfter   time.Duration
+	QueuedBecause string
+	Steps         []StepForecast
+}
+
+// StepForecast is the forecast for one step.
+type StepForecast struct {
+	ID, Title string
+	Commands  []string
+	// Skipped is set for a step that has nothing to do, and Past for one that an earlier invocation finished.
+	Skipped, Past bool
+	Takes         Span
+}
+
+// Remaining is how much of the forecast is left at the point that a run has reached.
+func (f *Forecast) Remaining(status *engine.Status) time.Duration {
+	var longest time.Duration
+	for i, lane := range f.Lanes {
+		if i < len(status.Lanes) && status.Lanes[i].State != engine.LaneQueued && status.Lanes[i].State != engine.LaneDone {
+			left := f.Total.Expected - lane.StartsAfter - lane.elapsed(status.Lanes[i], status.Time)
+			longest = max(longest, left)
+		}
+	}
+	return longest
+}
+
+// elapsed is the forecast time of what the lane has done. A step that overruns counts for no more than its forecast.
+func (l LaneForecast) elapsed(lane engine.Lane, now time.Time) time.Duration {
+	var elapsed time.Duration
+	for i, step := range lane.Steps[:min(len(lane.Steps), len(l.Steps))] {
+		switch expected := l.Steps[i].Takes.Expected; step.State {
+		case engine.StepDone, engine.StepSkipped:
+			elapsed += expected
+		case engine.StepRunning:
+			elapsed += min(expected, now.Sub(step.Started))
+		case engine.StepPending:
+		}
+	}
+	return elapsed
+}
