@@ -1,7 +1,11 @@
 // Package preflight finds what would go wrong in a plan by looking at a cluster.State. It only reads.
 package preflight
 
-import "strings"
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
 
 // Severity says how much a finding matters.
 type Severity string
@@ -36,3 +40,20 @@ func (f Finding) Kind() string {
 
 // Blocks reports whether the finding keeps a run from starting.
 func (f Finding) Blocks() bool { return f.Severity == Blocker && !f.Accepted }
+
+// Sorted orders findings for reading: by severity, then namespace, then ID. Of several with one ID it keeps the most
+// severe, and among those the first.
+func Sorted(findings []Finding) []Finding {
+	rank := map[Severity]int{Blocker: 0, Warning: 1, Note: 2}
+	sorted := slices.SortedStableFunc(slices.Values(findings), func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(rank[a.Severity], rank[b.Severity]), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.ID, b.ID))
+	})
+	seen := make(map[string]bool, len(sorted))
+	return slices.DeleteFunc(sorted, func(f Finding) bool {
+		repeated := seen[f.ID]
+		seen[f.ID] = true
+		return repeated
+	})
+}
+
+func id(kind, subject string) string { return kind + ":" + subject }

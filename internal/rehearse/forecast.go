@@ -18,7 +18,31 @@ type Review struct {
 	Rollback bool
 	// Findings are the checks' and the rehearsal's together: blockers, then warnings, then notes.
 	Findings []preflight.Finding
-	Forecast Forecast
+	// AcceptLater are exact IDs that the operator accepted and that no finding has yet.
+	AcceptLater []string
+	Forecast    Forecast
+}
+
+// Accepted are the IDs of everything accepted: what engine.Config.Accept takes for a resume or a rollback.
+func (r *Review) Accepted() []string {
+	var ids []string
+	for _, finding := range r.Findings {
+		if finding.Accepted {
+			ids = append(ids, finding.ID)
+		}
+	}
+	return append(ids, r.AcceptLater...)
+}
+
+// Header is what a fresh run of the reviewed plan is frozen with.
+func (r *Review) Header(id, operator, reason string) engine.Header {
+	return engine.Header{
+		ID: id, Plan: r.Plan, Settings: r.Settings, Findings: r.Findings, Accept: r.AcceptLater, Operator: operator, Reason: reason,
+		Expected: engine.Expected{
+			Seconds: r.Forecast.Total.Expected.Seconds(), AtMostSeconds: r.Forecast.Total.AtMost.Seconds(),
+			DrainSeconds: r.Forecast.Drain.Expected.Seconds(),
+		},
+	}
 }
 
 // Blockers are the findings that keep the run from starting.
