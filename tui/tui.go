@@ -1,0 +1,107 @@
+// Package tui is the full-screen interface: the wizard, the review of a plan and the live view of a run. It reaches a
+// cluster only through the functions that it is given, installs no signal handler, and lets no control character from
+// the cluster or the user through to the terminal.
+package tui
+
+import (
+	"context"
+	"io"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/rehearse"
+)
+
+// Options say what to show, and where. Exactly one of Wizard and Job is set.
+//
+// The functions in them are called off the drawing goroutine, one at a time, and none is running once Show has
+// returned. They may be slow, must give up when their context ends, and must not write to the terminal. A context ends
+// when its call returns, so nothing that has to outlive the call may hang on it.
+type Options struct {
+	// Input and Output are the terminal.
+	Input  io.Reader
+	Output io.Writer
+	Wizard *Wizard
+	Job    *Job
+	// Yes starts a job that has no blocker without asking, and closes the screen when its run ends.
+	Yes bool
+	// Demo names the scenario when the cluster is a built-in twin. Lesson says what there is to see in it.
+	Demo, Lesson string
+}
+
+// Wizard is how the screen finds out what the operator wants to do.
+type Wizard struct {
+	// Unfinished lists the runs that a cluster knows of or, for the zero Ref, those of this machine.
+	Unfinished func(context.Context, cluster.Ref) ([]*engine.Summary, error)
+	// Reopen returns the job that resumes an unfinished run, or rolls it back.
+	Reopen func(ctx context.Context, run *engine.Summary, rollback bool) (*Job, error)
+	// Clusters lists those to choose from, the likeliest first.
+	Clusters func(context.Context) ([]cluster.Ref, error)
+	// Observe reads a cluster's pools, nodes and pods. The screen is done with the State before its next call.
+	Observe func(context.Context, cluster.Ref) (*cluster.State, error)
+	// Machines lists the machine types of a zone. If it fails, the built-in catalog is offered.
+	Machines func(ctx context.Context, ref cluster.Ref, zone string) ([]cluster.Machine, error)
+	// Open returns the job that makes a change. Its error, or that of the job's first Review, is shown on the form.
+	Open func(context.Context, cluster.Ref, Change) (*Job, error)
+}
+
+// Change is what the wizard's form asks for, spelt as the flags of `run` spell it. A zero field is left as it is.
+type Change struct {
+	Pool, MachineType, DiskType, ImageType     string
+	DiskSize                                   int
+	NumNodes                                   *int
+	Spot                                       *bool
+	Labels, RemoveLabels, Taints, RemoveTaints []string
+}
+
+// Job is a run, a resume or a rollback that has not started.
+type Job struct {
+	Cluster cluster.Ref
+	// Run is the ID of the run that the job resumes or rolls back. It is empty for a new run.
+	Run string
+	// Reviewed is what Review gives for no choices, if the caller has that already.
+	Reviewed *rehearse.Review
+	// AnyStrategy is set when the operator named no strategy, so that in-place may be offered.
+	AnyStrategy bool
+
+	// Review reads the cluster and says what the job would do. It changes nothing.
+	Review func(context.Context, Choices) (*rehearse.Review, error)
+	// Rehearse prepares a paced run of the latest review on a twin.
+	Rehearse func(context.Context, Choices) (Run, error)
+	// Start prepares the real, attended run of the latest review. A review can be hours old by then, so Start checks
+	// again and fails if a blocker is not accepted. It is nil for a dry run.
+	Start func(context.Context, Choices) (Run, error)
+	// Save writes the change as a runbook, and does not overwrite a file. It is nil where there is no change to save.
+	Save func(path string, choices Choices) error
+	// Reopen returns the job that resumes, or rolls back, the run that Start prepared, once that has ended.
+	Reopen func(ctx context.Context, rollback bool) (*Job, error)
+	// Afterword gives the lines that close a real run, such as the next commands. It may be nil.
+	Afterword func(engine.Result) []string
+}
+
+// Choices are what the operator decided on the screen, on top of the flags and the runbook.
+type Choices struct {
+	// Surge turns surge on.
+	Surge bool
+	// InPlace makes in-place the strategy of every pool.
+	InPlace bool
+	// Accept are the exact IDs of the findings that were accepted, and Reason is why.
+	Accept []string
+	Reason string
+}
+
+// Run is a run that is ready to go, such as an *engine.Engine. The screen calls Run exactly once on each that it is
+// given, and waits for it to return. Status may be nil until the run has something to show.
+type Run interface {
+	Run(context.Context) engine.Result
+	Send(engine.Command)
+	Status() *engine.Status
+}
+
+// Ending is how far things had come when the screen closed.
+type Ending struct {
+	// Review is the latest, with the findings that the operator accepted marked so. It is nil if there was none.
+	Review *rehearse.Review
+	// Result is that of the latest real run, and Rehearsal that of the latest rehearsal. Each is nil if there was none.
+	Result, Rehearsal *engine.Result
+}
