@@ -1,0 +1,230 @@
+// Package fit answers whether a pod can run somewhere and, if not, why. It filters nodes as kube-scheduler's default
+// profile does and ranks them much as it does. It never changes the State. Preemption is not modelled: a pod that
+// could run only by pushing others out does not fit.
+package fit
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/machine"
+)
+
+const (
+	// Up to this many nodes the scheduler ranks every one that fits.
+	smallCluster = 100
+	// In a larger cluster the search stops at this many, which keeps its cost level.
+	sampleSize = 12
+)
+
+// Candidate is a pod that is looking for a node.
+type Candidate struct {
+	Namespace string
+	Labels    map[string]string
+	Spec      *corev1.PodSpec
+	Requests  cluster.Resources
+	Claims    []cluster.Key
+	// Without is taken as gone. It is nil for a surge.
+	Without *cluster.Pod
+	// Workload, if set, has the pods that the scheduler prefers to keep this one away from.
+	Workload *cluster.Workload
+}
+
+// Replacement is the pod that will be created when this one is evicted.
+func Replacement(s *cluster.State, pod *cluster.Pod) Candidate {
+	c := Pending(pod)
+	c.Spec, c.Without = s.ReplacementSpec(pod), pod
+	return c
+}
+
+// Pending is a pod that exists and has no node yet.
+func Pending(pod *cluster.Pod) Candidate {
+	return Candidate{
+		Namespace: pod.Namespace, Labels: pod.Labels, Spec: pod.Spec, Requests: pod.Requests,
+		Claims: lastingClaims(pod.Namespace, pod.Spec), Workload: pod.Workload(),
+	}
+}
+
+// FromTemplate is a pod that the owner may create. The owner must have a Template.
+func FromTemplate(owner *cluster.Owner) Candidate {
+	t := owner.Template
+	return Candidate{
+		Namespace: owner.Namespace, Labels: t.Labels, Spec: t.Spec, Requests: t.Requests,
+		Claims: lastingClaims(owner.Namespace, t.Spec),
+	}
+}
+
+// lastingClaims leaves out ephemeral volumes, which are made anew wherever the pod lands.
+func lastingClaims(namespace string, spec *corev1.PodSpec) []cluster.Key {
+	var claims []cluster.Key
+	for i := range spec.Volumes {
+		if source := spec.Volumes[i].PersistentVolumeClaim; source != nil {
+			claims = append(claims, cluster.Key{Namespace: namespace, Name: source.ClaimName})
+		}
+	}
+	return claims
+}
+
+// Placer places pods in one State, whose changes it sees. It is for one goroutine.
+type Placer struct {
+	state *cluster.State
+	// held has a pod for every hold, so that holds are indexed just as real pods are.
+	held  *cluster.State
+	holds map[types.UID]Candidate
+	// leaving counts the holds that stand in for each real pod.
+	leaving map[types.UID]int
+
+	random    *rand.Rand
+	cursor    int
+	selectors map[*metav1.LabelSelector]labels.Selector
+	topology  topology
+}
+
+// New returns a Placer for the State.
+func New(s *cluster.State) *Placer { return NewSeeded(s, 0) }
+
+// NewSeeded is New with another way of choosing among equally good nodes, which the scheduler does at random.
+func NewSeeded(s *cluster.State, seed uint64) *Placer {
+	return &Placer{
+		state: s, held: cluster.NewState(s.Ref, s.Now),
+		holds: map[types.UID]Candidate{}, leaving: map[types.UID]int{},
+		random:    rand.New(rand.NewPCG(seed, 0)),
+		selectors: map[*metav1.LabelSelector]labels.Selector{},
+	}
+}
+
+// Place picks a node as the scheduler would, or says why there is none. Only nodes that open accepts are chosen, but
+// all count for spread and affinity. A nil open accepts every node.
+func (p *Placer) Place(c Candidate, open func(*cluster.Node) bool) (*cluster.Node, *Misfit) {
+	q := p.newQuery(c)
+	if c.Spec.NodeName != "" {
+		return q.placeByName(open)
+	}
+	nodes := p.state.Nodes()
+	enough := len(nodes)
+	if enough > smallCluster {
+		enough = sampleSize
+	}
+	var feasible []*cluster.Node
+	var furthest rejection
+	stride := strideFor(len(nodes))
+	for tried := 0; tried < len(nodes) && len(feasible) < enough; tried++ {
+		p.cursor = (p.cursor + stride) % len(nodes)
+		node := nodes[p.cursor]
+		if open != nil && !open(node) {
+			continue
+		}
+		if stage := q.filter(node); stage == passed {
+			feasible = append(feasible, node)
+		} else {
+			furthest.consider(stage, node)
+		}
+	}
+	if len(feasible) == 0 {
+		return nil, q.explain(furthest)
+	}
+	return q.best(feasible), nil
+}
+
+// strideFor gives a step that visits each of n nodes once and mixes pools and zones, which are adjacent by name.
+func strideFor(n int) int {
+	for stride := n*5/8 + 1; ; stride++ {
+		a, b := stride, n
+		for b != 0 {
+			a, b = b, a%b
+		}
+		if a == 1 || n == 0 {
+			return stride
+		}
+	}
+}
+
+// Hold counts the candidate as bound to the node until Release. Meanwhile c.Without counts as terminating.
+func (p *Placer) Hold(id types.UID, c Candidate, n *cluster.Node) {
+	p.Release(id)
+	pod := cluster.Pod{UID: id, Namespace: c.Namespace, Labels: c.Labels, Spec: c.Spec, Requests: c.Requests, Node: n.Name}
+	pod.Requests.Pods = 1
+	if c.Workload != nil {
+		pod.Controller = cluster.OwnerRef{UID: c.Workload.UID, Custom: true}
+	}
+	p.held.SetPod(pod)
+	p.holds[id] = c
+	if c.Without != nil {
+		p.leaving[c.Without.UID]++
+	}
+}
+
+// Release ends a hold, if there is one.
+func (p *Placer) Release(id types.UID) {
+	c, held := p.holds[id]
+	if !held {
+		return
+	}
+	delete(p.holds, id)
+	p.held.RemovePod(id)
+	p.held.TakeChanges()
+	if c.Without != nil {
+		if p.leaving[c.Without.UID]--; p.leaving[c.Without.UID] == 0 {
+			delete(p.leaving, c.Without.UID)
+		}
+	}
+}
+
+// Suits says why the candidate could not run on the node even if that were open, Ready and empty, or returns nil.
+// It looks at selectors, taints, volumes and size. The node need not be in the State.
+func (p *Placer) Suits(c Candidate, n *cluster.Node) *Misfit {
+	q := p.newQuery(c)
+	stage := q.filterByKind(n)
+	if stage == passed && lacking(c.Requests, n.Allocatable) != "" {
+		stage = atSize
+	}
+	if stage == passed {
+		return nil
+	}
+	return q.explain(rejection{stage, n})
+}
+
+// FitsAnotherNodeOf reports whether the candidate would fit on a node that growing the pool would add.
+func (p *Placer) FitsAnotherNodeOf(c Candidate, pool string) bool {
+	if c.Spec.NodeName != "" {
+		return false
+	}
+	q := p.newQuery(c)
+	q.agents = p.agentsOf(pool)
+	return slices.ContainsFunc(p.nextNodesOf(pool), func(n *cluster.Node) bool { return q.filter(n) == passed })
+}
+
+// nextNodesOf has a node of the pool for each of its zones.
+func (p *Placer) nextNodesOf(name string) []*cluster.Node {
+	pool := p.state.Pools[name]
+	if pool == nil {
+		return nil
+	}
+	zones := slices.AppendSeq(slices.Clone(pool.Spec.GetLocations()), maps.Keys(p.state.PoolSizes(name)))
+	slices.Sort(zones)
+	var nodes []*cluster.Node
+	for _, zone := range slices.Compact(zones) {
+		// No real node has a space in its name.
+		node := machine.Node(p.state, pool.Spec, zone, "next node")
+		nodes = append(nodes, &node)
+	}
+	return nodes
+}
+
+// agentsOf are the pods that a new node of the pool starts with.
+func (p *Placer) agentsOf(pool string) []*cluster.Pod {
+	nodes := p.state.NodesOf(pool)
+	if len(nodes) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(p.state.PodsOn(nodes[0].Name)), func(pod *cluster.Pod) bool {
+		return !pod.PerNode() || !pod.Live()
+	})
+}

@@ -1,0 +1,204 @@
+package fit
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"poolmigrate/internal/cluster"
+)
+
+// The scale, weights and defaults of the scheduler's default profile.
+const (
+	topScore = 100
+
+	taintWeight        = 3
+	nodeAffinityWeight = 2
+	podAffinityWeight  = 2
+	spreadWeight       = 2
+
+	assumedMilliCPU = 100
+	assumedMemory   = 200 << 20
+	defaultHostSkew = 3
+	defaultZoneSkew = 5
+)
+
+// A workload larger than this is spread well enough by load alone, and counting its pods each time would be quadratic.
+const mostSiblingsCounted = 200
+
+func (q *query) best(nodes []*cluster.Node) *cluster.Node {
+	if len(nodes) == 1 {
+		return nodes[0]
+	}
+	totals := make([]int64, len(nodes))
+	for i, n := range nodes {
+		totals[i] = q.roomScore(n)
+	}
+	add := func(weight int64, scores []int64) {
+		for i, score := range scores {
+			totals[i] += weight * score
+		}
+	}
+	add(-taintWeight, shareOfHighest(each(nodes, q.unwelcome)))
+	add(nodeAffinityWeight, q.nodePreferences(nodes))
+	add(podAffinityWeight, q.podPreferences(nodes))
+	add(-spreadWeight, shareOfHighest(q.crowding(nodes)))
+
+	top := slices.Max(totals)
+	var winners []*cluster.Node
+	for i, n := range nodes {
+		if totals[i] == top {
+			winners = append(winners, n)
+		}
+	}
+	return winners[q.random.IntN(len(winners))]
+}
+
+func each(nodes []*cluster.Node, score func(*cluster.Node) int64) []int64 {
+	scores := make([]int64, len(nodes))
+	for i, n := range nodes {
+		scores[i] = score(n)
+	}
+	return scores
+}
+
+func shareOfHighest(scores []int64) []int64 {
+	if len(scores) == 0 {
+		return nil
+	}
+	if highest := slices.Max(scores); highest > 0 {
+		for i := range scores {
+			scores[i] = scores[i] * topScore / highest
+		}
+	}
+	return scores
+}
+
+// roomScore favours the node that is left emptiest, and whose CPU and memory are used most alike.
+func (q *query) roomScore(n *cluster.Node) int64 {
+	used := q.requested(n)
+	cpu := share(used.MilliCPU+cmp.Or(q.Requests.MilliCPU, assumedMilliCPU), n.Allocatable.MilliCPU)
+	memory := share(used.Memory+cmp.Or(q.Requests.Memory, assumedMemory), n.Allocatable.Memory)
+	return int64(topScore*(1-(cpu+memory)/2)) + int64(topScore*(1-math.Abs(cpu-memory)/2))
+}
+
+func share(used, capacity int64) float64 { return min(float64(used)/float64(max(capacity, 1)), 1) }
+
+func (q *query) unwelcome(n *cluster.Node) int64 {
+	var count int64
+	for i := range n.Taints {
+		if taint := &n.Taints[i]; taint.Effect == corev1.TaintEffectPreferNoSchedule && !q.tolerates(taint) {
+			count++
+		}
+	}
+	return count
+}
+
+func (q *query) nodePreferences(nodes []*cluster.Node) []int64 {
+	if q.Spec.Affinity == nil || q.Spec.Affinity.NodeAffinity == nil {
+		return nil
+	}
+	preferred, err := nodeaffinity.NewPreferredSchedulingTerms(q.Spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
+	if err != nil {
+		return nil
+	}
+	return shareOfHighest(each(nodes, func(n *cluster.Node) int64 { return preferred.Score(q.asAPINode(n)) }))
+}
+
+func (q *query) podPreferences(nodes []*cluster.Node) []int64 {
+	affinity := q.Spec.Affinity
+	if affinity == nil {
+		return nil
+	}
+	scores := make([]int64, len(nodes))
+	weigh := func(terms []corev1.WeightedPodAffinityTerm, sign int64) {
+		for i := range terms {
+			t := q.term(&terms[i].PodAffinityTerm, q.Namespace, q.Labels)
+			counts := map[domain]int64{}
+			for pod := range q.podsMatching(t) {
+				if at, in := domainOf(q.state.Node(pod.Node), t.key); in {
+					counts[at]++
+				}
+			}
+			for j, n := range nodes {
+				if at, in := domainOf(n, t.key); in {
+					scores[j] += sign * int64(terms[i].Weight) * counts[at]
+				}
+			}
+		}
+	}
+	if affinity.PodAffinity != nil {
+		weigh(affinity.PodAffinity.PreferredDuringSchedulingIgnoredDuringExecution, 1)
+	}
+	if affinity.PodAntiAffinity != nil {
+		weigh(affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution, -1)
+	}
+	lowest := slices.Min(scores)
+	for i := range scores {
+		scores[i] -= lowest
+	}
+	return shareOfHighest(scores)
+}
+
+// crowding is how many of the candidate's kind are near each node. A key with more domains weighs more.
+func (q *query) crowding(nodes []*cluster.Node) []int64 {
+	spreads := q.softSpreads()
+	if len(spreads) == 0 {
+		return nil
+	}
+	sums := make([]float64, len(nodes))
+	values := make([]string, len(nodes))
+	for _, s := range spreads {
+		for i, n := range nodes {
+			values[i] = n.Labels[s.key]
+		}
+		domains := len(slices.Compact(slices.Sorted(slices.Values(values))))
+		weight := math.Log(float64(domains + 2))
+		for i, value := range values {
+			sums[i] += float64(s.counts[value])*weight + float64(s.maxSkew-1)
+		}
+	}
+	scores := make([]int64, len(nodes))
+	for i, sum := range sums {
+		scores[i] = int64(math.Round(sum))
+	}
+	return scores
+}
+
+func (q *query) softSpreads() []spread {
+	if len(q.Spec.TopologySpreadConstraints) == 0 {
+		return q.defaultSpreads()
+	}
+	var spreads []spread
+	for i := range q.Spec.TopologySpreadConstraints {
+		if constraint := &q.Spec.TopologySpreadConstraints[i]; constraint.WhenUnsatisfiable == corev1.ScheduleAnyway {
+			spreads = append(spreads, q.count(constraint))
+		}
+	}
+	return spreads
+}
+
+// defaultSpreads are what the scheduler applies to a replica that has no constraint of its own.
+func (q *query) defaultSpreads() []spread {
+	if q.Workload == nil || len(q.Workload.Pods) > mostSiblingsCounted {
+		return nil
+	}
+	hosts := spread{key: corev1.LabelHostname, maxSkew: defaultHostSkew, counts: map[string]int{}}
+	zones := spread{key: corev1.LabelTopologyZone, maxSkew: defaultZoneSkew, counts: map[string]int{}}
+	for _, s := range q.states() {
+		workload := s.Workload(q.Workload.UID)
+		if workload == nil {
+			continue
+		}
+		for _, pod := range workload.Pods {
+			if n := q.state.Node(pod.Node); n != nil && q.counts(pod) && q.staying(pod) {
+				hosts.counts[n.Labels[hosts.key]]++
+				zones.counts[n.Zone()]++
+			}
+		}
+	}
+	return []spread{hosts, zones}
+}

@@ -1,0 +1,99 @@
+package fit
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/machine"
+)
+
+type boundVolume struct {
+	cluster.Volume
+	name string
+	// reach is nil for a volume that any node can use.
+	reach *nodeaffinity.LazyErrorNodeSelector
+}
+
+// boundVolumes leaves out claims that have no volume yet: theirs is made where the pod lands.
+func (p *Placer) boundVolumes(claims []cluster.Key) []boundVolume {
+	var volumes []boundVolume
+	for _, claim := range claims {
+		name := p.state.Claims[claim].Volume
+		volume, known := p.state.Volumes[name]
+		if !known {
+			continue
+		}
+		bound := boundVolume{Volume: volume, name: name}
+		bound.Claim = claim
+		if volume.NodeAffinity != nil {
+			bound.reach = nodeaffinity.NewLazyErrorNodeSelector(volume.NodeAffinity)
+		}
+		volumes = append(volumes, bound)
+	}
+	return volumes
+}
+
+// unreachableVolume finds a volume that the node cannot use. The scheduler does not look at disk types, but a pod
+// that it sent to the wrong family would never start.
+func (q *query) unreachableVolume(n *cluster.Node) (stage, *boundVolume) {
+	for i := range q.volumes {
+		volume := &q.volumes[i]
+		if volume.reach != nil {
+			if reaches, _ := volume.reach.Match(q.asAPINode(n)); !reaches && volume.Local {
+				return atLocalVolume, volume
+			} else if !reaches {
+				return atVolumeZone, volume
+			}
+		}
+		diskType := q.state.Facts.DiskTypes[volume.name]
+		if diskType != "" && machine.Attaches(n.Labels[corev1.LabelInstanceTypeStable], diskType) == machine.No {
+			return atDiskType, volume
+		}
+	}
+	return passed, nil
+}
+
+func (q *query) overAttachLimit(n *cluster.Node) bool {
+	if len(q.volumes) == 0 {
+		return false
+	}
+	attached := q.volumesOn(n)
+	for _, volume := range q.volumes {
+		limit, registered := q.state.Drivers[n.Name][volume.Driver]
+		if !registered || limit == cluster.NoAttachLimit || attached[volume.name] {
+			continue
+		}
+		attached[volume.name] = true
+		count := 0
+		for name := range attached {
+			if q.state.Volumes[name].Driver == volume.Driver {
+				count++
+			}
+		}
+		if count > limit {
+			return true
+		}
+	}
+	return false
+}
+
+// volumesOn are the volumes that the node's pods use, and those that are still attached after their pods have gone.
+func (q *query) volumesOn(n *cluster.Node) map[string]bool {
+	names := map[string]bool{}
+	for _, name := range q.state.AttachedTo(n.Name) {
+		names[name] = true
+	}
+	for pod := range q.podsOn(n) {
+		claims := q.holds[pod.UID].Claims
+		if q.state.Pod(pod.UID) == pod {
+			claims = pod.Claims()
+		}
+		for _, claim := range claims {
+			if name := q.state.Claims[claim].Volume; name != "" {
+				names[name] = true
+			}
+		}
+	}
+	return names
+}
