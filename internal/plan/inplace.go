@@ -1,0 +1,276 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"poolmigrate/internal/cluster"
+)
+
+// update is one request that changes a live pool. GKE takes one kind of change at a time.
+type update struct {
+	fields []string
+	// rolls is set if GKE recreates the nodes. It is the safe guess wherever GKE does not say otherwise.
+	rolls bool
+	// action makes the request. If it is nil, the UpdateNodePoolRequest has fields of the same names.
+	action func(name string, target *containerpb.NodePool) cluster.CloudAction
+}
+
+// updates are in the order in which they are sent: the settings that govern a roll, then what moves no pod, then the
+// rolls, and the zones last so that new nodes have the final shape.
+var updates = []update{
+	{fields: []string{"upgradeSettings"}},
+	{fields: []string{"nodeDrainConfig"}},
+	{fields: []string{"maintenancePolicy"}},
+	{fields: []string{"config.labels"}},
+	{fields: []string{"config.taints"}},
+	{fields: []string{"config.tags"}},
+	{fields: []string{"config.resourceManagerTags"}},
+	{fields: []string{"management"}, action: setManagement},
+	{fields: []string{"autoscaling"}, action: setAutoscaling},
+	{fields: []string{"version"}, rolls: true, action: updateVersion},
+	{fields: []string{"config.imageType", "config.nodeImageConfig"}, rolls: true, action: updateImage},
+	{fields: []string{"config.machineType", "config.diskType", "config.diskSizeGb", "config.bootDisk", "config.storagePools"}, rolls: true},
+	{fields: []string{"networkConfig.enablePrivateNodes"}, rolls: true, action: updatePrivateNodes},
+	{fields: []string{"networkConfig.networkPerformanceConfig"}, rolls: true, action: updateNetworkPerformance},
+	{fields: []string{"config.accelerators"}, rolls: true},
+	{fields: []string{"config.confidentialNodes"}, rolls: true},
+	{fields: []string{"config.consolidationDelay"}, rolls: true},
+	{fields: []string{"config.containerdConfig"}, rolls: true},
+	{fields: []string{"config.fastSocket"}, rolls: true},
+	{fields: []string{"config.flexStart"}, rolls: true},
+	{fields: []string{"config.gcfsConfig"}, rolls: true},
+	{fields: []string{"config.gvnic"}, rolls: true},
+	{fields: []string{"config.kubeletConfig"}, rolls: true},
+	{fields: []string{"config.linuxNodeConfig"}, rolls: true},
+	{fields: []string{"config.loggingConfig"}, rolls: true},
+	{fields: []string{"config.maxRunDuration"}, rolls: true},
+	{fields: []string{"config.resourceLabels"}, rolls: true},
+	{fields: []string{"config.taintConfig"}, rolls: true},
+	{fields: []string{"config.windowsNodeConfig"}, rolls: true},
+	{fields: []string{"config.workloadMetadataConfig"}, rolls: true},
+	{fields: []string{"queuedProvisioning"}, rolls: true},
+	{fields: []string{"locations"}},
+}
+
+func updateOf(field string) int {
+	return slices.IndexFunc(updates, func(u update) bool { return under(field, u.fields...) })
+}
+
+// ClassifyInPlace returns the fields for which GKE's own update would drain nodes, and those that it cannot update.
+func ClassifyInPlace(changes []Change) (rolls, immutable []string) {
+	for _, change := range changes {
+		switch i := updateOf(change.Field); {
+		case i < 0 && change.Field != FieldNodeCount, change.To == "" && !clearable(change.Field):
+			immutable = append(immutable, change.Field)
+		case removesNodes(change), i >= 0 && updates[i].rolls:
+			rolls = append(rolls, change.Field)
+		}
+	}
+	return rolls, immutable
+}
+
+// clearable reports whether a request can say "none" of a field. To GKE, a plain field that is left empty means "as it is".
+func clearable(field string) bool {
+	return !under(field, "version", "locations", "config.imageType", "config.machineType", "config.diskType",
+		"config.diskSizeGb", "config.storagePools", "config.accelerators")
+}
+
+func removesNodes(change Change) bool {
+	from, to := strings.Split(change.From, ", "), strings.Split(change.To, ", ")
+	switch change.Field {
+	case "locations":
+		return slices.ContainsFunc(from, func(zone string) bool { return !slices.Contains(to, zone) })
+	case FieldNodeCount:
+		after, _ := strconv.Atoi(change.To)
+		return slices.ContainsFunc(from, func(count string) bool {
+			before, _ := strconv.Atoi(count)
+			return before > after
+		})
+	}
+	return false
+}
+
+// InPlaceTarget is the live pool with this plan's changes made or, for a rollback, unmade. Whatever else has changed
+// since the plan was made stays as it is, so that an update never takes back an auto-upgrade or someone's label.
+func (p *Pool) InPlaceTarget(live *containerpb.NodePool, rollback bool) *containerpb.NodePool {
+	from, to := p.Original.NodePool, p.Target.NodePool
+	if rollback {
+		from, to = to, from
+	}
+	target := canonical(live)
+	target.Name = live.GetName()
+	for _, d := range compare(from, to) {
+		assign(target.ProtoReflect(), d.path, d.to)
+	}
+	if target.GetConfig() != nil {
+		target.Config.Taints = carryTaints(canonical(live), canonical(from), canonical(to))
+	}
+	return proto.CloneOf(target)
+}
+
+// carryTaints makes to the live pool's taints the additions and removals that lead from one pool to another.
+func carryTaints(live, from, to *containerpb.NodePool) []*containerpb.NodeTaint {
+	has := func(pool *containerpb.NodePool, taint *containerpb.NodeTaint) bool {
+		return slices.ContainsFunc(pool.GetConfig().GetTaints(), func(t *containerpb.NodeTaint) bool { return proto.Equal(t, taint) })
+	}
+	taints := slices.DeleteFunc(live.GetConfig().GetTaints(), func(t *containerpb.NodeTaint) bool { return has(from, t) && !has(to, t) })
+	for _, taint := range to.GetConfig().GetTaints() {
+		if !has(from, taint) {
+			taints = withTaint(taints, taint)
+		}
+	}
+	return taints
+}
+
+func withTaint(taints []*containerpb.NodeTaint, taint *containerpb.NodeTaint) []*containerpb.NodeTaint {
+	if i := slices.IndexFunc(taints, func(t *containerpb.NodeTaint) bool { return sameSlot(t, taint) }); i >= 0 {
+		taints[i] = taint
+		return taints
+	}
+	return append(taints, taint)
+}
+
+// assign sets the field or map entry at a path, or clears it if the value is invalid.
+func assign(message protoreflect.Message, path fieldPath, value protoreflect.Value) {
+	for _, field := range path.fields[:len(path.fields)-1] {
+		if !value.IsValid() && !message.Has(field) {
+			return
+		}
+		message = message.Mutable(field).Message()
+	}
+	field, key := path.last(), protoreflect.ValueOfString(path.key).MapKey()
+	switch {
+	case path.key != "" && value.IsValid():
+		message.Mutable(field).Map().Set(key, value)
+	case path.key != "":
+		message.Mutable(field).Map().Clear(key)
+	case value.IsValid():
+		message.Set(field, value)
+	default:
+		message.Clear(field)
+	}
+}
+
+// InPlaceActions returns what is left to send, in order, to make a live pool the target. It is empty once they agree.
+// A change of the node count is not among them.
+func InPlaceActions(name string, live, target *containerpb.NodePool) ([]cluster.CloudAction, error) {
+	pending := slices.DeleteFunc(compare(target, live), difference.needsNoUpdate)
+	changes := changesOf(name, pending)
+	fields := make([][]string, len(updates))
+	for i, change := range changes {
+		changes[i].From, changes[i].To = change.To, change.From
+		if at := updateOf(change.Field); at >= 0 {
+			fields[at] = append(fields[at], change.Field)
+		}
+	}
+	if _, immutable := ClassifyInPlace(changes); len(immutable) > 0 {
+		return nil, fmt.Errorf("GKE cannot update %s of pool %q in place", strings.Join(immutable, ", "), name)
+	}
+	var actions []cluster.CloudAction
+	for i, u := range updates {
+		if len(fields[i]) > 0 {
+			actions = append(actions, u.send(name, canonical(target), fields[i]))
+		}
+	}
+	return actions, nil
+}
+
+// needsNoUpdate is for a difference from the target to the live pool. GKE answers a request to unset a field with a
+// default or an explicit zero, and asking again would never end.
+func (d difference) needsNoUpdate() bool {
+	switch path := d.path.String(); {
+	case path == "initialNodeCount":
+		return true
+	case d.from.IsValid():
+		return d.met()
+	default:
+		return isZero(d.path.last(), d.to) || d.unasked() || under(path, "autoscaling.locationPolicy", "upgradeSettings.strategy",
+			"upgradeSettings.blueGreenSettings", "config.bootDisk", "config.workloadMetadataConfig")
+	}
+}
+
+func (u update) send(name string, target *containerpb.NodePool, changed []string) cluster.CloudAction {
+	if u.action != nil {
+		action := u.action(name, target)
+		if updatePool, is := action.(*cluster.UpdatePool); is {
+			updatePool.Fields = changed
+		}
+		return action
+	}
+	request := &containerpb.UpdateNodePoolRequest{}
+	for _, path := range u.fields {
+		if slices.ContainsFunc(changed, func(field string) bool { return under(field, path) }) {
+			copyToRequest(request.ProtoReflect(), target, path)
+		}
+	}
+	if disk := request.GetBootDisk(); disk != nil {
+		disk.DiskType, disk.SizeGb = target.GetConfig().GetDiskType(), int64(target.GetConfig().GetDiskSizeGb())
+	}
+	return &cluster.UpdatePool{Name: name, Request: request, Fields: changed}
+}
+
+// copyToRequest copies a field of the pool or of its config to the request's field of the same name.
+func copyToRequest(request protoreflect.Message, target *containerpb.NodePool, path string) {
+	source := target.ProtoReflect()
+	name, inConfig := strings.CutPrefix(path, "config.")
+	if inConfig {
+		source = target.GetConfig().ProtoReflect()
+	}
+	from, to := source.Descriptor().Fields().ByJSONName(name), request.Descriptor().Fields().ByJSONName(name)
+	if nested(to) && !nested(from) {
+		// Labels, taints and tags are wrapped, so that an empty list can be told from no change.
+		request = request.Mutable(to).Message()
+		to = request.Descriptor().Fields().Get(0)
+	}
+	switch {
+	case from.Kind() == protoreflect.Int32Kind:
+		request.Set(to, protoreflect.ValueOfInt64(source.Get(from).Int()))
+	case source.Has(from) || from.Kind() == protoreflect.BoolKind:
+		request.Set(to, source.Get(from))
+	case to.Message() != nil:
+		request.Mutable(to)
+	}
+}
+
+func setManagement(name string, target *containerpb.NodePool) cluster.CloudAction {
+	return &cluster.SetManagement{Name: name, Management: orEmpty(target.GetManagement())}
+}
+
+func setAutoscaling(name string, target *containerpb.NodePool) cluster.CloudAction {
+	return &cluster.SetAutoscaling{Name: name, Autoscaling: orEmpty(target.GetAutoscaling())}
+}
+
+func updateVersion(name string, target *containerpb.NodePool) cluster.CloudAction {
+	return &cluster.UpdatePool{Name: name, Request: &containerpb.UpdateNodePoolRequest{NodeVersion: target.GetVersion()}}
+}
+
+func updateImage(name string, target *containerpb.NodePool) cluster.CloudAction {
+	config := target.GetConfig()
+	return &cluster.UpdatePool{Name: name, Request: &containerpb.UpdateNodePoolRequest{
+		ImageType: config.GetImageType(), Image: config.GetNodeImageConfig().GetImage(), ImageProject: config.GetNodeImageConfig().GetImageProject(),
+	}}
+}
+
+func updatePrivateNodes(name string, target *containerpb.NodePool) cluster.CloudAction {
+	network := &containerpb.NodeNetworkConfig{EnablePrivateNodes: new(target.GetNetworkConfig().GetEnablePrivateNodes())}
+	return &cluster.UpdatePool{Name: name, Request: &containerpb.UpdateNodePoolRequest{NodeNetworkConfig: network}}
+}
+
+func updateNetworkPerformance(name string, target *containerpb.NodePool) cluster.CloudAction {
+	network := &containerpb.NodeNetworkConfig{NetworkPerformanceConfig: orEmpty(target.GetNetworkConfig().GetNetworkPerformanceConfig())}
+	return &cluster.UpdatePool{Name: name, Request: &containerpb.UpdateNodePoolRequest{NodeNetworkConfig: network}}
+}
+
+func orEmpty[T any](message *T) *T {
+	if message == nil {
+		return new(T)
+	}
+	return message
+}
