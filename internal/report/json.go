@@ -1,0 +1,142 @@
+package report
+
+import (
+	"encoding/json"
+	"io"
+	"time"
+
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/rehearse"
+)
+
+// schema changes when a field of the result changes its meaning or goes away.
+const schema = 1
+
+// JSON returns the printer that writes one object per line, each with a type and a time.
+func JSON(out io.Writer, now func() time.Time) Printer {
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	return &jsonPrinter{encoder, now}
+}
+
+type jsonPrinter struct {
+	encoder *json.Encoder
+	now     func() time.Time
+}
+
+type heading struct {
+	Type string    `json:"type"`
+	Time time.Time `json:"time"`
+}
+
+func (p *jsonPrinter) heading(kind string) heading {
+	return heading{kind, p.now().UTC().Truncate(time.Second)}
+}
+
+// list makes an empty list come out as [] and not null.
+func list[T any](items []T) []T {
+	if items == nil {
+		return []T{}
+	}
+	return items
+}
+
+func (p *jsonPrinter) Notice(message string) {
+	_ = p.encoder.Encode(struct {
+		heading
+		Message string `json:"message"`
+	}{p.heading("notice"), message})
+}
+
+func (p *jsonPrinter) Event(event engine.Event) {
+	event.Time = event.Time.UTC()
+	_ = p.encoder.Encode(event)
+}
+
+type plannedLane struct {
+	Pool               string        `json:"pool"`
+	Strategy           plan.Strategy `json:"strategy,omitempty"`
+	TemporaryName      string        `json:"temporaryName,omitempty"`
+	FinalName          string        `json:"finalName,omitempty"`
+	StartsAfterSeconds float64       `json:"startsAfterSeconds"`
+	QueuedBecause      string        `json:"queuedBecause,omitempty"`
+	Steps              []plannedStep `json:"steps"`
+}
+
+type plannedStep struct {
+	ID            string   `json:"id"`
+	Title         string   `json:"title"`
+	Skipped       bool     `json:"skipped,omitempty"`
+	Past          bool     `json:"past,omitempty"`
+	Seconds       float64  `json:"seconds"`
+	AtMostSeconds float64  `json:"atMostSeconds"`
+	Commands      []string `json:"commands"`
+}
+
+// Review prints what the result does not have: the steps, and what the forecast rests on.
+func (p *jsonPrinter) Review(review *rehearse.Review, _ bool) {
+	forecast := review.Forecast
+	lanes := []plannedLane{}
+	for _, lane := range forecast.Lanes {
+		lanes = append(lanes, planLane(review.Plan, lane))
+	}
+	_ = p.encoder.Encode(struct {
+		heading
+		Rollback    bool          `json:"rollback"`
+		Pools       []plannedLane `json:"pools"`
+		Pacesetter  string        `json:"pacesetter,omitempty"`
+		Assumptions []string      `json:"assumptions"`
+		Incomplete  string        `json:"incomplete,omitempty"`
+	}{p.heading("plan"), review.Rollback, lanes, forecast.Pacesetter, list(forecast.Assumptions), forecast.Incomplete})
+}
+
+func planLane(p *plan.Plan, lane rehearse.LaneForecast) plannedLane {
+	planned := plannedLane{
+		Pool: lane.Pool, StartsAfterSeconds: lane.StartsAfter.Seconds(), QueuedBecause: lane.QueuedBecause, Steps: []plannedStep{},
+	}
+	for _, pool := range p.Pools {
+		if pool.Name == lane.Pool {
+			planned.Strategy, planned.FinalName = pool.Strategy, pool.FinalName
+			if pool.HasTemporary() {
+				planned.TemporaryName = pool.TemporaryName
+			}
+		}
+	}
+	for _, step := range lane.Steps {
+		planned.Steps = append(planned.Steps, plannedStep{
+			step.ID, step.Title, step.Skipped, step.Past, step.Takes.Expected.Seconds(), step.Takes.AtMost.Seconds(), list(step.Commands),
+		})
+	}
+	return planned
+}
+
+func (p *jsonPrinter) Runs(runs []Run) {
+	for _, run := range runs {
+		p.Status(run)
+	}
+}
+
+func (p *jsonPrinter) Status(run Run) {
+	run.Pools = list(run.Pools)
+	_ = p.encoder.Encode(struct {
+		heading
+		Run
+	}{p.heading("run"), run})
+}
+
+func (p *jsonPrinter) Record(record *Record) {
+	_ = p.encoder.Encode(struct {
+		heading
+		*Record
+	}{p.heading("report"), record})
+}
+
+func (p *jsonPrinter) Result(result Result) {
+	result.Changes, result.Findings, result.Workloads = list(result.Changes), list(result.Findings), list(result.Workloads)
+	_ = p.encoder.Encode(struct {
+		heading
+		Schema int `json:"schema"`
+		Result
+	}{p.heading("result"), schema, result})
+}

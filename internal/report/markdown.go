@@ -1,0 +1,134 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+)
+
+// Record writes GitHub-flavoured Markdown.
+func (p *textPrinter) Record(record *Record) {
+	p.begun = true
+	doc := markdown{p.out}
+	fmt.Fprintf(doc, "# Change record: %s\n\nAll times are UTC.\n", literal(record.ID))
+	doc.section("Summary", "", []string{"Cluster", "Cluster ID", "State", "Started", "Last change", "Last operator"}, [][]string{{
+		record.Cluster.String(), record.ClusterID, record.standing(), timestamp(record.Started), timestamp(record.Updated), record.Operator,
+	}})
+	doc.changes(record)
+	doc.section("Forecast against outcome", "", []string{"", "Forecast", "Observed"}, [][]string{
+		{"Working time", seconds(record.Forecast.Seconds) + " to " + seconds(record.Forecast.AtMostSeconds), seconds(record.Observed.Seconds)},
+		{"Draining", seconds(record.Forecast.DrainSeconds), seconds(record.Observed.DrainSeconds)},
+	})
+	if record.RollingBack {
+		fmt.Fprintln(doc, "\nThe forecast is of the migration. The working time includes the rollback, and the draining time is the rollback's.")
+	}
+	doc.section("Workloads", "None was seen to move from this machine.",
+		[]string{"Workload", "Replicas", "Moves", "Fewest ready", "Gap", "Forecast fewest ready", "Forecast gap"},
+		rowsOf(record.Workloads, outcomeCells))
+	doc.section("Not observed", "The workloads were watched throughout.", []string{"From", "To", "Why"},
+		rowsOf(record.Unobserved, func(p Period) []string { return []string{timestamp(p.From), timestamp(p.To), p.Reason} }))
+	doc.section("Accepted findings", "None.", []string{"Finding", "By", "When", "Why"}, rowsOf(record.Accepted, func(a Acceptance) []string {
+		return []string{a.Finding, a.Operator, timestamp(a.Time), cmp.Or(a.Reason, "no reason given")}
+	}))
+	doc.findings(record)
+	doc.leftBehind(record)
+	doc.advice(record.Advice)
+	doc.section("Timeline", "Nothing has happened yet.", []string{"Time", "Pool", "Event"},
+		rowsOf(record.Timeline, func(m Moment) []string { return []string{timestamp(m.Time), m.Pool, m.Message} }))
+}
+
+type markdown struct{ io.Writer }
+
+func (doc markdown) changes(record *Record) {
+	var rows [][]string
+	for _, change := range record.Changes {
+		rows = append(rows, []string{change.Pool, change.Field, cmp.Or(change.From, "(not set)"), cmp.Or(change.To, "(not set)")})
+	}
+	title := "Changes"
+	if record.State == State(engine.RolledBack) {
+		title = "Changes (rolled back)"
+	}
+	doc.section(title, "None.", []string{"Pool", "Field", "From", "To"}, rows)
+}
+
+func (doc markdown) findings(record *Record) {
+	var rows [][]string
+	for _, finding := range record.Findings {
+		rows = append(rows, []string{string(finding.Severity), finding.ID, finding.Message})
+	}
+	doc.section("Findings of the plan", "None.", []string{"Severity", "Finding", "Message"}, rows)
+}
+
+func (doc markdown) leftBehind(record *Record) {
+	fmt.Fprint(doc, "\n## Left behind\n\n")
+	left := record.LeftBehind
+	if record.State == Running || record.State == Stopped {
+		left = append([]string{"The run is not over, so its pools and cordons are still there. Next: " + record.Next}, left...)
+	}
+	if len(left) == 0 {
+		fmt.Fprintln(doc, "Nothing.")
+	}
+	for _, sentence := range left {
+		fmt.Fprintln(doc, "- "+literal(sentence))
+	}
+}
+
+func (doc markdown) advice(all []Advice) {
+	if len(all) > 0 {
+		fmt.Fprint(doc, "\n## What to do next\n")
+	}
+	for _, advice := range all {
+		fmt.Fprintf(doc, "\n%s\n", literal(advice.Text))
+		if len(advice.Lines) > 0 {
+			fmt.Fprintln(doc)
+		}
+		// An indented block, unlike a fenced one, cannot be ended by what is in it.
+		for _, line := range advice.Lines {
+			fmt.Fprintln(doc, "    "+cluster.Printable(line))
+		}
+	}
+}
+
+func outcomeCells(w WorkloadOutcome) []string {
+	if w.Forecast == nil {
+		return append(workloadCells(w.WorkloadRecord), "-", "-")
+	}
+	return append(workloadCells(w.WorkloadRecord), strconv.Itoa(w.Forecast.MinReady), gap(*w.Forecast))
+}
+
+func rowsOf[T any](items []T, cells func(T) []string) [][]string {
+	rows := make([][]string, len(items))
+	for i, item := range items {
+		rows[i] = cells(item)
+	}
+	return rows
+}
+
+func (doc markdown) section(title, ifEmpty string, header []string, rows [][]string) {
+	fmt.Fprintf(doc, "\n## %s\n\n", title)
+	if len(rows) == 0 {
+		fmt.Fprintln(doc, ifEmpty)
+		return
+	}
+	fmt.Fprintf(doc, "| %s |\n|%s\n", strings.Join(header, " | "), strings.Repeat("---|", len(header)))
+	for _, cells := range rows {
+		for _, cell := range cells {
+			fmt.Fprintf(doc, "| %s ", literal(cell))
+		}
+		fmt.Fprintln(doc, "|")
+	}
+}
+
+// markup is what could format, link or embed. Bare addresses are among it, since GitHub links them.
+var markup = strings.NewReplacer(
+	`\`, `\\`, "`", "\\`", "*", `\*`, "_", `\_`, "~", `\~`, "[", `\[`, "]", `\]`, "|", `\|`, "#", `\#`, "$", `\$`,
+	"<", "&lt;", ">", "&gt;", "&", "&amp;", "://", `\://`, "www.", `www\.`,
+)
+
+// literal makes text read as itself in Markdown.
+func literal(text string) string { return markup.Replace(cluster.Printable(text)) }

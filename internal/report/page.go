@@ -1,0 +1,83 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/charmbracelet/lipgloss"
+	"github.com/charmbracelet/x/ansi"
+
+	"poolmigrate/internal/cluster"
+)
+
+// page lays out text. Every string goes through cluster.Printable here, so nothing that uses it has to remember to.
+type page struct {
+	out io.Writer
+	// width is the terminal's. It is zero for a file or a pipe, where a paragraph stays on one line for grep.
+	width int
+
+	plain, strong, faint, good, caution, bad lipgloss.Style
+}
+
+func newPage(out io.Writer, width int) *page {
+	plain := lipgloss.NewRenderer(out).NewStyle()
+	return &page{
+		out: out, width: width, plain: plain, strong: plain.Bold(true), faint: plain.Faint(true),
+		good: plain.Foreground(lipgloss.Color("2")), caution: plain.Foreground(lipgloss.Color("3")), bad: plain.Foreground(lipgloss.Color("1")),
+	}
+}
+
+func (p *page) blank() { fmt.Fprintln(p.out) }
+
+func (p *page) heading(text string) {
+	p.blank()
+	p.line(p.strong, 0, text)
+}
+
+// line writes text that must not be broken, such as a command.
+func (p *page) line(style lipgloss.Style, indent int, text string) {
+	fmt.Fprintln(p.out, strings.Repeat(" ", indent)+style.Render(cluster.Printable(text)))
+}
+
+// paragraph breaks text only at spaces, so that an ID or a flag in it can be copied.
+func (p *page) paragraph(style lipgloss.Style, indent int, text string) {
+	line := ""
+	for word := range strings.FieldsSeq(cluster.Printable(text)) {
+		if line != "" && p.width > 0 && indent+ansi.StringWidth(line+" "+word) > p.width {
+			p.line(style, indent, line)
+			line = ""
+		}
+		line = strings.TrimPrefix(line+" "+word, " ")
+	}
+	p.line(style, indent, line)
+}
+
+type row struct {
+	style lipgloss.Style
+	cells []string
+	// below are lines that go under the row and take no part in the columns.
+	below []string
+}
+
+func styled(style lipgloss.Style, cells ...string) row { return row{style: style, cells: cells} }
+
+func (p *page) table(indent int, rows []row) {
+	widths := map[int]int{}
+	for _, r := range rows {
+		for i, cell := range r.cells {
+			widths[i] = max(widths[i], ansi.StringWidth(cluster.Printable(cell)))
+		}
+	}
+	for _, r := range rows {
+		var line strings.Builder
+		for i, cell := range r.cells {
+			cell = cluster.Printable(cell)
+			line.WriteString(cell + strings.Repeat(" ", widths[i]-ansi.StringWidth(cell)+2))
+		}
+		p.line(r.style, indent, strings.TrimRight(line.String(), " "))
+		for _, text := range r.below {
+			p.line(p.faint, indent+4, text)
+		}
+	}
+}

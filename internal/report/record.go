@@ -1,0 +1,195 @@
+package report
+
+import (
+	"slices"
+	"time"
+
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/preflight"
+)
+
+// Record is the change record of a run, for the ticket.
+type Record struct {
+	Run
+	ClusterID string        `json:"clusterId,omitempty"`
+	Changes   []plan.Change `json:"changes"`
+	Forecast  Figures       `json:"forecast"`
+	// Observed.Seconds leaves out the time during which the run was stopped.
+	Observed  Figures           `json:"observed"`
+	Workloads []WorkloadOutcome `json:"workloads"`
+	Accepted  []Acceptance      `json:"accepted"`
+	// Findings are those of the plan.
+	Findings   []preflight.Finding `json:"findings"`
+	Unobserved []Period            `json:"unobserved"`
+	Timeline   []Moment            `json:"timeline"`
+	Advice     []Advice            `json:"advice"`
+}
+
+// Figures are the times of a run.
+type Figures struct {
+	Seconds       float64 `json:"seconds"`
+	AtMostSeconds float64 `json:"atMostSeconds,omitempty"`
+	DrainSeconds  float64 `json:"drainSeconds"`
+}
+
+// WorkloadOutcome is what a workload went through, beside what was forecast for it.
+type WorkloadOutcome struct {
+	engine.WorkloadRecord
+	Forecast *engine.WorkloadRecord `json:"forecast,omitempty"`
+}
+
+// Acceptance is who accepted a finding, and why.
+type Acceptance struct {
+	Finding  string    `json:"finding"`
+	Operator string    `json:"operator"`
+	Reason   string    `json:"reason"`
+	Time     time.Time `json:"time"`
+}
+
+// Period is a time in which the workloads were not watched, so that a gap would have gone unseen.
+type Period struct {
+	From   time.Time `json:"from"`
+	To     time.Time `json:"to"`
+	Reason string    `json:"reason"`
+
+	outage bool
+}
+
+// Moment is one line of the timeline.
+type Moment struct {
+	Time    time.Time `json:"time"`
+	Pool    string    `json:"pool,omitempty"`
+	Message string    `json:"message"`
+}
+
+// History is what is known of a run. Only the Summary is certain to be there: the rest stays on the machine that ran it.
+type History struct {
+	Summary *engine.Summary
+	Alive   bool
+	Events  []engine.Event
+	// Workloads are the observed records, and Forecast those that the rehearsal gave.
+	Workloads, Forecast []engine.WorkloadRecord
+	Advice              []Advice
+}
+
+// NewRecord puts a change record together.
+func NewRecord(h History) *Record {
+	summary := h.Summary
+	record := &Record{
+		Run: Describe(summary, h.Alive), ClusterID: summary.Plan.ClusterID, Changes: list(changes(summary.Plan, false)),
+		Forecast: Figures(summary.Expected), Findings: list(summary.Findings), Advice: list(h.Advice),
+		Workloads: []WorkloadOutcome{}, Accepted: []Acceptance{},
+		Unobserved: list(unobserved(summary, h.Events)), Timeline: list(timeline(summary, h.Events)),
+	}
+	record.Observed = Figures{Seconds: workingTime(summary, record.Timeline).Seconds(), DrainSeconds: summary.DrainSeconds}
+	forecasts := map[string]*engine.WorkloadRecord{}
+	for _, forecast := range h.Forecast {
+		forecasts[forecast.ID()] = &forecast
+	}
+	for _, observed := range worstFirst(h.Workloads) {
+		record.Workloads = append(record.Workloads, WorkloadOutcome{observed, forecasts[observed.ID()]})
+	}
+	for _, consent := range summary.Consents {
+		record.Accepted = append(record.Accepted, Acceptance{consent.Finding, consent.Operator, consent.Reason, consent.Time.UTC()})
+	}
+	return record
+}
+
+// workingTime sums the invocations, each up to the last thing that is known to have happened in it.
+func workingTime(summary *engine.Summary, moments []Moment) time.Duration {
+	var total time.Duration
+	for i, invocation := range summary.Invocations {
+		end := invocation.Time
+		for _, moment := range moments {
+			if moment.Time.After(end) && (i+1 == len(summary.Invocations) || moment.Time.Before(summary.Invocations[i+1].Time)) {
+				end = moment.Time
+			}
+		}
+		total += end.Sub(invocation.Time)
+	}
+	return total
+}
+
+// timeline is the event log, filled in from the journal for the times that another machine held the run.
+func timeline(summary *engine.Summary, events []engine.Event) []Moment {
+	var moments []Moment
+	for _, event := range events {
+		if event.Type != engine.EventEvicted && event.Type != engine.EventWorkload {
+			moments = append(moments, Moment{event.Time.UTC(), event.Pool, event.Message})
+		}
+	}
+	logged := sittings(events)
+	fromJournal := func(at time.Time, pool, message string) {
+		// The journal and the log note the same thing a moment apart.
+		covered := func(p Period) bool { return !at.Before(p.From.Add(-time.Second)) && !at.After(p.To.Add(time.Second)) }
+		if !at.IsZero() && !slices.ContainsFunc(logged, covered) {
+			moments = append(moments, Moment{at.UTC(), pool, message})
+		}
+	}
+	for _, invocation := range summary.Invocations {
+		fromJournal(invocation.Time, "", invocation.Operator+" took up the run from "+invocation.Holder)
+	}
+	for _, lane := range slices.Concat(summary.Forward, summary.Lanes) {
+		for _, step := range lane.Steps {
+			if step.State != engine.StepSkipped {
+				fromJournal(step.Started, lane.Pool, step.Title)
+				fromJournal(step.Ended, lane.Pool, "Done: "+step.Title)
+			}
+		}
+	}
+	slices.SortStableFunc(moments, func(a, b Moment) int { return a.Time.Compare(b.Time) })
+	return moments
+}
+
+// sittings are the periods that the event log covers, one for each invocation.
+func sittings(events []engine.Event) []Period {
+	var periods []Period
+	for _, event := range events {
+		if event.Type == engine.EventStarted || len(periods) == 0 {
+			periods = append(periods, Period{From: event.Time})
+		}
+		periods[len(periods)-1].To = event.Time
+	}
+	return periods
+}
+
+func unobserved(summary *engine.Summary, events []engine.Event) []Period {
+	const absent = "the run was stopped, or held on another machine"
+	var periods []Period
+	blind := &Period{From: summary.Started, Reason: absent}
+	see := func(at time.Time) {
+		if blind != nil && (at.Sub(blind.From) >= time.Second || blind.outage) {
+			periods = append(periods, Period{From: blind.From.UTC(), To: at.UTC(), Reason: blind.Reason})
+		}
+		blind = nil
+	}
+	last := summary.Started
+	for i, event := range events {
+		switch {
+		case event.Type == engine.EventStarted && i == 0 && !heldBefore(summary, event.Time):
+			blind = nil // Until the first invocation began, nothing had been done.
+		case event.Type == engine.EventStarted && blind == nil:
+			blind = &Period{From: last, Reason: absent}
+			see(event.Time)
+		case event.Type == engine.EventStarted, event.Type == engine.EventRecovered:
+			see(event.Time)
+		case event.Type == engine.EventOutage && blind == nil:
+			blind = &Period{From: event.Time, Reason: event.Message, outage: true}
+		}
+		last = event.Time
+	}
+	if blind == nil {
+		blind = &Period{From: last, Reason: absent}
+	}
+	if summary.Updated.After(last) {
+		last = summary.Updated
+	}
+	see(last)
+	return periods
+}
+
+// heldBefore reports whether the invocation that began at this time had a forerunner.
+func heldBefore(summary *engine.Summary, began time.Time) bool {
+	return len(summary.Invocations) > 1 && !summary.Invocations[1].Time.After(began.Add(time.Second))
+}

@@ -1,0 +1,142 @@
+// Package report writes what poolmigrate has to say without the screen: events, plans, runs and results as text or as
+// JSON lines, and the change record. Text from the cluster or the user stays text in every one of them.
+package report
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/rehearse"
+)
+
+// Printer is one of the output formats. It drops write errors: a reader that has gone away must not stop a run.
+type Printer interface {
+	// Notice says what the program itself is doing or has noticed, outside any run's events.
+	Notice(message string)
+	Event(engine.Event)
+	// Review prints a plan, with the commands that would do each step by hand if they are asked for.
+	Review(review *rehearse.Review, commands bool)
+	Runs([]Run)
+	Status(Run)
+	Record(*Record)
+	// Result is the last thing that is printed.
+	Result(Result)
+}
+
+// Result is how a command ended.
+type Result struct {
+	Run          string                  `json:"run"`
+	Outcome      engine.Outcome          `json:"outcome"`
+	Message      string                  `json:"message"`
+	Seconds      float64                 `json:"seconds"`
+	DrainSeconds float64                 `json:"drainSeconds"`
+	Changes      []plan.Change           `json:"changes"`
+	Findings     []preflight.Finding     `json:"findings"`
+	Workloads    []engine.WorkloadRecord `json:"workloads"`
+
+	Cluster cluster.Ref `json:"cluster,omitzero"`
+	// AtMostSeconds is the upper end of a forecast.
+	AtMostSeconds float64 `json:"atMostSeconds,omitempty"`
+	PeakNodes     int     `json:"peakNodes,omitempty"`
+	PeakCPUs      int     `json:"peakCpus,omitempty"`
+	// Situation says what is true now, and Next what to do about it.
+	Situation []string `json:"situation,omitempty"`
+	Next      []Advice `json:"next,omitempty"`
+	// Observed is set when the figures were seen in a run, and are no forecast.
+	Observed bool `json:"-"`
+	// Implied is set when what was printed before says it all, so that text needs no closing line.
+	Implied bool `json:"-"`
+}
+
+// Advice is something for the operator to do next.
+type Advice struct {
+	Text    string `json:"text"`
+	Warning bool   `json:"warning,omitempty"`
+	// Lines are commands or code, to be copied as they are.
+	Lines []string `json:"lines,omitempty"`
+}
+
+// Forecast is the result of a review, with the forecast for its figures.
+func Forecast(review *rehearse.Review, outcome engine.Outcome, message string) Result {
+	forecast := review.Forecast
+	return Result{
+		Outcome: outcome, Message: message, Cluster: review.Plan.Cluster,
+		Seconds: forecast.Total.Expected.Seconds(), AtMostSeconds: forecast.Total.AtMost.Seconds(),
+		DrainSeconds: forecast.Drain.Expected.Seconds(), PeakNodes: forecast.PeakNodes, PeakCPUs: forecast.PeakCPUs,
+		Changes: changes(review.Plan, review.Rollback), Findings: review.Findings, Workloads: forecast.Workloads,
+	}
+}
+
+// Observed is the result of a run that started from a review.
+func Observed(run string, review *rehearse.Review, ended engine.Result) Result {
+	return Result{
+		Run: run, Outcome: ended.Outcome, Message: ended.Message, Cluster: review.Plan.Cluster, Observed: true,
+		Seconds: ended.Seconds, DrainSeconds: ended.DrainSeconds, PeakNodes: ended.PeakNodes, PeakCPUs: ended.PeakCPUs,
+		Changes: changes(review.Plan, review.Rollback), Findings: review.Findings, Workloads: ended.Workloads,
+		Situation: ended.Situation,
+	}
+}
+
+// changes are those of the pools and then the node groups, in the direction of travel.
+func changes(p *plan.Plan, rollback bool) []plan.Change {
+	var all []plan.Change
+	for _, pool := range p.Pools {
+		all = append(all, directed(pool.Changes, rollback)...)
+	}
+	for _, group := range p.Groups {
+		all = append(all, directed(group.Changes, rollback)...)
+	}
+	return all
+}
+
+func directed(forward []plan.Change, rollback bool) []plan.Change {
+	if !rollback {
+		return forward
+	}
+	back := make([]plan.Change, len(forward))
+	for i, change := range forward {
+		change.From, change.To = change.To, change.From
+		back[i] = change
+	}
+	return back
+}
+
+// Duration writes a length of time to the precision that people care about: 0.4s, 45s, 4m10s, 21m, 3h05m.
+func Duration(d time.Duration) string {
+	if d > 0 && d < time.Second {
+		return fmt.Sprintf("%.1fs", max(d.Seconds(), 0.1))
+	}
+	if d = d.Round(time.Second); d < time.Minute {
+		return d.String()
+	}
+	if d < 10*time.Minute {
+		return strings.TrimSuffix(fmt.Sprintf("%dm%02ds", d/time.Minute, d%time.Minute/time.Second), "00s")
+	}
+	if d = d.Round(time.Minute); d < time.Hour {
+		return fmt.Sprintf("%dm", d/time.Minute)
+	}
+	return fmt.Sprintf("%dh%02dm", d/time.Hour, d%time.Hour/time.Minute)
+}
+
+func seconds(s float64) string { return Duration(time.Duration(s * float64(time.Second))) }
+
+// Span writes a forecast's range.
+func Span(span rehearse.Span) string {
+	expected, atMost := Duration(span.Expected), Duration(span.AtMost)
+	if span.AtMost <= span.Expected || expected == atMost {
+		return expected
+	}
+	return expected + " to " + atMost
+}
+
+func timestamp(t time.Time) string {
+	if t.IsZero() {
+		return "-"
+	}
+	return t.UTC().Format(time.DateTime)
+}

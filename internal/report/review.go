@@ -1,0 +1,276 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/rehearse"
+)
+
+// Review ends with the blockers, since the end is what stays on a terminal.
+func (p *textPrinter) Review(review *rehearse.Review, commands bool) {
+	if p.begun {
+		p.blank()
+	}
+	p.begun, p.flowing = true, false
+	title := "Plan"
+	if review.Rollback {
+		title = "Rollback plan"
+	}
+	p.line(p.strong, 0, title+" for cluster "+review.Plan.Cluster.String())
+	if review.Plan.ClusterID != "" {
+		p.line(p.faint, 0, "Cluster ID "+review.Plan.ClusterID)
+	}
+	p.changes(review)
+	if len(review.Forecast.Lanes) > 0 {
+		p.steps(review, commands)
+		p.forecast(review)
+	}
+	for _, severity := range []preflight.Severity{preflight.Note, preflight.Warning, preflight.Blocker} {
+		p.findings(review.Findings, severity)
+	}
+}
+
+func (p *page) changes(review *rehearse.Review) {
+	p.heading("Changes")
+	for _, pool := range review.Plan.Pools {
+		p.paragraph(p.plain, 2, "Pool "+pool.Name+": "+approach(pool, review.Rollback))
+		p.diff(directed(pool.Changes, review.Rollback))
+	}
+	for _, group := range review.Plan.Groups {
+		p.paragraph(p.plain, 2, "Node group "+group.Name.String()+": "+hosts(group, review.Rollback))
+		p.diff(directed(group.Changes, review.Rollback))
+	}
+	if unchanged := review.Plan.Unchanged; len(unchanged) > 0 {
+		p.paragraph(p.plain, 2, "Already as asked: "+strings.Join(unchanged, ", "))
+	} else if review.Plan.Empty() {
+		p.line(p.plain, 2, "None")
+	}
+	if others := review.Plan.Origin.LeftAlone; len(others) > 0 {
+		p.paragraph(p.plain, 2, "Left alone: "+strings.Join(others, ", "))
+	}
+}
+
+func approach(pool *plan.Pool, rollback bool) string {
+	size := cluster.Count(pool.Size.PerZone, "node") + " per zone"
+	if pool.Size.PerZone != pool.OriginalSize.PerZone {
+		size += fmt.Sprintf(" (now %d)", pool.OriginalSize.PerZone)
+	}
+	switch {
+	case rollback:
+		return "return to what it was before the run"
+	case pool.Strategy == plan.InPlace:
+		return "update in place, " + size
+	case pool.Strategy == plan.Replace:
+		return "replace with pool " + pool.FinalName + ", " + size
+	case pool.HasTemporary():
+		return fmt.Sprintf("recreate with %s, by way of temporary pool %s (%d per zone)", size, pool.TemporaryName, pool.TemporarySize.PerZone)
+	}
+	return "recreate with " + size + ", with no temporary pool"
+}
+
+func hosts(group *plan.Group, rollback bool) string {
+	before, after := group.Before, group.After
+	if rollback {
+		before, after = after, before
+	}
+	size := func(spec *cluster.GroupSpec) string {
+		if spec == nil {
+			return "absent"
+		}
+		return cluster.Count(spec.Size, "host")
+	}
+	return fmt.Sprintf("%s before the change, %d at the peak, %s after it", size(before), group.Peak, size(after))
+}
+
+func (p *page) diff(changes []plan.Change) {
+	rows := make([]row, len(changes))
+	for i, change := range changes {
+		switch {
+		case change.From == "":
+			rows[i] = styled(p.good, "+ "+change.Field, change.To)
+		case change.To == "":
+			rows[i] = styled(p.bad, "- "+change.Field, change.From)
+		default:
+			rows[i] = styled(p.caution, "~ "+change.Field, change.From+" -> "+change.To)
+		}
+	}
+	p.table(4, rows)
+}
+
+func (p *page) steps(review *rehearse.Review, commands bool) {
+	p.heading("Steps")
+	lanes := review.Forecast.Lanes
+	if len(review.Plan.Pools) > 1 {
+		p.paragraph(p.plain, 2, order(review.Plan))
+	}
+	for _, lane := range lanes {
+		if len(lanes) > 1 {
+			p.blank()
+			p.paragraph(p.plain, 2, laneTitle(lane))
+		}
+		rows := make([]row, len(lane.Steps))
+		for i, step := range lane.Steps {
+			number := fmt.Sprintf("%2d. %s", i+1, step.ID)
+			switch {
+			case step.Past:
+				rows[i] = styled(p.faint, number, "done", step.Title)
+			case step.Skipped:
+				rows[i] = styled(p.faint, number, "not needed", step.Title)
+			default:
+				rows[i] = styled(p.plain, number, Span(step.Takes), step.Title)
+				if commands {
+					rows[i].below = step.Commands
+				}
+			}
+		}
+		p.table(2, rows)
+	}
+}
+
+func order(p *plan.Plan) string {
+	names := strings.Join(poolNames(p), ", ")
+	switch p.MaxConcurrent {
+	case 0:
+		return "All pools at once, as far as quota and IP space allow: " + names + "."
+	case 1:
+		return "One pool after another: " + names + "."
+	}
+	return fmt.Sprintf("At most %d pools at once, in this order: %s.", p.MaxConcurrent, names)
+}
+
+func poolNames(p *plan.Plan) []string {
+	names := make([]string, len(p.Pools))
+	for i, pool := range p.Pools {
+		names[i] = pool.Name
+	}
+	return names
+}
+
+func laneName(pool string) string {
+	if pool == engine.HostsLane {
+		return "Node groups"
+	}
+	return "Pool " + pool
+}
+
+func laneTitle(lane rehearse.LaneForecast) string {
+	if lane.QueuedBecause == "" {
+		return laneName(lane.Pool)
+	}
+	return fmt.Sprintf("%s, after about %s: %s", laneName(lane.Pool), Duration(lane.StartsAfter), lane.QueuedBecause)
+}
+
+func (p *page) forecast(review *rehearse.Review) {
+	forecast := review.Forecast
+	p.heading("Forecast")
+	if forecast.Incomplete != "" {
+		p.paragraph(p.caution, 2, "The times cover only part of the run. "+forecast.Incomplete)
+	}
+	peak := cluster.Count(forecast.PeakNodes, "node")
+	if forecast.PeakCPUs > 0 {
+		peak += ", " + cluster.Count(forecast.PeakCPUs, "CPU")
+	}
+	rows := []row{
+		styled(p.plain, "In all", Span(forecast.Total)), styled(p.plain, "Draining", Span(forecast.Drain)), styled(p.plain, "At the peak", peak),
+	}
+	if forecast.Pacesetter != "" {
+		rows = append(rows, styled(p.plain, "Pace set by", forecast.Pacesetter))
+	}
+	p.table(2, append(rows, styled(p.plain, "Settings", settings(review.Settings))))
+	if !review.Rollback {
+		p.headroom(review.Plan)
+	}
+	if len(forecast.Workloads) > 0 {
+		p.blank()
+		p.workloads(forecast.Workloads)
+	}
+	if len(forecast.Assumptions) > 0 {
+		p.blank()
+		p.paragraph(p.faint, 2, strings.Join(forecast.Assumptions, " "))
+	}
+}
+
+func settings(s plan.Settings) string {
+	parts := []string{"no surge", "stall timeout " + Duration(s.StallTimeout)}
+	if s.Surge {
+		parts[0] = "surge"
+	}
+	if s.MaxMoving > 0 {
+		parts = append(parts, "at most "+cluster.Count(s.MaxMoving, "pod")+" moving")
+	}
+	if s.Soak > 0 {
+		parts = append(parts, "soak "+Duration(s.Soak))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// headroom sets what each pool takes at its peak against the quota and IP space that were free.
+func (p *page) headroom(planned *plan.Plan) {
+	amount := func(n float64) string { return strconv.FormatFloat(n, 'f', -1, 64) }
+	rows := []row{styled(p.faint, "LIMIT", "FREE", "NEEDED AT THE PEAK")}
+	for _, resource := range slices.Sorted(maps.Keys(planned.Headroom)) {
+		var needs []string
+		for _, pool := range planned.Pools {
+			if peak := pool.Peak(resource); peak > 0 {
+				needs = append(needs, amount(peak)+" for "+pool.Name)
+			}
+		}
+		if len(needs) > 0 {
+			rows = append(rows, styled(p.plain, resource, amount(planned.Headroom[resource]), strings.Join(needs, ", ")))
+		}
+	}
+	if len(rows) > 1 {
+		p.blank()
+		p.table(2, rows)
+	}
+}
+
+func (p *page) findings(all []preflight.Finding, severity preflight.Severity) {
+	byNamespace, count := map[string][]preflight.Finding{}, 0
+	for _, finding := range all {
+		if finding.Severity == severity {
+			byNamespace[finding.Namespace] = append(byNamespace[finding.Namespace], finding)
+			count++
+		}
+	}
+	if count == 0 {
+		return
+	}
+	p.heading(cluster.Count(count, string(severity)))
+	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
+		if namespace == "" {
+			p.line(p.plain, 2, "Cluster and pools")
+		} else {
+			p.line(p.plain, 2, "Namespace "+namespace)
+		}
+		for _, finding := range byNamespace[namespace] {
+			p.finding(finding)
+		}
+	}
+}
+
+func (p *page) finding(finding preflight.Finding) {
+	switch {
+	case finding.Accepted:
+		p.line(p.good, 4, finding.ID+" (accepted)")
+	case finding.Severity == preflight.Blocker:
+		p.line(p.bad, 4, finding.ID)
+	case finding.Severity == preflight.Warning:
+		p.line(p.caution, 4, finding.ID)
+	default:
+		p.line(p.strong, 4, finding.ID)
+	}
+	p.paragraph(p.plain, 6, cmp.Or(finding.Message, "-"))
+	if finding.Fix != "" && !finding.Accepted {
+		p.paragraph(p.plain, 6, "Fix: "+finding.Fix)
+	}
+}

@@ -1,0 +1,166 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+)
+
+// State is where a run stands: one of these, or the outcome of a run that is over.
+type State string
+
+// The states of a run that is not known to be over.
+const (
+	Running    State = "running"
+	Stopped    State = "stopped"
+	Unreadable State = "unreadable"
+)
+
+// Run is a run as `list` and `status` show it.
+type Run struct {
+	ID          string      `json:"run"`
+	Cluster     cluster.Ref `json:"cluster"`
+	Pools       []string    `json:"pools"`
+	State       State       `json:"state"`
+	RollingBack bool        `json:"rollingBack"`
+	// Step is the step that each pool under way has reached.
+	Step     string    `json:"step"`
+	Holder   string    `json:"holder"`
+	Operator string    `json:"operator"`
+	Started  time.Time `json:"started,omitzero"`
+	Updated  time.Time `json:"updated,omitzero"`
+	// Next is what resuming would do first.
+	Next string `json:"next"`
+	// Problem is why the run is Unreadable.
+	Problem    string   `json:"problem,omitempty"`
+	LeftBehind []string `json:"leftBehind,omitempty"`
+
+	lanes []engine.Lane
+}
+
+// Describe sums up a run. A run is alive while a process works on it.
+func Describe(summary *engine.Summary, alive bool) Run {
+	run := Run{
+		ID: summary.ID, Cluster: summary.Plan.Cluster, Pools: poolNames(summary.Plan), State: Stopped,
+		RollingBack: summary.RollingBack, Started: summary.Started.UTC(), Updated: summary.Updated.UTC(),
+		LeftBehind: leftBehind(summary), lanes: summary.Lanes,
+	}
+	if len(summary.Invocations) > 0 {
+		last := summary.Invocations[len(summary.Invocations)-1]
+		run.Holder, run.Operator = last.Holder, last.Operator
+	}
+	if summary.Outcome != "" {
+		run.State = State(summary.Outcome)
+		return run
+	}
+	if alive {
+		run.State = Running
+	}
+	run.Step, run.Next = currentSteps(summary.Lanes), summary.Next
+	return run
+}
+
+func leftBehind(summary *engine.Summary) []string {
+	left := slices.Clone(summary.LeftBehind)
+	for _, workload := range summary.Edited {
+		left = append(left, "The run's edit of "+workload+" is still in place.")
+	}
+	return left
+}
+
+func currentSteps(lanes []engine.Lane) string {
+	var begun, queued []string
+	for _, lane := range lanes {
+		at := slices.IndexFunc(lane.Steps, func(step engine.StepStatus) bool {
+			return step.State == engine.StepPending || step.State == engine.StepRunning
+		})
+		if at < 0 {
+			continue
+		}
+		step := lane.Steps[at].ID
+		if len(lanes) > 1 {
+			step = lane.Pool + ": " + step
+		}
+		if lane.Steps[0].State == engine.StepPending {
+			queued = append(queued, step)
+		} else {
+			begun = append(begun, step)
+		}
+	}
+	if len(begun) == 0 && len(queued) > 0 {
+		return queued[0]
+	}
+	return strings.Join(begun, ", ")
+}
+
+func (r Run) standing() string {
+	if r.RollingBack && (r.State == Running || r.State == Stopped) {
+		return string(r.State) + " (rolling back)"
+	}
+	return string(r.State)
+}
+
+func (p *textPrinter) Runs(runs []Run) {
+	if len(runs) == 0 {
+		return
+	}
+	p.begun = true
+	rows := []row{styled(p.faint, "RUN", "CLUSTER", "POOLS", "STATE", "STEP", "UPDATED (UTC)", "OPERATOR")}
+	for _, run := range runs {
+		line := styled(p.plain, run.ID, run.Cluster.Name, cluster.Some(run.Pools, 3), run.standing(), cmp.Or(run.Step, "-"),
+			timestamp(run.Updated), run.Operator)
+		switch run.State {
+		case Stopped:
+			line.style = p.caution
+		case Unreadable:
+			line.style, line.below = p.bad, []string{run.Problem}
+		}
+		rows = append(rows, line)
+	}
+	p.table(0, rows)
+}
+
+func (p *textPrinter) Status(run Run) {
+	p.begun = true
+	var rows []row
+	for _, field := range [][]string{
+		{"Run", run.ID}, {"Cluster", run.Cluster.String()}, {"State", run.standing()}, {"Step", run.Step}, {"Holder", run.Holder},
+		{"Operator", run.Operator}, {"Started", timestamp(run.Started) + " UTC"}, {"Updated", timestamp(run.Updated) + " UTC"},
+		{"Next", run.Next},
+	} {
+		if field[1] != "" {
+			rows = append(rows, styled(p.plain, field...))
+		}
+	}
+	p.table(0, rows)
+	for _, lane := range run.lanes {
+		p.heading(laneName(lane.Pool))
+		steps := make([]row, len(lane.Steps))
+		for i, step := range lane.Steps {
+			steps[i] = p.stepRow(step, run.State == Running)
+		}
+		p.table(2, steps)
+	}
+	if len(run.LeftBehind) > 0 {
+		p.heading("Left behind")
+		for _, sentence := range run.LeftBehind {
+			p.paragraph(p.caution, 2, sentence)
+		}
+	}
+}
+
+func (p *page) stepRow(step engine.StepStatus, alive bool) row {
+	switch {
+	case step.State == engine.StepDone && !step.Started.IsZero():
+		return styled(p.plain, step.ID, "done in "+Duration(step.Ended.Sub(step.Started)), step.Title)
+	case step.State == engine.StepRunning && alive:
+		return styled(p.strong, step.ID, "running", step.Title)
+	case step.State == engine.StepRunning:
+		return styled(p.caution, step.ID, "unfinished", step.Title)
+	}
+	return styled(p.faint, step.ID, string(step.State), step.Title)
+}

@@ -1,0 +1,157 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+)
+
+// Text returns the printer for people. Notices and errors go to diagnostics, so that out can be attached to a ticket.
+// Paragraphs are wrapped at width unless it is zero.
+func Text(out, diagnostics io.Writer, width int) Printer {
+	return &textPrinter{page: newPage(out, width), diagnostics: newPage(diagnostics, 0)}
+}
+
+type textPrinter struct {
+	*page
+	diagnostics *page
+	// begun is set once something stands above the result, and flowing while that is an event.
+	begun, flowing bool
+}
+
+func (p *textPrinter) Notice(message string) { p.diagnostics.line(p.diagnostics.faint, 0, message) }
+
+func (p *textPrinter) Event(event engine.Event) {
+	style := p.plain
+	switch event.Type {
+	case engine.EventWorkload, engine.EventEnded:
+		return // The result says both.
+	case engine.EventStepStarted, engine.EventStarted:
+		style = p.strong
+	case engine.EventWaiting, engine.EventWarning, engine.EventOutage:
+		style = p.caution
+	case engine.EventStalled:
+		style = p.bad
+	}
+	if p.begun && !p.flowing {
+		p.blank()
+	}
+	p.begun, p.flowing = true, true
+	where := ""
+	if event.Pool != "" {
+		where = "[" + strings.TrimSpace(event.Pool+" "+event.Step) + "] "
+	}
+	p.line(style, 0, event.Time.UTC().Format(time.TimeOnly+"Z ")+where+event.Message)
+}
+
+func (p *textPrinter) Result(result Result) {
+	if result.Implied {
+		return
+	}
+	if !p.begun && (result.Outcome == engine.Failed || result.Outcome == engine.Refused) {
+		p.diagnostics.failure(result)
+		return
+	}
+	if result.Observed && len(result.Workloads) > 0 {
+		p.heading("Workloads")
+		p.workloads(result.Workloads)
+		p.begun = true
+	}
+	if p.begun {
+		p.blank()
+	}
+	style := p.good
+	switch result.Outcome {
+	case engine.Failed:
+		p.diagnostics.failure(result)
+		return
+	case engine.Refused:
+		style = p.bad
+	case engine.Stopped:
+		style = p.caution
+	}
+	p.paragraph(style.Bold(true), 0, result.Message)
+	if result.Observed && result.Outcome != engine.Stopped {
+		p.line(p.plain, 0, fmt.Sprintf("Time: %s in all, %s draining.", seconds(result.Seconds), seconds(result.DrainSeconds)))
+	}
+	p.closing(result)
+}
+
+// failure keeps the message's own lines, since a parser may list several mistakes.
+func (p *page) failure(result Result) {
+	prefix := "Error: "
+	if result.Outcome == engine.Refused {
+		prefix = "Refused: "
+	}
+	for line := range strings.SplitSeq(strings.TrimSpace(result.Message), "\n") {
+		p.line(p.bad, 0, prefix+line)
+		prefix = "  "
+	}
+	p.closing(result)
+}
+
+func (p *page) closing(result Result) {
+	if len(result.Situation) > 0 {
+		p.heading("What is true now")
+		for _, sentence := range result.Situation {
+			p.paragraph(p.plain, 2, sentence)
+		}
+	}
+	for _, advice := range result.Next {
+		p.blank()
+		if advice.Warning {
+			p.paragraph(p.caution, 0, "Warning: "+advice.Text)
+		} else {
+			p.paragraph(p.plain, 0, advice.Text)
+		}
+		for _, line := range advice.Lines {
+			p.line(p.plain, 2, line)
+		}
+	}
+}
+
+// workloadRows is as many as a table shows of the workloads that have no gap.
+const workloadRows = 25
+
+func (p *page) workloads(records []engine.WorkloadRecord) {
+	rows := []row{styled(p.faint, "WORKLOAD", "REPLICAS", "MOVES", "FEWEST READY", "GAP")}
+	sorted := worstFirst(records)
+	for i, record := range sorted {
+		if i >= workloadRows && record.DowntimeSeconds == 0 {
+			break
+		}
+		style := p.plain
+		if record.DowntimeSeconds > 0 {
+			style = p.caution
+		}
+		rows = append(rows, styled(style, workloadCells(record)...))
+	}
+	p.table(2, rows)
+	if left := len(sorted) - (len(rows) - 1); left > 0 {
+		p.line(p.faint, 2, "and "+cluster.Count(left, "more workload")+" with no gap (-o json lists all)")
+	}
+}
+
+func worstFirst(records []engine.WorkloadRecord) []engine.WorkloadRecord {
+	return slices.SortedFunc(slices.Values(records), func(a, b engine.WorkloadRecord) int {
+		return cmp.Or(cmp.Compare(b.DowntimeSeconds, a.DowntimeSeconds), cmp.Compare(a.ID(), b.ID()))
+	})
+}
+
+func workloadCells(record engine.WorkloadRecord) []string {
+	return []string{record.ID(), strconv.Itoa(record.Replicas), strconv.Itoa(record.Moves), strconv.Itoa(record.MinReady), gap(record)}
+}
+
+func gap(record engine.WorkloadRecord) string {
+	if record.DowntimeSeconds == 0 {
+		return "none"
+	}
+	return seconds(record.DowntimeSeconds)
+}
