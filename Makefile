@@ -1,0 +1,39 @@
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+TOOLS     := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/poolmigrate
+
+.PHONY: build test unit e2e bench fidelity soak lint dist windows picture control-plane opentofu
+.NOTPARALLEL:
+
+build:
+	go build -ldflags '-X main.version=$(VERSION)' -o poolmigrate ./cmd/poolmigrate
+
+test: unit e2e
+
+# Needs nothing but Go.
+unit:
+	go test $$(go list ./... | grep -v '/e2e$$')
+
+# The built binary against a real Kubernetes control plane. The tests build it, so Go's test cache cannot see it change.
+e2e: control-plane opentofu
+	go test ./e2e -count 1 -timeout 30m
+
+control-plane opentofu:
+	@scripts/install-tool $@
+
+soak:
+	POOLMIGRATE_SEEDS=10000 go test ./internal/simulation -run Simulation -v -timeout 0
+
+lint:
+	@scripts/install-tool lint
+	if [ -x '$(TOOLS)/lint/bin/golangci-lint' ]; then '$(TOOLS)/lint/bin/golangci-lint' run; else go vet ./...; fi
+
+dist:
+	scripts/dist '$(VERSION)' $(PLATFORMS)
+
+# Windows gets no archive, but the code has to compile for it.
+windows:
+	GOOS=windows go build -o /dev/null ./cmd/poolmigrate
+
+picture:
+	go run ./tui/internal/picture
