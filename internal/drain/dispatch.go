@@ -1,0 +1,240 @@
+package drain
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"time"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/fit"
+)
+
+// If this many canaries have all started on other pools, the scheduler prefers those, and the target cannot be tried.
+const mostCanaries = 5
+
+// dispatch starts the moves whose turn has come.
+func (e *emptying) dispatch() {
+	if e.Hold || e.state.Now.Before(e.quietUntil) || e.anyClosedNodeOpen() {
+		return
+	}
+	e.sweep(free)
+	if !e.proven() {
+		e.sendCanary()
+		return
+	}
+	e.sweep(spare)
+	if e.tally.holdingGaps == 0 {
+		e.sweep(last)
+	}
+}
+
+// sweep makes every move of a wave that the limits on pods in flight allow.
+func (e *emptying) sweep(wave wave) {
+	var deferred []*entry
+	for len(e.ready[wave]) > 0 && e.alone == "" && (wave == free || e.roomInFlight()) {
+		en := e.ready[wave][0]
+		e.ready[wave] = e.ready[wave][1:]
+		// Another move of this pass may have spent a budget that this one shares.
+		e.update(en)
+		if en.next != nil && en.next.alone && e.moving > 0 {
+			deferred = append(deferred, en)
+			continue
+		}
+		en.inWave[wave] = false
+		if en.next != nil && en.next.wave == wave {
+			e.try(en)
+		}
+	}
+	e.ready[wave] = append(e.ready[wave], deferred...)
+}
+
+func (e *emptying) roomInFlight() bool { return e.policy.MaxMoving == 0 || e.moving < e.policy.MaxMoving }
+
+// queued reports whether a move is held back by nothing but what other pools have in flight.
+func (e *emptying) queued() bool {
+	if len(e.ready[spare])+len(e.ready[last]) == 0 {
+		return false
+	}
+	for _, en := range e.entries {
+		if en.wait != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// proven reports whether a pod has been seen to start on the target.
+func (e *emptying) proven() bool {
+	if e.Proven || e.Target == "" {
+		return true
+	}
+	e.Proven = e.canaries >= mostCanaries && e.tally.onTrial == 0
+	for _, node := range e.state.NodesOf(e.Target) {
+		e.Proven = e.Proven || slices.ContainsFunc(e.state.PodsOn(node.Name), func(pod *cluster.Pod) bool {
+			return pod.Movable() && Available(e.state, pod)
+		})
+	}
+	return e.Proven
+}
+
+// sendCanary moves one pod, of the workload that can best spare one and starts soonest.
+func (e *emptying) sendCanary() {
+	for _, wave := range []wave{spare, last} {
+		if e.tally.onTrial > 0 || e.alone != "" || !e.roomInFlight() || wave == last && e.tally.holdingGaps > 0 {
+			return
+		}
+		for _, en := range e.rankCanaries(wave) {
+			e.update(en)
+			if en.next == nil || en.next.wave != wave || en.next.alone && e.moving > 0 {
+				continue
+			}
+			// A pod that nothing replaces shows nothing, so it neither counts as a canary nor waits for one.
+			replaced := e.goal(en.workload, e.census(en.workload)) > 0
+			e.canary = en
+			if e.try(en) && replaced {
+				e.canaries++
+				return
+			}
+		}
+	}
+}
+
+func (e *emptying) rankCanaries(wave wave) []*entry {
+	type candidate struct {
+		*entry
+		starts time.Duration
+	}
+	var candidates []candidate
+	for _, en := range e.ready[wave] {
+		if en.next != nil {
+			candidates = append(candidates, candidate{en, en.workload.StartTime()})
+		}
+	}
+	slices.SortStableFunc(candidates, func(a, b candidate) int {
+		return cmp.Or(cmp.Compare(a.next.risk, b.next.risk), cmp.Compare(a.starts, b.starts), cmp.Compare(b.wanted, a.wanted))
+	})
+	ranked := make([]*entry, len(candidates))
+	for i, c := range candidates {
+		ranked[i] = c.entry
+	}
+	return ranked
+}
+
+// try makes an entry's next move with the first of its pods that fits elsewhere, and reports whether there was one.
+func (e *emptying) try(en *entry) bool {
+	defer e.update(en)
+	next := en.next
+	if next.unplaced {
+		e.send(en, next.pods[0])
+		return true
+	}
+	var first *misfit
+	var zonesTried []string
+	for _, pod := range next.pods {
+		candidate := fit.Replacement(e.state, pod)
+		// Pods with no volume differ only in the zone that they leave.
+		if zone := e.state.Node(pod.Node).Zone(); len(candidate.Claims) == 0 {
+			if slices.Contains(zonesTried, zone) {
+				continue
+			}
+			zonesTried = append(zonesTried, zone)
+		}
+		node, why := e.place(pod, candidate, next.detach)
+		if node != nil {
+			e.send(en, pod)
+			return true
+		}
+		first = cmp.Or(first, why)
+	}
+	en.misfit = first
+	return false
+}
+
+// misfit is why a pod has nowhere to go.
+type misfit struct {
+	fit.Misfit
+	pod *cluster.Pod
+	// growthHelps is set when one more node of the target would take it.
+	growthHelps bool
+	// onlyBesideItself is set when a surge finds no node but an eviction would.
+	onlyBesideItself bool
+}
+
+func (m *misfit) allowsSurge() bool { return m == nil || !m.onlyBesideItself }
+
+// place finds a node for a pod's replacement and sets its room aside.
+func (e *emptying) place(pod *cluster.Pod, candidate fit.Candidate, beside bool) (*cluster.Node, *misfit) {
+	afterwards := candidate
+	if beside {
+		candidate.Without = nil
+	}
+	node, why := e.placer.Place(candidate, e.open)
+	if node != nil {
+		e.placer.Hold(pod.UID, candidate, node)
+		f := e.flight(pod.Workload())
+		if !slices.Contains(f.holds, pod.UID) {
+			f.holds = append(f.holds, pod.UID)
+		}
+		return node, nil
+	}
+	m := &misfit{Misfit: *why, pod: pod, growthHelps: e.Target != "" && e.placer.FitsAnotherNodeOf(candidate, e.Target)}
+	if beside && !m.growthHelps {
+		node, _ = e.placer.Place(afterwards, e.open)
+		m.onlyBesideItself = node != nil
+	}
+	return nil, m
+}
+
+func (d *Drain) open(node *cluster.Node) bool { return !d.closed[node.Pool()] }
+
+func (e *emptying) send(en *entry, pod *cluster.Pod) {
+	w, next := en.workload, en.next
+	if _, scaled := e.state.Replicas(w); !scaled {
+		e.flight(w).had = e.census(w).wanted
+	}
+	r := &request{pod: pod, budget: budgetStatus(pod), action: &cluster.Evict{Pod: pod.Key(), UID: pod.UID}}
+	if next.detach {
+		r.action = &cluster.Detach{Pod: pod.Key(), UID: pod.UID, Deployment: w.UID, Hash: pod.Labels[cluster.TemplateHashLabel]}
+	}
+	if before := e.requests[pod.UID]; before != nil {
+		r.failures = before.failures
+	}
+	e.requests[pod.UID] = r
+	e.report.Actions = append(e.report.Actions, r.action)
+	en.evicted, en.misfit = true, nil
+	if next.alone {
+		e.alone = w.UID
+	}
+}
+
+// moreNodes estimates how many nodes the target lacks, from the requests of the pods that more nodes would take.
+func (e *emptying) moreNodes() int {
+	nodes := e.state.NodesOf(e.Target)
+	var needed cluster.Resources
+	for en := range e.roomless {
+		if !en.misfit.growthHelps {
+			continue
+		}
+		for _, pod := range en.workload.Pods {
+			if pod.Live() && e.onSource(pod) {
+				needed = needed.Plus(pod.Requests)
+			}
+		}
+	}
+	if needed.Pods == 0 || len(nodes) == 0 {
+		return int(min(needed.Pods, 1))
+	}
+	room := nodes[0].Allocatable
+	for _, pod := range e.state.PodsOn(nodes[0].Name) {
+		if pod.PerNode() {
+			room = room.Minus(pod.Requests)
+		}
+	}
+	nodesFor := func(need, each int64) int64 { return (need + each - 1) / max(each, 1) }
+	return int(max(1, nodesFor(needed.MilliCPU, room.MilliCPU), nodesFor(needed.Memory, room.Memory), nodesFor(needed.Pods, room.Pods)))
+}
+
+func sortedEntries(entries iter.Seq[*entry]) []*entry {
+	return slices.SortedFunc(entries, func(a, b *entry) int { return cluster.CompareWorkloads(a.workload, b.workload) })
+}

@@ -1,0 +1,227 @@
+package drain
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/fit"
+)
+
+// Drain empties pools. One serves a whole run, because a workload has one budget however many pools it spans.
+//
+// What it remembers beyond the baselines only covers for caches that lag and saves work: a new Drain, made after a
+// crash, comes to the same decisions from what it observes.
+type Drain struct {
+	state     *cluster.State
+	placer    *fit.Placer
+	policy    Policy
+	baselines Baselines
+	news      News
+
+	emptying map[string]*emptying
+	// closed are the pools that no pod may be moved to, and closing those that have been named in this pass.
+	closed, closing map[string]bool
+	nodes           nodeCache
+
+	requests requests
+	flights  map[types.UID]*flight
+	// moving is the sum of the flights' pods.
+	moving int
+	// alone is a workload that nothing may move alongside.
+	alone      types.UID
+	quietUntil time.Time
+	progress   int
+}
+
+// flight is what we have set in motion for one workload.
+type flight struct {
+	pods int
+	// holds are the pods whose replacements have room set aside but no node yet.
+	holds []types.UID
+	// had is the size of a workload of unknown scale when we last evicted from it.
+	had int
+	// waived is set once an accepted Unready finding has been folded into the baseline.
+	waived bool
+}
+
+// News is what a Drain has learnt that has to be journaled.
+type News struct {
+	// Baselines replace the earlier ones.
+	Baselines Baselines
+}
+
+// New returns a Drain that acts on what the state shows.
+func New(state *cluster.State, policy Policy, baselines Baselines) *Drain {
+	d := &Drain{
+		state: state, placer: fit.New(state), policy: policy, baselines: Baselines{},
+		news:     News{Baselines: Baselines{}},
+		emptying: map[string]*emptying{}, closed: map[string]bool{}, closing: map[string]bool{},
+		nodes:    nodeCache{arrived: map[types.UID]bool{}},
+		requests: requests{}, flights: map[types.UID]*flight{},
+	}
+	maps.Copy(d.baselines, baselines)
+	return d
+}
+
+// SetPolicy applies a new policy, such as one more accepted finding.
+func (d *Drain) SetPolicy(policy Policy) {
+	d.policy = policy
+	for _, e := range d.emptying {
+		e.revisitAll()
+	}
+}
+
+// Observe begins a pass.
+func (d *Drain) Observe(changes cluster.Changes) {
+	if changes.Nodes {
+		d.nodes.forget()
+	}
+	for _, w := range changes.Workloads {
+		if w.Kind != cluster.KindDaemonSet {
+			d.heal(w)
+			d.revisit(w)
+		}
+	}
+	for _, e := range d.emptying {
+		e.noteRoom(changes)
+	}
+}
+
+// EndPass forgets the pools that no step has named since Observe, and returns what has to be journaled.
+func (d *Drain) EndPass() News {
+	for pool, e := range d.emptying {
+		if !e.asked {
+			delete(d.emptying, pool)
+		}
+		e.asked = false
+	}
+	if !maps.Equal(d.closed, d.closing) {
+		d.closed = maps.Clone(d.closing)
+	}
+	clear(d.closing)
+	if len(d.news.Baselines) == 0 {
+		return News{}
+	}
+	news := d.news
+	d.news = News{Baselines: Baselines{}}
+	return news
+}
+
+// revisit brings a workload's flight up to date and has every pool look at it again.
+func (d *Drain) revisit(w *cluster.Workload) {
+	if d.flights[w.UID] != nil {
+		d.updateFlight(w, d.census(w))
+	}
+	for _, e := range d.emptying {
+		e.revisit(w)
+	}
+}
+
+func (d *Drain) census(w *cluster.Workload) census {
+	had := 0
+	if f := d.flights[w.UID]; f != nil {
+		had = f.had
+	}
+	c := takeCensus(d.state, w, d.requests, had)
+	if w.Owner != nil && d.state.Owner(w.UID) == nil {
+		c.wanted = 0
+	}
+	return c
+}
+
+// goal is how many available pods make the workload whole.
+func (d *Drain) goal(w *cluster.Workload, c census) int {
+	if w.Kind == cluster.KindPod || runsToCompletion(d.state, w) {
+		return 0
+	}
+	return max(c.wanted-d.baselines[w.UID].Missing, 0)
+}
+
+func (d *Drain) flight(w *cluster.Workload) *flight {
+	f := d.flights[w.UID]
+	if f == nil {
+		f = &flight{}
+		d.flights[w.UID] = f
+	}
+	return f
+}
+
+func (d *Drain) updateFlight(w *cluster.Workload, c census) {
+	f, goal := d.flight(w), d.goal(w, c)
+	pods := max(goal-c.available, len(c.detached), c.leaving)
+	if c.stranded && d.accepted(Downtime, w) {
+		// These wait for a pool that does not exist yet, and must not keep others from moving.
+		pods = c.leaving
+	}
+	d.moving += pods - f.pods
+	f.pods = pods
+	if pods == 0 && d.alone == w.UID {
+		d.alone = ""
+	}
+	for len(f.holds) > max(c.wanted-c.placed, 0) {
+		d.release(w.UID, f.holds[0])
+	}
+}
+
+func (d *Drain) release(workload, pod types.UID) {
+	if f := d.flights[workload]; f != nil && slices.Contains(f.holds, pod) {
+		f.holds = slices.DeleteFunc(f.holds, func(held types.UID) bool { return held == pod })
+		d.placer.Release(pod)
+	}
+}
+
+func (d *Drain) accepted(kind Kind, w *cluster.Workload) bool {
+	return len(d.policy.Accepted) > 0 && d.policy.Accepted[kind.Of(w)]
+}
+
+// allowance is how many more healthy pods a budget lets go. The budget's status lags behind its pods and knows nothing
+// of minReadySeconds or of lost nodes, so the pods are counted too.
+func (d *Drain) allowance(budget *cluster.Budget) int {
+	status := budget.Status
+	if status.Stale || status.SyncFailed != "" {
+		return 0
+	}
+	healthy, unanswered := 0, 0
+	for pod := range budget.Pods() {
+		switch {
+		case d.requests.evicted(pod):
+			if !d.requests[pod.UID].answered {
+				unanswered++
+			}
+		case Available(d.state, pod):
+			healthy++
+		}
+	}
+	return min(status.Allowed-unanswered, healthy-status.DesiredHealthy)
+}
+
+func workloadsUnder(budget *cluster.Budget) []*cluster.Workload {
+	found := map[*cluster.Workload]bool{}
+	for pod := range budget.Pods() {
+		found[pod.Workload()] = true
+	}
+	return slices.SortedFunc(maps.Keys(found), cluster.CompareWorkloads)
+}
+
+// InFlight reports whether a pod that we evicted is still on its way.
+func (d *Drain) InFlight() bool { return d.moving > 0 }
+
+// Detached returns the actions that give every detached pod back to its ReplicaSet, which then stops whichever pod it
+// has too many. A run that stops must leave no pod without an owner.
+func (d *Drain) Detached() []cluster.Action {
+	var actions []cluster.Action
+	for _, pod := range d.state.Pods() {
+		if pod.Live() && d.requests.detached(pod) && !d.requests.evicted(pod) {
+			hash := pod.Annotations[cluster.DetachedHashAnnotation]
+			if hash == "" {
+				hash = pod.Labels[cluster.TemplateHashLabel]
+			}
+			actions = append(actions, &cluster.Reattach{Pod: pod.Key(), UID: pod.UID, Hash: hash})
+		}
+	}
+	return actions
+}

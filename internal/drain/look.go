@@ -1,0 +1,358 @@
+package drain
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/fit"
+)
+
+// wave orders moves by what they cost.
+type wave int
+
+const (
+	// free moves take no available pod away: the pod is not ready, or its replacement already is.
+	free wave = iota
+	// spare moves leave the workload serving.
+	spare
+	// last moves leave a gap, lose something for good, or are likely to be in vain.
+	last
+	waves
+)
+
+// A pod that has come back this many times in a row is not evicted again.
+const mostReturns = 3
+
+// move is what a workload could do now, if its wave's turn has come and a pod fits elsewhere.
+type move struct {
+	wave wave
+	// pods could each go, and are in the order in which they are tried.
+	pods   []*cluster.Pod
+	detach bool
+	// unplaced is set when no replacement has to be found room for.
+	unplaced bool
+	// alone is set when no pod can be created while this one is away.
+	alone bool
+	// risk ranks the workload as a canary, lowest first.
+	risk int
+}
+
+// verdict is all that one look at a workload finds.
+type verdict struct {
+	unfinished bool
+	// holdsGaps is set while the last wave has to wait for this workload.
+	holdsGaps bool
+	// onTrial is set while a pod of it may be showing whether anything starts on the target.
+	onTrial bool
+	next    *move
+	// wait is nil if nothing but its turn is awaited. lastWait is the one before a move that is being tried again.
+	wait, lastWait *Wait
+	lookAt         time.Time
+	// left are its pods that may be deleted with the pool, and keep how many available pods it must have by then.
+	left []*cluster.Pod
+	keep int
+}
+
+// sight is a workload as one look finds it.
+type sight struct {
+	*emptying
+	entry *entry
+	w     *cluster.Workload
+	census
+	Approach
+	goal int
+	// staying are its pods on the source that have yet to be moved, and going those that are on their way out.
+	staying, going []*cluster.Pod
+}
+
+func (e *emptying) look(en *entry) verdict {
+	w := en.workload
+	failed := e.failedRequest(w)
+	s := sight{emptying: e, entry: en, w: w, census: e.census(w)}
+	e.waiveOnce(w, s.census)
+	s.Approach = assess(e.state, w, e.policy, s.wanted, e.baselines[w.UID].Missing)
+	s.goal = e.goal(w, s.census)
+	e.updateFlight(w, s.census)
+
+	v := verdict{lookAt: s.changesAt}
+	v.left = s.sortPods()
+	short := s.goal - s.available
+	s.noteProgress(max(short, 0))
+	if len(s.staying) == 0 && e.accepted(Unready, w) || s.stranded && e.MayStrand && e.accepted(Downtime, w) {
+		short = 0
+	}
+	// A StatefulSet's pod is replaced only once it is gone, which a pod that is left behind will be with its pool.
+	short -= len(v.left)
+	s.goal = min(s.goal, s.available+short)
+	v.keep = s.goal
+	v.unfinished = len(s.staying)+len(s.going)+len(s.detached) > 0 || short > 0
+	if !v.unfinished {
+		return v
+	}
+	v.onTrial = (short > 0 || len(s.detached) > 0) && (e.canary == en || s.underWayHere())
+
+	if failed != nil {
+		v.wait, v.lookAt = refusal(failed), earlier(v.lookAt, failed.retryAt)
+	} else {
+		v.next, v.wait = s.decide()
+	}
+	if v.next != nil && en.misfit != nil {
+		v.next, v.wait = s.withoutRoom(v.next)
+	}
+	v.holdsGaps = s.holdsGaps(v.next, short)
+	return v
+}
+
+// waiveOnce takes what a workload lacks, when its Unready finding is first seen accepted, for how it was before the run.
+// Doing so only once keeps a workload whose replacements all fail from being evicted pod by pod.
+func (e *emptying) waiveOnce(w *cluster.Workload, c census) {
+	if f := e.flight(w); !f.waived && e.accepted(Unready, w) && c.available < e.goal(w, c) && c.leaving == 0 {
+		f.waived = true
+		baseline := e.baselines[w.UID]
+		baseline.Missing = c.wanted - c.available
+		e.setBaseline(w.UID, baseline)
+	}
+}
+
+// sortPods fills staying and going, and returns the pods that are left behind.
+func (s *sight) sortPods() (left []*cluster.Pod) {
+	en := s.entry
+	for _, pod := range s.w.Pods {
+		if !s.onSource(pod) {
+			continue
+		}
+		if !en.seen[pod.UID] && en.evicted && s.state.Node(pod.Node).Unschedulable {
+			en.returns++
+		}
+		en.seen[pod.UID] = true
+		switch {
+		case s.overdue(pod) && s.accepted(Terminating, s.w):
+			left = append(left, pod)
+		case pod.Terminating() || s.requests.evicted(pod):
+			s.going = append(s.going, pod)
+		case !s.requests.detached(pod):
+			s.staying = append(s.staying, pod)
+		}
+	}
+	if s.keepsReturning() && s.accepted(Returns, s.w) {
+		left, s.staying = append(left, s.staying...), nil
+		for _, pod := range left {
+			if Available(s.state, pod) {
+				s.available--
+			}
+		}
+	}
+	slices.SortFunc(s.staying, s.compareToEvict)
+	slices.SortFunc(s.going, cluster.ComparePods)
+	return left
+}
+
+// compareToEvict puts first a pod that was tried before, so that a lost reply is settled before anything else. Then a
+// StatefulSet goes from its highest ordinal down, as in its own rollout, and other workloads node by node.
+func (s *sight) compareToEvict(a, b *cluster.Pod) int {
+	if triedA, triedB := s.requests[a.UID] != nil, s.requests[b.UID] != nil; triedA != triedB {
+		if triedA {
+			return -1
+		}
+		return 1
+	}
+	if a.Controller.Kind == cluster.KindStatefulSet && b.Controller.Kind == cluster.KindStatefulSet {
+		return cmp.Or(cmp.Compare(len(b.Name), len(a.Name)), cmp.Compare(b.Name, a.Name))
+	}
+	return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Name, b.Name))
+}
+
+func (s *sight) overdue(pod *cluster.Pod) bool {
+	return pod.Terminating() && (!s.state.Now.Before(pod.GraceEnds.Add(stopAllowance)) || !s.state.Node(pod.Node).Ready)
+}
+
+func (s *sight) keepsReturning() bool { return s.Bound || s.entry.returns >= mostReturns }
+
+// noteProgress counts a new low in the work that is left. A pod that flaps or comes back reaches none.
+func (s *sight) noteProgress(short int) {
+	en := s.entry
+	pods := len(s.staying) + len(s.going) + len(s.detached)
+	work := 2*pods + short
+	if en.wanted != s.wanted {
+		en.wanted, en.leastWork, en.fewestPods = s.wanted, work, pods
+	}
+	if work < en.leastWork {
+		en.leastWork = work
+		s.progress++
+		s.ownProgress = s.progress
+	}
+	if short == 0 && len(s.going) == 0 && pods < en.fewestPods {
+		en.fewestPods, en.returns = pods, 0
+	}
+}
+
+// underWayHere tells, after a crash, this pool's canary from a pod that another pool's drain is moving.
+func (s *sight) underWayHere() bool {
+	return len(s.going) > 0 || slices.ContainsFunc(s.w.Pods, func(pod *cluster.Pod) bool {
+		node := s.state.Node(pod.Node)
+		arriving := pod.Node == "" || node != nil && node.Pool() == s.Target
+		return pod.Live() && arriving && !Available(s.state, pod) || pod.Detached() && s.onSource(pod)
+	})
+}
+
+func (s *sight) holdsGaps(next *move, short int) bool {
+	misfit := s.entry.misfit
+	switch {
+	case s.Method != Evict && s.Method != Surge, s.Returns != "", next != nil && next.wave == last:
+		return false
+	case misfit != nil && misfit.Cause == fit.PodAffinity:
+		// It may have to follow a pod of the last wave.
+		return false
+	}
+	return len(s.staying)+len(s.detached) > 0 || short > 0
+}
+
+// decide finds the workload's next move, or else what it waits for.
+func (s *sight) decide() (*move, *Wait) {
+	if len(s.detached) > 0 {
+		return s.finishSurge()
+	}
+	if len(s.staying) == 0 {
+		return nil, s.awaitArrival()
+	}
+	if wait := s.awaitConsent(); wait != nil {
+		return nil, wait
+	}
+	if s.Method == Bare || s.Method == AwaitJob {
+		return s.within(&move{wave: last, unplaced: true}, s.staying)
+	}
+	if s.wanted == 0 {
+		return nil, s.awaitController()
+	}
+	if unready := slices.DeleteFunc(slices.Clone(s.staying), s.worthKeeping); len(unready) > 0 {
+		next, wait := s.within(&move{wave: free}, unready)
+		if next != nil && s.entry.misfit == nil || len(unready) == len(s.staying) {
+			return next, wait
+		}
+	}
+	return s.moveReady()
+}
+
+// worthKeeping reports whether evicting the pod would cost the workload something.
+func (s *sight) worthKeeping(pod *cluster.Pod) bool {
+	if Serving(s.state, pod) {
+		return true
+	}
+	if pod.Problem.Reason != "" || s.baselines[s.w.UID].Missing > 0 {
+		return false
+	}
+	// It may be about to be Ready: as the only pod, sooner than a replacement, and after a return, in the same place.
+	return s.entry.returns > 0 || s.available == 0 && s.Method == Surge
+}
+
+func (s *sight) moveReady() (*move, *Wait) {
+	if unsettled(s.w, s.census) && !s.baselines[s.w.UID].Unsettled {
+		return nil, s.awaitController()
+	}
+	// Our own rule goes by what the workload wants, so that a stuck rollout's extra pods are never counted as spare.
+	down := s.goal - min(s.available, s.wanted)
+	ready := slices.DeleteFunc(slices.Clone(s.staying), func(pod *cluster.Pod) bool { return !Available(s.state, pod) })
+	lastPod := s.available <= 1
+	if len(ready) == 0 || down >= s.Limit || down > 0 && (lastPod || s.Method == Surge) {
+		return nil, s.awaitArrival()
+	}
+	next := &move{wave: spare, risk: s.canaryRisk()}
+	if s.Returns != "" {
+		next.wave = last
+	}
+	if s.Method == Surge && s.entry.misfit.allowsSurge() {
+		next.pods, next.detach = ready, true
+		return next, nil
+	}
+	if lastPod {
+		if !s.accepted(Downtime, s.w) && !s.w.ManagedByGKE() {
+			return nil, s.awaitDowntimeConsent(ready[0])
+		}
+		next.wave, next.alone = last, s.Webhook != nil
+	}
+	return s.within(next, ready)
+}
+
+func (s *sight) canaryRisk() int {
+	switch {
+	case s.Webhook != nil || s.DNS:
+		return 4
+	case s.w.Kind != cluster.KindDeployment:
+		return 3
+	case s.Method == Surge:
+		return 1
+	case s.available < 3:
+		return 2
+	}
+	return 0
+}
+
+// finishSurge evicts a detached pod once the workload is whole without it.
+func (s *sight) finishSurge() (*move, *Wait) {
+	if s.available < s.goal {
+		return nil, s.awaitArrival()
+	}
+	slices.SortFunc(s.detached, cluster.ComparePods)
+	return s.within(&move{wave: free, unplaced: true}, s.detached)
+}
+
+// within narrows a move to the pods that their budgets let go.
+func (s *sight) within(next *move, pods []*cluster.Pod) (*move, *Wait) {
+	allowances := map[*cluster.Budget]int{}
+	for _, pod := range pods {
+		if s.budgetAllows(pod, allowances) {
+			next.pods = append(next.pods, pod)
+		}
+	}
+	if next.pods == nil {
+		return nil, s.awaitBudget(pods[0])
+	}
+	return next, nil
+}
+
+// budgetAllows foresees the Eviction API's answer, so that no request is spent on asking.
+func (s *sight) budgetAllows(pod *cluster.Pod, allowances map[*cluster.Budget]int) bool {
+	budgets := pod.Budgets()
+	if len(budgets) == 0 || pod.Phase == corev1.PodPending {
+		return true
+	}
+	if len(budgets) > 1 {
+		return false
+	}
+	budget := budgets[0]
+	if status := budget.Status; !pod.Ready() {
+		healthy := status.Healthy >= status.DesiredHealthy && status.DesiredHealthy > 0
+		return budget.AlwaysAllowUnready || healthy || status.Allowed > 0
+	}
+	if _, known := allowances[budget]; !known {
+		allowances[budget] = s.allowance(budget)
+	}
+	// A pod on a lost node has been left out of the allowance already.
+	return allowances[budget] > 0 || !Serving(s.state, pod) && budget.Status.Allowed > 0
+}
+
+// withoutRoom decides what becomes of a move for which no node was found.
+func (s *sight) withoutRoom(next *move) (*move, *Wait) {
+	misfit := s.entry.misfit
+	switch {
+	case misfit.onlyBesideItself && !next.detach:
+		return next, nil
+	case s.MayStrand && s.accepted(Downtime, s.w):
+		next.wave = last
+	case misfit.growthHelps && s.MayGrow, !s.placementAccepted():
+		return nil, s.awaitRoom(misfit)
+	}
+	if s.available < s.goal && next.wave != free || s.leaving > 0 {
+		return nil, s.awaitArrival()
+	}
+	next.unplaced = true
+	return next, nil
+}
+
+func (s *sight) placementAccepted() bool {
+	return slices.ContainsFunc([]Kind{Pinned, Untolerated, NoRoom, LocalVolume, DiskType}, func(kind Kind) bool { return s.accepted(kind, s.w) })
+}

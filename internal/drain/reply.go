@@ -1,0 +1,139 @@
+package drain
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"poolmigrate/internal/cluster"
+)
+
+// request is our latest attempt to evict or detach one pod.
+type request struct {
+	action cluster.Action
+	pod    *cluster.Pod
+	// answered is set once the reply has come, and fault is then what it said.
+	answered bool
+	fault    cluster.Fault
+	message  string
+	// retryAt is when a failed request stops counting and the pod is looked at afresh.
+	retryAt  time.Time
+	failures int
+	// budget is the status under which the request was made, so that a change in it can end the wait early.
+	budget cluster.BudgetStatus
+}
+
+type requests map[types.UID]*request
+
+// mayHaveWorked is true until the request is known to have had no effect. A 404 or a 409 only says that the pod that we
+// meant is not as we saw it, so those count until the watch has had time to show what became of it.
+func (r *request) mayHaveWorked() bool {
+	switch r.fault {
+	case "", cluster.NamespaceTerminating:
+		return true
+	case cluster.Unknown, cluster.Gone, cluster.Conflict:
+		return !r.retryAt.IsZero()
+	default:
+		return false
+	}
+}
+
+func (rs requests) evicted(pod *cluster.Pod) bool {
+	r := rs[pod.UID]
+	if r == nil {
+		return false
+	}
+	_, evicts := r.action.(*cluster.Evict)
+	return evicts && r.mayHaveWorked()
+}
+
+func (rs requests) detached(pod *cluster.Pod) bool {
+	r := rs[pod.UID]
+	if r == nil || pod.Detached() {
+		return pod.Detached()
+	}
+	_, detaches := r.action.(*cluster.Detach)
+	return detaches && r.mayHaveWorked()
+}
+
+const (
+	longestBackoff = time.Minute
+	// A webhook may deny an eviction as a signal to its operator, which then needs time to move the pod itself.
+	deniedBackoff = 5 * time.Second
+	doubtBackoff  = 3 * time.Second
+)
+
+func backoff(fault cluster.Fault, failures int) time.Duration {
+	first := time.Second
+	switch fault {
+	case cluster.WebhookDenied, cluster.WebhookUnreachable, cluster.Forbidden, cluster.BudgetsOverlap, cluster.Invalid:
+		first = deniedBackoff
+	case cluster.Unknown, cluster.Gone, cluster.Conflict:
+		return doubtBackoff
+	case cluster.NotSent, cluster.Unauthenticated:
+		return first
+	default:
+	}
+	return min(first<<min(failures-1, 6), longestBackoff)
+}
+
+// Settle takes in the result of an action that a Report asked for. It returns the pod's workload, or nil if the
+// action is not one of the drain's.
+func (d *Drain) Settle(result cluster.Result) *cluster.Workload {
+	var uid types.UID
+	switch action := result.Action.(type) {
+	case *cluster.Evict:
+		uid = action.UID
+	case *cluster.Detach:
+		uid = action.UID
+	}
+	r := d.requests[uid]
+	if r == nil || r.action != result.Action {
+		return nil
+	}
+	r.answered, r.fault, r.message = true, result.Fault, result.Message
+	if r.fault != "" && r.fault != cluster.NamespaceTerminating {
+		r.failures++
+		r.retryAt = d.state.Now.Add(backoff(r.fault, r.failures))
+	}
+	if r.fault == cluster.Throttled || r.fault == cluster.WebhookUnreachable {
+		d.quietUntil = r.retryAt
+	}
+	if !r.mayHaveWorked() {
+		d.release(r.pod.Workload().UID, uid)
+	}
+	d.revisit(r.pod.Workload())
+	for _, budget := range r.pod.Budgets() {
+		for _, w := range workloadsUnder(budget) {
+			d.revisit(w)
+		}
+	}
+	return r.pod.Workload()
+}
+
+// failedRequest returns the workload's failed request that is still backing off, if there is one. It holds the whole
+// workload: going on to another pod would turn one denial into many. Requests whose time is up stop counting.
+func (d *Drain) failedRequest(w *cluster.Workload) *request {
+	var failed *request
+	for _, pod := range w.Pods {
+		r := d.requests[pod.UID]
+		if r == nil || r.retryAt.IsZero() {
+			continue
+		}
+		budgetMoved := r.fault == cluster.BudgetSpent && budgetStatus(pod) != r.budget
+		switch {
+		case !pod.Live(), budgetMoved, !d.state.Now.Before(r.retryAt):
+			r.retryAt = time.Time{}
+		case failed == nil || r.retryAt.After(failed.retryAt):
+			failed = r
+		}
+	}
+	return failed
+}
+
+func budgetStatus(pod *cluster.Pod) cluster.BudgetStatus {
+	if budgets := pod.Budgets(); len(budgets) > 0 {
+		return budgets[0].Status
+	}
+	return cluster.BudgetStatus{}
+}
