@@ -9,7 +9,11 @@ type nodeIndex struct {
 	nodes  map[string]*Node
 	sorted []*Node
 	byPool map[string][]*Node
+	edits  int
 }
+
+// NodeEdits rises whenever a node comes, goes or changes, so that what is worked out from the nodes can be kept.
+func (s *State) NodeEdits() int { return s.edits }
 
 // Node returns the node of this name, or nil.
 func (s *State) Node(name string) *Node { return s.nodes[name] }
@@ -23,6 +27,7 @@ func (s *State) NodesOf(pool string) []*Node { return s.byPool[pool] }
 // SetNode adds a node, or replaces the one of the same name.
 func (s *State) SetNode(node Node) *Node {
 	s.changes.Nodes = true
+	s.edits++
 	held := s.nodes[node.Name]
 	if held != nil && held.Pool() == node.Pool() {
 		if held.Ready != node.Ready || held.UID != node.UID {
@@ -47,6 +52,7 @@ func (s *State) RemoveNode(name string) {
 		return
 	}
 	s.changes.Nodes = true
+	s.edits++
 	delete(s.nodes, name)
 	s.sorted = removeByName(s.sorted, name)
 	s.byPool[node.Pool()] = removeByName(s.byPool[node.Pool()], name)

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
@@ -20,7 +19,7 @@ type podIndex struct {
 	loads        map[string]*load
 	byController map[types.UID]podSet
 	byNamespace  map[string]*namespacePods
-	repellers    podSet
+	repellers    map[anchor]podSet
 }
 
 type load struct {
@@ -63,9 +62,6 @@ func (s *State) Requested(node string) Resources {
 	}
 	return Resources{}
 }
-
-// Repellers yields the pods that have a required anti-affinity, in no fixed order.
-func (s *State) Repellers() iter.Seq[*Pod] { return maps.Keys(s.repellers) }
 
 // PodsMatching yields the pods of a namespace that the selector matches, in no fixed order.
 func (s *State) PodsMatching(namespace string, selector labels.Selector) iter.Seq[*Pod] {
@@ -205,11 +201,8 @@ func (s *State) label(pod *Pod) {
 			addTo(byValue, value, pod)
 		}
 	}
-	if repels(pod.Spec) {
-		if s.repellers == nil {
-			s.repellers = podSet{}
-		}
-		s.repellers[pod] = struct{}{}
+	for _, at := range repelledAnchors(pod) {
+		addTo(s.repellers, at, pod)
 	}
 	s.enterBudgets(pod)
 }
@@ -220,16 +213,13 @@ func (s *State) unlabel(pod *Pod) {
 	for key, byValue := range pods.byLabel {
 		removeFrom(byValue, pod.Labels[key], pod)
 	}
-	delete(s.repellers, pod)
+	for _, at := range repelledAnchors(pod) {
+		removeFrom(s.repellers, at, pod)
+	}
 	for _, budget := range pod.links.budgets {
 		delete(budget.pods, pod)
 	}
 	pod.links.budgets = nil
-}
-
-func repels(spec *corev1.PodSpec) bool {
-	return spec.Affinity != nil && spec.Affinity.PodAntiAffinity != nil &&
-		len(spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0
 }
 
 func addTo[K comparable](sets map[K]podSet, key K, pod *Pod) {

@@ -62,7 +62,7 @@ func NewState(ref Ref, now time.Time) *State {
 		Webhooks:  map[string][]Webhook{},
 		nodeIndex: nodeIndex{nodes: map[string]*Node{}, byPool: map[string][]*Node{}},
 		podIndex: podIndex{
-			pods: map[types.UID]*Pod{}, loads: map[string]*load{},
+			pods: map[types.UID]*Pod{}, loads: map[string]*load{}, repellers: map[anchor]podSet{},
 			byController: map[types.UID]podSet{}, byNamespace: map[string]*namespacePods{},
 		},
 		ownerIndex: ownerIndex{

@@ -31,17 +31,17 @@ type neighbours struct {
 func (q *query) findNeighbours() *neighbours {
 	found := &neighbours{spreads: q.hardSpreads()}
 	q.findCompany(found)
-	for _, t := range q.terms(antiTerms(q.Spec), q.Namespace, q.Labels) {
+	for _, t := range q.terms(cluster.RequiredAntiTerms(q.Spec.Affinity), q.Namespace, q.Labels) {
 		for pod := range q.podsMatching(t) {
 			found.bar(t.key, q.state.Node(pod.Node), pod)
 		}
 	}
 	for _, s := range q.states() {
-		for pod := range s.Repellers() {
+		for pod := range s.Repellers(q.Namespace, q.Labels) {
 			if !q.counts(pod) {
 				continue
 			}
-			for _, t := range q.terms(antiTerms(pod.Spec), pod.Namespace, pod.Labels) {
+			for _, t := range q.terms(cluster.RequiredAntiTerms(pod.Spec.Affinity), pod.Namespace, pod.Labels) {
 				if q.matches(t, q.Namespace, q.Labels) {
 					found.bar(t.key, q.state.Node(pod.Node), pod)
 				}
@@ -133,13 +133,6 @@ func (f *neighbours) barredAt(n *cluster.Node) domain {
 		}
 	}
 	return domain{}
-}
-
-func antiTerms(spec *corev1.PodSpec) []corev1.PodAffinityTerm {
-	if spec.Affinity == nil || spec.Affinity.PodAntiAffinity == nil {
-		return nil
-	}
-	return spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 }
 
 // term is a pod affinity term as it applies to one pod.

@@ -107,12 +107,15 @@ func (f *neighbours) skewedAt(n *cluster.Node) *spread {
 
 // topology groups the nodes by the labels that constraints have asked for.
 type topology struct {
+	edits int
 	byKey map[string][][]*cluster.Node
 }
 
 // domains are the nodes that have the label, grouped by its value. Pools are mixed, so a search for one ends early.
 func (p *Placer) domains(key string) [][]*cluster.Node {
-	p.topology = topology{byKey: map[string][][]*cluster.Node{}}
+	if edits := p.state.NodeEdits(); p.topology.byKey == nil || p.topology.edits != edits {
+		p.topology = topology{edits, map[string][][]*cluster.Node{}}
+	}
 	domains, known := p.topology.byKey[key]
 	if known {
 		return domains

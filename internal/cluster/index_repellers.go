@@ -1,0 +1,74 @@
+package cluster
+
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Repellers yields the pods whose required anti-affinity may select a pod of this namespace and these labels. They come
+// in no fixed order, and some more than once.
+func (s *State) Repellers(namespace string, podLabels map[string]string) iter.Seq[*Pod] {
+	return func(yield func(*Pod) bool) {
+		yieldAt := func(key, value string) bool {
+			for _, scope := range [...]string{namespace, ""} {
+				for pod := range s.repellers[anchor{scope, key, value}] {
+					if !yield(pod) {
+						return false
+					}
+				}
+			}
+			return true
+		}
+		if len(s.repellers) == 0 || !yieldAt("", "") {
+			return
+		}
+		for key, value := range podLabels {
+			if !yieldAt(key, value) {
+				return
+			}
+		}
+	}
+}
+
+// RequiredAntiTerms returns the terms of a required pod anti-affinity.
+func RequiredAntiTerms(affinity *corev1.Affinity) []corev1.PodAffinityTerm {
+	if affinity == nil || affinity.PodAntiAffinity == nil {
+		return nil
+	}
+	return affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+}
+
+// repelledAnchors has an anchor for each of the pod's anti-affinity terms. One that reaches beyond the pod's own
+// namespace has none in its anchor.
+func repelledAnchors(pod *Pod) []anchor {
+	var anchors []anchor
+	for _, term := range RequiredAntiTerms(pod.Spec.Affinity) {
+		var at anchor
+		if len(term.Namespaces) == 0 && term.NamespaceSelector == nil {
+			at.namespace = pod.Namespace
+		}
+		at.key, at.value = pinnedLabel(term.LabelSelector)
+		anchors = append(anchors, at)
+	}
+	return anchors
+}
+
+func pinnedLabel(selector *metav1.LabelSelector) (key, value string) {
+	if selector == nil {
+		return "", ""
+	}
+	if len(selector.MatchLabels) > 0 {
+		key = slices.Max(slices.Collect(maps.Keys(selector.MatchLabels)))
+		return key, selector.MatchLabels[key]
+	}
+	for _, r := range selector.MatchExpressions {
+		if r.Operator == metav1.LabelSelectorOpIn && len(r.Values) == 1 {
+			return r.Key, r.Values[0]
+		}
+	}
+	return "", ""
+}
