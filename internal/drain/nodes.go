@@ -105,10 +105,10 @@ func (d *Drain) awaitAgent(node *cluster.Node, daemonSet *cluster.Owner) *Wait {
 	wait := &Wait{Object: w.ID(), Reason: "it has no pod on node " + node.Name + " yet", Finding: Unready.Of(w)}
 	i := slices.IndexFunc(d.state.PodsOn(node.Name), func(pod *cluster.Pod) bool { return pod.Workload() == w && pod.Live() })
 	if i < 0 {
-		if fit.DaemonRunsOn(daemonSet.Template.Spec, node) {
-			return wait
+		if why := d.placer.Suits(fit.FromTemplate(daemonSet), node); why != nil && (why.Cause == fit.Selector || why.Cause == fit.Taint) {
+			return nil
 		}
-		return nil
+		return wait
 	}
 	pod := d.state.PodsOn(node.Name)[i]
 	if pod.Ready() {
