@@ -16,6 +16,8 @@ import (
 
 const (
 	gkePrefix = "cloud.google.com/"
+	// enoughSiblings is how many nodes are compared to find what a pool has in common, however large it is.
+	enoughSiblings = 16
 	// SandboxKey is the key of the label and the taint of a GKE Sandbox pool.
 	SandboxKey = "sandbox.gke.io/runtime"
 )
@@ -36,6 +38,7 @@ func Node(s *cluster.State, spec *containerpb.NodePool, zone, name string) clust
 	m, sized := Lookup(s.Facts, zone, TypeOf(spec.GetConfig()))
 	node.Allocatable = Allocatable(m, spec)
 	if relative, siblings := closestPool(s, spec); relative != nil {
+		siblings = siblings[:min(len(siblings), enoughSiblings)]
 		node.Labels = inheritedLabels(s, relative, siblings)
 		node.Allocatable = inheritedAllocatable(node.Allocatable, sized, spec, relative, siblings[0])
 	}
