@@ -137,8 +137,14 @@ const (
 // Origin is what a change that came from a Terraform or Pulumi plan knows of its code. It is zero for any other change.
 type Origin struct {
 	Tool Tool `json:"tool,omitempty"`
+	// Binary is the command that made the plan, such as terraform or tofu.
+	Binary string `json:"binary,omitempty"`
 	// Addresses gives the resource address or URN of each pool and node group, by name.
 	Addresses map[string]string `json:"addresses,omitempty"`
+	// Blocks gives, for a pool that is written inside a cluster resource, its block: node_config or node_pool[1].
+	Blocks map[string]string `json:"blocks,omitempty"`
+	// Prefixed are the pools whose names the tool makes from a prefix.
+	Prefixed []string `json:"prefixed,omitempty"`
 	// LeftAlone are the addresses of the plan's other changes.
 	LeftAlone []string `json:"leftAlone,omitempty"`
 	// Concerns are what reading the plan and laying it over the cluster turned up. Each becomes a finding.
