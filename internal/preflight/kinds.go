@@ -1,3 +1,54 @@
 package preflight
 
-const kindUnmatchedAccept = "unmatched-accept"
+// The kinds of finding that a drain does not act on; the others are drain.Kinds. docs/findings.md has them all.
+const (
+	// Of workloads.
+	kindBudget          = "budget"
+	kindBudgetAtMinimum = "budget-at-minimum"
+	kindBudgetOverlap   = "budget-overlap"
+	kindWebhook         = "webhook"
+	kindOperator        = "operator"
+	kindBroken          = "broken"
+	kindDataLoss        = "data-loss"
+	kindRetarget        = "retarget"
+
+	// Of namespaces.
+	kindEmptyDir     = "empty-dir"
+	kindLocalTraffic = "local-traffic"
+	kindSurge        = "surge"
+
+	// Of pools.
+	kindMachineType = "machine-type"
+	kindBootDisk    = "boot-disk"
+	kindVersion     = "version"
+	kindQuota       = "quota"
+	kindReservation = "reservation"
+	kindAddresses   = "ip-space"
+	kindSetByHand   = "set-by-hand"
+	kindInPlace     = "in-place"
+	kindInPlaceRoll = "in-place-roll"
+	kindNoExecute   = "no-execute"
+	kindNoTemporary = "no-temporary-pool"
+
+	// Of the run.
+	kindAddOns          = "gke-add-ons"
+	kindPermissions     = "permissions"
+	kindOperation       = "operation"
+	kindNotChecked      = "not-checked"
+	kindUnmatchedAccept = "unmatched-accept"
+
+	// Of what only a rehearsal shows.
+	kindStall      = "stall"
+	kindCloseFit   = "close-fit"
+	kindCloudShell = "cloud-shell"
+)
+
+// What a fix ends with where accepting the finding permits nothing.
+const (
+	onlyWaits        = "Accepting this only starts a run that waits here."
+	googleDecides    = "Accepting this only lets Google Cloud refuse it."
+	schedulerDecides = "If you accept this, one pod is evicted for the scheduler to try, and the run waits if it stays Pending."
+)
+
+// listed is how many names a message gives before it counts the rest.
+const listed = 12

@@ -1,0 +1,99 @@
+package preflight
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+
+	"poolmigrate/internal/cluster"
+)
+
+// unreadable says, for each topic, what goes unchecked without it and which permission reads it.
+var unreadable = map[cluster.Topic]struct{ unchecked, needs string }{
+	cluster.TopicSizes:        {"The pools' target sizes (their nodes were counted instead)", "compute.instanceGroupManagers.get"},
+	cluster.TopicOperations:   {"Running GKE operations", "container.operations.list"},
+	cluster.TopicMachines:     {"Machine types", "compute.machineTypes.get"},
+	cluster.TopicQuotas:       {"Compute quota", "compute.regions.get and compute.projects.get"},
+	cluster.TopicRanges:       {"Pod and node IP space", "compute.subnetworks.get"},
+	cluster.TopicReservations: {"Reservations", "compute.reservations.get"},
+	cluster.TopicDisks:        {"The disk types of volumes", "compute.disks.get"},
+	cluster.TopicVersions:     {"Node versions", "container.clusters.list"},
+	cluster.TopicHosts:        {"Sole-tenant hosts", "compute.nodeGroups.get and compute.nodeTemplates.get"},
+	cluster.TopicPermissions:  {"Your Kubernetes permissions", "create on selfsubjectaccessreviews"},
+	cluster.TopicVolumes:      {"Volumes", "list on persistentvolumes, persistentvolumeclaims, volumeattachments and csinodes"},
+	cluster.TopicServices:     {"Services", "list on services"},
+	cluster.TopicWebhooks:     {"Admission webhooks", "list on validating and mutating webhook configurations"},
+	cluster.TopicAutoscalers:  {"HorizontalPodAutoscalers", "list on horizontalpodautoscalers"},
+	cluster.TopicNamespaces:   {"Namespace labels", "list on namespaces"},
+}
+
+func (c *checker) checkUnread() {
+	for _, topic := range slices.Sorted(maps.Keys(c.State.Facts.Unread)) {
+		about := unreadable[topic]
+		c.notChecked(string(topic), cmp.Or(about.unchecked, string(topic)), c.State.Facts.Unread[topic],
+			"To have it checked, get "+cmp.Or(about.needs, "the right to read it")+".")
+	}
+}
+
+// notChecked keeps a check that could not be made from passing in silence. It never blocks.
+func (c *checker) notChecked(subject, what, why, fix string) {
+	c.add(Finding{
+		ID: id(kindNotChecked, subject), Severity: Warning, Fix: fix,
+		Message: fmt.Sprintf("%s: not checked (%s).", what, strings.TrimSuffix(why, ".")),
+	})
+}
+
+func (c *checker) checkPermissions() {
+	denied := c.State.Facts.Denied
+	if len(denied) == 0 {
+		return
+	}
+	finding := Finding{
+		ID: id(kindPermissions, "kubernetes"), Severity: Warning,
+		Message: "You lack Kubernetes permissions that a run needs: " + strings.Join(denied, ", ") + ".",
+		Fix:     "Whoever carries out the run needs them. docs/permissions.md has a role that grants no more.",
+	}
+	if c.Real {
+		finding.Severity = Blocker
+		finding.Fix = "Have them granted: docs/permissions.md has the role. " + onlyWaits
+	}
+	c.add(finding)
+}
+
+// checkOperations warns only, since the run waits out an operation that is in its way.
+func (c *checker) checkOperations() {
+	var running []string
+	for _, name := range slices.Sorted(maps.Keys(c.State.Operations)) {
+		operation := c.State.Operations[name]
+		if operation.Done || operation.Type == containerpb.Operation_TYPE_UNSPECIFIED {
+			continue
+		}
+		switch {
+		case operation.Pool == "":
+			running = append(running, fmt.Sprintf("%s on the cluster (%s)", operation.Type, operation.ID))
+		case c.planned[operation.Pool] != nil:
+			running = append(running, fmt.Sprintf("%s on pool %s (%s)", operation.Type, operation.Pool, operation.ID))
+		}
+	}
+	if len(running) > 0 {
+		c.add(Finding{
+			ID: id(kindOperation, c.Plan.Cluster.Name), Severity: Warning,
+			Message: "GKE is running " + cluster.Some(running, listed) + ". The run waits where that is in its way, which the forecast leaves out.",
+			Fix:     "Let it end first: if it changes a pool of the plan, the run halts.",
+		})
+	}
+}
+
+func (c *checker) checkConcerns() {
+	for _, concern := range c.Plan.Origin.Concerns {
+		finding := Finding{ID: concern.ID, Severity: Warning, Message: concern.Message, Fix: concern.Fix}
+		if concern.Blocks {
+			finding.Severity = Blocker
+		}
+		c.add(finding)
+	}
+}

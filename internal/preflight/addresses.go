@@ -1,0 +1,122 @@
+package preflight
+
+import (
+	"cmp"
+	"math"
+	"net/netip"
+	"path"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/machine"
+	"poolmigrate/internal/plan"
+)
+
+// Compute keeps the first two and the last two addresses of a subnetwork's primary range.
+const reservedAddresses = 4
+
+func (l *ledger) chargeAddresses(usage plan.Usage, spec *containerpb.NodePool, nodes int) {
+	charge := func(resource string, each int, find func() (limit, bool)) {
+		if _, priced := l.limits[resource]; !priced {
+			found, known := find()
+			if !known {
+				return
+			}
+			l.limits[resource] = found
+		}
+		usage[resource] += float64(each * nodes)
+	}
+	pods, subnetwork := l.podRange(spec), l.subnetwork(spec)
+	charge("pod IP range "+cmp.Or(pods, "of the cluster"), podBlock(spec), func() (limit, bool) { return l.podLimit(subnetwork, pods) })
+	charge("node IP range of subnetwork "+subnetwork, 1, func() (limit, bool) { return l.nodeLimit(subnetwork) })
+}
+
+func podBlock(spec *containerpb.NodePool) int { return int(machine.PodBlockSize(spec)) }
+
+func (l *ledger) podRange(spec *containerpb.NodePool) string {
+	return cmp.Or(spec.GetNetworkConfig().GetPodRange(), l.state.Cluster.GetIpAllocationPolicy().GetClusterSecondaryRangeName())
+}
+
+// subnetwork is the bare name, since GKE gives a name in one place and a path in another.
+func (l *ledger) subnetwork(spec *containerpb.NodePool) string {
+	c := l.state.Cluster
+	return path.Base(cmp.Or(spec.GetNetworkConfig().GetSubnetwork(), c.GetNetworkConfig().GetSubnetwork(), c.GetSubnetwork(), "default"))
+}
+
+func (l *ledger) surveyed(subnetwork, name string) cluster.Range {
+	for key, found := range l.state.Facts.Ranges {
+		if key.Name == name && path.Base(key.Subnetwork) == subnetwork {
+			return found
+		}
+	}
+	return cluster.Range{}
+}
+
+// podLimit takes the least of what Compute, GKE and a count of the nodes say is free. Each can miss some use: the
+// first two lag, and the count does not see other clusters on the range.
+func (l *ledger) podLimit(subnetwork, name string) (limit, bool) {
+	var surveyed cluster.Range
+	if name != "" {
+		surveyed = l.surveyed(subnetwork, name)
+	}
+	cidr, utilization, taken := surveyed.CIDR, 0.0, 0
+	if policy := l.state.Cluster.GetIpAllocationPolicy(); name == policy.GetClusterSecondaryRangeName() {
+		cidr = cmp.Or(cidr, policy.GetClusterIpv4CidrBlock(), l.state.Cluster.GetClusterIpv4Cidr())
+		utilization = policy.GetDefaultPodIpv4RangeUtilization()
+	}
+	for poolName, pool := range l.state.Pools {
+		if network := pool.Spec.GetNetworkConfig(); l.podRange(pool.Spec) == name {
+			cidr = cmp.Or(cidr, network.GetPodIpv4CidrBlock())
+			utilization = max(utilization, network.GetPodIpv4RangeUtilization())
+			taken += l.nodesOf(poolName) * podBlock(pool.Spec)
+		}
+	}
+	size := addressesIn(cidr)
+	// GKE rounds the ratio to four decimals, so half of the last one may be free after all.
+	used := max(float64(taken), math.Floor((utilization-0.00005)*size))
+	free, known := leastFree(surveyed, size, used)
+	return limit{
+		kind: kindAddresses, subject: "pods", unit: "addresses", free: free,
+		more: "add a pod range to the cluster or lower maxPodsConstraint.maxPodsPerNode",
+	}, known
+}
+
+func (l *ledger) nodeLimit(subnetwork string) (limit, bool) {
+	surveyed, used := l.surveyed(subnetwork, ""), reservedAddresses
+	for name, pool := range l.state.Pools {
+		if l.subnetwork(pool.Spec) == subnetwork {
+			used += l.nodesOf(name)
+		}
+	}
+	free, known := leastFree(surveyed, addressesIn(surveyed.CIDR), float64(used))
+	return limit{kind: kindAddresses, subject: "nodes", unit: "addresses", free: free, more: "expand the subnetwork"}, known
+}
+
+func leastFree(surveyed cluster.Range, size, used float64) (free float64, known bool) {
+	if size == 0 {
+		return float64(surveyed.Free), surveyed.FreeKnown
+	}
+	free = max(size-used, 0)
+	if surveyed.FreeKnown {
+		free = min(free, float64(surveyed.Free))
+	}
+	return free, true
+}
+
+// addressesIn is zero for anything but an IPv4 range.
+func addressesIn(cidr string) float64 {
+	prefix, err := netip.ParsePrefix(cidr)
+	if err != nil || !prefix.Addr().Is4() {
+		return 0
+	}
+	return math.Ldexp(1, 32-prefix.Bits())
+}
+
+func (l *ledger) nodesOf(pool string) int {
+	nodes := 0
+	for _, size := range l.state.PoolSizes(pool) {
+		nodes += size
+	}
+	return nodes
+}

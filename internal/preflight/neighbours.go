@@ -1,0 +1,146 @@
+package preflight
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/drain"
+)
+
+// The checks in this file are about what else reacts when pods move: load balancers, webhooks and operators.
+
+func (c *checker) checkLocalTraffic() {
+	services := map[string][]string{}
+	for key, service := range c.State.Services {
+		if !service.LocalTraffic {
+			continue
+		}
+		if moving, _ := c.backends(key); len(moving) > 0 {
+			services[key.Namespace] = append(services[key.Namespace], key.String())
+		}
+	}
+	for namespace, names := range services {
+		slices.Sort(names)
+		c.add(Finding{
+			ID: id(kindLocalTraffic, namespace), Severity: Warning, Namespace: namespace,
+			Message: "With externalTrafficPolicy: Local, a load balancer keeps sending to a node for some seconds after its pod has left, and finds the new one late: " +
+				cluster.Some(names, listed) + ".",
+			Fix: "Give the pods a preStop sleep and minReadySeconds longer than the balancer's health check, and watch it with --health-check.",
+		})
+	}
+}
+
+// backends returns the moved workloads that serve a Service, and whether any ready pod of it stays where it is.
+func (c *checker) backends(key cluster.Key) (moving []*cluster.Workload, someStay bool) {
+	selector := c.State.Services[key].Selector
+	if len(selector) == 0 {
+		return nil, false
+	}
+	found := map[*cluster.Workload]bool{}
+	for pod := range c.State.PodsMatching(key.Namespace, labels.SelectorFromValidatedSet(selector)) {
+		switch {
+		case c.moves(pod):
+			found[pod.Workload()] = true
+		case pod.Ready():
+			someStay = true
+		}
+	}
+	return slices.SortedFunc(maps.Keys(found), cluster.CompareWorkloads), someStay
+}
+
+func (c *checker) checkWebhook(m move) {
+	if m.Webhook == nil || m.ManagedByGKE() {
+		return
+	}
+	serves := fmt.Sprintf("%s serves webhook %s, without which the pods that it covers cannot be created.", title(m.Workload), m.Webhook.Name)
+	backends, someStay := c.backends(m.Webhook.Service)
+	switch {
+	case m.Method != drain.Gap || someStay || len(backends) > 1:
+		c.about(m.Workload, Note, kindWebhook, serves+" It moves one pod at a time.", "None is needed.")
+	case c.guardsItself(*m.Webhook, m.pods[0]):
+		fix := "Add a replica, or exempt its namespace from the webhook."
+		if m.surgeAvoids() {
+			fix = "Use --surge, add a replica, or exempt its namespace from the webhook."
+		}
+		c.obstacle(m, kindWebhook, serves+" That includes its own replacement, so once its only pod stops it cannot come back.",
+			fix+" Accepting this and its gap leaves the cluster so until someone removes the webhook.", m.surgeAvoids())
+	default:
+		c.about(m.Workload, Warning, kindWebhook, serves+" That lasts for its gap, in which nothing else is moved.", "Add a replica, or use --surge if it can.")
+	}
+}
+
+// guardsItself reports whether the webhook is called for the pod's own replacement.
+func (c *checker) guardsItself(webhook cluster.Webhook, pod *cluster.Pod) bool {
+	matches := func(selector labels.Selector, set map[string]string) bool {
+		return selector == nil || selector.Matches(labels.Set(set))
+	}
+	return matches(webhook.NamespaceSelector, c.State.Namespaces[pod.Namespace].Labels) && matches(webhook.ObjectSelector, pod.Labels)
+}
+
+// reactsToCordon maps a label that an operator puts on its pods to what the operator does about a drain.
+var reactsToCordon = map[string]string{
+	"cnpg.io/cluster":       "CloudNativePG switches the primary over as soon as its node is cordoned",
+	"spilo-role":            "the Zalando operator switches the primary over as soon as its node is cordoned",
+	"strimzi.io/cluster":    "Strimzi's Drain Cleaner, if it is installed, refuses each eviction and has the operator restart the broker instead",
+	"ceph-osd-id":           "Rook changes its budgets when a node is cordoned, and lets one failure domain go at a time",
+	"longhorn.io/component": "Longhorn changes its budgets when a node is cordoned, and keeps a node that holds a volume's last replica",
+}
+
+// cordonReaction is empty unless the pod belongs to an operator that is known to act on a drain.
+func cordonReaction(pod *cluster.Pod) string {
+	for _, label := range slices.Sorted(maps.Keys(reactsToCordon)) {
+		if _, has := pod.Labels[label]; has {
+			return reactsToCordon[label]
+		}
+	}
+	return ""
+}
+
+func (c *checker) checkOperators() {
+	var others []string
+	for _, m := range c.moved {
+		switch reaction := cordonReaction(m.pods[0]); {
+		case reaction != "":
+			c.about(m.Workload, Warning, kindOperator,
+				fmt.Sprintf("%s is run by an operator: %s. The rehearsal cannot play that, and takes its budgets to open.", title(m.Workload), reaction),
+				"Tell its owners that the cordon itself is disruptive. All of a pool's nodes are cordoned at once.")
+		case m.Owner == nil && m.Kind != cluster.KindPod && !m.ManagedByGKE():
+			others = append(others, m.ID())
+		}
+	}
+	if len(others) > 0 {
+		c.add(Finding{
+			ID: id(kindNotChecked, "operators"), Severity: Note,
+			Message: "How their controllers replace an evicted pod: not checked (the rehearsal takes them to do so at once) for " + cluster.Some(others, listed) + ".",
+			Fix:     "If one does not, the run waits and says so.",
+		})
+	}
+}
+
+// gitOpsMarks maps the prefix of a label or an annotation to the tool that sets it on what it keeps in step with Git.
+var gitOpsMarks = []struct{ prefix, tool string }{
+	{"argocd.argoproj.io/", "Argo CD"},
+	{"kustomize.toolkit.fluxcd.io/", "Flux"},
+	{"helm.toolkit.fluxcd.io/", "Flux"},
+	{"configmanagement.gke.io/", "Config Sync"},
+	{"configsync.gke.io/", "Config Sync"},
+}
+
+// keeper names what would put an edited owner back, if anything is known to.
+func keeper(owner *cluster.Owner) string {
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(owner.Labels)), maps.Keys(owner.Annotations))
+	for _, mark := range gitOpsMarks {
+		if slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(key, mark.prefix) }) {
+			return mark.tool
+		}
+	}
+	if ref := owner.Controller; ref.Custom {
+		return ref.Kind + " " + ref.Name
+	}
+	return ""
+}

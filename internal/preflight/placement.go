@@ -1,0 +1,272 @@
+package preflight
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/drain"
+	"poolmigrate/internal/fit"
+	"poolmigrate/internal/machine"
+	"poolmigrate/internal/plan"
+)
+
+// The checks in this file ask only whether a pod suits any node that will exist, were it empty. Whether there is room
+// when its turn comes is for the rehearsal to say.
+
+// stage is a time at which a pool's pods have to run somewhere else than on its original nodes.
+type stage struct {
+	pool *plan.Pool
+	// temporary is set for the time on the temporary pool.
+	temporary bool
+	// own has one of the receiving pool's nodes for each zone, and renamed the same under the original's pool label,
+	// which is how a retargeted workload sees them.
+	own, renamed []*cluster.Node
+	// others are the nodes of the other pools. unborn are those that an autoscaler would add to an empty one.
+	others, unborn []*cluster.Node
+}
+
+func (c *checker) stagesOf(pool *plan.Pool) []*stage {
+	var stages []*stage
+	if pool.HasTemporary() {
+		stages = append(stages, &stage{pool: pool, temporary: true, own: c.futureNodes(pool.Target.NodePool, pool.TemporaryName)})
+	}
+	stages = append(stages, &stage{pool: pool, own: c.futureNodes(pool.Target.NodePool, pool.FinalName)})
+	for _, s := range stages {
+		s.renamed = c.futureNodes(pool.Target.NodePool, pool.Name)
+		for _, name := range slices.Sorted(maps.Keys(c.State.Pools)) {
+			if name != pool.Name {
+				c.addOtherPool(s, name)
+			}
+		}
+		s.others = append(s.others, c.State.NodesOf("")...)
+	}
+	return stages
+}
+
+func (c *checker) addOtherPool(s *stage, name string) {
+	planned, live := c.planned[name], c.State.NodesOf(name)
+	if planned != nil {
+		s.others = append(s.others, c.futureNodes(planned.Target.NodePool, planned.FinalName)...)
+	}
+	if planned == nil || s.temporary || !makesNodes(planned) {
+		s.others = append(s.others, live...)
+	}
+	if spec := c.State.Pools[name].Spec; planned == nil && len(live) == 0 && spec.GetAutoscaling().GetEnabled() {
+		s.unborn = append(s.unborn, c.futureNodes(spec, name)...)
+	}
+}
+
+// futureNodes has a node for each zone of a pool that has this spec and name.
+func (c *checker) futureNodes(spec *containerpb.NodePool, name string) []*cluster.Node {
+	key := futurePool{spec, name}
+	if c.future[key] == nil {
+		for _, zone := range zonesOf(c.State, spec) {
+			node := machine.Node(c.State, spec, zone, "a new node")
+			node.Labels[cluster.PoolLabel] = name
+			c.future[key] = append(c.future[key], &node)
+		}
+	}
+	return c.future[key]
+}
+
+type futurePool struct {
+	spec *containerpb.NodePool
+	name string
+}
+
+func (c *checker) checkPlacement(pool *plan.Pool) {
+	stages := c.stagesOf(pool)
+	seen := map[*cluster.Workload]bool{}
+	for _, m := range c.workloadsOn(pool) {
+		seen[m.Workload] = m.Kind != cluster.KindCronJob
+		if a := c.assess(m.Workload); a.Method == drain.AwaitJob || a.Method == drain.Bare || a.Bound {
+			continue
+		}
+		for _, pod := range distinct(m.pods) {
+			c.place(m.Workload, fit.Replacement(c.State, pod), stages)
+		}
+	}
+	for _, w := range c.workloads {
+		// GKE keeps variants of its DaemonSets for every kind of node, and a Job is waited for where it runs.
+		if seen[w] || w.Owner == nil || w.Owner.Template == nil || w.Owner.Deleting || w.ManagedByGKE() || w.Kind == cluster.KindJob {
+			continue
+		}
+		c.place(w, fit.FromTemplate(w.Owner), stages)
+	}
+}
+
+// distinct keeps one of the pods that are alike to the scheduler.
+func distinct(pods []*cluster.Pod) []*cluster.Pod {
+	seen := map[types.UID]bool{}
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *cluster.Pod) bool {
+		alike := seen[pod.Controller.UID] && !pod.Controller.Custom && len(pod.Claims()) == 0
+		seen[pod.Controller.UID] = true
+		return alike
+	})
+}
+
+// place reports the last stage at which the candidate has nowhere to run, since that is the one that lasts.
+func (c *checker) place(w *cluster.Workload, candidate fit.Candidate, stages []*stage) {
+	template := candidate.Without == nil
+	for _, s := range slices.Backward(stages) {
+		own := s.own
+		if retargets(s.pool, w) {
+			own = s.renamed
+		}
+		misfit := c.closestMisfit(candidate, own)
+		if misfit == nil || template && !c.suitsAny(candidate, c.originalNodes(s.pool)) {
+			continue
+		}
+		// The scheduler knows nothing of disk types, so another pool that could attach the disk is no way out.
+		// Nor is one for a DaemonSet, which is meant for these very nodes.
+		cornered := misfit.Cause == fit.DiskType || w.Kind == cluster.KindDaemonSet
+		if cornered || !c.suitsAny(candidate, s.others) && !(template && c.suitsAny(candidate, s.unborn)) {
+			c.reportMisfit(w, candidate, s, misfit)
+			return
+		}
+	}
+}
+
+func (c *checker) originalNodes(pool *plan.Pool) []*cluster.Node {
+	if nodes := c.State.NodesOf(pool.Name); len(nodes) > 0 {
+		return nodes
+	}
+	return c.futureNodes(pool.Original.NodePool, pool.Name)
+}
+
+func (c *checker) suitsAny(candidate fit.Candidate, nodes []*cluster.Node) bool {
+	return slices.ContainsFunc(nodes, func(n *cluster.Node) bool { return c.placer.Suits(candidate, n) == nil })
+}
+
+// closestMisfit is nil if a node suits, and otherwise the reason of the one that came closest.
+func (c *checker) closestMisfit(candidate fit.Candidate, nodes []*cluster.Node) *fit.Misfit {
+	order := []fit.Cause{fit.Selector, fit.Taint, fit.LocalVolume, fit.VolumeZone, fit.DiskType, fit.Resources}
+	var closest *fit.Misfit
+	for _, node := range nodes {
+		misfit := c.placer.Suits(candidate, node)
+		if misfit == nil {
+			return nil
+		}
+		if closest == nil || slices.Index(order, misfit.Cause) > slices.Index(order, closest.Cause) {
+			closest = misfit
+		}
+	}
+	return closest
+}
+
+func (c *checker) reportMisfit(w *cluster.Workload, candidate fit.Candidate, s *stage, misfit *fit.Misfit) {
+	where := "the new nodes of pool " + s.pool.FinalName
+	if s.temporary {
+		where = "temporary pool " + s.pool.TemporaryName
+	}
+	if w.Kind != cluster.KindDaemonSet && misfit.Cause != fit.DiskType && len(s.others) > 0 {
+		where += " or on any other pool"
+	}
+	message := fmt.Sprintf("%s cannot run on %s: %s.", title(w), where, misfit.Message)
+	kind, fix := c.remedy(w, candidate, s, misfit)
+	severity := Blocker
+	switch {
+	case !makesNodes(s.pool):
+		severity = Warning
+		message += " Pods that are running stay, but a new one would find no node."
+	case w.Kind == cluster.KindDaemonSet && misfit.Cause == fit.Taint:
+		// Keeping pods out is what a taint is for, and nothing waits for this one.
+		severity = Warning
+	case w.Kind == cluster.KindDaemonSet:
+		fix += " If you accept this, those nodes run without it."
+	case candidate.Without == nil:
+		fix += " It has no pod to move now; if you accept this, any that it starts stays Pending."
+	case misfit.Cause == fit.DiskType:
+		fix += " If you accept this, one pod is evicted and the run waits for a replacement that cannot start there."
+	default:
+		fix += " " + schedulerDecides
+	}
+	c.about(w, severity, string(kind), message, fix)
+}
+
+func (c *checker) remedy(w *cluster.Workload, candidate fit.Candidate, s *stage, misfit *fit.Misfit) (drain.Kind, string) {
+	switch misfit.Cause {
+	case fit.Selector:
+		return drain.Pinned, c.unpin(w, candidate, s)
+	case fit.Taint:
+		if w.ManagedByGKE() {
+			return drain.Untolerated, "GKE's own pods cannot be edited: keep one pool without the taint."
+		}
+		return drain.Untolerated, "Add a toleration to its pod template (and, for Arm, check its images), or keep a pool without the taint."
+	case fit.LocalVolume:
+		return drain.LocalVolume, "The data goes with the node. Copy it or let the application replicate it, then delete the claim yourself."
+	case fit.DiskType:
+		return drain.DiskType, "Restore a snapshot of the disk to a type that the new machines attach, or choose another machine family."
+	case fit.VolumeZone:
+		return drain.NoRoom, "Keep the volume's zone among the pool's locations."
+	}
+	return drain.NoRoom, "Choose a machine type that can hold it, or lower its requests."
+}
+
+func (c *checker) unpin(w *cluster.Workload, candidate fit.Candidate, s *stage) string {
+	if candidate.Spec.NodeName != "" {
+		return "Take nodeName out of its pod template."
+	}
+	if !namesPool(candidate.Spec, s.pool.Name) || !c.suitsAny(candidate, s.renamed) {
+		return "Change its selector, or give the pool that label with --label."
+	}
+	ways := []string{"select a label of your own that the pool has"}
+	if editable(w) {
+		ways = slices.Insert(ways, 0, "add --retarget, which edits the selector for you")
+	}
+	if _, immutable := plan.ClassifyInPlace(s.pool.Changes); len(immutable) == 0 {
+		ways = append(ways, "use --strategy in-place")
+	}
+	return capitalized(strings.Join(ways, ", or ")) + "."
+}
+
+// editable reports whether a run could edit the workload's template and have the edit stay.
+func editable(w *cluster.Workload) bool {
+	return w.Owner != nil && w.Owner.Template != nil && w.Kind != cluster.KindJob && !w.ManagedByGKE()
+}
+
+// retargets reports whether the run edits the workload so that it can leave the pool that it selects by name.
+func retargets(pool *plan.Pool, w *cluster.Workload) bool {
+	return pool.Retarget && (pool.Strategy == plan.Replace || pool.HasTemporary()) && editable(w) && namesPool(w.Owner.Template.Spec, pool.Name)
+}
+
+// namesPool reports whether the spec asks for this pool by name.
+func namesPool(spec *corev1.PodSpec, pool string) bool {
+	return spec.NodeSelector[cluster.PoolLabel] == pool || slices.ContainsFunc(cluster.RequiredNodeTerms(spec.Affinity), func(term corev1.NodeSelectorTerm) bool {
+		return slices.ContainsFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool {
+			return e.Key == cluster.PoolLabel && e.Operator == corev1.NodeSelectorOpIn && slices.Contains(e.Values, pool)
+		})
+	})
+}
+
+func tolerates(spec *corev1.PodSpec, taints ...corev1.Taint) bool {
+	return !slices.ContainsFunc(taints, func(taint corev1.Taint) bool {
+		return !schedulinghelpers.TolerationsTolerateTaint(klog.Logger{}, spec.Tolerations, &taint, true)
+	})
+}
+
+// checkCustomSchedulers owns up to what the rehearsal cannot know.
+func (c *checker) checkCustomSchedulers() {
+	byScheduler := map[string][]string{}
+	for _, m := range c.moved {
+		// GKE's other profile differs only in how it ranks nodes.
+		name := cmp.Or(m.pods[0].Spec.SchedulerName, corev1.DefaultSchedulerName)
+		if name != corev1.DefaultSchedulerName && !strings.HasPrefix(name, "gke.io/") {
+			byScheduler[name] = append(byScheduler[name], m.ID())
+		}
+	}
+	for name, ids := range byScheduler {
+		c.notChecked("scheduler/"+name, "Where scheduler "+name+" will put "+cluster.Some(ids, listed),
+			"the rehearsal knows only the default scheduler's rules", "Check that this scheduler will use the new nodes.")
+	}
+}

@@ -1,0 +1,146 @@
+package preflight
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/machine"
+	"poolmigrate/internal/plan"
+)
+
+// makesNodes reports whether the pool's change has GKE make nodes of the target shape.
+func makesNodes(pool *plan.Pool) bool {
+	rolls, _ := plan.ClassifyInPlace(pool.Changes)
+	return pool.Strategy != plan.InPlace || len(rolls) > 0
+}
+
+// checkShape looks for what would make GKE refuse the pool's new nodes.
+func (c *checker) checkShape(pool *plan.Pool) {
+	if !makesNodes(pool) {
+		return
+	}
+	c.checkMachineType(pool)
+	c.checkBootDisk(pool)
+	c.checkVersion(pool)
+	c.checkReservation(pool)
+	c.checkFamilySettings(pool)
+}
+
+func (c *checker) checkMachineType(pool *plan.Pool) {
+	name := machine.TypeOf(pool.Target.GetConfig())
+	zones := zonesOf(c.State, pool.Target.NodePool)
+	var missing, offering []string
+	for _, zone := range zones {
+		if described, asked := c.State.Facts.Machines[cluster.Zonal{Zone: zone, Name: name}]; asked && described == nil {
+			missing = append(missing, zone)
+		} else {
+			offering = append(offering, zone)
+		}
+	}
+	if _, sized := machine.Lookup(c.State.Facts, zones[0], name); len(missing) == 0 && !sized {
+		c.notChecked("room/"+pool.Name, "Room on the new nodes of pool "+pool.Name,
+			"the size of "+name+" is not known, so the rehearsal takes it for the present size", "To have it checked, get compute.machineTypes.get.")
+	}
+	if len(missing) == 0 {
+		return
+	}
+	fix := fmt.Sprintf("Choose another machine type, or keep the pool to %s with --set locations=[%s].", strings.Join(offering, ", "), strings.Join(offering, ","))
+	if len(offering) == 0 {
+		fix = "Check the spelling, or choose from: " + cluster.ShellCommand("gcloud", "compute", "machine-types", "list", "--zones", strings.Join(zones, ",")) + " ."
+	}
+	c.aboutPool(pool, Blocker, kindMachineType,
+		fmt.Sprintf("Machine type %s, which pool %s would have, is not offered in %s.", name, pool.Name, strings.Join(missing, ", ")), fix+" "+googleDecides)
+}
+
+func (c *checker) checkBootDisk(pool *plan.Pool) {
+	name := machine.TypeOf(pool.Target.GetConfig())
+	diskType, _ := machine.BootDisk(pool.Target.GetConfig())
+	presentType, _ := machine.BootDisk(pool.Original.GetConfig())
+	switch machine.Boots(name, diskType) {
+	case machine.No:
+		c.aboutPool(pool, Blocker, kindBootDisk,
+			fmt.Sprintf("Pool %s would boot %s machines from %s disks, which they cannot use.", pool.Name, name, diskType),
+			fmt.Sprintf("Add --disk-type %s. %s", machine.BootDiskTypes(name)[0], googleDecides))
+	case machine.Unknown:
+		if changesFamily(pool) || diskType != presentType {
+			c.notChecked("boot-disk/"+pool.Name, fmt.Sprintf("Whether %s boots from %s", name, diskType),
+				"this build does not know the pair", "If it does not, the create fails before any pod has moved.")
+		}
+	case machine.Yes:
+	}
+}
+
+func changesFamily(pool *plan.Pool) bool {
+	return machine.Family(machine.TypeOf(pool.Original.GetConfig())) != machine.Family(machine.TypeOf(pool.Target.GetConfig()))
+}
+
+func (c *checker) checkVersion(pool *plan.Pool) {
+	version, valid := pool.Target.GetVersion(), c.State.Facts.Versions
+	if pool.Strategy == plan.InPlace && version == pool.Original.GetVersion() {
+		return
+	}
+	// GKE also takes these aliases, and a version cut short after any of its parts.
+	matches := func(v string) bool {
+		return v == version || strings.HasPrefix(v, version+".") || strings.HasPrefix(v, version+"-")
+	}
+	if len(valid) == 0 || slices.Contains([]string{"", "-", "latest"}, version) || slices.ContainsFunc(valid, matches) {
+		return
+	}
+	suggested := c.State.Cluster.GetCurrentMasterVersion()
+	if !slices.Contains(valid, suggested) {
+		suggested = valid[0]
+	}
+	c.aboutPool(pool, Blocker, kindVersion,
+		fmt.Sprintf("Pool %s would have version %s, which GKE no longer creates. It offers %s.", pool.Name, version, cluster.Some(valid, 4)),
+		fmt.Sprintf("Choose one, as in --set version=%s. %s", suggested, googleDecides))
+}
+
+func (c *checker) checkReservation(pool *plan.Pool) {
+	name, wanted := machine.Reservation(pool.Target.NodePool), machine.TypeOf(pool.Target.GetConfig())
+	for _, zone := range zonesOf(c.State, pool.Target.NodePool) {
+		var cause string
+		switch reservation, asked := c.State.Facts.Reservations[cluster.Zonal{Zone: zone, Name: name}]; {
+		case !asked:
+			continue
+		case reservation == nil:
+			cause = "does not exist in " + zone
+		case reservation.MachineType != "" && reservation.MachineType != wanted:
+			cause = fmt.Sprintf("holds %s machines in %s, not %s", reservation.MachineType, zone, wanted)
+		default:
+			continue
+		}
+		c.aboutPool(pool, Blocker, kindReservation, fmt.Sprintf("Pool %s must use reservation %s, which %s.", pool.Name, name, cause),
+			"Reserve the new machines and name that reservation, or add --set config.reservationAffinity=null. "+googleDecides)
+	}
+}
+
+// checkFamilySettings points out settings that are carried over to a family that may not have them.
+func (c *checker) checkFamilySettings(pool *plan.Pool) {
+	if !changesFamily(pool) {
+		return
+	}
+	config := pool.Target.GetConfig()
+	localSSDs := config.GetLocalSsdCount() + config.GetEphemeralStorageLocalSsdConfig().GetLocalSsdCount() + config.GetLocalNvmeSsdBlockConfig().GetLocalSsdCount()
+	var settings []string
+	for _, setting := range []struct {
+		name string
+		set  bool
+	}{
+		{"config.minCpuPlatform", config.GetMinCpuPlatform() != ""},
+		{"config.accelerators", len(config.GetAccelerators()) > 0},
+		{"config.confidentialNodes", config.GetConfidentialNodes().GetEnabled()},
+		{"local SSDs", localSSDs > 0},
+		{"placementPolicy", pool.Target.GetPlacementPolicy().GetType() != 0},
+	} {
+		if setting.set {
+			settings = append(settings, setting.name)
+		}
+	}
+	if len(settings) > 0 {
+		c.notChecked("family/"+pool.Name,
+			fmt.Sprintf("Whether %s supports what pool %s sets (%s)", machine.TypeOf(config), pool.Name, strings.Join(settings, ", ")),
+			"that depends on the machine family", "Change them with --set if need be. If GKE refuses them, it does so before any pod has moved.")
+	}
+}

@@ -1,0 +1,133 @@
+package preflight
+
+import (
+	"maps"
+	"slices"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/machine"
+	"poolmigrate/internal/plan"
+)
+
+// limit is a resource that can run out.
+type limit struct {
+	// kind and subject make the ID of the finding for a pool that it cannot carry.
+	kind, subject string
+	// unit is what is counted, in the plural. It is empty for a quota, whose name says so.
+	unit string
+	free float64
+	// more is how to get more of it.
+	more string
+}
+
+// ledger prices pools in the limited resources of one cluster.
+type ledger struct {
+	state *cluster.State
+	// limits has every resource that has been priced and whose headroom is known, by its key in a plan.Usage.
+	limits map[string]limit
+}
+
+func newLedger(state *cluster.State) *ledger {
+	return &ledger{state: state, limits: map[string]limit{}}
+}
+
+// Size fills in the plan's Footprints and Headroom, by which a run admits pools, and the Groups that have to grow.
+func Size(state *cluster.State, p *plan.Plan) {
+	l := newLedger(state)
+	for _, pool := range p.Pools {
+		pool.Footprint = l.footprint(pool, pool.TemporarySize.PerZone, pool.Size.PerZone)
+	}
+	p.Headroom = l.headroom()
+}
+
+func (l *ledger) headroom() plan.Usage {
+	headroom := plan.Usage{}
+	for resource, limit := range l.limits {
+		headroom[resource] = limit.free
+	}
+	return headroom
+}
+
+// footprint is what the pool's migration would take with these counts of nodes in each zone.
+func (l *ledger) footprint(pool *plan.Pool, temporary, final int) plan.Footprint {
+	live := l.state.PoolSizes(pool.Name)
+	footprint := plan.Footprint{Original: l.usage(pool.Original.NodePool, live)}
+	zones := zonesOf(l.state, pool.Target.NodePool)
+	finalSizes := evenly(zones, final)
+	if pool.Strategy == plan.InPlace && !pool.Size.Fixed {
+		// An update leaves each zone at the size that it has.
+		for zone := range finalSizes {
+			if size, has := live[zone]; has {
+				finalSizes[zone] = size
+			}
+		}
+	}
+	footprint.Final = l.usage(pool.Target.NodePool, finalSizes)
+	if pool.Strategy == plan.Recreate && temporary > 0 {
+		footprint.Temporary = l.usage(pool.Target.NodePool, evenly(zones, temporary))
+	}
+	return footprint
+}
+
+func evenly(zones []string, each int) map[string]int {
+	sizes := make(map[string]int, len(zones))
+	for _, zone := range zones {
+		sizes[zone] = each
+	}
+	return sizes
+}
+
+// zonesOf are the zones that a pool of this spec has nodes in.
+func zonesOf(state *cluster.State, spec *containerpb.NodePool) []string {
+	switch {
+	case len(spec.GetLocations()) > 0:
+		return spec.GetLocations()
+	case len(state.Cluster.GetLocations()) > 0:
+		return state.Cluster.GetLocations()
+	case len(state.PoolSizes(spec.GetName())) > 0:
+		return slices.Sorted(maps.Keys(state.PoolSizes(spec.GetName())))
+	}
+	return []string{state.Ref.Location}
+}
+
+func (l *ledger) usage(spec *containerpb.NodePool, sizes map[string]int) plan.Usage {
+	usage := plan.Usage{}
+	for zone, nodes := range sizes {
+		if nodes == 0 {
+			continue
+		}
+		l.chargeQuota(usage, machine.Quota(l.state, spec, zone, nodes))
+		l.chargeReservation(usage, cluster.Zonal{Zone: zone, Name: machine.Reservation(spec)}, nodes)
+		l.chargeAddresses(usage, spec, nodes)
+	}
+	return usage
+}
+
+func (l *ledger) chargeQuota(usage plan.Usage, needs machine.Usage) {
+	for metric, amount := range needs {
+		// Compute writes -1 for no limit.
+		if quota, listed := l.state.Facts.Quotas[metric]; listed && quota.Limit >= 0 {
+			resource := metric + " quota"
+			usage[resource] += amount
+			l.limits[resource] = limit{
+				kind: kindQuota, subject: metric, free: max(quota.Limit-quota.Usage, 0),
+				more: "ask Google for more " + resource,
+			}
+		}
+	}
+}
+
+func (l *ledger) chargeReservation(usage plan.Usage, name cluster.Zonal, nodes int) {
+	reservation := l.state.Facts.Reservations[name]
+	if reservation == nil {
+		return
+	}
+	resource := "reservation " + name.String()
+	usage[resource] += float64(nodes)
+	l.limits[resource] = limit{
+		kind: kindReservation, subject: name.String(), unit: "VMs", free: float64(max(reservation.Count-reservation.InUse, 0)),
+		more: "enlarge the reservation",
+	}
+}

@@ -1,0 +1,136 @@
+package preflight
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/machine"
+	"poolmigrate/internal/plan"
+)
+
+const rollRisks = "drains node by node without waiting for replacements, and overrides a PodDisruptionBudget after an hour"
+
+// checkStrategy weighs the chosen strategy against the others.
+func (c *checker) checkStrategy(pool *plan.Pool) {
+	rolls, immutable := plan.ClassifyInPlace(pool.Changes)
+	pods := c.movablePods(pool)
+	if pool.Strategy == plan.InPlace {
+		c.checkInPlace(pool, rolls, pods)
+		return
+	}
+	if pool.Strategy == plan.Recreate && !pool.HasTemporary() && len(pods) > 0 {
+		c.aboutPool(pool, Warning, kindNoTemporary,
+			fmt.Sprintf("Pool %s gets no temporary pool, so its %s must go to other pools or wait, and it is deleted before the new machines have been tried.",
+				pool.Name, cluster.Count(len(pods), "pod")),
+			"Give it one with --temporary-nodes if quota allows.")
+	}
+	if len(immutable) > 0 || len(pool.Changes) == 0 {
+		return
+	}
+	zones := len(zonesOf(c.State, pool.Target.NodePool))
+	moves, extra := "once", pool.Size.PerZone*zones
+	if pool.Strategy == plan.Recreate {
+		extra = pool.TemporarySize.PerZone * zones
+	}
+	if pool.HasTemporary() {
+		moves = "twice"
+	}
+	ours := fmt.Sprintf("This plan moves %s %s and adds %s meanwhile", cluster.Count(len(pods), "pod"), moves, cluster.Count(extra, "node"))
+	if len(rolls) == 0 {
+		c.aboutPool(pool, Note, kindInPlace,
+			fmt.Sprintf("No drain is needed: GKE can make the change to pool %s in place, moving no pod and adding no node. %s.", pool.Name, ours),
+			"Use --strategy in-place.")
+		return
+	}
+	surge := max(int(pool.Original.GetUpgradeSettings().GetMaxSurge()), 1)
+	c.aboutPool(pool, Note, kindInPlace,
+		fmt.Sprintf("GKE can also make the change to pool %s in place: it moves each pod once and adds %s at a time, but %s. %s, keeps every budget and can be rolled back.",
+			pool.Name, cluster.Count(surge, "node"), rollRisks, ours),
+		"Use --strategy in-place if that risk is acceptable.")
+}
+
+func (c *checker) checkInPlace(pool *plan.Pool, rolls []string, pods []*cluster.Pod) {
+	if len(c.State.NodesOf(pool.Name)) == 0 {
+		return
+	}
+	if len(rolls) > 0 {
+		c.aboutPool(pool, Blocker, kindInPlaceRoll,
+			fmt.Sprintf("To change %s in place, GKE replaces every node of pool %s. It %s.", strings.Join(rolls, ", "), pool.Name, rollRisks),
+			"Use --strategy recreate or replace, which keep every budget, or accept this and leave the pods to GKE.")
+	}
+	before := machine.Taints(pool.Original.NodePool)
+	var added []corev1.Taint
+	var names []string
+	for _, taint := range machine.Taints(pool.Target.NodePool) {
+		if taint.Effect == corev1.TaintEffectNoExecute && !slices.Contains(before, taint) {
+			added, names = append(added, taint), append(names, taint.ToString())
+		}
+	}
+	if len(added) == 0 {
+		return
+	}
+	stopped := slices.DeleteFunc(slices.Clone(pods), func(pod *cluster.Pod) bool { return tolerates(pod.Spec, added...) })
+	c.aboutPool(pool, Blocker, kindNoExecute,
+		fmt.Sprintf("Adding taint %s to pool %s in place stops every pod that does not tolerate it at once, whatever its budget. That is %s now.",
+			strings.Join(names, ", "), pool.Name, cluster.Count(len(stopped), "pod")),
+		"Use --strategy recreate or replace, which move pods within their budgets, or the effect NoSchedule.")
+}
+
+func (c *checker) movablePods(pool *plan.Pool) []*cluster.Pod {
+	var pods []*cluster.Pod
+	for _, node := range c.State.NodesOf(pool.Name) {
+		for _, pod := range c.State.PodsOn(node.Name) {
+			if pod.Movable() {
+				pods = append(pods, pod)
+			}
+		}
+	}
+	return pods
+}
+
+// Controllers put taints with these prefixes on nodes as they see fit, and will on the new ones.
+var managedTaints = []string{"node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler"}
+
+// checkSetByHand compares the pool's nodes with what the pool's own spec would make of them.
+func (c *checker) checkSetByHand(pool *plan.Pool) {
+	nodes := c.State.NodesOf(pool.Name)
+	if !makesNodes(pool) || len(nodes) == 0 {
+		return
+	}
+	asIs := machine.Node(c.State, pool.Original.NodePool, nodes[0].Zone(), nodes[0].Name)
+	toBe := machine.Node(c.State, pool.Target.NodePool, nodes[0].Zone(), nodes[0].Name)
+	lost := map[string]int{}
+	for _, node := range nodes {
+		for key, value := range node.Labels {
+			own, fromPool := asIs.Labels[key]
+			// What GKE says of one node alone differs by design.
+			byHand := !fromPool || own != value
+			if byHand && toBe.Labels[key] != value && (!machine.SystemLabel(key) || strings.HasPrefix(key, "node-r")) {
+				lost["label "+key+"="+value]++
+			}
+		}
+		for _, taint := range node.Taints {
+			same := func(t corev1.Taint) bool { return t.MatchTaint(&taint) }
+			managed := func(prefix string) bool { return strings.HasPrefix(taint.Key, prefix) }
+			if !slices.ContainsFunc(asIs.Taints, same) && !slices.ContainsFunc(toBe.Taints, same) &&
+				!machine.SystemLabel(taint.Key) && !slices.ContainsFunc(managedTaints, managed) {
+				lost["taint "+taint.ToString()]++
+			}
+		}
+	}
+	if len(lost) == 0 {
+		return
+	}
+	var marks []string
+	for _, mark := range slices.Sorted(maps.Keys(lost)) {
+		marks = append(marks, fmt.Sprintf("%s (%s)", mark, cluster.Count(lost[mark], "node")))
+	}
+	c.aboutPool(pool, Warning, kindSetByHand,
+		fmt.Sprintf("These were set on nodes of pool %s and not on the pool, so the new nodes will lack them: %s.", pool.Name, cluster.Some(marks, listed)),
+		"Put those that matter on the pool with --label or --taint.")
+}
