@@ -193,3 +193,19 @@ func unobserved(summary *engine.Summary, events []engine.Event) []Period {
 func heldBefore(summary *engine.Summary, began time.Time) bool {
 	return len(summary.Invocations) > 1 && !summary.Invocations[1].Time.After(began.Add(time.Second))
 }
+
+// Result sums up the record. Its outcome is the run's, and Unchanged while the run is under way, so that a script that
+// polls never takes the success of the command for that of the run.
+func (r *Record) Result() Result {
+	result := Result{
+		Run: r.ID, Cluster: r.Cluster, Outcome: engine.Outcome(r.State), Message: "Run " + r.ID + " is " + r.standing() + ".",
+		Seconds: r.Observed.Seconds, DrainSeconds: r.Observed.DrainSeconds, Changes: r.Changes, Findings: r.Findings,
+	}
+	if r.State == Running {
+		result.Outcome = engine.Unchanged
+	}
+	for _, workload := range r.Workloads {
+		result.Workloads = append(result.Workloads, workload.WorkloadRecord)
+	}
+	return result
+}

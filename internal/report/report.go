@@ -86,15 +86,16 @@ func Observed(run string, review *rehearse.Review, ended engine.Result) Result {
 func changes(p *plan.Plan, rollback bool) []plan.Change {
 	var all []plan.Change
 	for _, pool := range p.Pools {
-		all = append(all, directed(pool.Changes, rollback)...)
+		all = append(all, Directed(pool.Changes, rollback)...)
 	}
 	for _, group := range p.Groups {
-		all = append(all, directed(group.Changes, rollback)...)
+		all = append(all, Directed(group.Changes, rollback)...)
 	}
 	return all
 }
 
-func directed(forward []plan.Change, rollback bool) []plan.Change {
+// Directed returns changes as they are, or turned round for a rollback.
+func Directed(forward []plan.Change, rollback bool) []plan.Change {
 	if !rollback {
 		return forward
 	}

@@ -42,12 +42,12 @@ func (p *textPrinter) Review(review *rehearse.Review, commands bool) {
 func (p *page) changes(review *rehearse.Review) {
 	p.heading("Changes")
 	for _, pool := range review.Plan.Pools {
-		p.paragraph(p.plain, 2, "Pool "+pool.Name+": "+approach(pool, review.Rollback))
-		p.diff(directed(pool.Changes, review.Rollback))
+		p.paragraph(p.plain, 2, "Pool "+pool.Name+": "+Approach(pool, review.Rollback))
+		p.diff(Directed(pool.Changes, review.Rollback))
 	}
 	for _, group := range review.Plan.Groups {
-		p.paragraph(p.plain, 2, "Node group "+group.Name.String()+": "+hosts(group, review.Rollback))
-		p.diff(directed(group.Changes, review.Rollback))
+		p.paragraph(p.plain, 2, "Node group "+group.Name.String()+": "+Hosts(group, review.Rollback))
+		p.diff(Directed(group.Changes, review.Rollback))
 	}
 	if unchanged := review.Plan.Unchanged; len(unchanged) > 0 {
 		p.paragraph(p.plain, 2, "Already as asked: "+strings.Join(unchanged, ", "))
@@ -59,7 +59,8 @@ func (p *page) changes(review *rehearse.Review) {
 	}
 }
 
-func approach(pool *plan.Pool, rollback bool) string {
+// Approach says how a pool is changed.
+func Approach(pool *plan.Pool, rollback bool) string {
 	size := cluster.Count(pool.Size.PerZone, "node") + " per zone"
 	if pool.Size.PerZone != pool.OriginalSize.PerZone {
 		size += fmt.Sprintf(" (now %d)", pool.OriginalSize.PerZone)
@@ -77,7 +78,8 @@ func approach(pool *plan.Pool, rollback bool) string {
 	return "recreate with " + size + ", with no temporary pool"
 }
 
-func hosts(group *plan.Group, rollback bool) string {
+// Hosts says how a node group's size changes.
+func Hosts(group *plan.Group, rollback bool) string {
 	before, after := group.Before, group.After
 	if rollback {
 		before, after = after, before
@@ -110,12 +112,12 @@ func (p *page) steps(review *rehearse.Review, commands bool) {
 	p.heading("Steps")
 	lanes := review.Forecast.Lanes
 	if len(review.Plan.Pools) > 1 {
-		p.paragraph(p.plain, 2, order(review.Plan))
+		p.paragraph(p.plain, 2, Order(review.Plan))
 	}
 	for _, lane := range lanes {
 		if len(lanes) > 1 {
 			p.blank()
-			p.paragraph(p.plain, 2, laneTitle(lane))
+			p.paragraph(p.plain, 2, LaneTitle(lane))
 		}
 		rows := make([]row, len(lane.Steps))
 		for i, step := range lane.Steps {
@@ -136,7 +138,8 @@ func (p *page) steps(review *rehearse.Review, commands bool) {
 	}
 }
 
-func order(p *plan.Plan) string {
+// Order says in which order the pools go.
+func Order(p *plan.Plan) string {
 	names := strings.Join(poolNames(p), ", ")
 	switch p.MaxConcurrent {
 	case 0:
@@ -155,18 +158,20 @@ func poolNames(p *plan.Plan) []string {
 	return names
 }
 
-func laneName(pool string) string {
+// LaneName names the lane of a pool, or of the node groups.
+func LaneName(pool string) string {
 	if pool == engine.HostsLane {
 		return "Node groups"
 	}
 	return "Pool " + pool
 }
 
-func laneTitle(lane rehearse.LaneForecast) string {
+// LaneTitle names a lane, and says why it is queued if it is.
+func LaneTitle(lane rehearse.LaneForecast) string {
 	if lane.QueuedBecause == "" {
-		return laneName(lane.Pool)
+		return LaneName(lane.Pool)
 	}
-	return fmt.Sprintf("%s, after about %s: %s", laneName(lane.Pool), Duration(lane.StartsAfter), lane.QueuedBecause)
+	return fmt.Sprintf("%s, after about %s: %s", LaneName(lane.Pool), Duration(lane.StartsAfter), lane.QueuedBecause)
 }
 
 func (p *page) forecast(review *rehearse.Review) {
@@ -185,9 +190,9 @@ func (p *page) forecast(review *rehearse.Review) {
 	if forecast.Pacesetter != "" {
 		rows = append(rows, styled(p.plain, "Pace set by", forecast.Pacesetter))
 	}
-	p.table(2, append(rows, styled(p.plain, "Settings", settings(review.Settings))))
+	p.table(2, append(rows, styled(p.plain, "Settings", Settings(review.Settings))))
 	if !review.Rollback {
-		p.headroom(review.Plan)
+		p.headroom(Headroom(review.Plan))
 	}
 	if len(forecast.Workloads) > 0 {
 		p.blank()
@@ -199,7 +204,8 @@ func (p *page) forecast(review *rehearse.Review) {
 	}
 }
 
-func settings(s plan.Settings) string {
+// Settings puts a run's settings into words.
+func Settings(s plan.Settings) string {
 	parts := []string{"no surge", "stall timeout " + Duration(s.StallTimeout)}
 	if s.Surge {
 		parts[0] = "surge"
@@ -213,25 +219,35 @@ func settings(s plan.Settings) string {
 	return strings.Join(parts, ", ")
 }
 
-// headroom sets what each pool takes at its peak against the quota and IP space that were free.
-func (p *page) headroom(planned *plan.Plan) {
+// Headroom sets what each pool takes at its peak against the quota and IP space that were free. A row has the limit,
+// what is free and what is needed.
+func Headroom(p *plan.Plan) [][]string {
 	amount := func(n float64) string { return strconv.FormatFloat(n, 'f', -1, 64) }
-	rows := []row{styled(p.faint, "LIMIT", "FREE", "NEEDED AT THE PEAK")}
-	for _, resource := range slices.Sorted(maps.Keys(planned.Headroom)) {
+	var rows [][]string
+	for _, resource := range slices.Sorted(maps.Keys(p.Headroom)) {
 		var needs []string
-		for _, pool := range planned.Pools {
+		for _, pool := range p.Pools {
 			if peak := pool.Peak(resource); peak > 0 {
 				needs = append(needs, amount(peak)+" for "+pool.Name)
 			}
 		}
 		if len(needs) > 0 {
-			rows = append(rows, styled(p.plain, resource, amount(planned.Headroom[resource]), strings.Join(needs, ", ")))
+			rows = append(rows, []string{resource, amount(p.Headroom[resource]), strings.Join(needs, ", ")})
 		}
 	}
-	if len(rows) > 1 {
-		p.blank()
-		p.table(2, rows)
+	return rows
+}
+
+func (p *page) headroom(limits [][]string) {
+	if len(limits) == 0 {
+		return
 	}
+	rows := []row{styled(p.faint, "LIMIT", "FREE", "NEEDED AT THE PEAK")}
+	for _, cells := range limits {
+		rows = append(rows, styled(p.plain, cells...))
+	}
+	p.blank()
+	p.table(2, rows)
 }
 
 func (p *page) findings(all []preflight.Finding, severity preflight.Severity) {

@@ -138,7 +138,7 @@ func (p *textPrinter) Status(run Run) {
 	}
 	p.table(0, rows)
 	for _, lane := range run.lanes {
-		p.heading(laneName(lane.Pool))
+		p.heading(LaneName(lane.Pool))
 		steps := make([]row, len(lane.Steps))
 		for i, step := range lane.Steps {
 			steps[i] = p.stepRow(step, run.State == Running)
