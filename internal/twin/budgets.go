@@ -1,0 +1,114 @@
+package twin
+
+import (
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"poolmigrate/internal/cluster"
+)
+
+// evict is the Eviction API.
+func (t *Twin) evict(a *cluster.Evict) cluster.Result {
+	if namespace := a.Pod.Namespace; t.state.Namespaces[namespace].Terminating {
+		return failure(cluster.NamespaceTerminating, beingTerminated(namespace))
+	}
+	pod, refusal := t.podOf(a.Pod, a.UID)
+	if pod == nil {
+		return refusal
+	}
+	if budgets := pod.Budgets(); len(budgets) > 0 && pod.Live() && pod.Phase != corev1.PodPending {
+		if len(budgets) > 1 {
+			return failure(cluster.BudgetsOverlap, "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.")
+		}
+		if refusal := t.spend(budgets[0], pod); refusal.Fault != "" {
+			return refusal
+		}
+	}
+	t.terminate(pod)
+	return cluster.Result{}
+}
+
+func beingTerminated(namespace string) string {
+	return "unable to create new content in namespace " + namespace + " because it is being terminated"
+}
+
+func (t *Twin) spend(budget *cluster.Budget, pod *cluster.Pod) cluster.Result {
+	const refused = "Cannot evict pod as it would violate the pod's disruption budget. The disruption budget "
+	status := budget.Status
+	switch healthy := status.Healthy >= status.DesiredHealthy && status.DesiredHealthy > 0; {
+	case !pod.Ready() && (budget.AlwaysAllowUnready || healthy):
+		return cluster.Result{}
+	case status.Stale:
+		return failure(cluster.BudgetStale, refused+budget.Name+" is still being processed by the server.")
+	case status.Allowed <= 0:
+		return failure(cluster.BudgetSpent, fmt.Sprintf("%s%s needs %d healthy pods and has %d currently",
+			refused, budget.Name, status.DesiredHealthy, status.Healthy))
+	}
+	spent := *budget
+	spent.Status.Allowed--
+	t.state.SetBudget(spent)
+	return cluster.Result{}
+}
+
+// syncBudget is the disruption controller.
+func (t *Twin) syncBudget(key cluster.Key) {
+	budget := t.state.Budget(key)
+	if budget == nil {
+		return
+	}
+	synced := *budget
+	synced.Status = budgetStatus(t.state, budget, func(w *cluster.Workload) int { return t.profileOf(w).size })
+	if synced.Status != budget.Status {
+		t.state.SetBudget(synced)
+		t.changed = true
+	}
+}
+
+// budgetStatus works a budget's status out. customSize stands in for the scale subresource of a custom kind.
+func budgetStatus(s *cluster.State, budget *cluster.Budget, customSize func(*cluster.Workload) int) cluster.BudgetStatus {
+	var status cluster.BudgetStatus
+	byScale := budget.MaxUnavailable != nil || budget.MinAvailable != nil && budget.MinAvailable.Type == intstr.String
+	scales, failed := map[types.UID]int{}, ""
+	for pod := range budget.Pods() {
+		if pod.Ready() {
+			status.Healthy++
+		}
+		switch owner := s.Owner(pod.Controller.UID); {
+		case !byScale:
+			status.Expected++
+		case pod.Controller.UID == "":
+		case pod.Controller.Custom:
+			// Only the real controller could tell whether the kind has a scale, so its verdict stands.
+			scales[pod.Controller.UID], failed = customSize(pod.Workload()), max(failed, budget.Status.SyncFailed)
+		case owner == nil:
+			failed = max(failed, fmt.Sprintf("found no controllers for pod %q", pod.Name))
+		case owner.Kind == cluster.KindJob, owner.Kind == cluster.KindDaemonSet:
+			failed = max(failed, strings.ToLower(owner.Kind)+"s do not implement the scale subresource")
+		default:
+			if parent := s.Owner(owner.Controller.UID); parent != nil && parent.Kind == cluster.KindDeployment {
+				owner = parent
+			}
+			scales[owner.UID] = owner.Replicas
+		}
+	}
+	if failed != "" {
+		status = budget.Status
+		status.Allowed, status.Stale, status.SyncFailed = 0, false, failed
+		return status
+	}
+	for _, scale := range scales {
+		status.Expected += scale
+	}
+	if budget.MaxUnavailable == nil && budget.MinAvailable == nil {
+		status.Expected = 0
+	}
+	status.DesiredHealthy = budget.DesiredHealthy(status.Expected)
+	if status.Expected > 0 {
+		status.Allowed = max(status.Healthy-status.DesiredHealthy, 0)
+	}
+	return status
+}

@@ -1,0 +1,323 @@
+package twin
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"poolmigrate/internal/cluster"
+)
+
+// controllers is kube-controller-manager. It looks only at what a change has woken, one tick later.
+type controllers struct {
+	awake        bool
+	dirtyOwners  queue[types.UID]
+	dirtyBudgets queue[cluster.Key]
+	// refused are the attempts to create a pod that a webhook failed. They are made again when a pod turns Ready.
+	refused []func()
+	waiting queue[types.UID]
+
+	moulds map[types.UID]*mould
+	// named has the latest pod of each name that a controller gives again. It may be gone.
+	named    map[cluster.Key]*cluster.Pod
+	webhooks []cluster.Webhook
+	// jobRetries is how many pods each Job has yet to replace.
+	jobRetries map[types.UID]int
+}
+
+// mould is what a controller's next pod will be like. A live pod makes a better one than the template, because it has
+// what webhooks added.
+type mould struct {
+	cluster.Template
+	// placement is the template's spec, if it overrules the mould on where pods may run.
+	placement *corev1.PodSpec
+	// firstOrdinal is that of a StatefulSet, once numbered is set.
+	firstOrdinal int
+	numbered     bool
+}
+
+func (m *mould) follow(template *cluster.Template) {
+	if m != nil && template != nil {
+		m.placement = template.Spec
+		m.Spec = m.placed(m.Spec)
+	}
+}
+
+func (m *mould) placed(spec *corev1.PodSpec) *corev1.PodSpec {
+	if m.placement == nil {
+		return spec
+	}
+	placed := *spec
+	placed.NodeName, placed.NodeSelector, placed.Affinity = m.placement.NodeName, m.placement.NodeSelector, m.placement.Affinity
+	return &placed
+}
+
+func (m *mould) pod(owner *cluster.Owner, name string) cluster.Pod {
+	return cluster.Pod{
+		Namespace: owner.Namespace, Name: name, Labels: m.Labels, Annotations: m.Annotations,
+		Controller: refTo(owner), Spec: m.Spec, Requests: m.Requests,
+	}
+}
+
+func refTo(owner *cluster.Owner) cluster.OwnerRef {
+	return cluster.OwnerRef{UID: owner.UID, Kind: owner.Kind, Name: owner.Name}
+}
+
+func (t *Twin) mouldOf(owner *cluster.Owner) *mould {
+	if t.moulds[owner.UID] == nil && owner.Template != nil {
+		t.moulds[owner.UID] = &mould{Template: *owner.Template}
+	}
+	return t.moulds[owner.UID]
+}
+
+func (t *Twin) startControllers(workloads []*cluster.Workload) {
+	t.moulds, t.named, t.jobRetries = map[types.UID]*mould{}, map[cluster.Key]*cluster.Pod{}, map[types.UID]int{}
+	for _, name := range slices.Sorted(maps.Keys(t.state.Webhooks)) {
+		t.webhooks = append(t.webhooks, t.state.Webhooks[name]...)
+	}
+	for _, workload := range workloads {
+		for _, pod := range workload.Pods {
+			t.learnFrom(pod)
+		}
+		if t.state.Namespaces[workload.Namespace].Terminating {
+			t.After(namespaceCleanupTime, func() { t.Delete(workload) })
+		}
+	}
+	for _, owner := range t.state.Owners() {
+		// An owner that cannot create pods is held up by something that the twin does not know of.
+		if owner.Problem.Reason == "" && owner.Kind != cluster.KindDaemonSet {
+			t.wake(owner.UID)
+		}
+	}
+	for _, budget := range t.state.Budgets() {
+		t.wakeBudget(budget)
+	}
+}
+
+func (t *Twin) learnFrom(pod *cluster.Pod) {
+	if pod.Controller.Custom || pod.Controller.Kind == cluster.KindStatefulSet {
+		t.named[pod.Key()] = pod
+	}
+	owner := t.state.Owner(pod.Controller.UID)
+	if owner == nil || t.moulds[owner.UID] != nil || pod.Detached() {
+		return
+	}
+	m := &mould{Template: cluster.Template{Labels: pod.Labels, Annotations: pod.Annotations, Spec: pod.Spec, Requests: pod.Requests}}
+	if t.state.ReplacementSpec(pod) != pod.Spec {
+		m.follow(owner.Template)
+	}
+	t.moulds[owner.UID] = m
+}
+
+func (t *Twin) wakeFor(pod *cluster.Pod) {
+	for _, budget := range pod.Budgets() {
+		t.wakeBudget(budget)
+	}
+	// A DaemonSet has a pod on every node, so it is woken by nodes instead.
+	if owner := t.state.Owner(pod.Controller.UID); owner != nil && owner.Kind != cluster.KindDaemonSet {
+		if parent := t.state.Owner(owner.Controller.UID); parent != nil && parent.Rolling {
+			t.wake(parent.UID)
+		}
+		t.wake(owner.UID)
+	}
+}
+
+func (t *Twin) wake(owner types.UID) {
+	t.dirtyOwners.add(owner)
+	t.wakeControllers()
+}
+
+func (t *Twin) wakeBudget(budget *cluster.Budget) {
+	t.dirtyBudgets.add(budget.Key())
+	t.wakeControllers()
+}
+
+func (t *Twin) wakeControllers() {
+	if t.awake {
+		return
+	}
+	t.awake = true
+	t.After(tick, func() {
+		t.awake = false
+		owners, budgets := t.dirtyOwners.take(), t.dirtyBudgets.take()
+		for _, uid := range owners {
+			t.reconcile(uid)
+		}
+		for _, key := range budgets {
+			t.syncBudget(key)
+		}
+	})
+}
+
+func (t *Twin) reconcile(uid types.UID) {
+	owner := t.state.Owner(uid)
+	if owner == nil || owner.Deleting {
+		return
+	}
+	switch owner.Kind {
+	case cluster.KindDeployment:
+		t.reconcileDeployment(owner)
+	case cluster.KindReplicaSet, cluster.KindReplicationController:
+		t.reconcileReplicaSet(owner)
+	case cluster.KindStatefulSet:
+		t.reconcileStatefulSet(owner)
+	case cluster.KindDaemonSet:
+		t.reconcileDaemonSet(owner)
+	case cluster.KindJob:
+		t.reconcileJob(owner)
+	}
+}
+
+// changeSpec edits an owner as a user would. Its controller sees that a tick later.
+func (t *Twin) changeSpec(owner *cluster.Owner, edit func(*cluster.Owner)) {
+	t.editOwner(owner, func(o *cluster.Owner) {
+		edit(o)
+		o.Generation++
+		o.Rolling = o.Kind == cluster.KindDeployment || o.Kind == cluster.KindStatefulSet || o.Kind == cluster.KindDaemonSet
+	})
+	t.wake(owner.UID)
+}
+
+func (t *Twin) setRolling(owner *cluster.Owner, rolling bool) {
+	if owner.Rolling != rolling {
+		t.editOwner(owner, func(o *cluster.Owner) { o.Rolling = rolling })
+	}
+}
+
+// podsOf are the pods that the owner controls itself.
+func (t *Twin) podsOf(owner *cluster.Owner) []*cluster.Pod {
+	workload := cmp.Or(t.state.Workload(owner.UID), t.state.Workload(owner.Controller.UID))
+	if workload == nil {
+		return nil
+	}
+	pods := make([]*cluster.Pod, 0, len(workload.Pods))
+	for _, pod := range workload.Pods {
+		if pod.Controller.UID == owner.UID && !pod.Detached() {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
+func (t *Twin) livePodsOf(owner *cluster.Owner) []*cluster.Pod {
+	return slices.DeleteFunc(t.podsOf(owner), func(pod *cluster.Pod) bool { return !pod.Live() })
+}
+
+// createFor creates a pod for an owner or, if that is refused, says why on the owner and tries again later.
+func (t *Twin) createFor(owner *cluster.Owner, pod cluster.Pod) bool {
+	var problem cluster.Problem
+	if refusal := t.admit(&pod); refusal != "" {
+		problem = cluster.Problem{Reason: "FailedCreate", Message: refusal}
+		t.waiting.add(owner.UID)
+	} else {
+		t.create(pod)
+	}
+	if owner.Problem != problem {
+		t.editOwner(owner, func(o *cluster.Owner) { o.Problem = problem })
+	}
+	return problem.Reason == ""
+}
+
+func (t *Twin) create(pod cluster.Pod) {
+	pod.UID, pod.Created, pod.Phase = t.newUID(), t.state.Now, corev1.PodPending
+	node := cmp.Or(pod.Node, pod.Spec.NodeName)
+	pod.Node = ""
+	held := t.setPod(pod)
+	if pod.Controller.Custom && !pod.Mirror() || pod.Controller.Kind == cluster.KindStatefulSet {
+		t.named[held.Key()] = held
+	}
+	t.inherit(held)
+	if node != "" {
+		t.bind(held, node)
+	} else {
+		t.schedule(held)
+	}
+}
+
+// admit gives the reason why the API server would not create the pod, if there is one.
+func (t *Twin) admit(pod *cluster.Pod) string {
+	namespace := t.state.Namespaces[pod.Namespace]
+	if namespace.Terminating {
+		return beingTerminated(pod.Namespace)
+	}
+	if namespace.Labels == nil && len(t.webhooks) > 0 {
+		namespace.Labels = map[string]string{corev1.LabelMetadataName: pod.Namespace}
+	}
+	matches := func(selector labels.Selector, set labels.Set) bool { return selector == nil || selector.Matches(set) }
+	for _, webhook := range t.webhooks {
+		if matches(webhook.NamespaceSelector, namespace.Labels) && matches(webhook.ObjectSelector, pod.Labels) && !t.served(webhook.Service) {
+			return fmt.Sprintf("Internal error occurred: failed calling webhook %q: no endpoints available for service %q", webhook.Name, webhook.Service.Name)
+		}
+	}
+	return ""
+}
+
+// served takes a Service that it knows nothing of to be working.
+func (t *Twin) served(key cluster.Key) bool {
+	selector := t.state.Services[key].Selector
+	if len(selector) == 0 {
+		return true
+	}
+	for pod := range t.state.PodsMatching(key.Namespace, labels.SelectorFromValidatedSet(selector)) {
+		if t.serving(pod) {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *Twin) retryRefused() {
+	for _, uid := range t.waiting.take() {
+		t.wake(uid)
+	}
+	for _, retry := range t.refused {
+		t.After(tick, retry)
+	}
+	t.refused = nil
+}
+
+// succeed is the controller of a custom kind, which is assumed to make a pod again once it has gone.
+func (t *Twin) succeed(gone *cluster.Pod) {
+	if !gone.Controller.Custom || gone.Mirror() || gone.Finished() {
+		return
+	}
+	var attempt func()
+	attempt = func() {
+		successor := cluster.Pod{
+			Namespace: gone.Namespace, Name: gone.Name, Labels: gone.Labels, Annotations: gone.Annotations,
+			Controller: gone.Controller, Spec: gone.Spec, Requests: gone.Requests,
+		}
+		switch {
+		case t.profileOf(gone.Workload()).deleted:
+		case t.admit(&successor) != "":
+			t.refused = append(t.refused, attempt)
+		default:
+			t.create(successor)
+		}
+	}
+	t.After(tick, attempt)
+}
+
+func (t *Twin) generatedName(owner *cluster.Owner) string {
+	return owner.Name + "-" + suffix(t.made+1+int(t.born.Unix()), 5)
+}
+
+func (t *Twin) reconcileJob(job *cluster.Owner) {
+	for t.jobRetries[job.UID] > 0 && t.createFor(job, t.mouldOf(job).pod(job, t.generatedName(job))) {
+		t.jobRetries[job.UID]--
+	}
+}
+
+// interruptJob spends one of the Job's retries on a pod that was stopped. With none left the Job has failed.
+func (t *Twin) interruptJob(pod *cluster.Pod) {
+	if job := t.state.Owner(pod.Controller.UID); job != nil && job.Kind == cluster.KindJob && job.RetriesLeft > 0 {
+		t.editOwner(job, func(o *cluster.Owner) { o.RetriesLeft-- })
+		t.jobRetries[job.UID]++
+		t.wake(job.UID)
+	}
+}

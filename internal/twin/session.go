@@ -1,0 +1,80 @@
+package twin
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	"poolmigrate/internal/cluster"
+)
+
+// Session is one process's hold on a twin, and the world that its engine runs in. If it is dropped, as in a crash, its
+// results are lost, but what it started still lands.
+type Session struct {
+	twin    *Twin
+	results []cluster.Result
+}
+
+// Connect returns a new session, which takes the run over from any earlier one.
+func (t *Twin) Connect() *Session {
+	t.survey()
+	t.holder = &Session{twin: t}
+	return t.holder
+}
+
+// Observe returns the twin's State.
+func (s *Session) Observe() *cluster.State { return s.twin.state }
+
+// Start sends an action. It takes effect a moment later, inside a Wait.
+func (s *Session) Start(_ context.Context, action cluster.Action) {
+	t := s.twin
+	if t.holder != s {
+		s.results = append(s.results, cluster.Result{Action: action, Fault: cluster.NotSent, Message: cluster.ErrNotOurs.Error()})
+		return
+	}
+	t.After(tick, func() {
+		result := t.answer(action)
+		result.Action = action
+		s.results = append(s.results, result)
+	})
+}
+
+// Wait runs the twin until something changes, an action has its result, the time is until or ctx ends.
+func (s *Session) Wait(ctx context.Context, until time.Time) ([]cluster.Result, error) {
+	t := s.twin
+	for t.holder == s && ctx.Err() == nil && len(s.results) == 0 {
+		next := t.nextInstant(until)
+		if t.changed {
+			next = t.state.Now
+		}
+		reached := next
+		if t.options.Speed > 0 && next.After(t.state.Now) {
+			reached = t.state.Now.Add(t.pacer.sleep(ctx, next.Sub(t.state.Now)))
+		}
+		t.runTo(reached)
+		if t.changed || reached.Before(next) || !t.state.Now.Before(until) {
+			break
+		}
+	}
+	results := s.results
+	s.results = nil
+	if t.holder != s {
+		return results, cluster.ErrNotOurs
+	}
+	t.changed = false
+	return results, nil
+}
+
+// Commit stores the journal in the cluster.
+func (s *Session) Commit(_ context.Context, journal []byte) error {
+	switch t := s.twin; {
+	case t.holder != s:
+		return cluster.ErrNotOurs
+	case t.state.KubernetesOutage != "":
+		return errors.New(t.state.KubernetesOutage)
+	default:
+		t.copy = bytes.Clone(journal)
+		return nil
+	}
+}

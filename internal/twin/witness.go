@@ -1,0 +1,80 @@
+package twin
+
+import (
+	"slices"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"google.golang.org/protobuf/proto"
+	"k8s.io/apimachinery/pkg/types"
+
+	"poolmigrate/internal/cluster"
+)
+
+// witness keeps the twin's own account of harm done, which owes nothing to what a run reports.
+type witness struct {
+	ready, fewest map[types.UID]int
+	violations    []string
+	created       map[string]*creation
+}
+
+func (t *Twin) startWitness(workloads []*cluster.Workload) {
+	t.ready, t.fewest, t.created = map[types.UID]int{}, map[types.UID]int{}, map[string]*creation{}
+	for _, workload := range workloads {
+		for _, pod := range workload.Pods {
+			t.countServing(pod, +1)
+		}
+		t.fewest[workload.UID] = t.ready[workload.UID]
+	}
+}
+
+func (t *Twin) serving(pod *cluster.Pod) bool { return pod.Ready() && t.alive(pod.Node) }
+
+func (t *Twin) countServing(pod *cluster.Pod, change int) {
+	if t.serving(pod) {
+		t.ready[pod.Workload().UID] += change
+	}
+}
+
+func (t *Twin) noteFewest(w *cluster.Workload) {
+	if fewest, known := t.fewest[w.UID]; known && t.ready[w.UID] < fewest {
+		t.fewest[w.UID] = t.ready[w.UID]
+	}
+}
+
+// Ready is how many of the workload's pods are serving now. The workload may be the snapshot's or the twin's.
+func (t *Twin) Ready(w *cluster.Workload) int { return t.ready[w.UID] }
+
+// FewestReady is the least that Ready has been, at any moment.
+func (t *Twin) FewestReady(w *cluster.Workload) int { return t.fewest[w.UID] }
+
+// Violations describes everything that the cloud was made to do and never should be.
+func (t *Twin) Violations() []string { return slices.Clone(t.violations) }
+
+// creation is the latest accepted create of a pool's name.
+type creation struct {
+	spec      *containerpb.NodePool
+	operation string
+	deleted   bool
+}
+
+// witnessMutation notes an action that the cloud has accepted. A pool that is made, deleted and made again just the
+// same, though nothing was wrong with it, is what a repeated create or delete looks like.
+func (t *Twin) witnessMutation(action cluster.CloudAction, operation, harm string) {
+	if harm != "" {
+		t.violations = append(t.violations, action.String()+" was accepted while "+harm)
+	}
+	earlier := t.created[action.Target().Pool]
+	switch a := action.(type) {
+	case *cluster.CreatePool:
+		if earlier != nil && earlier.deleted && proto.Equal(earlier.spec, a.Spec) {
+			t.violations = append(t.violations, action.String()+" was accepted twice")
+		}
+		t.created[a.Spec.GetName()] = &creation{spec: a.Spec, operation: operation}
+	case *cluster.DeletePool:
+		if pool := t.state.Pools[a.Name]; earlier != nil && pool != nil {
+			earlier.deleted = pool.Spec.GetStatus() == containerpb.NodePool_RUNNING && t.state.Operations[earlier.operation].Error == ""
+		}
+	}
+}
+
+func stopping(pool *cluster.Pool) bool { return pool.Spec.GetStatus() == containerpb.NodePool_STOPPING }
