@@ -1,0 +1,119 @@
+package iac
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/plan"
+)
+
+// maxFileSize leaves room for the plan of a workspace with thousands of resources.
+const maxFileSize = 256 << 20
+
+// zipMagic starts the file that "terraform plan -out" writes.
+const zipMagic = "PK\x03\x04"
+
+// outline has the top-level keys that tell the files that are mistaken for each other apart.
+type outline struct {
+	FormatVersion string  `json:"format_version"`
+	PlannedValues present `json:"planned_values"`
+	Changes       present `json:"resource_changes"`
+	LogLevel      present `json:"@level"`
+	Lineage       present `json:"lineage"`
+	Steps         present `json:"steps"`
+	ChangeSummary present `json:"changeSummary"`
+	Sequence      present `json:"sequence"`
+}
+
+// present notes that a key is there without keeping its value.
+type present bool
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (p *present) UnmarshalJSON([]byte) error {
+	*p = true
+	return nil
+}
+
+// inputError is an error that the operator can mend by giving another file.
+func inputError(format string, args ...any) error {
+	return &plan.InputError{Message: fmt.Sprintf(format, args...)}
+}
+
+// recipe is the command that writes the file that a tool's reader takes.
+func recipe(tool plan.Tool) string {
+	if tool == plan.Pulumi {
+		return "pulumi preview --json > preview.json"
+	}
+	return "terraform plan -out=tfplan && terraform show -json tfplan > plan.json"
+}
+
+// readFile returns the JSON of a file, once it has been seen to be the kind that the tool's reader takes.
+func readFile(tool plan.Tool, name string, r io.Reader) ([]byte, error) {
+	text := transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+	data, err := io.ReadAll(io.LimitReader(text, maxFileSize+1))
+	switch {
+	case err != nil:
+		return nil, inputError("cannot read %s: %v", name, err)
+	case len(data) > maxFileSize:
+		return nil, inputError("%s is larger than %d MiB. Plan only the node pools, with -target", name, maxFileSize>>20)
+	case bytes.HasPrefix(data, []byte(zipMagic)):
+		return nil, inputError("%s is a binary plan. Convert it in the directory that it was made in (with OpenTofu, use tofu): %s > plan.json",
+			name, cluster.ShellCommand("terraform", "show", "-json", name))
+	case len(bytes.TrimSpace(data)) == 0:
+		return nil, inputError("%s is empty. Make it with: %s", name, recipe(tool))
+	}
+	var top outline
+	// A decoder stops after the first value, so that a stream of events is recognised too.
+	if err := json.NewDecoder(bytes.NewReader(data)).Decode(&top); err != nil {
+		return nil, malformed(tool, name, data, err)
+	}
+	if what := top.mistake(tool); what != "" {
+		return nil, inputError("%s is %s. Make the file with: %s", name, what, recipe(tool))
+	}
+	return data, nil
+}
+
+// mistake says what the file is, unless it is what the tool's reader takes.
+func (o outline) mistake(tool plan.Tool) string {
+	terraform, pulumi := o.FormatVersion != "" && bool(o.PlannedValues || o.Changes), bool(o.Steps || o.ChangeSummary)
+	switch {
+	case tool == plan.Terraform && terraform, tool == plan.Pulumi && pulumi:
+		return ""
+	case terraform:
+		return "a Terraform plan, which --from-terraform reads"
+	case pulumi:
+		return "a Pulumi preview, which --from-pulumi reads"
+	case bool(o.LogLevel):
+		return `the log that "terraform plan -json" prints, which holds no attributes`
+	case o.FormatVersion != "" || bool(o.Lineage):
+		return "Terraform state, not a plan"
+	case bool(o.Sequence):
+		return "a stream of Pulumi events, as printed while PULUMI_ENABLE_STREAMING_JSON_PREVIEW is set"
+	}
+	return "JSON, but neither a Terraform plan nor a Pulumi preview"
+}
+
+func malformed(tool plan.Tool, name string, data []byte, err error) error {
+	var syntax *json.SyntaxError
+	var mismatch *json.UnmarshalTypeError
+	cause := err.Error()
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		cause = "it ends before its JSON does"
+	case errors.As(err, &syntax):
+		line := 1 + bytes.Count(data[:min(int(syntax.Offset), len(data))], []byte("\n"))
+		cause = fmt.Sprintf("line %d is not JSON (%v)", line, err)
+	case errors.As(err, &mismatch) && mismatch.Field == "":
+		cause = "it is not a JSON object"
+	case errors.As(err, &mismatch):
+		cause = fmt.Sprintf("%s is an unexpected %s", mismatch.Field, mismatch.Value)
+	}
+	return inputError("cannot read %s: %s. Make the file with: %s", name, cause, recipe(tool))
+}

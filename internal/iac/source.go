@@ -1,0 +1,147 @@
+// Package iac reads the plan of an infrastructure-as-code tool, Terraform or Pulumi, as a runbook, and says what to do
+// after a run so that the tool finds nothing left to apply. A changed attribute of a pool is either carried out or named
+// in an error; it is never dropped. The package runs neither tool and touches no state file.
+package iac
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/plan"
+)
+
+// Source is a Terraform plan or a Pulumi preview that has been read but not yet laid over a cluster.
+type Source struct {
+	name      string
+	tool      plan.Tool
+	binary    string
+	resources []*resource
+}
+
+// Cluster completes what the operator gave with the cluster that the file is about. If the file names none, as one that
+// changes only node groups does not, it returns what was given.
+func (s *Source) Cluster(given cluster.Ref) (cluster.Ref, error) {
+	changing := s.clusters(func(r *resource) bool { return r.action == replace || r.action == update && r.touchesPools() })
+	candidates := changing
+	if len(changing) == 0 {
+		candidates = s.clusters(func(r *resource) bool { return r.action != create })
+	}
+	matching := slices.DeleteFunc(slices.Clone(candidates), func(ref cluster.Ref) bool { return !agree(ref, given) })
+	switch {
+	case len(matching) == 1:
+		ref := matching[0]
+		return cluster.Ref{
+			Project: cmp.Or(ref.Project, given.Project), Location: cmp.Or(ref.Location, given.Location), Name: cmp.Or(ref.Name, given.Name),
+		}, nil
+	case len(changing) == 0:
+		return given, nil
+	case len(matching) == 0:
+		return cluster.Ref{}, inputError("%s changes pools of %s, not of the cluster that was asked for (%s). Correct --project, --location and --cluster, or leave them out",
+			s.name, listRefs(changing), given)
+	}
+	return cluster.Ref{}, inputError("%s changes pools of several clusters: %s. A run serves one, so choose it with --cluster, --location and --project",
+		s.name, listRefs(matching))
+}
+
+func (s *Source) clusters(wanted func(*resource) bool) []cluster.Ref {
+	var refs []cluster.Ref
+	for _, res := range s.resources {
+		if res.kind != poolResource && res.kind != clusterResource || !wanted(res) {
+			continue
+		}
+		if ref, _ := res.locate(); !slices.Contains(refs, ref) {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
+}
+
+func listRefs(refs []cluster.Ref) string {
+	var listed []string
+	for _, ref := range refs {
+		listed = append(listed, ref.String())
+	}
+	return cluster.Some(listed, 5)
+}
+
+// Runbook lays the file's differences over the live pools. It has no pools and no groups if there is nothing to do.
+func (s *Source) Runbook(state *cluster.State) (*plan.Runbook, error) {
+	b := &builder{state: state, runbook: &plan.Runbook{Cluster: state.Ref, Origin: plan.Origin{
+		Tool: s.tool, Binary: s.binary, Addresses: map[string]string{}, Blocks: map[string]string{},
+	}}}
+	for _, res := range s.resources {
+		switch {
+		case res.action == keep:
+		case res.kind == groupResource:
+			b.group(res)
+		case res.kind == otherResource || res.action == create || !res.belongsTo(state.Ref):
+			b.leaveAlone(res.address)
+		case res.action == remove:
+			b.leaveAlone(res.address)
+			b.warnOfRemoval(res)
+		case res.kind == poolResource:
+			b.standalonePool(res)
+		default:
+			b.inlinePools(res)
+		}
+	}
+	if len(b.problems) > 0 {
+		const mostProblems = 10
+		more := ""
+		if extra := len(b.problems) - mostProblems; extra > 0 {
+			b.problems, more = b.problems[:mostProblems], fmt.Sprintf(". There are %d more", extra)
+		}
+		return nil, &plan.InputError{File: s.name, Message: strings.Join(b.problems, ". ") + more}
+	}
+	return b.runbook, nil
+}
+
+func (r *resource) belongsTo(ref cluster.Ref) bool {
+	own, _ := r.locate()
+	return agree(own, ref)
+}
+
+// builder gathers a runbook and everything that stands in its way.
+type builder struct {
+	state    *cluster.State
+	runbook  *plan.Runbook
+	problems []string
+}
+
+func (b *builder) leaveAlone(address string, attributes ...string) {
+	if len(attributes) > 0 {
+		address += " (" + strings.Join(attributes, ", ") + ")"
+	}
+	b.runbook.Origin.LeftAlone = append(b.runbook.Origin.LeftAlone, address)
+}
+
+func (b *builder) concern(c plan.Concern) {
+	b.runbook.Origin.Concerns = append(b.runbook.Origin.Concerns, c)
+}
+
+func (b *builder) refuse(res *resource, format string, args ...any) {
+	b.problems = append(b.problems, res.address+": "+fmt.Sprintf(format, args...))
+}
+
+// take passes on what an overlay could not carry out, and reports whether it met no problem.
+func (b *builder) take(res *resource, o *overlay) bool {
+	for _, problem := range o.problems {
+		b.refuse(res, "%s", problem)
+	}
+	if len(o.stateOnly) > 0 {
+		b.leaveAlone(res.address, o.stateOnly...)
+	}
+	return len(o.problems) == 0
+}
+
+func (b *builder) warnOfRemoval(res *resource) {
+	ref, pool := res.locate()
+	b.concern(plan.Concern{
+		ID:      "code-deletes:" + cmp.Or(pool, ref.Name),
+		Message: fmt.Sprintf("The plan deletes %s. poolmigrate leaves that to the next apply, which will not wait for its pods to run elsewhere.", res.address),
+		Fix:     "If this is a rename, keep the resource's address, or add a moved block or an alias, and change only its name.",
+	})
+}
