@@ -77,7 +77,7 @@ func (l *ledger) podLimit(subnetwork, name string) (limit, bool) {
 	used := max(float64(taken), math.Floor((utilization-0.00005)*size))
 	free, known := leastFree(surveyed, size, used)
 	return limit{
-		kind: kindAddresses, subject: "pods", unit: "addresses", free: free,
+		kind: KindAddresses, subject: "pods", unit: "addresses", free: free,
 		more: "add a pod range to the cluster or lower maxPodsConstraint.maxPodsPerNode",
 	}, known
 }
@@ -90,7 +90,7 @@ func (l *ledger) nodeLimit(subnetwork string) (limit, bool) {
 		}
 	}
 	free, known := leastFree(surveyed, addressesIn(surveyed.CIDR), float64(used))
-	return limit{kind: kindAddresses, subject: "nodes", unit: "addresses", free: free, more: "expand the subnetwork"}, known
+	return limit{kind: KindAddresses, subject: "nodes", unit: "addresses", free: free, more: "expand the subnetwork"}, known
 }
 
 func leastFree(surveyed cluster.Range, size, used float64) (free float64, known bool) {

@@ -20,7 +20,7 @@ func (c *checker) checkBudgets(m move) {
 	for _, pod := range m.pods {
 		for _, budget := range pod.Budgets() {
 			if failure := budget.Status.SyncFailed; failure != "" && pod.Ready() {
-				c.about(m.Workload, Blocker, kindBudget,
+				c.about(m.Workload, Blocker, KindBudget,
 					fmt.Sprintf("Budget %s allows no eviction of %s, because its status cannot be worked out (SyncFailed): %s.", budget.Key(), title(m.Workload), strings.TrimSuffix(failure, ".")),
 					"Give it an integer minAvailable, which needs no owner with a scale. "+onlyWaits)
 				return
@@ -31,7 +31,7 @@ func (c *checker) checkBudgets(m move) {
 	case m.Replicas > 1 && cordonReaction(m.pods[0]) != "":
 		// Its operator opens the budget, by moving the primary or by editing it.
 	case m.heldBy(m.Shut) != nil && m.Missing < m.Replicas:
-		finding := findingAbout(m.Workload, Blocker, kindBudget,
+		finding := findingAbout(m.Workload, Blocker, KindBudget,
 			fmt.Sprintf("Budget %s (%s) never allows an eviction of %s, which has %s.", m.Shut.Key(), rule(m.Shut), title(m.Workload), cluster.Count(m.Replicas, "replica")),
 			m.loosen(m.Shut)+" "+onlyWaits)
 		finding.SurgeAvoids = m.surgeAvoids()
@@ -53,7 +53,7 @@ func (c *checker) reportOverlap(m move, pod *cluster.Pod) {
 	for _, budget := range pod.Budgets() {
 		names = append(names, budget.Key().String())
 	}
-	c.about(m.Workload, Blocker, kindBudgetOverlap,
+	c.about(m.Workload, Blocker, KindBudgetOverlap,
 		fmt.Sprintf("%s is under more than one budget (%s), and Kubernetes refuses to evict such a pod.", title(m.Workload), strings.Join(names, ", ")),
 		"Narrow their selectors until one is left. "+onlyWaits)
 }
@@ -69,7 +69,7 @@ func (c *checker) reportHeldShut(m move, budget *cluster.Budget) {
 	} else if m.surgeAvoids() {
 		fix = "Use --surge, mend its other pods, or loosen the budget."
 	}
-	c.obstacle(m, kindBudget, message, fix+" "+onlyWaits, pod.Ready() && m.surgeAvoids())
+	c.obstacle(m, KindBudget, message, fix+" "+onlyWaits, pod.Ready() && m.surgeAvoids())
 }
 
 // heldBy returns a pod that a shut budget keeps on the pool, an unready one if there is one, or else nil.

@@ -19,7 +19,7 @@ func (c *checker) checkCapacity() {
 	for _, pool := range c.Plan.Pools {
 		l.footprint(pool, pool.TemporarySize.PerZone, pool.Size.PerZone)
 	}
-	free, waiting := l.headroom(), slices.Clone(c.Plan.Pools)
+	free, waiting := maps.Clone(c.Plan.Headroom), slices.Clone(c.Plan.Pools)
 	for {
 		next := slices.IndexFunc(waiting, func(pool *plan.Pool) bool { return len(shortOf(pool, free)) == 0 })
 		if next < 0 {
@@ -39,7 +39,7 @@ func (c *checker) checkCapacity() {
 }
 
 func shortOf(pool *plan.Pool, free plan.Usage) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(free)), func(resource string) bool { return pool.Peak(resource) <= free[resource] })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(free)), func(resource string) bool { return pool.Peak(resource) <= max(free[resource], 0) })
 }
 
 func (l *ledger) shortage(pool *plan.Pool, resource string, free plan.Usage) Finding {
@@ -87,7 +87,7 @@ func (c *checker) checkUnlistedQuota() {
 			continue
 		}
 		target := pool.Target.NodePool
-		for _, metric := range machine.Quota(c.State, target, zonesOf(c.State, target)[0], 1).Metrics() {
+		for _, metric := range machine.Quota(c.State, target, plan.Zones(c.State, target)[0], 1).Metrics() {
 			_, listed := c.State.Facts.Quotas[metric]
 			if !listed && (metric == machine.FamilyCPUs || strings.HasSuffix(metric, "CPUS") || strings.HasSuffix(metric, "_GPUS")) {
 				c.notChecked(string(cluster.TopicQuotas)+"/"+metric,

@@ -30,6 +30,7 @@ func Check(in Input) []Finding {
 	c.checkPermissions()
 	c.checkOperations()
 	c.checkCapacity()
+	c.findings = append(c.findings, checkHosts(in.State, in.Plan)...)
 
 	c.findMoved()
 	for _, pool := range in.Plan.Pools {

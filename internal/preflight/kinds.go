@@ -3,11 +3,11 @@ package preflight
 // The kinds of finding that a drain does not act on; the others are drain.Kinds. docs/findings.md has them all.
 const (
 	// Of workloads.
-	kindBudget          = "budget"
+	KindBudget          = "budget"
 	kindBudgetAtMinimum = "budget-at-minimum"
-	kindBudgetOverlap   = "budget-overlap"
-	kindWebhook         = "webhook"
-	kindOperator        = "operator"
+	KindBudgetOverlap   = "budget-overlap"
+	KindWebhook         = "webhook"
+	KindOperator        = "operator"
 	kindBroken          = "broken"
 	kindDataLoss        = "data-loss"
 	kindRetarget        = "retarget"
@@ -18,12 +18,12 @@ const (
 	kindSurge        = "surge"
 
 	// Of pools.
-	kindMachineType = "machine-type"
-	kindBootDisk    = "boot-disk"
-	kindVersion     = "version"
-	kindQuota       = "quota"
-	kindReservation = "reservation"
-	kindAddresses   = "ip-space"
+	KindMachineType = "machine-type"
+	KindBootDisk    = "boot-disk"
+	KindVersion     = "version"
+	KindQuota       = "quota"
+	KindReservation = "reservation"
+	KindAddresses   = "ip-space"
 	kindSetByHand   = "set-by-hand"
 	kindInPlace     = "in-place"
 	kindInPlaceRoll = "in-place-roll"
@@ -38,7 +38,7 @@ const (
 	kindUnmatchedAccept = "unmatched-accept"
 
 	// Of what only a rehearsal shows.
-	kindStall      = "stall"
+	KindStall      = "stall"
 	kindCloseFit   = "close-fit"
 	kindCloudShell = "cloud-shell"
 )

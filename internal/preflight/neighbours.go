@@ -61,16 +61,16 @@ func (c *checker) checkWebhook(m move) {
 	backends, someStay := c.backends(m.Webhook.Service)
 	switch {
 	case m.Method != drain.Gap || someStay || len(backends) > 1:
-		c.about(m.Workload, Note, kindWebhook, serves+" It moves one pod at a time.", "None is needed.")
+		c.about(m.Workload, Note, KindWebhook, serves+" It moves one pod at a time.", "None is needed.")
 	case c.guardsItself(*m.Webhook, m.pods[0]):
 		fix := "Add a replica, or exempt its namespace from the webhook."
 		if m.surgeAvoids() {
 			fix = "Use --surge, add a replica, or exempt its namespace from the webhook."
 		}
-		c.obstacle(m, kindWebhook, serves+" That includes its own replacement, so once its only pod stops it cannot come back.",
+		c.obstacle(m, KindWebhook, serves+" That includes its own replacement, so once its only pod stops it cannot come back.",
 			fix+" Accepting this and its gap leaves the cluster so until someone removes the webhook.", m.surgeAvoids())
 	default:
-		c.about(m.Workload, Warning, kindWebhook, serves+" That lasts for its gap, in which nothing else is moved.", "Add a replica, or use --surge if it can.")
+		c.about(m.Workload, Warning, KindWebhook, serves+" That lasts for its gap, in which nothing else is moved.", "Add a replica, or use --surge if it can.")
 	}
 }
 
@@ -106,7 +106,7 @@ func (c *checker) checkOperators() {
 	for _, m := range c.moved {
 		switch reaction := cordonReaction(m.pods[0]); {
 		case reaction != "":
-			c.about(m.Workload, Warning, kindOperator,
+			c.about(m.Workload, Warning, KindOperator,
 				fmt.Sprintf("%s is run by an operator: %s. The rehearsal cannot play that, and takes its budgets to open.", title(m.Workload), reaction),
 				"Tell its owners that the cordon itself is disruptive. All of a pool's nodes are cordoned at once.")
 		case m.Owner == nil && m.Kind != cluster.KindPod && !m.ManagedByGKE():

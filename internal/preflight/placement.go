@@ -70,7 +70,7 @@ func (c *checker) addOtherPool(s *stage, name string) {
 func (c *checker) futureNodes(spec *containerpb.NodePool, name string) []*cluster.Node {
 	key := futurePool{spec, name}
 	if c.future[key] == nil {
-		for _, zone := range zonesOf(c.State, spec) {
+		for _, zone := range plan.Zones(c.State, spec) {
 			node := machine.Node(c.State, spec, zone, "a new node")
 			node.Labels[cluster.PoolLabel] = name
 			c.future[key] = append(c.future[key], &node)

@@ -30,7 +30,7 @@ func (c *checker) checkShape(pool *plan.Pool) {
 
 func (c *checker) checkMachineType(pool *plan.Pool) {
 	name := machine.TypeOf(pool.Target.GetConfig())
-	zones := zonesOf(c.State, pool.Target.NodePool)
+	zones := plan.Zones(c.State, pool.Target.NodePool)
 	var missing, offering []string
 	for _, zone := range zones {
 		if described, asked := c.State.Facts.Machines[cluster.Zonal{Zone: zone, Name: name}]; asked && described == nil {
@@ -50,7 +50,7 @@ func (c *checker) checkMachineType(pool *plan.Pool) {
 	if len(offering) == 0 {
 		fix = "Check the spelling, or choose from: " + cluster.ShellCommand("gcloud", "compute", "machine-types", "list", "--zones", strings.Join(zones, ",")) + " ."
 	}
-	c.aboutPool(pool, Blocker, kindMachineType,
+	c.aboutPool(pool, Blocker, KindMachineType,
 		fmt.Sprintf("Machine type %s, which pool %s would have, is not offered in %s.", name, pool.Name, strings.Join(missing, ", ")), fix+" "+googleDecides)
 }
 
@@ -60,7 +60,7 @@ func (c *checker) checkBootDisk(pool *plan.Pool) {
 	presentType, _ := machine.BootDisk(pool.Original.GetConfig())
 	switch machine.Boots(name, diskType) {
 	case machine.No:
-		c.aboutPool(pool, Blocker, kindBootDisk,
+		c.aboutPool(pool, Blocker, KindBootDisk,
 			fmt.Sprintf("Pool %s would boot %s machines from %s disks, which they cannot use.", pool.Name, name, diskType),
 			fmt.Sprintf("Add --disk-type %s. %s", machine.BootDiskTypes(name)[0], googleDecides))
 	case machine.Unknown:
@@ -92,14 +92,14 @@ func (c *checker) checkVersion(pool *plan.Pool) {
 	if !slices.Contains(valid, suggested) {
 		suggested = valid[0]
 	}
-	c.aboutPool(pool, Blocker, kindVersion,
+	c.aboutPool(pool, Blocker, KindVersion,
 		fmt.Sprintf("Pool %s would have version %s, which GKE no longer creates. It offers %s.", pool.Name, version, cluster.Some(valid, 4)),
 		fmt.Sprintf("Choose one, as in --set version=%s. %s", suggested, googleDecides))
 }
 
 func (c *checker) checkReservation(pool *plan.Pool) {
 	name, wanted := machine.Reservation(pool.Target.NodePool), machine.TypeOf(pool.Target.GetConfig())
-	for _, zone := range zonesOf(c.State, pool.Target.NodePool) {
+	for _, zone := range plan.Zones(c.State, pool.Target.NodePool) {
 		var cause string
 		switch reservation, asked := c.State.Facts.Reservations[cluster.Zonal{Zone: zone, Name: name}]; {
 		case !asked:
@@ -111,7 +111,7 @@ func (c *checker) checkReservation(pool *plan.Pool) {
 		default:
 			continue
 		}
-		c.aboutPool(pool, Blocker, kindReservation, fmt.Sprintf("Pool %s must use reservation %s, which %s.", pool.Name, name, cause),
+		c.aboutPool(pool, Blocker, KindReservation, fmt.Sprintf("Pool %s must use reservation %s, which %s.", pool.Name, name, cause),
 			"Reserve the new machines and name that reservation, or add --set config.reservationAffinity=null. "+googleDecides)
 	}
 }

@@ -1,9 +1,6 @@
 package preflight
 
 import (
-	"maps"
-	"slices"
-
 	"cloud.google.com/go/container/apiv1/containerpb"
 
 	"poolmigrate/internal/cluster"
@@ -40,6 +37,7 @@ func Size(state *cluster.State, p *plan.Plan) {
 		pool.Footprint = l.footprint(pool, pool.TemporarySize.PerZone, pool.Size.PerZone)
 	}
 	p.Headroom = l.headroom()
+	sizeHosts(state, p)
 }
 
 func (l *ledger) headroom() plan.Usage {
@@ -54,7 +52,7 @@ func (l *ledger) headroom() plan.Usage {
 func (l *ledger) footprint(pool *plan.Pool, temporary, final int) plan.Footprint {
 	live := l.state.PoolSizes(pool.Name)
 	footprint := plan.Footprint{Original: l.usage(pool.Original.NodePool, live)}
-	zones := zonesOf(l.state, pool.Target.NodePool)
+	zones := plan.Zones(l.state, pool.Target.NodePool)
 	finalSizes := evenly(zones, final)
 	if pool.Strategy == plan.InPlace && !pool.Size.Fixed {
 		// An update leaves each zone at the size that it has.
@@ -79,19 +77,6 @@ func evenly(zones []string, each int) map[string]int {
 	return sizes
 }
 
-// zonesOf are the zones that a pool of this spec has nodes in.
-func zonesOf(state *cluster.State, spec *containerpb.NodePool) []string {
-	switch {
-	case len(spec.GetLocations()) > 0:
-		return spec.GetLocations()
-	case len(state.Cluster.GetLocations()) > 0:
-		return state.Cluster.GetLocations()
-	case len(state.PoolSizes(spec.GetName())) > 0:
-		return slices.Sorted(maps.Keys(state.PoolSizes(spec.GetName())))
-	}
-	return []string{state.Ref.Location}
-}
-
 func (l *ledger) usage(spec *containerpb.NodePool, sizes map[string]int) plan.Usage {
 	usage := plan.Usage{}
 	for zone, nodes := range sizes {
@@ -112,7 +97,7 @@ func (l *ledger) chargeQuota(usage plan.Usage, needs machine.Usage) {
 			resource := metric + " quota"
 			usage[resource] += amount
 			l.limits[resource] = limit{
-				kind: kindQuota, subject: metric, free: max(quota.Limit-quota.Usage, 0),
+				kind: KindQuota, subject: metric, free: max(quota.Limit-quota.Usage, 0),
 				more: "ask Google for more " + resource,
 			}
 		}
@@ -127,7 +112,7 @@ func (l *ledger) chargeReservation(usage plan.Usage, name cluster.Zonal, nodes i
 	resource := "reservation " + name.String()
 	usage[resource] += float64(nodes)
 	l.limits[resource] = limit{
-		kind: kindReservation, subject: name.String(), unit: "VMs", free: float64(max(reservation.Count-reservation.InUse, 0)),
+		kind: KindReservation, subject: name.String(), unit: "VMs", free: float64(max(reservation.Count-reservation.InUse, 0)),
 		more: "enlarge the reservation",
 	}
 }

@@ -32,7 +32,7 @@ func (c *checker) checkStrategy(pool *plan.Pool) {
 	if len(immutable) > 0 || len(pool.Changes) == 0 {
 		return
 	}
-	zones := len(zonesOf(c.State, pool.Target.NodePool))
+	zones := len(plan.Zones(c.State, pool.Target.NodePool))
 	moves, extra := "once", pool.Size.PerZone*zones
 	if pool.Strategy == plan.Recreate {
 		extra = pool.TemporarySize.PerZone * zones

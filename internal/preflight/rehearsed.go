@@ -1,0 +1,92 @@
+package preflight
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"poolmigrate/internal/drain"
+)
+
+// Stall is a wait that a rehearsal did not get past.
+type Stall struct {
+	// Object is a workload's ID, or such as "pool web". Namespace is set only for a workload.
+	Object, Namespace string
+	// Step is the title of the step, Reason a clause, and Offered the finding that the run would offer, if any.
+	Step, Reason, Fix, Offered string
+	// Trouble is unset for a wait that is only longer than the stall timeout.
+	Trouble bool
+}
+
+// ID is that of the stall's finding.
+func (s Stall) ID() string {
+	if s.Offered != "" && s.Trouble {
+		return s.Offered
+	}
+	return id(KindStall, strings.ReplaceAll(s.Object, " ", "/"))
+}
+
+// Certain is the finding for a stall that came up however the scheduler's ties fell.
+func (s Stall) Certain() Finding {
+	finding := Finding{
+		ID: s.ID(), Severity: Blocker, Namespace: s.Namespace, Fix: s.Fix,
+		Message: fmt.Sprintf("The rehearsal stalls on %s at %q: %s.", s.Object, s.Step, strings.TrimSuffix(s.Reason, ".")),
+	}
+	switch kind := drain.Kind(finding.Kind()); {
+	case !s.Trouble:
+		finding.Severity = Warning
+		finding.Fix = "That outlasts the stall timeout, which ends an unattended run. Raise --stall-timeout."
+	case s.Namespace == "" && s.Offered == "":
+		// The twin's cloud holds our beliefs about GKE, which are not enough to refuse a run on.
+		finding.Severity = Warning
+		finding.Fix = strings.TrimSpace("The real run is likely to stop there too. " + s.Fix)
+	case kind == drain.Returns:
+		// A real scheduler may well rank the emptied node otherwise.
+		finding.Severity = Warning
+	case kind == drain.NoRoom:
+		finding.Fix = roomFix(s.Reason) + " " + schedulerDecides
+	case kind == KindStall:
+		finding.Fix = strings.TrimSpace(s.Fix + " " + onlyWaits)
+	}
+	return finding
+}
+
+// Possible is the finding for a stall that came up in only some of the plays.
+func (s Stall) Possible(stalled, plays int) Finding {
+	finding := s.Certain()
+	if finding.Severity == Blocker {
+		finding.ID, finding.Severity = id(kindCloseFit, strings.ReplaceAll(s.Object, " ", "/")), Warning
+		finding.Fix = roomFix(s.Reason) + " Otherwise the run may wait there, with the pod still serving."
+	}
+	finding.Message = fmt.Sprintf("Whether %s gets through %q hangs on the order of the moves and on how the scheduler breaks ties. In %d of %d plays, %s.",
+		s.Object, s.Step, stalled, plays, strings.TrimSuffix(s.Reason, "."))
+	return finding
+}
+
+func roomFix(reason string) string {
+	const more = "Add nodes with --num-nodes or --temporary-nodes"
+	switch {
+	case strings.Contains(reason, "cordoned node"):
+		return "Set nodeTaintsPolicy: Honor on the spread constraint, so that cordoned nodes do not count, or " + strings.ToLower(more[:1]) + more[1:] + "."
+	case strings.Contains(reason, "pod affinity"):
+		return "Make the affinity a preferred one for the length of the run, or move the pods that it needs first."
+	case strings.Contains(reason, "affinity"), strings.Contains(reason, "spread"), strings.Contains(reason, "host port"):
+		return more + ", or relax that rule."
+	}
+	return more + ", or choose a larger machine type."
+}
+
+// Cloud Shell ends a session that has had no input for about twice this long.
+const longForCloudShell = 20 * time.Minute
+
+// CheckCloudShell warns of a run that may outlast an idle Cloud Shell session.
+func CheckCloudShell(expected time.Duration) []Finding {
+	if expected < longForCloudShell {
+		return nil
+	}
+	return []Finding{{
+		ID: id(kindCloudShell, "session"), Severity: Warning,
+		Message: fmt.Sprintf("The run should take about %.0f minutes, and Cloud Shell ends a session that looks idle.", expected.Minutes()),
+		Fix:     "Run it from a VM or a workstation. If the session does end, poolmigrate resume goes on from there.",
+	}}
+}
