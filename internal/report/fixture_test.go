@@ -1,0 +1,138 @@
+package report
+
+import (
+	"bytes"
+	"flag"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/rehearse"
+)
+
+var update = flag.Bool("update", false, "rewrite the files in testdata")
+
+// night is in a zone of its own, to show that everything is printed in UTC.
+var night = time.Date(2026, 12, 25, 23, 0, 0, 0, time.FixedZone("CET", 3600))
+
+func at(minutes int) time.Time { return night.Add(time.Duration(minutes) * time.Minute) }
+
+func golden(t *testing.T, name string, got *bytes.Buffer) {
+	t.Helper()
+	if *update {
+		if err := os.WriteFile("testdata/"+name, got.Bytes(), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	want, err := os.ReadFile("testdata/" + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(string(want), got.String()); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", name, diff)
+	}
+}
+
+// The fixtures put taint after each piece of text that can come from the cluster or the user.
+
+func shopPlan(taint string) *plan.Plan {
+	size := plan.Size{PerZone: 2}
+	return &plan.Plan{
+		Cluster: cluster.Ref{Project: "shop", Location: "europe-west1", Name: "prod" + taint}, ClusterID: "c0ffee" + taint,
+		MaxConcurrent: 2, Unchanged: []string{"system" + taint}, Headroom: plan.Usage{"N2_CPUS": 64, "E2_CPUS": 8},
+		Origin: plan.Origin{LeftAlone: []string{"google_sql_database.main" + taint}},
+		Pools: []*plan.Pool{{
+			Name: "web" + taint, Strategy: plan.Recreate, TemporaryName: "web-tmp", OriginalSize: size, Size: size, TemporarySize: size,
+			Footprint: plan.Footprint{Temporary: plan.Usage{"N2_CPUS": 48}, Final: plan.Usage{"N2_CPUS": 48}},
+			Changes: []plan.Change{
+				{Pool: "web", Field: "config.machineType", From: "e2-standard-4", To: "n2-standard-8"},
+				{Pool: "web", Field: "config.labels.tier" + taint, To: "frontend" + taint},
+				{Pool: "web", Field: "config.labels.legacy", From: "yes" + taint},
+			},
+		}, {
+			Name: "batch", Strategy: plan.Replace, FinalName: "batch-v2", OriginalSize: size, Size: plan.Size{PerZone: 1},
+			Changes: []plan.Change{{Pool: "batch", Field: "config.spot", To: "true"}},
+		}},
+	}
+}
+
+func shopFindings(taint string) []preflight.Finding {
+	return []preflight.Finding{
+		{ID: "quota:N2_CPUS", Severity: preflight.Blocker, Message: "Too few CPUs are free." + taint, Fix: "Raise the quota." + taint},
+		{ID: "downtime:data/statefulset/redis" + taint, Severity: preflight.Blocker, Accepted: true, Namespace: "data" + taint, Message: "It has one replica.", Fix: "Add one."},
+		{ID: "bare-pod:shop/pod/debug", Severity: preflight.Blocker, Namespace: "shop", Message: "Nothing would bring this pod back once it has been evicted.", Fix: "Delete it."},
+		{ID: "not-checked:ip-space", Severity: preflight.Warning, Message: "IP space was not checked."},
+	}
+}
+
+func shopWorkloads(taint string) []engine.WorkloadRecord {
+	return []engine.WorkloadRecord{
+		{Namespace: "shop", Kind: "Deployment", Name: "cart" + taint, Replicas: 4, MinReady: 3, Moves: 8},
+		{Namespace: "data", Kind: "StatefulSet", Name: "redis", Replicas: 1, Moves: 2, DowntimeSeconds: 75},
+	}
+}
+
+func shopReview(taint string) *rehearse.Review {
+	takes := rehearse.Span{Expected: 3 * time.Minute, AtMost: 270 * time.Second}
+	return &rehearse.Review{
+		Plan: shopPlan(taint), Findings: shopFindings(taint), Settings: plan.Settings{Surge: true, StallTimeout: 15 * time.Minute},
+		Forecast: rehearse.Forecast{
+			Total: rehearse.Span{Expected: 21 * time.Minute, AtMost: 65 * time.Minute}, Drain: takes, PeakNodes: 12, PeakCPUs: 72,
+			Pacesetter: "shop/deployment/cart" + taint, Workloads: shopWorkloads(taint), Assumptions: []string{"A pool takes 3m to create." + taint},
+			Lanes: []rehearse.LaneForecast{
+				{Pool: "web", Steps: []rehearse.StepForecast{
+					{ID: "check", Title: "Check the cluster", Past: true},
+					{ID: "retarget", Title: "Retarget workloads", Skipped: true},
+					{ID: "drain-original", Title: "Drain pool web" + taint, Takes: takes, Commands: []string{"kubectl drain -l pool=web" + taint}},
+				}},
+				{Pool: "batch", StartsAfter: 12 * time.Minute, QueuedBecause: "N2_CPUS is short" + taint, Steps: []rehearse.StepForecast{
+					{ID: "verify", Title: "Verify", Takes: rehearse.Span{Expected: time.Second, AtMost: time.Second}},
+				}},
+			},
+		},
+	}
+}
+
+// shopHistory is a run that met an outage, was killed, and was taken further by someone else.
+func shopHistory(taint string) History {
+	return History{
+		Summary: &engine.Summary{
+			ID: "web-20261225-k3f9", Plan: shopPlan(taint), Findings: shopFindings(taint)[1:2], Started: at(0), Updated: at(50),
+			Expected: engine.Expected{Seconds: 1260, AtMostSeconds: 3900, DrainSeconds: 180}, DrainSeconds: 200, Next: "Delete pool web" + taint,
+			Consents:   []engine.Consent{{Finding: "downtime:data/statefulset/redis", Operator: "ops@laptop" + taint, Reason: "CHG-1042" + taint, Time: at(0)}},
+			LeftBehind: []string{"Host h-1 still has a VM." + taint}, Edited: []string{"shop/deployment/pinned"},
+			Invocations: []engine.Invocation{
+				{Time: at(0), Holder: "laptop:/state", Operator: "ops@laptop"}, {Time: at(40), Holder: "bastion:/state" + taint, Operator: "oncall@bastion" + taint},
+			},
+			Lanes: []engine.Lane{{Pool: "web", Steps: []engine.StepStatus{
+				{ID: "drain-original", Title: "Drain pool web" + taint, State: engine.StepDone, Started: at(1), Ended: at(45)},
+				{ID: "delete-original", Title: "Delete pool web", State: engine.StepRunning, Started: at(50)},
+				{ID: "verify", Title: "Verify", State: engine.StepPending},
+			}}},
+		},
+		Events: []engine.Event{
+			{Type: engine.EventStarted, Time: at(0), Message: "Run started"},
+			{Type: engine.EventStepStarted, Time: at(1), Pool: "web", Step: "drain-original", Message: "Drain pool web"},
+			{Type: engine.EventOutage, Time: at(2), Message: "The API server is away" + taint},
+			{Type: engine.EventRecovered, Time: at(5), Message: "The API server is back"},
+			{Type: engine.EventEvicted, Time: at(6), Pool: "web" + taint, Step: "drain-original", Message: "Evicted shop/cart-1" + taint},
+		},
+		Workloads: shopWorkloads(taint), Forecast: shopWorkloads(taint)[:1],
+		Advice: []Advice{{Text: "Change the code:" + taint, Lines: []string{`machine_type = "n2-standard-8"` + taint}}},
+	}
+}
+
+func shopStop(taint string) Result {
+	result := Observed("web-20261225-k3f9", shopReview(taint), engine.Result{
+		Outcome: engine.Stopped, Message: "Budget shop/cart allows nothing." + taint, Situation: []string{"Pool web is cordoned." + taint},
+		Seconds: 360, Workloads: shopWorkloads(taint),
+	})
+	result.Next = []Advice{{Text: "To go on:", Lines: []string{"poolmigrate resume web-20261225-k3f9" + taint}}}
+	return result
+}
