@@ -64,7 +64,7 @@ func (b *builder) setGroup(res *resource, place cluster.Ref, before *value) {
 		default:
 			if groupPlace.has(c.name) {
 				o.usable(c)
-			} else {
+			} else if before.block() != nil || !stateOnly.has(c.name) {
 				o.unmapped(c)
 			}
 		}
