@@ -145,21 +145,28 @@ func (q *query) podPreferences(nodes []*cluster.Node) []int64 {
 
 // crowding is how many of the candidate's kind are near each node. A key with more domains weighs more.
 func (q *query) crowding(nodes []*cluster.Node) []int64 {
-	spreads := q.softSpreads()
-	if len(spreads) == 0 {
-		return nil
-	}
 	sums := make([]float64, len(nodes))
-	values := make([]string, len(nodes))
-	for _, s := range spreads {
+	add := func(counts map[string]int, maxSkew int, domainOf func(*cluster.Node) string) {
+		values := make([]string, len(nodes))
 		for i, n := range nodes {
-			values[i] = n.Labels[s.key]
+			values[i] = domainOf(n)
 		}
-		domains := len(slices.Compact(slices.Sorted(slices.Values(values))))
-		weight := math.Log(float64(domains + 2))
+		weight := math.Log(float64(2 + len(slices.Compact(slices.Sorted(slices.Values(values))))))
 		for i, value := range values {
-			sums[i] += float64(s.counts[value])*weight + float64(s.maxSkew-1)
+			sums[i] += float64(counts[value])*weight + float64(maxSkew-1)
 		}
+	}
+	for i := range q.Spec.TopologySpreadConstraints {
+		if constraint := &q.Spec.TopologySpreadConstraints[i]; constraint.WhenUnsatisfiable == corev1.ScheduleAnyway {
+			s := q.count(constraint)
+			add(s.counts, s.maxSkew, func(n *cluster.Node) string { return n.Labels[s.key] })
+		}
+	}
+	// The scheduler gives a replica that has no constraint of its own two soft ones.
+	if len(q.Spec.TopologySpreadConstraints) == 0 && q.Workload != nil && len(q.Workload.Pods) <= mostSiblingsCounted {
+		byNode, byZone := q.siblings()
+		add(byNode, defaultHostSkew, func(n *cluster.Node) string { return n.Name })
+		add(byZone, defaultZoneSkew, func(n *cluster.Node) string { return q.zoneOf(n.Name) })
 	}
 	scores := make([]int64, len(nodes))
 	for i, sum := range sums {
@@ -168,37 +175,19 @@ func (q *query) crowding(nodes []*cluster.Node) []int64 {
 	return scores
 }
 
-func (q *query) softSpreads() []spread {
-	if len(q.Spec.TopologySpreadConstraints) == 0 {
-		return q.defaultSpreads()
-	}
-	var spreads []spread
-	for i := range q.Spec.TopologySpreadConstraints {
-		if constraint := &q.Spec.TopologySpreadConstraints[i]; constraint.WhenUnsatisfiable == corev1.ScheduleAnyway {
-			spreads = append(spreads, q.count(constraint))
-		}
-	}
-	return spreads
-}
-
-// defaultSpreads are what the scheduler applies to a replica that has no constraint of its own.
-func (q *query) defaultSpreads() []spread {
-	if q.Workload == nil || len(q.Workload.Pods) > mostSiblingsCounted {
-		return nil
-	}
-	hosts := spread{key: corev1.LabelHostname, maxSkew: defaultHostSkew, counts: map[string]int{}}
-	zones := spread{key: corev1.LabelTopologyZone, maxSkew: defaultZoneSkew, counts: map[string]int{}}
+func (q *query) siblings() (byNode, byZone map[string]int) {
+	byNode, byZone = make(map[string]int, len(q.Workload.Pods)), map[string]int{}
 	for _, s := range q.states() {
 		workload := s.Workload(q.Workload.UID)
 		if workload == nil {
 			continue
 		}
 		for _, pod := range workload.Pods {
-			if n := q.state.Node(pod.Node); n != nil && q.counts(pod) && q.staying(pod) {
-				hosts.counts[n.Labels[hosts.key]]++
-				zones.counts[n.Zone()]++
+			if q.counts(pod) && q.staying(pod) {
+				byNode[pod.Node]++
+				byZone[q.zoneOf(pod.Node)]++
 			}
 		}
 	}
-	return []spread{hosts, zones}
+	return byNode, byZone
 }

@@ -109,13 +109,32 @@ func (f *neighbours) skewedAt(n *cluster.Node) *spread {
 type topology struct {
 	edits int
 	byKey map[string][][]*cluster.Node
+	// zones is by node name. Ranking asks for it so often that going through each node's labels shows in a profile.
+	zones map[string]string
+}
+
+func (p *Placer) refreshTopology() {
+	if edits := p.state.NodeEdits(); p.topology.byKey == nil || p.topology.edits != edits {
+		p.topology = topology{edits, map[string][][]*cluster.Node{}, map[string]string{}}
+	}
+}
+
+func (p *Placer) zoneOf(node string) string {
+	p.refreshTopology()
+	zone, known := p.topology.zones[node]
+	if known {
+		return zone
+	}
+	if n := p.state.Node(node); n != nil {
+		zone = n.Zone()
+	}
+	p.topology.zones[node] = zone
+	return zone
 }
 
 // domains are the nodes that have the label, grouped by its value. Pools are mixed, so a search for one ends early.
 func (p *Placer) domains(key string) [][]*cluster.Node {
-	if edits := p.state.NodeEdits(); p.topology.byKey == nil || p.topology.edits != edits {
-		p.topology = topology{edits, map[string][][]*cluster.Node{}}
-	}
+	p.refreshTopology()
 	domains, known := p.topology.byKey[key]
 	if known {
 		return domains

@@ -73,10 +73,15 @@ func budgetStatus(s *cluster.State, budget *cluster.Budget, customSize func(*clu
 	var status cluster.BudgetStatus
 	byScale := budget.MaxUnavailable != nil || budget.MinAvailable != nil && budget.MinAvailable.Type == intstr.String
 	scales, failed := map[types.UID]int{}, ""
+	var previous types.UID
 	for pod := range budget.Pods() {
 		if pod.Ready() {
 			status.Healthy++
 		}
+		if byScale && pod.Controller.UID == previous {
+			continue
+		}
+		previous = pod.Controller.UID
 		switch owner := s.Owner(pod.Controller.UID); {
 		case !byScale:
 			status.Expected++
@@ -85,7 +90,7 @@ func budgetStatus(s *cluster.State, budget *cluster.Budget, customSize func(*clu
 			// Only the real controller could tell whether the kind has a scale, so its verdict stands.
 			scales[pod.Controller.UID], failed = customSize(pod.Workload()), max(failed, budget.Status.SyncFailed)
 		case owner == nil:
-			failed = max(failed, fmt.Sprintf("found no controllers for pod %q", pod.Name))
+			failed = max(failed, "found no controller "+pod.Controller.Name)
 		case owner.Kind == cluster.KindJob, owner.Kind == cluster.KindDaemonSet:
 			failed = max(failed, strings.ToLower(owner.Kind)+"s do not implement the scale subresource")
 		default:

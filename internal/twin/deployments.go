@@ -67,7 +67,8 @@ func (t *Twin) reconcileDeployment(d *cluster.Owner) {
 	}
 	var current *cluster.Owner
 	if i := slices.IndexFunc(sets, func(set *cluster.Owner) bool { return sameTemplate(set.Template, d.Template) }); i >= 0 {
-		current, sets = sets[i], slices.Delete(sets, i, i+1)
+		current = sets[i]
+		sets = slices.Delete(sets, i, i+1)
 	} else {
 		current = t.newReplicaSet(d, sets)
 	}
