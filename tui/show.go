@@ -3,10 +3,126 @@ package tui
 import (
 	"context"
 	"errors"
+	"fmt"
+	"sync"
+
+	tea "github.com/charmbracelet/bubbletea"
+
+	"poolmigrate/internal/engine"
+	_ "poolmigrate/tui/internal/noquery" // See its comment.
 )
 
 // Show takes over the terminal until the operator leaves or ctx ends, which stops a run cleanly. An error comes with
 // the Ending so far: it is the terminal's, or that of a first Review or an unasked Start, unwrapped.
-func Show(context.Context, Options) (Ending, error) {
-	return Ending{}, errors.New("this build has no screen: use -o text")
+func Show(ctx context.Context, options Options) (Ending, error) {
+	a := newApp(ctx, options)
+	program := tea.NewProgram(a, tea.WithInput(options.Input), tea.WithOutput(options.Output),
+		tea.WithAltScreen(), tea.WithoutSignalHandler())
+	stopWatching := context.AfterFunc(ctx, program.Quit)
+	_, err := program.Run()
+	stopWatching()
+	ending := a.close()
+	if err != nil && ctx.Err() == nil {
+		return ending, fmt.Errorf("draw the screen: %w", err)
+	}
+	return ending, a.failure
+}
+
+var errClosed = errors.New("the screen was closed")
+
+// background owns every goroutine that the screen starts.
+type background struct {
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	group  sync.WaitGroup
+	// turn keeps the caller's functions to one at a time, even when one was given up on and is slow to return.
+	turn sync.Mutex
+	// real and rehearsal are the latest of each. They are written under turn, and read once the group is done.
+	real, rehearsal *flight
+}
+
+// flight is a Run that has been set going. Its result may be read once landed is closed.
+type flight struct {
+	Run
+	rehearsal bool
+	landed    chan struct{}
+	result    engine.Result
+}
+
+func (b *background) launch(run Run, rehearsal bool) *flight {
+	f := &flight{Run: run, rehearsal: rehearsal, landed: make(chan struct{})}
+	if rehearsal {
+		b.rehearsal = f
+	} else {
+		b.real = f
+	}
+	b.group.Go(func() {
+		defer close(f.landed)
+		f.result = run.Run(b.ctx)
+	})
+	return f
+}
+
+// outcome is nil until the run has returned.
+func (f *flight) outcome() *engine.Result {
+	if f == nil {
+		return nil
+	}
+	select {
+	case <-f.landed:
+		return &f.result
+	default:
+		return nil
+	}
+}
+
+// close stops whatever is still going, and waits for it.
+func (a *app) close() Ending {
+	a.cancel(errClosed)
+	a.group.Wait()
+	return Ending{Review: a.reviewed, Result: a.real.outcome(), Rehearsal: a.rehearsal.outcome()}
+}
+
+// task is a call that the operator is waiting for.
+type task struct {
+	label string
+	// abandon is nil for a task that cannot be given up on.
+	abandon context.CancelFunc
+}
+
+// finishedMsg brings a task's result to the drawing goroutine.
+type finishedMsg struct {
+	task  *task
+	apply func()
+}
+
+// await runs a call off the drawing goroutine, and then hands its result to done, on it.
+func await[T any](a *app, label string, call func(context.Context) (T, error), done func(T, error)) {
+	ctx, cancel := context.WithCancel(a.ctx)
+	t := &task{label: label, abandon: cancel}
+	finished := make(chan tea.Msg, 1)
+	a.task = t
+	a.group.Go(func() {
+		defer cancel()
+		a.turn.Lock()
+		defer a.turn.Unlock()
+		var value T
+		err := ctx.Err()
+		if err == nil {
+			value, err = call(ctx)
+		}
+		finished <- finishedMsg{t, func() { done(value, err) }}
+	})
+	a.commands = append(a.commands, func() tea.Msg { return <-finished })
+}
+
+// load is await for a call whose failure is just reported.
+func load[T any](a *app, label string, call func(context.Context) (T, error), done func(T)) {
+	await(a, label, call, func(value T, err error) {
+		if err != nil {
+			a.fail(err)
+			return
+		}
+		done(value)
+	})
 }

@@ -1,0 +1,234 @@
+package tui
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/preflight"
+	"poolmigrate/tui/internal/paint"
+)
+
+// checklist is a review's findings by namespace. It marks them accepted in the review itself.
+type checklist struct {
+	page *reviewPage
+	// findings are in the order shown: namespaces with a blocker first, and the gravest first within each.
+	findings []*preflight.Finding
+	// mine are the IDs accepted here. One that a flag or the journal accepted cannot be taken back.
+	mine   map[string]bool
+	filter filter
+	scroll scroll
+}
+
+func newChecklist(p *reviewPage) checklist {
+	return checklist{page: p, mine: map[string]bool{}, filter: newFilter(func() { p.checklist.scroll.cursor = 0 })}
+}
+
+func gravity(f *preflight.Finding) int {
+	return slices.Index([]preflight.Severity{preflight.Note, preflight.Warning, preflight.Blocker}, f.Severity)
+}
+
+func (c *checklist) load(findings []preflight.Finding) {
+	was, mine, gravest := c.selected(), map[string]bool{}, map[string]int{}
+	c.findings = nil
+	for i := range findings {
+		f := &findings[i]
+		if c.mine[f.ID] {
+			f.Accepted, mine[f.ID] = true, true
+		}
+		c.findings, gravest[f.Namespace] = append(c.findings, f), max(gravest[f.Namespace], gravity(f))
+	}
+	c.mine = mine
+	slices.SortStableFunc(c.findings, func(a, b *preflight.Finding) int {
+		return cmp.Or(gravest[b.Namespace]-gravest[a.Namespace], cmp.Compare(a.Namespace, b.Namespace), gravity(b)-gravity(a))
+	})
+	c.scroll.cursor = slices.IndexFunc(c.shown(), func(f *preflight.Finding) bool { return was != nil && f.ID == was.ID })
+	if c.scroll.cursor < 0 {
+		c.scroll.cursor = 0
+		c.toNextBlocker()
+	}
+}
+
+func (c *checklist) accepted() []string { return slices.Sorted(maps.Keys(c.mine)) }
+
+func (c *checklist) shown() []*preflight.Finding {
+	return slices.DeleteFunc(slices.Clone(c.findings), func(f *preflight.Finding) bool {
+		return !c.filter.matches(f.ID, f.Namespace, string(f.Severity))
+	})
+}
+
+func (c *checklist) selected() *preflight.Finding {
+	if shown := c.shown(); c.scroll.cursor < len(shown) {
+		return shown[c.scroll.cursor]
+	}
+	return nil
+}
+
+// toNextBlocker moves to the first open blocker from the cursor on, if there is one anywhere.
+func (c *checklist) toNextBlocker() {
+	shown := c.shown()
+	for i := range shown {
+		if at := (c.scroll.cursor + i) % len(shown); shown[at].Blocks() {
+			c.scroll.cursor = at
+			return
+		}
+	}
+}
+
+func (c *checklist) mark(f *preflight.Finding, accepted bool) {
+	if f.Accepted = accepted; accepted {
+		c.mine[f.ID] = true
+	} else {
+		delete(c.mine, f.ID)
+	}
+}
+
+func (c *checklist) toggle() {
+	switch f := c.selected(); {
+	case f.Accepted && !c.mine[f.ID]:
+		c.page.app.notice = paint.Muted.Text("This was accepted by a flag, the runbook or the journal, so it stays accepted.")
+	case f.Severity == preflight.Note:
+		c.page.app.notice = paint.Muted.Text("A note needs no accepting.")
+	default:
+		c.mark(f, !f.Accepted)
+		if changesForecast(f.ID) {
+			c.page.again(c.page.choices, func() {})
+		} else if f.Accepted {
+			c.toNextBlocker()
+		}
+	}
+}
+
+// toggleNamespace accepts the blockers in view of the selected namespace or, if none is open, takes them back.
+func (c *checklist) toggleNamespace() {
+	namespace := c.selected().Namespace
+	blockers := slices.DeleteFunc(c.shown(), func(f *preflight.Finding) bool {
+		return f.Namespace != namespace || f.Severity != preflight.Blocker || f.Accepted && !c.mine[f.ID]
+	})
+	accept := slices.ContainsFunc(blockers, (*preflight.Finding).Blocks)
+	for _, f := range blockers {
+		c.mark(f, accept)
+	}
+	if accept {
+		c.toNextBlocker()
+	}
+}
+
+func (c *checklist) askReason() {
+	p := c.page
+	p.app.prompt("Reason", "Why are these findings accepted? It goes into the journal and the report, beside your name.", p.choices.Reason,
+		func(reason string) error { p.choices.Reason = reason; return nil })
+}
+
+func (c *checklist) expand() {
+	f := c.selected()
+	c.page.app.dialog = &dialog{title: string(f.Severity), tone: severityTone(f), body: func(width int) []paint.Line {
+		return sections(paint.Strong.Wrap(f.ID, width), explanation(f, width))
+	}}
+}
+
+// bindings come in two parts: those that lead the footer, and the rest.
+func (c *checklist) bindings() (lead, rest []binding) {
+	shown := c.shown()
+	if len(shown) > 0 {
+		lead = []binding{
+			bind(" ", "accept", c.toggle).explained("accept this finding and go to the next blocker, or take it back"),
+			bind("a", "accept namespace", c.toggleNamespace).explained("accept this namespace's blockers, or take them back"),
+		}
+		rest = []binding{bind("enter", "read the whole finding", c.expand).quiet()}
+	}
+	reason := bind("e", "reason", c.askReason).explained("give a reason for accepting (optional)")
+	return append(lead, reason), slices.Concat(rest, c.filter.bindings(), withLetters(c.scroll.cursorKeys(len(shown))))
+}
+
+func severityTone(f *preflight.Finding) paint.Tone {
+	if f.Accepted {
+		return paint.Good
+	}
+	return map[preflight.Severity]paint.Tone{preflight.Blocker: paint.Bad, preflight.Warning: paint.Warn, preflight.Note: paint.Muted}[f.Severity]
+}
+
+func explanation(f *preflight.Finding, width int) []paint.Line {
+	return append(paint.Plain.Wrap(f.Message, width), paint.Plain.Hang(paint.Accent.Text("Fix: "), f.Fix, width)...)
+}
+
+func (c *checklist) view(width, height int, focused bool) []paint.Line {
+	shown := c.shown()
+	if len(shown) == 0 {
+		text := paint.Good.Text(" ✓ The checks and the rehearsal found nothing.")
+		if c.filter.active() {
+			text = paint.Muted.Text(" Nothing matches.")
+		}
+		return paint.Panel("Findings", nil, []paint.Line{text}, width, height)
+	}
+	selected := shown[c.scroll.cursor]
+	// The detail has a fixed height, so that the list stays still as the cursor moves.
+	detailHeight := min(height*2/5, 10)
+	list := c.list(shown, width, height-detailHeight-1, focused)
+	title := "Findings"
+	if reason := c.page.choices.Reason; reason != "" {
+		title += ", accepted because: " + reason
+	}
+	var more paint.Line
+	detail := explanation(selected, width-2)
+	if len(detail) >= detailHeight {
+		more = paint.Muted.Text("enter for all of it")
+	}
+	return slices.Concat(
+		paint.Panel(title, c.scroll.position(), list, width, height-detailHeight),
+		paint.Panel(selected.ID, more, paint.Indent(paint.Clip(detail, width-2, detailHeight-1), 1), width, detailHeight))
+}
+
+func (c *checklist) list(shown []*preflight.Finding, width, height int, focused bool) []paint.Line {
+	// A row is an index into shown. The first finding of a namespace has two: its heading's, then its own.
+	var rows []int
+	open, at := map[string]int{}, 0
+	for i, f := range shown {
+		if i == 0 || f.Namespace != shown[i-1].Namespace {
+			rows = append(rows, i)
+		}
+		if i == c.scroll.cursor {
+			at = len(rows)
+		}
+		if f.Blocks() {
+			open[f.Namespace]++
+		}
+		rows = append(rows, i)
+	}
+	c.scroll.around(at-1, len(rows), height)
+	from, to := c.scroll.around(at, len(rows), height)
+	var lines []paint.Line
+	for row := from; row < to; row++ {
+		f := shown[rows[row]]
+		if row+1 < len(rows) && rows[row+1] == rows[row] {
+			lines = append(lines, namespaceRow(f.Namespace, open[f.Namespace]))
+		} else {
+			lines = append(lines, findingRow(f, focused && row == at, width))
+		}
+	}
+	return lines
+}
+
+func namespaceRow(namespace string, open int) paint.Line {
+	line := paint.Strong.Text(" " + cmp.Or(namespace, "Cluster and pools"))
+	if open > 0 {
+		return paint.Join(line, paint.Muted.Text("  "+cluster.Count(open, "blocker")+" open"))
+	}
+	return line
+}
+
+func findingRow(f *preflight.Finding, selected bool, width int) paint.Line {
+	box, word := "   ", string(f.Severity)
+	var hint paint.Line
+	if f.Accepted {
+		box, word = "[x]", "accepted"
+	} else if f.Blocks() {
+		box = "[ ]"
+	}
+	if f.SurgeAvoids {
+		hint = paint.Accent.Text(" surge avoids it")
+	}
+	lead := paint.Join(paint.Space(1), pointer(selected), severityTone(f).Textf("%s %-9s", box, word))
+	return paint.Join(lead, emphasis(selected).Name(f.ID, width-lead.Width()-hint.Width()-1), hint)
+}

@@ -1,0 +1,292 @@
+package tui
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/machine"
+	"poolmigrate/internal/plan"
+	"poolmigrate/tui/internal/paint"
+)
+
+// form is the page on which a pool's change is put together.
+type form struct {
+	wizard
+	ref  cluster.Ref
+	pool poolFacts
+
+	machineType, diskType, diskSize, imageType, spot, nodes *setting
+	labels, taints                                          []*setting
+	machines                                                []cluster.Machine
+	scroll                                                  scroll
+}
+
+// setting is one value as it is and as it should be. A label or a taint that is absent is empty.
+type setting struct{ from, to string }
+
+func unchanged(value string) *setting { return &setting{value, value} }
+
+// changed is the new value, and empty if there is none.
+func (s *setting) changed() string {
+	if s.to == s.from {
+		return ""
+	}
+	return s.to
+}
+
+// formRow is a row of the form. One that only does something has no setting.
+type formRow struct {
+	name, help string
+	setting    *setting
+	removable  bool
+	enter      binding
+}
+
+func newForm(w wizard, ref cluster.Ref, pool poolFacts) *form {
+	config := pool.spec.GetConfig()
+	diskType, diskSize := machine.BootDisk(config)
+	f := &form{
+		wizard: w, ref: ref, pool: pool,
+		machineType: unchanged(machine.TypeOf(config)), diskType: unchanged(diskType), diskSize: unchanged(strconv.Itoa(diskSize)),
+		imageType: unchanged(config.GetImageType()), spot: unchanged(onOff(config.GetSpot())), nodes: unchanged(strconv.Itoa(pool.perZone)),
+	}
+	for _, key := range slices.Sorted(maps.Keys(config.GetLabels())) {
+		f.labels = append(f.labels, unchanged(key+"="+config.GetLabels()[key]))
+	}
+	for _, taint := range config.GetTaints() {
+		f.taints = append(f.taints, unchanged(plan.FormatTaint(taint)))
+	}
+	return f
+}
+
+func (f *form) rows() []formRow {
+	edit := func(name string, s *setting, help string, do func()) formRow {
+		return formRow{name: name, help: help, setting: s, enter: bind("enter", "edit", do)}
+	}
+	number := func(name string, s *setting, least int, help string) formRow {
+		return edit(name, s, help, func() { f.askNumber(name, help, s, least) })
+	}
+	rows := []formRow{
+		edit("Machine type", f.machineType, "Search the machine types by name, CPUs or memory.", f.askMachine),
+		edit("Disk type", f.diskType, "The type of each node's boot disk.", func() {
+			f.askOneOf("disk type", f.diskType, machine.BootDiskTypes(f.machineType.to))
+		}),
+		number("Disk size, GB", f.diskSize, 1, "The size of each node's boot disk."),
+		edit("Image type", f.imageType, "The nodes' operating system.", func() {
+			f.askOneOf("image type", f.imageType, []string{"COS_CONTAINERD", "UBUNTU_CONTAINERD"})
+		}),
+		edit("Spot", f.spot, "Spot machines cost less, and Google can take them back at any time.", func() { f.spot.to = onOff(f.spot.to == "off") }),
+		number("Nodes per zone", f.nodes, 0, "Left alone, the pool keeps the size that it has when the run starts."),
+	}
+	rows = append(rows, f.listRows("Label", "Write a label as key=value.", &f.labels, checkLabel)...)
+	rows = append(rows, f.listRows("Taint", "Write a taint as key=value:Effect, such as team=ml:NoSchedule.", &f.taints, checkTaint)...)
+	return append(rows, formRow{
+		name: "Review the change →", help: "See the diff, the findings and the forecast. Nothing is changed yet.", enter: bind("enter", "review", f.submit),
+	})
+}
+
+func checkLabel(text string) error {
+	if key, _, paired := strings.Cut(text, "="); !paired || key == "" {
+		return fmt.Errorf("%q is not a label: write key=value", text)
+	}
+	return nil
+}
+
+func checkTaint(text string) error {
+	_, err := plan.ParseTaint(text)
+	return err
+}
+
+func (f *form) listRows(name, help string, list *[]*setting, check func(string) error) []formRow {
+	ask := func(s *setting) func() {
+		return func() {
+			f.app.prompt(name, help, cmp.Or(s.to, s.from), func(text string) error {
+				if err := check(text); err != nil {
+					return err
+				}
+				if s.to = text; !slices.Contains(*list, s) {
+					*list = append(*list, s)
+				}
+				return nil
+			})
+		}
+	}
+	var rows []formRow
+	for _, s := range *list {
+		if *s != (setting{}) {
+			rows = append(rows, formRow{name: name, help: help, setting: s, removable: true, enter: bind("enter", "edit", ask(s))})
+		}
+	}
+	return append(rows, formRow{name: "+ Add a " + strings.ToLower(name), help: help, enter: bind("enter", "add", ask(&setting{}))})
+}
+
+func (f *form) askNumber(name, help string, s *setting, least int) {
+	f.app.prompt(name, help+" It is "+s.from+" now.", "", func(text string) error {
+		n, err := strconv.Atoi(cmp.Or(text, s.to))
+		if err != nil || n < least {
+			return fmt.Errorf("%q is not a whole number of at least %d", text, least)
+		}
+		s.to = strconv.Itoa(n)
+		return nil
+	})
+}
+
+func (f *form) askOneOf(what string, s *setting, values []string) {
+	rows := make([][]string, len(values))
+	for i, value := range values {
+		rows[i] = []string{value}
+	}
+	f.search(what, s, []string{strings.ToUpper(what)}, rows)
+}
+
+// search asks for one of the rows, whose first cell is the value.
+func (f *form) search(what string, s *setting, columns []string, rows [][]string) {
+	set := func(value string) { s.to = cmp.Or(value, s.to); f.app.pop() }
+	p := &picker{app: f.app, ref: f.ref, title: "Step 3 of 3", question: "Which " + what + "? Type to search.", columns: columns, typed: set}
+	current := 0
+	for i, row := range rows {
+		cells := paint.Plain.Cells(row...)
+		if row[0] == s.from {
+			cells, current = append(cells, paint.Accent.Text("← now")), i
+		}
+		p.options = append(p.options, option{cells: cells, keys: []binding{bind("enter", "choose", func() { set(row[0]) })}})
+	}
+	p.scroll = scroll{cursor: current, top: max(current-3, 0)}
+	p.open()
+}
+
+func (f *form) askMachine() {
+	if f.machines != nil {
+		f.searchMachines()
+		return
+	}
+	zone := f.ref.Location
+	if len(f.pool.zones) > 0 {
+		zone = f.pool.zones[0]
+	}
+	list := func(ctx context.Context) ([]cluster.Machine, error) { return f.Machines(ctx, f.ref, zone) }
+	await(f.app, "Listing the machine types of "+zone, list, func(machines []cluster.Machine, err error) {
+		if err != nil || len(machines) == 0 {
+			machines = machine.Catalog()
+			f.app.notice = paint.Warn.Text("! The zone's machine types could not be listed, so these are the common ones.")
+		}
+		kind := func(m cluster.Machine) string { return strings.TrimRight(m.Name, "0123456789") }
+		f.machines = slices.SortedFunc(slices.Values(machines), func(a, b cluster.Machine) int {
+			return cmp.Or(cmp.Compare(kind(a), kind(b)), cmp.Compare(a.CPUs, b.CPUs))
+		})
+		f.searchMachines()
+	})
+}
+
+func (f *form) searchMachines() {
+	var rows [][]string
+	for _, m := range f.machines {
+		note := ""
+		if m.Arm {
+			note = "Arm"
+		} else if m.SharedCore {
+			note = "shared core"
+		}
+		rows = append(rows, []string{m.Name, fmt.Sprintf("%3d vCPU", m.CPUs), fmt.Sprintf("%9s", memory(m)), note})
+	}
+	f.search("machine type", f.machineType, []string{"MACHINE TYPE", "    CPUS", "   MEMORY"}, rows)
+}
+
+// change is what differs from the pool as it is, and reports whether anything does.
+func (f *form) change() (Change, bool) {
+	c := Change{Pool: f.pool.spec.GetName(), MachineType: f.machineType.changed(), DiskType: f.diskType.changed(), ImageType: f.imageType.changed()}
+	// Both were written by Itoa, or are empty.
+	c.DiskSize, _ = strconv.Atoi(f.diskSize.changed())
+	if n, err := strconv.Atoi(f.nodes.changed()); err == nil {
+		c.NumNodes = &n
+	}
+	if spot := f.spot.changed(); spot != "" {
+		c.Spot = new(spot == "on")
+	}
+	c.Labels, c.RemoveLabels = edits(f.labels, func(label string) string { key, _, _ := strings.Cut(label, "="); return key })
+	c.Taints, c.RemoveTaints = edits(f.taints, func(text string) string {
+		taint, err := plan.ParseTaint(text)
+		if err != nil {
+			return text
+		}
+		taint.Value = ""
+		return plan.FormatTaint(taint)
+	})
+	return c, slices.ContainsFunc(f.rows(), func(r formRow) bool { return r.setting != nil && r.setting.from != r.setting.to })
+}
+
+// edits are the entries to set, and the slots that no entry fills any more.
+func edits(list []*setting, slot func(string) string) (set, remove []string) {
+	for _, s := range list {
+		if s.changed() != "" {
+			set = append(set, s.to)
+		}
+		refilled := func(other *setting) bool { return other.to != "" && slot(other.to) == slot(s.from) }
+		if s.from != "" && !slices.ContainsFunc(list, refilled) {
+			remove = append(remove, slot(s.from))
+		}
+	}
+	return set, remove
+}
+
+func (f *form) submit() {
+	a := f.app
+	change, differs := f.change()
+	if !differs {
+		a.fail(errors.New("nothing has been changed yet: go to a setting and press Enter to edit it"))
+		return
+	}
+	load(a, "Reading the cluster", func(ctx context.Context) (*Job, error) { return f.Open(ctx, f.ref, change) },
+		func(job *Job) { a.review(job, false) })
+}
+
+func (f *form) heading() (cluster.Ref, string, paint.Line) { return f.ref, "Step 3 of 3", nil }
+
+func (f *form) field() *field { return nil }
+
+func (f *form) bindings() []binding {
+	rows := f.rows()
+	row := rows[f.scroll.cursor]
+	s := row.setting
+	return slices.Concat([]binding{row.enter, bind("r", "review the change", f.submit)},
+		when(row.removable && s.to != "", bind("x", "remove", func() { s.to = "" })),
+		when(s != nil && s.to != s.from, bind("u", "undo", func() { s.to = s.from })),
+		f.app.ways(), withLetters(f.scroll.cursorKeys(len(rows))))
+}
+
+func (f *form) view(width, height int) []paint.Line {
+	rows := f.rows()
+	list := make([]paint.Line, len(rows))
+	for i, row := range rows {
+		selected := i == f.scroll.cursor
+		name := emphasis(selected).Text(row.name)
+		if row.setting != nil {
+			name = paint.Join(name.Fit(17), row.setting.view())
+		}
+		list[i] = paint.Join(paint.Space(1), pointer(selected), name)
+	}
+	head := []paint.Line{nil, paint.Strong.Textf(" What should change in pool %s?", f.pool.spec.GetName()), nil}
+	help := paint.Indent(paint.Plain.Wrap(rows[f.scroll.cursor].help, width-2), 1)
+	room := height - len(head) - 1 - len(help)
+	from, to := f.scroll.around(f.scroll.cursor, len(list), room)
+	return slices.Concat(head, paint.Fill(list[from:to], room), []paint.Line{paint.Rule(paint.Muted, nil, f.scroll.position(), width)}, help)
+}
+
+func (s *setting) view() paint.Line {
+	switch {
+	case s.to == s.from:
+		return paint.Muted.Text(s.from)
+	case s.to == "":
+		return paint.Bad.Text("- " + s.from + " (removed)")
+	case s.from == "":
+		return paint.Good.Text("+ " + s.to)
+	}
+	return paint.Join(paint.Muted.Text(s.from+" → "), paint.Good.Text(s.to))
+}

@@ -1,0 +1,124 @@
+package tui
+
+import (
+	"slices"
+
+	"poolmigrate/internal/engine"
+	"poolmigrate/tui/internal/paint"
+)
+
+// asking is where the operator stands with the engine's latest question.
+type asking struct {
+	// typed is nil until there has been a question.
+	typed *field
+	id    int
+	// answered hides a question that the status still has. aside hides one until the operator asks for it.
+	answered, aside, mistyped bool
+	scroll                    scroll
+}
+
+func (p *runPage) noticeQuestion() {
+	q := p.status.Question
+	if q == nil || p.stopping || p.asking.typed != nil && q.ID == p.asking.id {
+		return
+	}
+	p.asking = asking{id: q.ID, typed: newField("")}
+	p.asking.typed.changed = func() { p.asking.mistyped = false }
+	p.app.ring()
+}
+
+// unanswered is the question that waits for the operator, if one does.
+func (p *runPage) unanswered() *engine.Question {
+	if p.asking.typed == nil || p.asking.answered {
+		return nil
+	}
+	return p.status.Question
+}
+
+// question is the one on the screen, if any.
+func (p *runPage) question() *engine.Question {
+	if p.asking.aside {
+		return nil
+	}
+	return p.unanswered()
+}
+
+func (p *runPage) answer() {
+	p.asking.answered = true
+	p.flight.Send(engine.Confirm{Question: p.asking.id, Typed: p.asking.typed.text()})
+}
+
+// answers are the keys of the question. Enter is never a yes by itself, and neither is a y that is being held down.
+func (p *runPage) answers() []binding {
+	q := p.unanswered()
+	later := func() { p.asking.aside = true }
+	switch {
+	case q == nil:
+		return nil
+	case p.asking.aside:
+		return []binding{bind("a", "answer the question", func() { p.asking.aside = false })}
+	}
+	var keys []binding
+	switch {
+	case q.Typed != "":
+		keys = []binding{bind("enter", "confirm the name", func() {
+			if p.asking.typed.text() == q.Typed {
+				p.answer()
+			} else {
+				p.asking.mistyped = true
+			}
+		}), bind("esc", "not now: look around, roll back or stop", later)}
+	case q.Kind == engine.AskStalled:
+		keys = slices.Concat([]binding{bind("w", "wait longer", p.answer).or("y")}, p.acceptKey(q.Waits), p.exits(),
+			[]binding{bind("esc", "put the question aside", later).quiet()})
+	default:
+		keys = []binding{bind("y", "yes", func() {
+			if q.Kind != engine.AskDelete || !p.app.repeated {
+				p.answer()
+			}
+		}), bind("n", "not now", later).or("esc")}
+	}
+	return append(keys, when(p.asking.scroll.position() != nil, p.asking.scroll.textKeys()[:2]...)...)
+}
+
+// acceptKey offers to accept the first finding that would end one of the waits.
+func (p *runPage) acceptKey(waits []engine.Wait) []binding {
+	i := slices.IndexFunc(waits, func(w engine.Wait) bool { return w.Finding != "" })
+	if i < 0 {
+		return nil
+	}
+	finding := waits[i].Finding
+	return []binding{bind("a", "accept", func() {
+		p.app.prompt("Accept a finding", "Accept "+finding+" for the rest of the run? Give a reason for the record if you like.", "",
+			func(reason string) error {
+				p.flight.Send(engine.Accept{Finding: finding, Reason: reason})
+				p.app.notice = paint.Good.Text("✓ Accepted " + finding)
+				return nil
+			})
+	}).explained("accept " + finding)}
+}
+
+func (p *runPage) questionBox(width, height int) []paint.Line {
+	q := p.question()
+	if q == nil {
+		return nil
+	}
+	inside, tone := width-paint.BoxMargin, paint.Warn
+	if q.Kind == engine.AskDelete || q.Kind == engine.AskStalled {
+		tone = paint.Bad
+	}
+	body := append(paint.Strong.Wrap(q.Text, inside), paragraphs(paint.Plain, q.Detail, inside)...)
+	for _, wait := range q.Waits {
+		body = append(body, p.waitText(wait, inside)...)
+	}
+	foot := []paint.Line{hints(p.answers(), inside)[1:]}
+	if q.Typed != "" {
+		instruction := paint.Plain.Wrap("Type "+q.Typed+" and press Enter to confirm.", inside)
+		if p.asking.mistyped {
+			instruction = paint.Bad.Wrap("Not confirmed. Type "+q.Typed+" exactly, then press Enter.", inside)
+		}
+		foot = append(instruction, paint.Join(pointer(true), p.asking.typed.view(inside-2)))
+	}
+	body = p.asking.scroll.text(body, height-2-len(foot))
+	return paint.Box(tone, q.Step, p.asking.scroll.position(), slices.Concat(body, foot), width)
+}

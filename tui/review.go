@@ -1,0 +1,271 @@
+package tui
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/rehearse"
+	"poolmigrate/internal/report"
+	"poolmigrate/tui/internal/paint"
+)
+
+const (
+	planTab = iota
+	findingsTab
+	forecastTab
+	commandsTab
+)
+
+// reviewPage shows what a job would do, and collects the operator's choices.
+type reviewPage struct {
+	app    *app
+	job    *Job
+	review *rehearse.Review
+	// choices lack Accept, which the checklist has.
+	choices   Choices
+	checklist checklist
+	tabs      tabs
+	scrolls   [commandsTab + 1]scroll
+	// texts are the tabs as drawn for textWidth. The forecast of a large cluster is too long to lay out for each frame.
+	texts     map[int][]paint.Line
+	textWidth int
+}
+
+// review shows a job. If unasked is set and nothing blocks it, it also starts it.
+func (a *app) review(job *Job, unasked bool) {
+	p := &reviewPage{app: a, job: job}
+	p.checklist = newChecklist(p)
+	first := func(ctx context.Context) (*rehearse.Review, error) {
+		if job.Reviewed != nil {
+			return job.Reviewed, nil
+		}
+		return job.Review(ctx, Choices{})
+	}
+	load(a, "Reading the cluster and rehearsing", first, func(review *rehearse.Review) {
+		p.adopt(review)
+		a.push(p)
+		switch {
+		case unasked && len(review.Blockers()) == 0 && !review.Plan.Empty():
+			p.launch(job.Start == nil, func(err error) { a.failure = err; a.quit() })
+		case unasked:
+			p.showBlockers()
+			a.ring()
+		case p.couldStayInPlace():
+			p.offerInPlace()
+		}
+	})
+}
+
+func (p *reviewPage) adopt(review *rehearse.Review) {
+	p.review, p.app.reviewed, p.texts = review, review, nil
+	p.checklist.load(review.Findings)
+}
+
+// again reviews with other choices, which hold only if that succeeds.
+func (p *reviewPage) again(choices Choices, then func()) {
+	asked := choices
+	// Other findings are left out. They do not change the forecast, and consent to one that has gone must lapse.
+	asked.Accept = slices.DeleteFunc(p.checklist.accepted(), func(id string) bool { return !changesForecast(id) })
+	review := func(ctx context.Context) (*rehearse.Review, error) { return p.job.Review(ctx, asked) }
+	load(p.app, "Reviewing again", review, func(review *rehearse.Review) {
+		p.choices = choices
+		p.adopt(review)
+		then()
+	})
+}
+
+func changesForecast(findingID string) bool { return strings.HasPrefix(findingID, "job:") }
+
+func (p *reviewPage) refresh() {
+	p.again(p.choices, func() { p.app.notice = paint.Good.Text("✓ Reviewed against the cluster as it is now.") })
+}
+
+func (p *reviewPage) toggleSurge() {
+	choices, before := p.choices, len(p.review.Blockers())
+	choices.Surge = !choices.Surge
+	p.again(choices, func() {
+		p.app.notice = paint.Good.Textf("✓ Surge is %s: %s left, of %d before.",
+			onOff(choices.Surge), cluster.Count(len(p.review.Blockers()), "blocker"), before)
+	})
+}
+
+func onOff(on bool) string {
+	if on {
+		return "on"
+	}
+	return "off"
+}
+
+func (p *reviewPage) toggleInPlace() {
+	choices := p.choices
+	choices.InPlace = !choices.InPlace
+	p.again(choices, func() {})
+}
+
+// couldStayInPlace reports whether the plan moves pods for a change that GKE can make without moving any.
+func (p *reviewPage) couldStayInPlace() bool {
+	pools := p.review.Plan.Pools
+	return p.job.AnyStrategy && p.job.Run == "" && len(pools) > 0 && !slices.ContainsFunc(pools, func(pool *plan.Pool) bool {
+		rolls, immutable := plan.ClassifyInPlace(pool.Changes)
+		evicts := slices.ContainsFunc(pool.Changes, func(c plan.Change) bool {
+			return strings.HasPrefix(c.Field, "config.taints") && strings.Contains(c.To, "NoExecute")
+		})
+		return pool.Strategy != plan.Recreate || len(rolls)+len(immutable) > 0 || evicts
+	})
+}
+
+func (p *reviewPage) offerInPlace() {
+	a := p.app
+	choice := &picker{
+		app: a, ref: p.job.Cluster, title: "Choose a strategy", columns: []string{"STRATEGY", "WHAT IT COSTS"},
+		question: "This change needs no drain: GKE can make it on the running nodes.",
+		options: []option{{
+			cells:  []paint.Line{paint.Plain.Text("in-place"), paint.Good.Text("no pod moves, and no node is added (recommended)")},
+			detail: []string{"The change is made on the pool itself, so nodes that the autoscaler adds later get it too."},
+			keys:   []binding{bind("enter", "review in-place", func() { a.pop(); p.toggleInPlace() })},
+		}, {
+			cells:  paint.Plain.Cells("recreate", "every pod moves twice, in "+report.Span(p.review.Forecast.Total)),
+			detail: []string{"The pool is made anew, and its pods are scheduled again under the change."},
+			keys:   []binding{bind("enter", "review recreate", a.pop)},
+		}},
+	}
+	choice.open()
+}
+
+func (p *reviewPage) chosen() Choices {
+	choices := p.choices
+	choices.Accept = p.checklist.accepted()
+	return choices
+}
+
+func (p *reviewPage) showBlockers() {
+	p.tabs.at = findingsTab
+	p.checklist.filter.clear()
+	p.checklist.toNextBlocker()
+}
+
+// ready reports whether the job may start, and otherwise shows why not.
+func (p *reviewPage) ready() bool {
+	if blockers := len(p.review.Blockers()); blockers > 0 {
+		p.showBlockers()
+		p.app.notice = paint.Bad.Textf("✗ Accept or fix %s first. Space accepts one, a its namespace.", cluster.Count(blockers, "blocker"))
+		return false
+	}
+	if p.review.Plan.Empty() {
+		p.app.notice = paint.Muted.Text("There is nothing to change.")
+		return false
+	}
+	return true
+}
+
+func (p *reviewPage) start() {
+	if p.ready() {
+		p.launch(p.job.Start == nil, p.refused)
+	}
+}
+
+// refused reviews again, since the likeliest reason for a refusal is that the cluster has changed.
+func (p *reviewPage) refused(err error) {
+	p.app.fail(err)
+	p.again(p.choices, func() {})
+}
+
+func (p *reviewPage) askToStart() {
+	if p.ready() {
+		p.app.confirm("Go or no-go", p.verb(), p.start,
+			fmt.Sprintf("Start the %s of %s on cluster %s?", p.noun(), subject(p.review.Plan), p.job.Cluster),
+			"It should take "+report.Span(p.review.Forecast.Total)+". You can pause or stop it at any time.")
+	}
+}
+
+func (p *reviewPage) launch(rehearsal bool, failed func(error)) {
+	a, choices, prepare := p.app, p.chosen(), p.job.Start
+	if rehearsal {
+		prepare = p.job.Rehearse
+	}
+	await(a, "Starting", func(ctx context.Context) (*flight, error) {
+		run, err := prepare(ctx, choices)
+		if err != nil {
+			return nil, err
+		}
+		return a.launch(run, rehearsal), nil
+	}, func(f *flight, err error) {
+		if err != nil {
+			failed(err)
+			return
+		}
+		if !rehearsal {
+			// The pages behind describe a cluster that is about to change.
+			a.pages = nil
+		}
+		a.push(newRunPage(p, f))
+	})
+	// Giving up could leave a run going that no page shows.
+	a.task.abandon = nil
+}
+
+func (p *reviewPage) save() {
+	name := "runbook.yaml"
+	if pools := p.review.Plan.Pools; len(pools) == 1 {
+		name = pools[0].Name + ".yaml"
+	}
+	p.askPath(name, nil)
+}
+
+func (p *reviewPage) askPath(path string, problem error) {
+	p.app.prompt("Save as a runbook", "The file gets the change, the settings and the findings that you accepted.", path, func(path string) error {
+		if path == "" {
+			return errors.New("type the name of a file")
+		}
+		choices := p.chosen()
+		await(p.app, "Saving", func(context.Context) (string, error) { return path, p.job.Save(path, choices) }, func(_ string, err error) {
+			if err != nil {
+				p.askPath(path, err)
+				return
+			}
+			p.app.notice = paint.Good.Text("✓ Saved. Run it with: " + cluster.ShellCommand("poolmigrate", "run", "-f", path))
+		})
+		return nil
+	})
+	p.app.dialog.problem = problem
+}
+
+func (p *reviewPage) noun() string {
+	switch {
+	case p.job.Start == nil:
+		return "rehearsal"
+	case p.review.Rollback:
+		return "rollback"
+	case p.job.Run != "":
+		return "rest of the migration"
+	}
+	return "migration"
+}
+
+func (p *reviewPage) verb() string {
+	switch {
+	case p.job.Start == nil:
+		return "rehearse"
+	case p.review.Rollback:
+		return "roll back"
+	case p.job.Run != "":
+		return "resume"
+	}
+	return "run"
+}
+
+// subject names what a plan changes.
+func subject(p *plan.Plan) string {
+	switch {
+	case len(p.Pools) == 1:
+		return "pool " + p.Pools[0].Name
+	case len(p.Pools) == 0 && len(p.Groups) > 0:
+		return cluster.Count(len(p.Groups), "node group")
+	}
+	return cluster.Count(len(p.Pools), "pool")
+}

@@ -1,0 +1,195 @@
+package tui
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/rehearse"
+	"poolmigrate/internal/report"
+	"poolmigrate/tui/internal/paint"
+)
+
+// sections joins the blocks that are not empty, with a blank line between them.
+func sections(blocks ...[]paint.Line) []paint.Line {
+	var lines []paint.Line
+	for _, block := range blocks {
+		if len(lines) > 0 && len(block) > 0 {
+			lines = append(lines, nil)
+		}
+		lines = append(lines, block...)
+	}
+	return lines
+}
+
+func (p *reviewPage) planText(width int) []paint.Line {
+	var lesson []paint.Line
+	if p.job.Run == "" {
+		lesson = paint.Accent.Wrap(p.app.options.Lesson, width)
+	}
+	return sections(lesson, changesText(p.review, width), gapsText(p.review.Forecast, width), stepsText(p.review, width))
+}
+
+func changesText(review *rehearse.Review, width int) []paint.Line {
+	var lines []paint.Line
+	for _, pool := range review.Plan.Pools {
+		lines = append(lines, titled("Pool "+pool.Name, report.Approach(pool, review.Rollback), width)...)
+		lines = append(lines, diff(report.Directed(pool.Changes, review.Rollback), width)...)
+	}
+	for _, group := range review.Plan.Groups {
+		lines = append(lines, titled("Node group "+group.Name.String(), report.Hosts(group, review.Rollback), width)...)
+		lines = append(lines, diff(report.Directed(group.Changes, review.Rollback), width)...)
+	}
+	lines = append(lines, paint.Muted.Hang(paint.Muted.Text("Already as asked: "), strings.Join(review.Plan.Unchanged, ", "), width)...)
+	return append(lines, paint.Muted.Hang(paint.Muted.Text("Left alone: "), strings.Join(review.Plan.Origin.LeftAlone, ", "), width)...)
+}
+
+// titled puts text after a title, or under it if the title is long.
+func titled(title, text string, width int) []paint.Line {
+	if lead := paint.Strong.Text(title + ": "); lead.Width() < width/3 {
+		return paint.Plain.Hang(lead, text, width)
+	}
+	return append(paint.Strong.Wrap(title+":", width), paint.Plain.Hang(paint.Space(2), text, width)...)
+}
+
+// diff never cuts a value: a change that does not fit on one line gets several.
+func diff(changes []plan.Change, width int) []paint.Line {
+	column := 0
+	for _, change := range changes {
+		column = min(max(column, paint.Plain.Text(change.Field).Width()), width/2)
+	}
+	var lines []paint.Line
+	for _, change := range changes {
+		sign, value := paint.Warn.Text("  ~ "), paint.Join(paint.Bad.Text(change.From), paint.Muted.Text(" → "), paint.Good.Text(change.To))
+		if change.From == "" {
+			sign, value = paint.Good.Text("  + "), paint.Good.Text(change.To)
+		} else if change.To == "" {
+			sign, value = paint.Bad.Text("  - "), paint.Bad.Text(change.From)
+		}
+		name := paint.Plain.Text(change.Field)
+		if line := paint.Join(sign, name, paint.Space(max(column-name.Width(), 0)+2), value); line.Width() <= width {
+			lines = append(lines, line)
+			continue
+		}
+		lines = slices.Concat(lines, paint.Plain.Hang(sign, change.Field, width),
+			paint.Bad.Hang(paint.Muted.Text("      from "), change.From, width), paint.Good.Hang(paint.Muted.Text("      to   "), change.To, width))
+	}
+	return lines
+}
+
+func gapsText(forecast rehearse.Forecast, width int) []paint.Line {
+	if forecast.Incomplete != "" {
+		return paint.Warn.Hang(paint.Warn.Text("! "), "The forecast covers only part of the run. "+forecast.Incomplete, width)
+	}
+	return availability(forecast.Workloads, width)
+}
+
+// availability sums up what workloads go through, in a forecast or in a run.
+func availability(workloads []engine.WorkloadRecord, width int) []paint.Line {
+	var gaps []string
+	moves := 0
+	for _, w := range workloads {
+		moves += w.Moves
+		if w.DowntimeSeconds > 0 {
+			gaps = append(gaps, fmt.Sprintf("%s (%s)", w.ID(), seconds(w.DowntimeSeconds)))
+		}
+	}
+	switch {
+	case gaps != nil:
+		return paint.Warn.Hang(paint.Warn.Text("! "), fmt.Sprintf("%s, with a gap for %s.", cluster.Count(moves, "pod move"), cluster.Some(gaps, 3)), width)
+	case moves == 0:
+		return []paint.Line{paint.Good.Text("✓ No pod moves.")}
+	}
+	return paint.Good.Hang(paint.Good.Text("✓ "), fmt.Sprintf("%s in %s, with no gap.", cluster.Count(moves, "pod move"), cluster.Count(len(workloads), "workload")), width)
+}
+
+func seconds(s float64) string { return report.Duration(time.Duration(s * float64(time.Second))) }
+
+func stepsText(review *rehearse.Review, width int) []paint.Line {
+	var blocks [][]paint.Line
+	if len(review.Plan.Pools) > 1 {
+		blocks = append(blocks, paint.Plain.Wrap(report.Order(review.Plan), width))
+	}
+	for _, lane := range review.Forecast.Lanes {
+		var rows [][]paint.Line
+		for i, step := range lane.Steps {
+			tone, takes := paint.Plain, report.Span(step.Takes)
+			if step.Past {
+				tone, takes = paint.Muted, "done"
+			} else if step.Skipped {
+				tone, takes = paint.Muted, "not needed"
+			}
+			rows = append(rows, []paint.Line{tone.Textf("%2d %s", i+1, step.ID), tone.Text(takes), paint.Muted.Text(step.Title)})
+		}
+		var title []paint.Line
+		if len(review.Forecast.Lanes) > 1 {
+			title = paint.Strong.Wrap(report.LaneTitle(lane), width)
+		}
+		blocks = append(blocks, append(title, paint.Table(rows, width)...))
+	}
+	return sections(blocks...)
+}
+
+func (p *reviewPage) forecastText(width int) []paint.Line {
+	forecast := p.review.Forecast
+	figures := slices.Concat(
+		figure("In all", report.Span(forecast.Total), width), figure("Draining", report.Span(forecast.Drain), width),
+		figure("At the peak", peak(forecast.PeakNodes, forecast.PeakCPUs), width), figure("Pace set by", forecast.Pacesetter, width),
+		figure("Settings", report.Settings(p.review.Settings), width), figure("Cluster ID", p.review.Plan.ClusterID, width))
+	var limits []paint.Line
+	if headroom := report.Headroom(p.review.Plan); len(headroom) > 0 && !p.review.Rollback {
+		rows := [][]paint.Line{paint.Muted.Cells("LIMIT", "FREE", "NEEDED AT THE PEAK")}
+		for _, row := range headroom {
+			rows = append(rows, paint.Plain.Cells(row...))
+		}
+		limits = paint.Table(rows, width)
+	}
+	return sections(figures, gapsText(forecast, width), limits, recordTable(forecast.Workloads, width), paragraphs(paint.Muted, forecast.Assumptions, width))
+}
+
+// figure is a labelled value, and nothing if the value is empty.
+func figure(label, value string, width int) []paint.Line {
+	return paint.Plain.Hang(paint.Muted.Text(label).Fit(13), value, width)
+}
+
+func peak(nodes, cpus int) string {
+	if cpus == 0 {
+		return cluster.Count(nodes, "node")
+	}
+	return cluster.Count(nodes, "node") + ", " + cluster.Count(cpus, "CPU")
+}
+
+// recordTable lists workloads, those with the longest gap first.
+func recordTable(workloads []engine.WorkloadRecord, width int) []paint.Line {
+	if len(workloads) == 0 {
+		return nil
+	}
+	workloads = slices.Clone(workloads)
+	slices.SortStableFunc(workloads, func(a, b engine.WorkloadRecord) int { return cmp.Compare(b.DowntimeSeconds, a.DowntimeSeconds) })
+	rows := [][]paint.Line{paint.Muted.Cells("WORKLOAD", "MOVES", "FEWEST READY", "GAP")}
+	for _, w := range workloads {
+		gap := paint.Good.Text("none")
+		if w.DowntimeSeconds > 0 {
+			gap = paint.Warn.Text(seconds(w.DowntimeSeconds))
+		}
+		rows = append(rows, append(paint.Plain.Cells(w.ID(), fmt.Sprint(w.Moves), fmt.Sprintf("%d of %d", w.MinReady, w.Replicas)), gap))
+	}
+	return paint.Table(rows, width)
+}
+
+func (p *reviewPage) commandsText(width int) []paint.Line {
+	blocks := [][]paint.Line{paint.Muted.Wrap("These would do each step by hand. poolmigrate itself calls the APIs.", width)}
+	for _, lane := range p.review.Forecast.Lanes {
+		for _, step := range lane.Steps {
+			if len(step.Commands) > 0 && !step.Past && !step.Skipped {
+				blocks = append(blocks, append(titled(step.ID, step.Title, width), commandLines(step.Commands, width)...))
+			}
+		}
+	}
+	return sections(blocks...)
+}

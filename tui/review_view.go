@@ -1,0 +1,123 @@
+package tui
+
+import (
+	"fmt"
+	"slices"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/report"
+	"poolmigrate/tui/internal/paint"
+)
+
+func (p *reviewPage) heading() (cluster.Ref, string, paint.Line) {
+	title := "Review"
+	if p.review.Rollback {
+		title = "Review the rollback of " + p.job.Run
+	} else if p.job.Run != "" {
+		title = "Review the rest of " + p.job.Run
+	}
+	if p.job.Start == nil {
+		return p.job.Cluster, title, badge(paint.WarnBadge, "DRY RUN")
+	}
+	return p.job.Cluster, title, nil
+}
+
+func (p *reviewPage) field() *field { return p.checklist.filter.field() }
+
+func (p *reviewPage) tabNames() []string {
+	return []string{"Plan", fmt.Sprintf("Findings (%d)", len(p.review.Findings)), "Forecast", "Commands"}
+}
+
+func (p *reviewPage) bindings() []binding {
+	if p.checklist.filter.editing {
+		return p.checklist.filter.bindings()
+	}
+	blockers := p.review.Blockers()
+	start := bind("r", p.verb(), p.start).explained("start the " + p.noun())
+	surge := when(p.choices.Surge || !p.review.Settings.Surge, bind("s", "surge "+onOff(!p.choices.Surge), p.toggleSurge).
+		explained("turn surge "+onOff(!p.choices.Surge)+": a replacement starts before its pod stops"))
+	if surge != nil && !slices.ContainsFunc(blockers, func(f preflight.Finding) bool { return f.SurgeAvoids }) {
+		surge[0] = surge[0].quiet()
+	}
+	strategy := bind("i", "in-place", p.toggleInPlace).explained("update the pool in place, which moves no pod")
+	if p.choices.InPlace {
+		strategy = bind("i", "recreate", p.toggleInPlace).explained("recreate the pool instead").quiet()
+	}
+	onChecklist := p.tabs.at == findingsTab
+	var own, rest []binding
+	switch {
+	case onChecklist:
+		own, rest = p.checklist.bindings()
+	case len(blockers) > 0:
+		own = []binding{bind("enter", "go through the blockers", p.showBlockers)}
+	default:
+		rest = []binding{bind("enter", "start, after a question", p.askToStart).quiet()}
+	}
+	return slices.Concat(
+		when(len(blockers) == 0, start), own, surge, when(p.choices.InPlace || p.couldStayInPlace(), strategy),
+		p.tabs.bindings(p.tabNames()), []binding{start.quiet()},
+		when(p.job.Rehearse != nil && p.job.Start != nil && !p.review.Plan.Empty(),
+			bind("d", "rehearse", func() { p.launch(true, p.app.fail) }).explained("dry run: play it on a twin of the cluster")),
+		when(p.job.Save != nil, bind("w", "save", p.save).explained("write the change as a runbook")),
+		[]binding{bind("u", "read the cluster and review again", p.refresh).quiet()},
+		rest, p.app.ways(), when(!onChecklist, withLetters(p.scrolls[p.tabs.at].textKeys())...),
+	)
+}
+
+func (p *reviewPage) view(width, height int) []paint.Line {
+	head := []paint.Line{
+		paint.Join(paint.Space(1), p.verdict()),
+		paint.Spread(p.tabs.view(p.tabNames()), p.checklist.filter.view(width/3), width),
+	}
+	height -= len(head)
+	switch {
+	case width >= wide && p.tabs.at <= findingsTab:
+		left := width / 2
+		return append(head, paint.Beside(p.text(planTab, left, height), left+1, p.checklist.view(width-left-1, height, p.tabs.at == findingsTab))...)
+	case p.tabs.at == findingsTab:
+		return append(head, p.checklist.view(width, height, true)...)
+	}
+	return append(head, p.text(p.tabs.at, width, height)...)
+}
+
+func (p *reviewPage) text(tab, width, height int) []paint.Line {
+	if p.texts == nil || p.textWidth != width {
+		p.texts, p.textWidth = map[int][]paint.Line{}, width
+	}
+	if p.texts[tab] == nil {
+		layOut := map[int]func(int) []paint.Line{planTab: p.planText, forecastTab: p.forecastText, commandsTab: p.commandsText}[tab]
+		p.texts[tab] = paint.Indent(layOut(width-2), 1)
+	}
+	body := p.scrolls[tab].text(p.texts[tab], height-1)
+	return paint.Panel(p.tabNames()[tab], p.scrolls[tab].position(), body, width, height)
+}
+
+func (p *reviewPage) verdict() paint.Line {
+	counts, accepted := map[preflight.Severity]int{}, 0
+	for _, finding := range p.review.Findings {
+		if finding.Accepted {
+			accepted++
+		} else {
+			counts[finding.Severity]++
+		}
+	}
+	line := paint.Good.Text("✓ Ready to " + p.verb())
+	if blockers := counts[preflight.Blocker]; blockers > 0 {
+		line = paint.Bad.Textf("✗ %s to accept or fix", cluster.Count(blockers, "blocker"))
+	} else if p.review.Plan.Empty() {
+		return paint.Good.Text("✓ Nothing to change")
+	}
+	if accepted > 0 {
+		line = paint.Join(line, dot, paint.Plain.Textf("%d accepted", accepted))
+	}
+	if warnings := counts[preflight.Warning]; warnings > 0 {
+		line = paint.Join(line, dot, paint.Warn.Text(cluster.Count(warnings, "warning")))
+	}
+	if p.review.Forecast.Incomplete != "" {
+		return paint.Join(line, dot, paint.Warn.Text("forecast incomplete"))
+	}
+	return paint.Join(line, dot, paint.Plain.Text("takes "+report.Span(p.review.Forecast.Total)))
+}
+
+var dot = paint.Muted.Text(" · ")

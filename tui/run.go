@@ -1,0 +1,226 @@
+package tui
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/rehearse"
+	"poolmigrate/tui/internal/paint"
+)
+
+const (
+	overviewTab = iota
+	stepsTab
+	nodesTab
+	workloadsTab
+	logTab
+)
+
+// runPage follows a run, and stays as its end screen.
+type runPage struct {
+	app    *app
+	job    *Job
+	review *rehearse.Review
+	flight *flight
+
+	status *engine.Status
+	// result and afterword are set once the run has ended.
+	result    *engine.Result
+	afterword []string
+	asking    asking
+	// stopping is set once a stop was asked for. leaving closes the screen after it, and reversing reviews a rollback.
+	stopping, leaving, reversing bool
+	// alarmed is set while the bell has been rung for trouble that is still there.
+	alarmed bool
+
+	tabs    tabs
+	filter  filter
+	items   []item
+	pinned  string
+	scrolls [logTab + 1]scroll
+	// logAnchor is the event at the foot of the log once that has been scrolled back. Nil follows the latest.
+	logAnchor *engine.Event
+}
+
+func newRunPage(from *reviewPage, f *flight) *runPage {
+	p := &runPage{app: from.app, job: from.job, review: from.review, flight: f, status: &engine.Status{}}
+	p.filter = newFilter(func() { p.pinned = ""; p.sortItems() })
+	return p
+}
+
+func (p *runPage) poll() {
+	if p.result != nil {
+		return
+	}
+	// The outcome is read first, so that the status after it is the last one.
+	result := p.flight.outcome()
+	if status := p.flight.Status(); status != nil && status != p.status {
+		p.status = status
+		p.sortItems()
+	}
+	if result != nil {
+		p.end(result)
+		return
+	}
+	p.noticeQuestion()
+	hopeless := slices.ContainsFunc(p.waits(), func(w engine.Wait) bool { return w.Hopeless })
+	if hopeless && !p.alarmed && p.status.Question == nil {
+		p.app.ring()
+	}
+	p.alarmed = hopeless
+}
+
+func (p *runPage) end(result *engine.Result) {
+	a := p.app
+	p.result, p.asking, a.dialog = result, asking{}, nil
+	p.tabs.at, p.scrolls[overviewTab] = overviewTab, scroll{}
+	p.filter.clear()
+	switch {
+	case p.reversing && !p.leaving && !result.TakenOver:
+		p.reopen(true)
+	case p.leaving || a.options.Yes && (!p.flight.rehearsal || p.job.Start == nil):
+		a.quit()
+	case !p.flight.rehearsal && p.job.Afterword != nil:
+		a.ring()
+		load(a, "Summing up", func(context.Context) ([]string, error) { return p.job.Afterword(*result), nil },
+			func(lines []string) { p.afterword = lines })
+	default:
+		a.ring()
+	}
+}
+
+func (p *runPage) reopen(rollback bool) {
+	a := p.app
+	load(a, "Reading the run", func(ctx context.Context) (*Job, error) { return p.job.Reopen(ctx, rollback) },
+		func(job *Job) { a.review(job, false) })
+}
+
+func (p *runPage) stop(reason string) {
+	p.stopping, p.asking, p.app.dialog = true, asking{}, nil
+	p.flight.Send(engine.Stop{Reason: reason})
+}
+
+func (p *runPage) askToStop() {
+	stop := func() { p.stop("stopped by the operator") }
+	if p.flight.rehearsal {
+		stop()
+		return
+	}
+	p.app.confirm("Stop the run?", "stop", stop,
+		"Nothing new is started. What GKE has begun goes on, and the pods stay where they are.",
+		"You can resume the run or roll it back later, from this machine or another.")
+}
+
+func (p *runPage) askToRollBack() {
+	p.app.confirm("Roll back?", "stop and review", func() {
+		p.reversing = true
+		p.stop("stopped by the operator, to roll back")
+	}, "The run stops first. You then see what the rollback would do, and nothing is undone until you start it.")
+}
+
+func (p *runPage) canRollBack() bool {
+	return p.job.Reopen != nil && !p.flight.rehearsal && !p.review.Rollback
+}
+
+// exits are the ways out of a run that is going.
+func (p *runPage) exits() []binding {
+	return append(when(p.canRollBack(), bind("b", "roll back", p.askToRollBack).explained("stop, and review a rollback")),
+		bind("q", "stop", p.askToStop).explained("stop the run; it can be resumed"))
+}
+
+func (p *runPage) heading() (cluster.Ref, string, paint.Line) {
+	var badges paint.Line
+	add := func(condition bool, tone paint.Tone, word string) {
+		if condition {
+			badges = paint.Join(badges, badge(tone, word))
+		}
+	}
+	add(p.status.Outage != "", paint.BadBadge, "STALE")
+	add(p.status.Paused && p.result == nil, paint.WarnBadge, "PAUSED")
+	add(p.review.Rollback, paint.AccentBadge, "ROLLBACK")
+	add(p.flight.rehearsal, paint.WarnBadge, "REHEARSAL")
+	if p.flight.rehearsal {
+		return p.job.Cluster, "on a twin", badges
+	}
+	return p.job.Cluster, p.status.Run, badges
+}
+
+func (p *runPage) field() *field {
+	if p.filter.editing {
+		return p.filter.field()
+	}
+	if q := p.question(); q != nil && q.Typed != "" {
+		return p.asking.typed
+	}
+	return nil
+}
+
+func (p *runPage) tabNames() []string {
+	if p.result != nil {
+		return []string{"Result", "Steps", "Nodes", "Workloads", "Log"}
+	}
+	return []string{"Overview", "Steps", "Nodes", "Workloads", "Log"}
+}
+
+func (p *runPage) bindings() []binding {
+	if p.filter.editing {
+		return p.filter.bindings()
+	}
+	answers := p.answers()
+	if p.field() != nil {
+		return answers
+	}
+	var moves, explain []binding
+	switch {
+	case p.tabs.at == workloadsTab, p.tabs.at == overviewTab && p.result == nil:
+		moves = p.itemKeys()
+		explain = when(len(p.items) > 0, bind("enter", "why", p.explain).explained("what the selected row waits for, its events and your choices"))
+	case p.tabs.at == logTab:
+		moves = p.logKeys()
+	default:
+		moves = p.scrolls[p.tabs.at].textKeys()
+	}
+	filterable := p.tabs.at != stepsTab && (p.tabs.at != overviewTab || p.result == nil)
+	looking := slices.Concat(explain, p.tabs.bindings(p.tabNames()), when(filterable, p.filter.bindings()...))
+	if p.result != nil {
+		return slices.Concat(p.endKeys(), looking, withLetters(moves))
+	}
+	pause := bind("p", "pause", func() { p.flight.Send(engine.Pause{}) }).explained("pause: nothing new starts, and what is under way finishes")
+	if p.status.Paused {
+		pause = bind("p", "continue", func() { p.flight.Send(engine.Continue{}) })
+	}
+	commands := bind("c", "the commands that would do this step", p.showCommands).quiet()
+	return slices.Concat(answers, when(!p.stopping, pause), looking, when(!p.stopping, p.exits()...), []binding{commands}, withLetters(moves))
+}
+
+func (p *runPage) legend() []string {
+	return []string{
+		"Steps: ✓ done, ▸ under way, ! stuck, - not needed, · to come.",
+		"Nodes: ● open, ⊘ cordoned, ✗ not ready, ○ on its way. The bar is its load and the number its pods. Where there are too many to list, each is one cell: ▁ empty to █ full.",
+		"Workloads: ! stuck, ▸ to be moved, ✓ moved. The bar is its ready pods.",
+	}
+}
+
+// waits are those of all lanes that are under way, with trouble first.
+func (p *runPage) waits() []engine.Wait {
+	var trouble, rest []engine.Wait
+	for _, lane := range p.status.Lanes {
+		for _, wait := range lane.Waits {
+			if troubled(&wait) {
+				trouble = append(trouble, wait)
+			} else if lane.State != engine.LaneQueued {
+				rest = append(rest, wait)
+			}
+		}
+	}
+	return append(trouble, rest...)
+}
+
+func troubled(w *engine.Wait) bool { return w != nil && (w.Trouble || w.Hopeless) }
+
+func (p *runPage) since(t time.Time) time.Duration {
+	return max(p.status.Time.Sub(t), 0).Truncate(time.Second)
+}

@@ -1,0 +1,193 @@
+package tui
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/report"
+	"poolmigrate/tui/internal/paint"
+)
+
+func (p *runPage) view(width, height int) []paint.Line {
+	head := []paint.Line{p.progressLine(width), paint.Spread(p.tabs.view(p.tabNames()), p.filter.view(width/4), width)}
+	question := p.questionBox(width, height*3/5)
+	if p.result == nil && (question == nil || p.status.Outage != "") {
+		head = append(head, paint.Indent(p.situation(width-2, min(max(height/12, 2), 4)), 1)...)
+	}
+	height -= len(head) + len(question)
+	var body []paint.Line
+	switch {
+	case p.tabs.at == stepsTab:
+		body = p.scrolled("Steps and their commands", p.stepsText(width-2), width, height)
+	case p.tabs.at == nodesTab:
+		body = p.nodesPanel(width, height)
+	case p.tabs.at == workloadsTab:
+		body = p.workloadsPanel(width, height)
+	case p.tabs.at == logTab:
+		body = p.logPanel(width, height, true)
+	case p.result != nil:
+		body = p.scrolled("Result", p.resultText(width-2), width, height)
+	default:
+		body = p.overview(width, height)
+	}
+	return slices.Concat(head, paint.Fill(body, height), question)
+}
+
+func (p *runPage) scrolled(title string, text []paint.Line, width, height int) []paint.Line {
+	s := &p.scrolls[p.tabs.at]
+	body := s.text(text, height-1)
+	return paint.Panel(title, s.position(), paint.Indent(body, 1), width, height)
+}
+
+func (p *runPage) overview(width, height int) []paint.Line {
+	logHeight := height / 4
+	if height < 16 {
+		logHeight = 0
+	}
+	height -= logHeight
+	left := min(max(width/4, 30), 44)
+	right := width - left - 1
+	pools := p.poolsPanel(right, max(height*3/5, min(height, 4)))
+	top := paint.Beside(p.lanesPanel(left, height), left+1, append(pools, p.workloadsPanel(right, height-len(pools))...))
+	return append(top, p.logPanel(width, logHeight, false)...)
+}
+
+func (p *runPage) progressLine(width int) paint.Line {
+	if p.result != nil {
+		return paint.Join(paint.Space(1), p.verdict())
+	}
+	doing := "Migrating "
+	if p.review.Rollback {
+		doing = "Rolling back "
+	}
+	mark := p.app.spinner()
+	if p.status.Paused || p.unanswered() != nil {
+		mark = "‖"
+	}
+	forecast := &p.review.Forecast
+	left := forecast.Remaining(p.status)
+	times := paint.Plain.Text(report.Duration(p.since(p.status.Started)) + " elapsed")
+	if left > 0 && forecast.Incomplete == "" {
+		times = paint.Join(times, dot, paint.Plain.Text("about "+report.Duration(left.Round(time.Second))+" left"))
+	}
+	bar := paint.Accent.Bar(p.share(), width/5)
+	return paint.Spread(paint.Join(paint.Accent.Text(" "+mark+" "), paint.Strong.Text(doing+subject(p.review.Plan))),
+		paint.Join(times, paint.Space(1), bar, paint.Space(1)), width)
+}
+
+// share is the part of all steps that is behind.
+func (p *runPage) share() float64 {
+	behind, all := 0, 0
+	for _, lane := range p.status.Lanes {
+		for _, step := range lane.Steps {
+			all++
+			if step.State == engine.StepDone || step.State == engine.StepSkipped {
+				behind++
+			}
+		}
+	}
+	return float64(behind) / float64(max(all, 1))
+}
+
+// situation says, in exactly height lines, why the run is where it is.
+func (p *runPage) situation(width, height int) []paint.Line {
+	var lines []paint.Line
+	say := func(tone paint.Tone, text string) { lines = append(lines, tone.Wrap(text, width)...) }
+	if p.stopping {
+		say(paint.Warn, "Stopping. Nothing new is started, and the journal is being written.")
+	}
+	if s := p.status; s.Outage != "" {
+		say(paint.Bad, fmt.Sprintf("! Stale for %s, so nothing new is started: %s", report.Duration(p.since(s.StaleSince)), s.Outage))
+	}
+	if q := p.unanswered(); q != nil && p.asking.aside {
+		say(paint.Warn, "? Press a to answer: "+q.Text)
+	}
+	if p.status.Paused {
+		say(paint.Warn, "Paused: nothing new starts until you press p. What is under way finishes.")
+	}
+	for _, wait := range p.waits() {
+		if len(lines) >= height {
+			break
+		}
+		if text := p.waitLine(wait, width); len(lines) == 0 || len(lines)+len(text) <= height {
+			lines = append(lines, text...)
+		} else {
+			break
+		}
+	}
+	return paint.Fill(paint.Clip(lines, width, height), height)
+}
+
+// log is the events that the filter leaves, and how many of them end at the foot of the window.
+func (p *runPage) log() (events []engine.Event, end int) {
+	events = slices.DeleteFunc(slices.Clone(p.status.Events), func(e engine.Event) bool {
+		return e.Type == engine.EventWorkload || !p.filter.matches(e.Message, e.Pool)
+	})
+	if p.logAnchor == nil {
+		return events, len(events)
+	}
+	return events, min(max(slices.Index(events, *p.logAnchor), 0)+1, len(events))
+}
+
+func (p *runPage) logKeys() []binding {
+	s := &p.scrolls[logTab]
+	return moves(func(by int) {
+		events, end := p.log()
+		p.logAnchor = nil
+		if end = max(max(end, s.height)+by, s.height, 1); end < len(events) {
+			p.logAnchor = &events[end-1]
+		}
+	}, max(s.height-1, 1))
+}
+
+// logPanel shows the latest events. In full it wraps them, and can be scrolled back.
+func (p *runPage) logPanel(width, height int, full bool) []paint.Line {
+	events, end := p.log()
+	if !full {
+		end = len(events)
+	}
+	var lines []paint.Line
+	from := end
+	for from > 0 && len(lines) < height-1 {
+		from--
+		text := p.eventText(events[from], width, full)
+		if len(lines) > 0 && len(lines)+len(text) >= height {
+			from++
+			break
+		}
+		lines = append(text, lines...)
+	}
+	note := paint.Muted.Text("UTC")
+	if full {
+		p.scrolls[logTab] = scroll{top: from, rows: len(events), height: end - from}
+		if position := p.scrolls[logTab].position(); position != nil {
+			note = paint.Join(position, dot, note)
+		}
+	}
+	return paint.Panel("Log", note, lines, width, height)
+}
+
+func (p *runPage) eventText(e engine.Event, width int, wrap bool) []paint.Line {
+	tone := paint.Plain
+	switch e.Type {
+	case engine.EventStepDone, engine.EventRecovered:
+		tone = paint.Good
+	case engine.EventWaiting, engine.EventWarning:
+		tone = paint.Warn
+	case engine.EventStalled, engine.EventOutage:
+		tone = paint.Bad
+	case engine.EventOperator:
+		tone = paint.Accent
+	default:
+	}
+	lead := paint.Muted.Text(" " + e.Time.UTC().Format(time.TimeOnly) + " ")
+	if len(p.status.Lanes) > 1 {
+		lead = paint.Join(lead, paint.Muted.Name(e.Pool, 10), paint.Space(1))
+	}
+	if wrap {
+		return tone.Hang(lead, e.Message, width-1)
+	}
+	return []paint.Line{paint.Join(lead, tone.Text(e.Message))}
+}

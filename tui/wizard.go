@@ -1,0 +1,158 @@
+package tui
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/machine"
+	"poolmigrate/tui/internal/paint"
+)
+
+// wizard leads from nothing to a review, a page for each question.
+type wizard struct {
+	app *app
+	*Wizard
+}
+
+func (w wizard) begin() { w.offerUnfinished(cluster.Ref{}, w.askCluster) }
+
+// offerUnfinished goes on to next if there is no unfinished run, or if the operator wants none of them.
+func (w wizard) offerUnfinished(ref cluster.Ref, next func()) {
+	a := w.app
+	list := func(ctx context.Context) ([]*engine.Summary, error) { return w.Unfinished(ctx, ref) }
+	await(a, "Looking for unfinished runs", list, func(runs []*engine.Summary, err error) {
+		if err != nil {
+			a.notice = paint.Warn.Text("! Unfinished runs were not checked: " + err.Error())
+		}
+		if len(runs) == 0 {
+			next()
+			return
+		}
+		p := &picker{
+			app: a, ref: ref, title: "Unfinished runs", question: "A run was left unfinished. Go on with it?",
+			columns: []string{"RUN", "CLUSTER", "LAST ACTIVE (UTC)"},
+		}
+		for _, run := range runs {
+			p.options = append(p.options, w.runOption(run))
+		}
+		p.options = append(p.options, option{cells: paint.Plain.Cells("Something else"), keys: []binding{bind("enter", "plan a new change", next)}})
+		p.open()
+	})
+}
+
+func (w wizard) runOption(run *engine.Summary) option {
+	a := w.app
+	reopen := func(rollback bool) func() {
+		return func() {
+			load(a, "Reading the run", func(ctx context.Context) (*Job, error) { return w.Reopen(ctx, run, rollback) },
+				func(job *Job) { a.review(job, false) })
+		}
+	}
+	doing := "Migrating "
+	if run.RollingBack {
+		doing = "Rolling back "
+	}
+	detail := []string{doing + subject(run.Plan) + " on " + run.Plan.Cluster.String() + ".", "Next: " + run.Next}
+	if n := len(run.Invocations); n > 0 {
+		detail = append(detail, "Last run by "+run.Invocations[n-1].Operator+".")
+	}
+	return option{
+		cells: paint.Plain.Cells(run.ID, run.Plan.Cluster.Name, run.Updated.UTC().Format(time.DateTime)), detail: detail,
+		keys: append([]binding{bind("enter", "review the rest", reopen(false))}, when(!run.RollingBack, bind("b", "review a rollback", reopen(true)))...),
+	}
+}
+
+func (w wizard) askCluster() {
+	a := w.app
+	load(a, "Listing clusters", w.Clusters, func(refs []cluster.Ref) {
+		if len(refs) == 0 {
+			a.fail(errors.New("no GKE cluster was found: name one with --project, --location and --cluster"))
+			return
+		}
+		p := &picker{app: a, title: "Step 1 of 3", question: "Which cluster?", columns: []string{"CLUSTER", "LOCATION", "PROJECT"}}
+		for _, ref := range refs {
+			choose := func() { w.offerUnfinished(ref, func() { w.askPool(ref) }) }
+			p.options = append(p.options, option{
+				cells: paint.Plain.Cells(ref.Name, ref.Location, ref.Project), keys: []binding{bind("enter", "choose", choose)},
+				detail: []string{"Nothing is changed until you have reviewed a plan and started it."},
+			})
+		}
+		p.open()
+	})
+}
+
+// poolFacts is what the wizard keeps of a pool, so that it need not keep the State.
+type poolFacts struct {
+	spec    *containerpb.NodePool
+	zones   []string
+	perZone int
+	row     []paint.Line
+	detail  string
+}
+
+func (w wizard) askPool(ref cluster.Ref) {
+	a := w.app
+	load(a, "Reading cluster "+ref.Name, func(ctx context.Context) ([]poolFacts, error) {
+		state, err := w.Observe(ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		var pools []poolFacts
+		for _, name := range slices.Sorted(maps.Keys(state.Pools)) {
+			pools = append(pools, factsOf(state, name))
+		}
+		if pools == nil {
+			return nil, fmt.Errorf("cluster %s has no node pool", ref)
+		}
+		return pools, nil
+	}, func(pools []poolFacts) {
+		p := &picker{
+			app: a, ref: ref, title: "Step 2 of 3", question: "Which node pool?",
+			columns: []string{"POOL", "MACHINE TYPE", "NODES", "PODS", "CPU", "MEMORY"},
+		}
+		for _, pool := range pools {
+			edit := func() { a.push(newForm(w, ref, pool)) }
+			p.options = append(p.options, option{cells: pool.row, keys: []binding{bind("enter", "change this pool", edit)}, detail: []string{pool.detail}})
+		}
+		p.open()
+	})
+}
+
+func factsOf(state *cluster.State, name string) poolFacts {
+	spec, nodes := state.Pools[name].Spec, state.NodesOf(name)
+	var requested, allocatable cluster.Resources
+	for _, node := range nodes {
+		requested, allocatable = requested.Plus(state.Requested(node.Name)), allocatable.Plus(node.Allocatable)
+	}
+	gauge := func(used, all int64) paint.Line {
+		share := float64(used) / float64(max(all, 1))
+		return paint.Join(paint.Accent.Bar(share, 6), paint.Plain.Textf(" %3.0f%%", share*100))
+	}
+	machineType := machine.TypeOf(spec.GetConfig())
+	detail := fmt.Sprintf("%s: %s in %s", name, cluster.Count(len(nodes), "node"), cluster.Count(len(spec.GetLocations()), "zone"))
+	if m, known := machine.FromName(machineType); known {
+		detail += fmt.Sprintf(", each with %s and %s", cluster.Count(m.CPUs, "CPU"), memory(m))
+	}
+	if spec.GetConfig().GetSpot() {
+		detail += ", Spot"
+	}
+	if spec.GetAutoscaling().GetEnabled() {
+		detail += ", autoscaled"
+	}
+	return poolFacts{
+		spec: spec, zones: spec.GetLocations(), perZone: state.FullestZone(name),
+		detail: detail + ". The bars are what its pods request.",
+		row: append(paint.Plain.Cells(name, machineType, fmt.Sprint(len(nodes)), fmt.Sprint(requested.Pods)),
+			gauge(requested.MilliCPU, allocatable.MilliCPU), gauge(requested.Memory, allocatable.Memory)),
+	}
+}
+
+func memory(m cluster.Machine) string { return fmt.Sprintf("%.5g GB", float64(m.MemoryMiB)/1024) }

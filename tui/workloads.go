@@ -1,0 +1,252 @@
+package tui
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/report"
+	"poolmigrate/tui/internal/paint"
+)
+
+// item is a row of the workload list: a workload, or something else that is in trouble, such as a pool.
+type item struct {
+	id string
+	// workload or wait may be nil, but not both.
+	workload *engine.WorkloadStatus
+	wait     *engine.Wait
+}
+
+type progress int
+
+const (
+	stuck progress = iota
+	moving
+	settled
+)
+
+func (i item) progress() progress {
+	switch {
+	case troubled(i.wait):
+		return stuck
+	case i.wait != nil || i.workload.Remaining > 0:
+		return moving
+	}
+	return settled
+}
+
+func (p *runPage) allItems() []item {
+	items := make([]item, len(p.status.Workloads))
+	at := make(map[string]int, len(items))
+	for i := range p.status.Workloads {
+		w := &p.status.Workloads[i]
+		items[i] = item{w.ID(), w, w.Wait}
+		at[items[i].id] = i
+	}
+	for _, wait := range p.waits() {
+		if !troubled(&wait) {
+			break
+		}
+		if i, listed := at[wait.Object]; !listed {
+			at[wait.Object], items = len(items), append(items, item{id: wait.Object, wait: &wait})
+		} else if !troubled(items[i].wait) {
+			items[i].wait = &wait
+		}
+	}
+	return items
+}
+
+// sortItems puts the stuck ones first. The cursor stays on top, unless the operator has moved it to a row.
+func (p *runPage) sortItems() {
+	p.items = slices.DeleteFunc(p.allItems(), func(i item) bool { return !p.filter.matches(i.id) })
+	slices.SortStableFunc(p.items, func(a, b item) int { return cmp.Compare(a.progress(), b.progress()) })
+	p.scrolls[workloadsTab].cursor = max(slices.IndexFunc(p.items, func(i item) bool { return i.id == p.pinned }), 0)
+}
+
+func (p *runPage) itemKeys() []binding {
+	s := &p.scrolls[workloadsTab]
+	return moves(func(by int) {
+		p.pinned = ""
+		if s.cursor = clamp(s.cursor+by, len(p.items)-1); s.cursor > 0 {
+			p.pinned = p.items[s.cursor].id
+		}
+	}, max(s.height-1, 1))
+}
+
+func (p *runPage) workloadsPanel(width, height int) []paint.Line {
+	s := &p.scrolls[workloadsTab]
+	from, to := s.around(s.cursor, len(p.items), height-1)
+	longest, counts := 0, map[progress]int{}
+	for _, i := range p.items {
+		longest = max(longest, len(i.label(width)))
+		counts[i.progress()]++
+	}
+	var rows []paint.Line
+	for at := from; at < to; at++ {
+		rows = append(rows, p.itemRow(p.items[at], at == s.cursor, longest, width))
+	}
+	if rows == nil && p.filter.active() {
+		rows = []paint.Line{paint.Muted.Text(" Nothing matches.")}
+	} else if rows == nil {
+		rows = []paint.Line{paint.Muted.Text(" No pod has had to move.")}
+	}
+	title := "Workloads"
+	if counts[stuck] > 0 {
+		title += fmt.Sprintf(", %d stuck", counts[stuck])
+	} else if counts[moving] > 0 {
+		title += fmt.Sprintf(", %d to move", counts[moving])
+	}
+	return paint.Panel(title, s.position(), rows, width, height)
+}
+
+// label leaves out the kind where room is short.
+func (i item) label(width int) string {
+	if i.workload == nil || width >= 78 {
+		return i.id
+	}
+	return i.workload.Namespace + "/" + i.workload.Name
+}
+
+func (p *runPage) itemRow(i item, selected bool, longest, width int) paint.Line {
+	const barWidth, countWidth, leastState = 8, 8, 7
+	mark := [...]paint.Line{stuck: paint.Bad.Text("! "), moving: paint.Accent.Text("▸ "), settled: paint.Good.Text("✓ ")}[i.progress()]
+	nameWidth := min(longest, width-4-1-barWidth-countWidth-leastState, 56)
+	row := paint.Join(pointer(selected), mark, emphasis(selected).Name(i.label(width), nameWidth), paint.Space(1))
+	if w := i.workload; w != nil {
+		tone, share := paint.Good, 1.0
+		if w.Ready < w.Replicas {
+			tone, share = paint.Warn, float64(w.Ready)/float64(w.Replicas)
+		}
+		if w.Ready == 0 && w.Replicas > 0 {
+			tone = paint.Bad
+		}
+		row = paint.Join(row, p.fresh(tone).Bar(share, barWidth), p.fresh(tone).Textf(" %d/%d", w.Ready, w.Replicas).Fit(countWidth))
+	}
+	return paint.Join(row, i.state(width-row.Width()))
+}
+
+func (i item) state(width int) paint.Line {
+	roomy := width >= 24
+	switch {
+	case troubled(i.wait) && (roomy || i.workload == nil):
+		return paint.Bad.Text(i.wait.Reason)
+	case troubled(i.wait):
+		return paint.Bad.Text("stuck")
+	case i.wait != nil && roomy:
+		return paint.Join(paint.Plain.Textf("%d left", i.workload.Remaining), dot, paint.Muted.Text(i.wait.Reason))
+	case i.progress() == moving:
+		return paint.Plain.Textf("%d left", i.workload.Remaining)
+	case i.workload.DowntimeSeconds > 0:
+		return paint.Warn.Text("gap " + seconds(i.workload.DowntimeSeconds))
+	}
+	return nil
+}
+
+// fresh greys out a tone while what it describes is out of date.
+func (p *runPage) fresh(tone paint.Tone) paint.Tone {
+	if p.status.Outage != "" {
+		return paint.Muted
+	}
+	return tone
+}
+
+// explain opens the selected row, and keeps it up to date for as long as it is open.
+func (p *runPage) explain() {
+	latest, seen := p.items[p.scrolls[workloadsTab].cursor], p.status
+	current := func() item {
+		if seen != p.status {
+			items := p.allItems()
+			seen, latest.wait = p.status, nil
+			if at := slices.IndexFunc(items, func(i item) bool { return i.id == latest.id }); at >= 0 {
+				latest = items[at]
+			}
+		}
+		return latest
+	}
+	inspect := func() { p.flight.Send(engine.Inspect{Workload: latest.id}) }
+	inspectable := latest.workload != nil && p.result == nil
+	if inspectable {
+		inspect()
+	}
+	p.app.dialog = &dialog{
+		title: latest.id, tone: paint.Accent,
+		body: func(width int) []paint.Line { return p.explanation(current(), width) },
+		keys: func() []binding {
+			wait := current().wait
+			if wait == nil || p.result != nil {
+				return when(inspectable, bind("u", "update events", inspect))
+			}
+			return slices.Concat([]binding{bind("w", "wait", p.keepWaiting)}, p.acceptKey([]engine.Wait{*wait}), p.exits(),
+				when(inspectable, bind("u", "update events", inspect)))
+		},
+	}
+}
+
+func (p *runPage) keepWaiting() {
+	p.app.dismiss()
+	if q := p.unanswered(); q != nil && q.Kind == engine.AskStalled {
+		p.answer()
+	}
+}
+
+func (p *runPage) explanation(i item, width int) []paint.Line {
+	why := []paint.Line{paint.Good.Text("✓ Nothing is waiting for it.")}
+	if i.wait != nil {
+		why = p.waitText(*i.wait, width)
+	}
+	w := i.workload
+	if w == nil {
+		return why
+	}
+	facts := paint.Plain.Wrap(fmt.Sprintf("%d of %d ready, and never fewer than %d. %s so far, %s to go.",
+		w.Ready, w.Replicas, w.MinReady, cluster.Count(w.Moves, "move"), cluster.Count(w.Remaining, "pod")), width)
+	var events []paint.Line
+	switch inspected := p.status.Inspected; {
+	case p.result != nil:
+	case inspected == nil || inspected.Workload != i.id:
+		events = []paint.Line{paint.Muted.Text("Reading its events…")}
+	case inspected.Error != "":
+		events = paint.Warn.Wrap("Its events could not be read: "+inspected.Error, width)
+	case len(inspected.Events) == 0:
+		events = []paint.Line{paint.Muted.Text("It has no recent events.")}
+	default:
+		events = []paint.Line{paint.Strong.Text("Events")}
+		for _, event := range inspected.Events {
+			events = append(events, paint.Plain.Hang(paint.Muted.Text("- "), event, width)...)
+		}
+	}
+	return sections(why, facts, events)
+}
+
+// waitLine says what is waited for, why, for how long and whether that can help.
+func (p *runPage) waitLine(w engine.Wait, width int) []paint.Line {
+	text := w.Reason
+	if w.Object != "" {
+		text = w.Object + ": " + text
+	}
+	lead, tone := "Waiting", paint.Accent
+	if w.Hopeless {
+		lead, tone = "! Needs you", paint.Bad
+	} else if w.Trouble {
+		lead, tone = "! Held up", paint.Warn
+	}
+	if !w.Since.IsZero() {
+		lead += " " + report.Duration(p.since(w.Since))
+	}
+	return paint.Plain.Hang(paint.Join(tone.Text(lead), dot), text, width)
+}
+
+func (p *runPage) waitText(w engine.Wait, width int) []paint.Line {
+	outlook := ""
+	if w.Hopeless {
+		outlook = "Waiting will not help. The run goes on by itself once the cause is fixed."
+	} else if w.Trouble {
+		outlook = "Waiting may help. The run goes on by itself once this clears."
+	}
+	label := func(text string) paint.Line { return paint.Muted.Text("  " + text).Fit(11) }
+	return slices.Concat(p.waitLine(w, width),
+		paint.Plain.Hang(label("Pod"), w.Pod, width), paint.Plain.Hang(label("Outlook"), outlook, width),
+		paint.Plain.Hang(label("Fix"), w.Fix, width), paint.Plain.Hang(label("Finding"), w.Finding, width))
+}
