@@ -2,7 +2,7 @@ VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo de
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 TOOLS     := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/poolmigrate
 
-.PHONY: build test unit e2e bench fidelity soak lint dist windows picture control-plane opentofu
+.PHONY: build test unit e2e e2e-all bench scale fidelity soak lint dist windows picture control-plane opentofu
 .NOTPARALLEL:
 
 build:
@@ -14,9 +14,23 @@ test: unit e2e
 unit:
 	go test $$(go list ./... | grep -v '/e2e$$')
 
-# The built binary against a real Kubernetes control plane. The tests build it, so Go's test cache cannot see it change.
+# The built binary against a real Kubernetes control plane. -short leaves the slowest tests to e2e-all.
+# The tests build the binary themselves, so Go's test cache cannot see it change.
 e2e: control-plane opentofu
-	go test ./e2e -count 1 -timeout 30m
+	go test ./e2e -short -count 1 -timeout 20m
+
+e2e-all: control-plane opentofu
+	POOLMIGRATE_PLANES=3 go test ./e2e -count 1 -parallel 3 -timeout 90m
+
+bench: control-plane
+	go test ./e2e -run '^$$' -bench Drain -benchtime 1x -timeout 30m
+
+scale: control-plane
+	go test ./internal/rehearse -run '^$$' -bench . -benchtime 1x -timeout 30m
+	go test ./e2e -run '^$$' -bench PlanMemory -benchtime 1x -timeout 30m
+
+fidelity: control-plane
+	POOLMIGRATE_FIDELITY=48 go test ./e2e -run TestRehearsalAgreesWithTheRealScheduler -count 1 -v -timeout 60m
 
 control-plane opentofu:
 	@scripts/install-tool $@
@@ -36,4 +50,4 @@ windows:
 	GOOS=windows go build -o /dev/null ./cmd/poolmigrate
 
 picture:
-	go run ./tui/internal/picture
+	go run ./e2e/picture
