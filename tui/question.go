@@ -76,7 +76,9 @@ func (p *runPage) answers() []binding {
 			if q.Kind != engine.AskDelete || !p.app.repeated {
 				p.answer()
 			}
-		}), bind("n", "not now", later).or("esc")}
+		}), bind("n", "not now", later).or("esc"), bind("enter", "does not confirm", func() {
+			p.app.notice = paint.Warn.Text("Enter does not confirm. Press y for yes, or n for not now.")
+		}).quiet()}
 	}
 	return append(keys, when(p.asking.scroll.position() != nil, p.asking.scroll.textKeys()[:2]...)...)
 }

@@ -1,0 +1,176 @@
+package tui
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/rehearse"
+)
+
+func TestReviewShowsThePlanItsFindingsForecastAndCommands(t *testing.T) {
+	d := drive(t, Options{Job: &newDesk(withStockFindings).Job})
+	for _, name := range []string{"review-plan", "review-findings", "review-forecast", "review-commands"} {
+		d.holds(name)
+		d.press("tab")
+	}
+	d.press("2", "?")
+	d.holds("review-help")
+}
+
+func TestReviewSaysWhyAPoolWaits(t *testing.T) {
+	d := drive(t, Options{Job: &newDesk(func(r *rehearse.Review) {
+		second, lane := *r.Plan.Pools[0], r.Forecast.Lanes[0]
+		second.Name, lane.Pool, lane.StartsAfter, lane.QueuedBecause = "batch", "batch", 20*time.Minute, "quota N2_CPUS has no room"
+		r.Plan.Pools, r.Forecast.Lanes = append(r.Plan.Pools, &second), append(r.Forecast.Lanes, lane)
+	}).Job})
+	d.sees("web, batch")
+	d.press("end")
+	d.sees("quota N2_CPUS has no room")
+}
+
+func TestNoKeyStartsARunWhileABlockerIsOpen(t *testing.T) {
+	job := newDesk(withStockFindings)
+	d := drive(t, Options{Job: &job.Job, Yes: true})
+	d.sees("20 blockers", "[2 Findings")
+	d.press("r")
+	d.sees("Accept or fix 20 blockers first")
+	d.press("1", "enter", "y", "enter", "y")
+	same(t, "starts", nil, job.starts)
+	same(t, "bells", 1, d.bells())
+}
+
+func TestTwentyBlockersTakeAKeyPerNamespace(t *testing.T) {
+	job := newDesk(withStockFindings)
+	d := drive(t, Options{Job: &job.Job})
+	d.press("enter", "a", "a", "a", "a", "e", "CHG-1042", "enter")
+	d.holds("review-accepted")
+	d.press("r")
+	same(t, "accepted", 20, len(job.starts[0].Accept))
+	same(t, "reason", "CHG-1042", job.starts[0].Reason)
+}
+
+func TestSurgeReviewsAgainAndConsentToWhatItAvoidsLapses(t *testing.T) {
+	job := newDesk(withStockFindings)
+	d := drive(t, Options{Job: &job.Job})
+	d.press("enter", "a", "s")
+	d.sees("1 blocker to accept", "Surge is on")
+	d.press("space", "r")
+	same(t, "reviews", []Choices{{}, {Surge: true, Accept: []string{}}}, job.reviews)
+	same(t, "starts", []Choices{{Surge: true, Accept: []string{"downtime:data/statefulset/redis"}}}, job.starts)
+}
+
+func TestAnAcceptanceCanBeTakenBackUnlessItWasGivenElsewhere(t *testing.T) {
+	d := drive(t, Options{Job: &newDesk(func(r *rehearse.Review) {
+		r.Findings = stockFindings()[:2]
+		r.Findings[0].Accepted = true
+	}).Job})
+	d.press("2", "space")
+	d.sees("Ready to run")
+	d.press("space")
+	d.sees("1 blocker to accept")
+	d.press("down", "space", "a")
+	d.sees("1 blocker to accept", "1 accepted")
+}
+
+func TestAcceptingANamespaceLeavesWhatTheFilterHides(t *testing.T) {
+	d := drive(t, Options{Job: &newDesk(withStockFindings).Job})
+	d.press("2", "/", "app-03", "enter", "a")
+	d.sees("19 blockers", "1 accepted")
+}
+
+func TestAcceptingAJobIsRehearsedAgain(t *testing.T) {
+	job := newDesk(withStockFindings)
+	drive(t, Options{Job: &job.Job}).press("2", "/", "export", "enter", "space")
+	same(t, "reviews", []Choices{{}, {Accept: []string{"job:batch/job/export"}}}, job.reviews)
+}
+
+func TestInPlaceIsOfferedFirstOnlyWhereItMovesNoPod(t *testing.T) {
+	open := func(change plan.Change, anyStrategy bool) (*driver, *desk) {
+		job := newDesk(func(r *rehearse.Review) { r.Plan.Pools[0].Changes = []plan.Change{change} })
+		job.AnyStrategy = anyStrategy
+		return drive(t, Options{Job: &job.Job}), job
+	}
+	label := plan.Change{Field: "config.labels.tier", To: "frontend"}
+	d, job := open(label, true)
+	d.holds("review-in-place")
+	d.press("enter")
+	d.sees("update in place")
+	d.press("r")
+	same(t, "starts", []Choices{{InPlace: true}}, job.starts)
+
+	d, _ = open(label, false)
+	d.lacks("in-place")
+	for _, change := range []plan.Change{
+		{Field: "config.machineType", From: "e2-medium", To: "n2-standard-8"},
+		{Field: "config.serviceAccount", To: "nodes@shop"}, {Field: "config.taints", To: "team=ml:NoExecute"},
+	} {
+		d, _ = open(change, true)
+		d.lacks("in-place")
+	}
+}
+
+func TestEnterAloneNeverStartsARun(t *testing.T) {
+	job := newDesk(nil)
+	d := drive(t, Options{Job: &job.Job})
+	d.press("enter", "enter", "enter")
+	same(t, "starts", nil, job.starts)
+	d.sees("Start the migration of pool web on cluster shop/europe-west1/prod?")
+	d.press("y")
+	same(t, "starts", []Choices{{}}, job.starts)
+}
+
+func TestARehearsalIsMarkedAndLeadsBackToTheReview(t *testing.T) {
+	job := newDesk(nil)
+	d := drive(t, Options{Job: &job.Job})
+	d.press("d")
+	d.shows(job.run, draining(6))
+	d.sees("REHEARSAL")
+	d.lacks("roll back")
+	d.ends(job.run, done)
+	d.sees("REHEARSAL", "the cluster was not touched")
+	d.press("esc")
+	d.sees("Ready to run")
+	ending := d.app.close()
+	same(t, "results", []*engine.Result{nil, &done}, []*engine.Result{ending.Result, ending.Rehearsal})
+	same(t, "starts", nil, job.starts)
+}
+
+func TestADryRunCanOnlyRehearse(t *testing.T) {
+	job := newDesk(nil)
+	job.Start = nil
+	d := drive(t, Options{Job: &job.Job})
+	d.sees("DRY RUN", "r rehearse")
+	d.press("r")
+	d.sees("REHEARSAL")
+}
+
+func TestAFailedSaveKeepsThePathForAnotherTry(t *testing.T) {
+	job := newDesk(nil)
+	var saved []string
+	job.Save = func(path string, _ Choices) error {
+		if path == "web.yaml" {
+			return errors.New("web.yaml exists")
+		}
+		saved = append(saved, path)
+		return nil
+	}
+	d := drive(t, Options{Job: &job.Job})
+	d.press("w", "enter")
+	d.sees("web.yaml exists", "❯ web.yaml")
+	d.press("ctrl+u", "my plan.yaml", "enter")
+	d.sees("poolmigrate run -f 'my plan.yaml'")
+	same(t, "saved", []string{"my plan.yaml"}, saved)
+}
+
+func TestARefusedStartIsExplainedAndReviewedAgain(t *testing.T) {
+	job := newDesk(nil)
+	job.Start = func(context.Context, Choices) (Run, error) { return nil, errors.New("ana@laptop holds the cluster") }
+	d := drive(t, Options{Job: &job.Job})
+	d.press("r")
+	d.sees("ana@laptop holds the cluster")
+	same(t, "reviews", 2, len(job.reviews))
+}

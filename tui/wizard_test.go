@@ -1,0 +1,182 @@
+package tui
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/machine"
+)
+
+func shopState() *cluster.State {
+	state := cluster.NewState(prod, evening)
+	for name, machineType := range map[string]string{"system": "e2-medium", "web": "e2-standard-4"} {
+		spec := &containerpb.NodePool{Name: name, Locations: []string{"europe-west1-b", "europe-west1-c"}, Config: &containerpb.NodeConfig{
+			MachineType: machineType, DiskType: "pd-balanced", DiskSizeGb: 100, ImageType: "COS_CONTAINERD",
+			Labels: map[string]string{"legacy": "true", "tier": "back"},
+			Taints: []*containerpb.NodeTaint{{Key: "team", Value: "shop", Effect: containerpb.NodeTaint_NO_SCHEDULE}},
+		}}
+		state.Pools[name] = &cluster.Pool{Spec: spec}
+		for i, zone := range spec.GetLocations() {
+			node := machine.Node(state, spec, zone, fmt.Sprint(name, i))
+			node.Allocatable = cluster.Resources{MilliCPU: 4000, Memory: 16 << 30}
+			state.SetNode(node)
+			state.SetPod(cluster.Pod{
+				UID: types.UID(node.Name), Name: node.Name, Node: node.Name, Spec: &corev1.PodSpec{},
+				Requests: cluster.Resources{MilliCPU: 2400, Memory: 4 << 30, Pods: 1},
+			})
+		}
+	}
+	return state
+}
+
+// guide is a wizard's caller, which notes the changes that it is handed.
+type guide struct {
+	Wizard
+	job     *desk
+	changes []Change
+}
+
+func newGuide() *guide {
+	g := &guide{job: newDesk(nil)}
+	g.Wizard = Wizard{
+		Unfinished: func(context.Context, cluster.Ref) ([]*engine.Summary, error) { return nil, nil },
+		Reopen: func(ctx context.Context, _ *engine.Summary, rollback bool) (*Job, error) {
+			return g.job.Reopen(ctx, rollback)
+		},
+		Clusters: func(context.Context) ([]cluster.Ref, error) {
+			return []cluster.Ref{prod, {Project: "shop", Location: "us-east1-b", Name: "staging"}}, nil
+		},
+		Observe: func(context.Context, cluster.Ref) (*cluster.State, error) { return shopState(), nil },
+		Machines: func(context.Context, cluster.Ref, string) ([]cluster.Machine, error) {
+			return []cluster.Machine{
+				{Name: "n2-standard-80", CPUs: 80, MemoryMiB: 320 << 10}, {Name: "n2-standard-8", CPUs: 8, MemoryMiB: 32 << 10},
+				{Name: "e2-standard-4", CPUs: 4, MemoryMiB: 16 << 10}, {Name: "t2a-standard-8", CPUs: 8, MemoryMiB: 32 << 10, Arm: true},
+			}, nil
+		},
+		Open: func(_ context.Context, _ cluster.Ref, change Change) (*Job, error) {
+			g.changes = append(g.changes, change)
+			return &g.job.Job, nil
+		},
+	}
+	return g
+}
+
+func (g *guide) atForm(t *testing.T) *driver {
+	d := drive(t, Options{Wizard: &g.Wizard})
+	d.press("enter", "down", "enter")
+	return d
+}
+
+func TestWizardLeadsFromClusterToRun(t *testing.T) {
+	g := newGuide()
+	d := drive(t, Options{Wizard: &g.Wizard})
+	d.holds("wizard-cluster")
+	d.press("enter", "down")
+	d.holds("wizard-pool")
+	d.press("enter", "enter")
+	d.holds("wizard-machine")
+	d.press("n2 32")
+	d.lacks("t2a")
+	d.press("enter")
+	d.holds("wizard-form")
+	d.press("r", "r")
+	d.sees("Migrating pool web")
+	same(t, "changes", []Change{{Pool: "web", MachineType: "n2-standard-8"}}, g.changes)
+}
+
+func TestEverySettingOfTheFormReachesTheChange(t *testing.T) {
+	g := newGuide()
+	d := g.atForm(t)
+	d.press("enter", "n2-custom-6-8192", "enter")
+	d.press("down", "enter", "ssd", "enter")
+	d.press("down", "enter", "200", "enter")
+	d.press("down", "enter", "ubuntu", "enter")
+	d.press("down", "enter")
+	d.press("down", "enter", "0", "enter")
+	d.press("down", "x")
+	d.press("down", "enter", "ctrl+u", "tier=front", "enter")
+	d.press("down", "enter", "v=1.10", "enter")
+	d.press("down", "down", "enter", "ctrl+u", "team=shop:PreferNoSchedule", "enter")
+	d.holds("wizard-form-edited")
+	d.press("end", "enter")
+	same(t, "changes", []Change{{
+		Pool: "web", MachineType: "n2-custom-6-8192", DiskType: "pd-ssd", DiskSize: 200, ImageType: "UBUNTU_CONTAINERD", Spot: new(true), NumNodes: new(0),
+		Labels: []string{"tier=front", "v=1.10"}, RemoveLabels: []string{"legacy"},
+		Taints: []string{"team=shop:PreferNoSchedule"}, RemoveTaints: []string{"team:NoSchedule"},
+	}}, g.changes)
+}
+
+func TestBadInputOnTheFormIsNamedAndLosesNothing(t *testing.T) {
+	g := newGuide()
+	g.Open = func(context.Context, cluster.Ref, Change) (*Job, error) {
+		return nil, errors.New("the disk is too small")
+	}
+	d := g.atForm(t)
+	d.press("r")
+	d.sees("nothing has been changed yet")
+	d.press("esc", "down", "down", "enter", "1.5", "enter")
+	d.sees(`"1.5" is not a whole number`)
+	d.press("ctrl+u", "5", "enter", "end", "up", "enter", "team=ml", "enter")
+	d.sees("has no effect")
+	d.press("esc", "r")
+	d.sees("the disk is too small")
+	d.press("esc")
+	d.sees("100 → 5")
+}
+
+func TestEscGoesBackAPageAndKeepsTheChange(t *testing.T) {
+	d := newGuide().atForm(t)
+	d.press("enter", "n2-standard-8", "enter", "r", "esc")
+	d.sees("e2-standard-4 → n2-standard-8\n")
+	d.press("u")
+	d.lacks("n2-standard-8")
+	d.press("esc", "esc")
+	d.sees("Which cluster?")
+}
+
+func TestWithoutComputeTheCatalogIsOfferedAndSaidToBe(t *testing.T) {
+	g := newGuide()
+	g.Machines = func(context.Context, cluster.Ref, string) ([]cluster.Machine, error) {
+		return nil, errors.New("denied")
+	}
+	d := g.atForm(t)
+	d.press("enter")
+	d.sees("could not be listed", "e2-standard-8")
+}
+
+func TestAnUnfinishedRunIsOfferedFirst(t *testing.T) {
+	for name, knownTo := range map[string]cluster.Ref{"this machine": {}, "the cluster alone": prod} {
+		t.Run(name, func(t *testing.T) {
+			g := newGuide()
+			g.Unfinished = func(_ context.Context, ref cluster.Ref) ([]*engine.Summary, error) {
+				if ref != knownTo {
+					return nil, nil
+				}
+				return []*engine.Summary{{
+					ID: "web-20260314-k3f9", Plan: shopReview().Plan, Updated: evening, Next: "drain pool web",
+					Invocations: []engine.Invocation{{Operator: "ana@laptop"}},
+				}}, nil
+			}
+			d := drive(t, Options{Wizard: &g.Wizard})
+			if knownTo == prod {
+				d.press("enter")
+			} else {
+				d.holds("wizard-unfinished")
+			}
+			d.press("enter")
+			d.sees("Ready to resume")
+			d.press("esc", "b")
+			d.sees("Ready to roll back")
+			d.press("esc", "down", "enter")
+			d.sees("Which ")
+		})
+	}
+}
