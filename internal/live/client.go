@@ -1,0 +1,138 @@
+package live
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"poolmigrate/internal/cluster"
+)
+
+// Client is a connection to one cluster, on both its sides.
+type Client struct {
+	*googleAPIs
+	ref           cluster.Ref
+	lockNamespace string
+	kube          kubernetes.Interface
+	// kubeTokens is nil unless the kubeconfig has an exec plugin.
+	kubeTokens *tokenCache
+	timing     leaseTiming
+}
+
+// client-go would log over the screen. What matters of it comes back as errors.
+var silenceClientGo = sync.OnceFunc(func() { klog.SetSlogLogger(slog.New(slog.DiscardHandler)) })
+
+// Connect finds the cluster in GKE and makes sure that the kubeconfig points at it.
+func Connect(ctx context.Context, o Options) (*Client, error) {
+	silenceClientGo()
+	c := Client{timing: standardTiming}
+	var err error
+	if c.ref, err = o.Resolve(); err != nil {
+		return nil, err
+	}
+	if c.lockNamespace, err = o.lockNamespace(); err != nil {
+		return nil, err
+	}
+	if c.googleAPIs, err = dialGoogle(ctx, o, c.ref.Project); err != nil {
+		return nil, err
+	}
+	if err := c.connectKubernetes(ctx, o); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return &c, nil
+}
+
+func (c *Client) connectKubernetes(ctx context.Context, o Options) error {
+	described, err := c.describe(ctx, c.ref)
+	if err != nil {
+		return err
+	}
+	config, context, err := o.restConfig(c.ref)
+	if err != nil {
+		return err
+	}
+	if !c.standIn {
+		if err := checkSameCluster(config, context, c.ref, described); err != nil {
+			return err
+		}
+	}
+	config.UserAgent, config.WarningHandler = userAgent, rest.NoWarnings{}
+	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
+	// The number of calls in flight is bounded instead: a rate limit would hold a checked action back unchecked.
+	config.QPS = -1
+	if c.kubeTokens, err = takeOverPlugin(config); err == nil {
+		c.kube, err = kubernetes.NewForConfig(config)
+	}
+	if err != nil {
+		return badInput("kubeconfig context %q cannot be used: %v", context, err)
+	}
+	return nil
+}
+
+// Ref names the cluster.
+func (c *Client) Ref() cluster.Ref { return c.ref }
+
+// Close ends the connection. A World that came from it is closed first.
+func (c *Client) Close() { c.gke.Close() }
+
+// Describe reads the cluster, with its pools, from GKE alone.
+func Describe(ctx context.Context, o Options) (*containerpb.Cluster, error) {
+	ref, err := o.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	apis, err := dialGoogle(ctx, o, ref.Project)
+	if err != nil {
+		return nil, err
+	}
+	defer apis.gke.Close()
+	return apis.describe(ctx, ref)
+}
+
+// Clusters lists the project's clusters in every location, by name.
+func Clusters(ctx context.Context, o Options) ([]*containerpb.Cluster, error) {
+	apis, project, err := dialProject(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	defer apis.gke.Close()
+	return apis.listClusters(ctx, project)
+}
+
+// MachineTypes lists what a zone offers to the project, by name.
+func MachineTypes(ctx context.Context, o Options, zone string) ([]cluster.Machine, error) {
+	apis, _, err := dialProject(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	defer apis.gke.Close()
+	machines, err := readCloud(ctx, func(ctx context.Context) ([]cluster.Machine, error) { return apis.compute.Machines(ctx, zone) })
+	if err != nil {
+		return nil, fmt.Errorf("list the machine types of %s: %s", zone, cloudMessage(err))
+	}
+	return machines, nil
+}
+
+func dialProject(ctx context.Context, o Options) (*googleAPIs, string, error) {
+	project := o.Ref.Project
+	if project == "" {
+		ref, _, err := o.partialRef()
+		if err != nil {
+			return nil, "", err
+		}
+		project = ref.Project
+	}
+	if !namePart.MatchString(project) {
+		return nil, "", badInput("no project is chosen: give --project PROJECT")
+	}
+	apis, err := dialGoogle(ctx, o, project)
+	return apis, project, err
+}

@@ -1,0 +1,127 @@
+package live
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"poolmigrate/internal/cluster"
+)
+
+// diskDriver is the CSI driver of Compute disks.
+const diskDriver = "pd.csi.storage.gke.io"
+
+func countOr(count *int32, fallback int32) int { return int(ptr.Deref(count, fallback)) }
+
+func nodeOf(node *corev1.Node) cluster.Node {
+	return cluster.Node{
+		UID: node.UID, Name: node.Name, Labels: node.Labels, Taints: node.Spec.Taints,
+		Allocatable: cluster.ResourcesOf(node.Status.Allocatable), Created: node.CreationTimestamp.Time,
+		Unschedulable: node.Spec.Unschedulable, CordonedBy: node.Annotations[cluster.CordonAnnotation],
+		Ready: slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+		}),
+	}
+}
+
+func budgetOf(pdb *policyv1.PodDisruptionBudget) cluster.Budget {
+	budget := cluster.Budget{
+		Namespace: pdb.Namespace, Name: pdb.Name, Selector: selectorOf(pdb.Spec.Selector, labels.Nothing()),
+		MinAvailable: pdb.Spec.MinAvailable, MaxUnavailable: pdb.Spec.MaxUnavailable,
+		AlwaysAllowUnready: ptr.Deref(pdb.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow,
+		Status: cluster.BudgetStatus{
+			Allowed: int(pdb.Status.DisruptionsAllowed), Healthy: int(pdb.Status.CurrentHealthy),
+			DesiredHealthy: int(pdb.Status.DesiredHealthy), Expected: int(pdb.Status.ExpectedPods),
+			Stale: pdb.Status.ObservedGeneration < pdb.Generation,
+		},
+	}
+	if c := meta.FindStatusCondition(pdb.Status.Conditions, policyv1.DisruptionAllowedCondition); c != nil && c.Reason == policyv1.SyncFailedReason {
+		budget.Status.SyncFailed = cmp.Or(c.Message, c.Reason)
+	}
+	return budget
+}
+
+// selectorOf takes a selector that cannot be parsed as matching nothing, as the API server does.
+func selectorOf(selector *metav1.LabelSelector, ifAbsent labels.Selector) labels.Selector {
+	if selector == nil {
+		return ifAbsent
+	}
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return parsed
+}
+
+func volumeOf(pv *corev1.PersistentVolume) cluster.Volume {
+	volume := cluster.Volume{Local: pv.Spec.Local != nil || pv.Spec.HostPath != nil}
+	if claim := pv.Spec.ClaimRef; claim != nil && pv.Status.Phase != corev1.VolumeReleased {
+		volume.Claim = cluster.Key{Namespace: claim.Namespace, Name: claim.Name}
+	}
+	if pv.Spec.NodeAffinity != nil {
+		volume.NodeAffinity = pv.Spec.NodeAffinity.Required
+	}
+	switch {
+	case pv.Spec.CSI != nil:
+		volume.Driver, volume.Handle = pv.Spec.CSI.Driver, pv.Spec.CSI.VolumeHandle
+	case pv.Spec.GCEPersistentDisk != nil:
+		// Kubernetes hands these to the CSI driver too. The label of a regional disk joins its zones with "__".
+		zone, _, regional := strings.Cut(cmp.Or(pv.Labels[corev1.LabelTopologyZone], pv.Labels[corev1.LabelFailureDomainBetaZone], "UNSPECIFIED"), "__")
+		place := "zones/" + zone
+		if regional {
+			place = "regions/" + cluster.Region(zone)
+		}
+		volume.Driver, volume.Handle = diskDriver, fmt.Sprintf("projects/UNSPECIFIED/%s/disks/%s", place, pv.Spec.GCEPersistentDisk.PDName)
+	}
+	return volume
+}
+
+func attachmentOf(attachment *storagev1.VolumeAttachment) cluster.Attachment {
+	return cluster.Attachment{Volume: ptr.Deref(attachment.Spec.Source.PersistentVolumeName, ""), Node: attachment.Spec.NodeName}
+}
+
+func driversOf(node *storagev1.CSINode) cluster.Drivers {
+	drivers := cluster.Drivers{}
+	for _, driver := range node.Spec.Drivers {
+		drivers[driver.Name] = cluster.NoAttachLimit
+		if driver.Allocatable != nil {
+			drivers[driver.Name] = countOr(driver.Allocatable.Count, cluster.NoAttachLimit)
+		}
+	}
+	return drivers
+}
+
+// podGuardsOf picks the webhooks whose backend must be up for a pod to be created.
+func podGuardsOf(hooks []admissionv1.ValidatingWebhook) []cluster.Webhook {
+	var guards []cluster.Webhook
+	for _, hook := range hooks {
+		service := hook.ClientConfig.Service
+		if service != nil && ptr.Deref(hook.FailurePolicy, admissionv1.Fail) == admissionv1.Fail && slices.ContainsFunc(hook.Rules, coversPodCreation) {
+			guards = append(guards, cluster.Webhook{
+				Name: hook.Name, Service: cluster.Key{Namespace: service.Namespace, Name: service.Name},
+				NamespaceSelector: selectorOf(hook.NamespaceSelector, labels.Everything()),
+				ObjectSelector:    selectorOf(hook.ObjectSelector, labels.Everything()),
+			})
+		}
+	}
+	return guards
+}
+
+func coversPodCreation(rule admissionv1.RuleWithOperations) bool {
+	return hasAny(rule.Operations, admissionv1.Create, admissionv1.OperationAll) && hasAny(rule.APIGroups, "", "*") &&
+		hasAny(rule.Resources, "pods", "pods/*", "*", "*/*") && ptr.Deref(rule.Scope, admissionv1.AllScopes) != admissionv1.ClusterScope
+}
+
+func hasAny[T comparable](values []T, wanted ...T) bool {
+	return slices.ContainsFunc(values, func(value T) bool { return slices.Contains(wanted, value) })
+}

@@ -1,0 +1,164 @@
+package live
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"weak"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"poolmigrate/internal/cluster"
+)
+
+// longestAnnotation separates markers from whole manifests, which tools store in annotations with their env values.
+const longestAnnotation = 256
+
+// specTable lets pods with equal specs share one. A spec leaves the table when nothing uses it any more.
+type specTable struct {
+	mu    sync.Mutex
+	specs map[[sha256.Size]byte]weak.Pointer[corev1.PodSpec]
+}
+
+func newSpecTable() *specTable {
+	return &specTable{specs: map[[sha256.Size]byte]weak.Pointer[corev1.PodSpec]{}}
+}
+
+func (t *specTable) share(spec *corev1.PodSpec) *corev1.PodSpec {
+	encoded, err := spec.Marshal()
+	if err != nil {
+		return spec
+	}
+	sum := sha256.Sum256(encoded)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if shared := t.specs[sum].Value(); shared != nil {
+		return shared
+	}
+	t.specs[sum] = weak.Make(spec)
+	runtime.AddCleanup(spec, t.forget, sum)
+	return spec
+}
+
+func (t *specTable) forget(sum [sha256.Size]byte) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.specs[sum].Value() == nil {
+		delete(t.specs, sum)
+	}
+}
+
+// trimSpec keeps what bears on placement, storage and stopping. It drops what may hold a secret (env, commands, probe
+// headers) and what differs between siblings for no reason that matters (the hostname, the token volume's name).
+func trimSpec(full *corev1.PodSpec) *corev1.PodSpec {
+	spec := *full
+	spec.Hostname, spec.Subdomain, spec.HostAliases, spec.DNSConfig = "", "", nil, nil
+	spec.EphemeralContainers, spec.SecurityContext = nil, nil
+	spec.Containers, spec.InitContainers = trimContainers(full.Containers), trimContainers(full.InitContainers)
+	spec.Volumes = nil
+	for _, volume := range full.Volumes {
+		if !isTokenVolume(volume.Name) {
+			spec.Volumes = append(spec.Volumes, volume)
+		}
+	}
+	return &spec
+}
+
+func isTokenVolume(name string) bool { return strings.HasPrefix(name, "kube-api-access-") }
+
+func trimContainers(containers []corev1.Container) []corev1.Container {
+	var trimmed []corev1.Container
+	for _, full := range containers {
+		container := corev1.Container{
+			Name: full.Name, Image: full.Image, ImagePullPolicy: full.ImagePullPolicy, Ports: full.Ports,
+			Resources: full.Resources, RestartPolicy: full.RestartPolicy, VolumeDevices: full.VolumeDevices,
+			VolumeMounts:   slices.DeleteFunc(slices.Clone(full.VolumeMounts), func(m corev1.VolumeMount) bool { return isTokenVolume(m.Name) }),
+			ReadinessProbe: trimProbe(full.ReadinessProbe), StartupProbe: trimProbe(full.StartupProbe),
+		}
+		if full.Lifecycle != nil && full.Lifecycle.PreStop != nil {
+			container.Lifecycle = &corev1.Lifecycle{PreStop: full.Lifecycle.PreStop}
+		}
+		trimmed = append(trimmed, container)
+	}
+	return trimmed
+}
+
+func trimProbe(full *corev1.Probe) *corev1.Probe {
+	if full == nil {
+		return nil
+	}
+	probe := *full
+	probe.ProbeHandler = corev1.ProbeHandler{}
+	return &probe
+}
+
+// trimAnnotations keeps every key, since some mean something by being there.
+func trimAnnotations(annotations map[string]string) map[string]string {
+	for key, value := range annotations {
+		if len(value) > longestAnnotation || key == corev1.LastAppliedConfigAnnotation {
+			annotations[key] = ""
+		}
+	}
+	return annotations
+}
+
+func (t *specTable) pod(full *corev1.Pod) cluster.Pod {
+	spec := trimSpec(&full.Spec)
+	spec.NodeName = ""
+	pod := cluster.Pod{
+		UID: full.UID, Namespace: full.Namespace, Name: full.Name, Labels: full.Labels, Annotations: trimAnnotations(full.Annotations),
+		Controller: controllerOf(full), Spec: t.share(spec), Requests: cluster.RequestsOf(spec), Node: full.Spec.NodeName,
+		Phase: full.Status.Phase, Created: full.CreationTimestamp.Time, Finalizers: full.Finalizers, Problem: problemOf(full),
+	}
+	if full.DeletionTimestamp != nil {
+		pod.GraceEnds = full.DeletionTimestamp.Time
+	}
+	for _, condition := range full.Status.Conditions {
+		switch {
+		case condition.Status != corev1.ConditionTrue:
+		case condition.Type == corev1.PodScheduled:
+			pod.Scheduled = condition.LastTransitionTime.Time
+		case condition.Type == corev1.PodReady:
+			pod.ReadySince = readySince(condition, pod.Created)
+		}
+	}
+	for _, container := range slices.Concat(full.Status.InitContainerStatuses, full.Status.ContainerStatuses) {
+		pod.Restarts += int(container.RestartCount)
+		pod.ContainersRunning = pod.ContainersRunning || container.State.Running != nil
+	}
+	return pod
+}
+
+// readySince is never zero, which would mean not Ready.
+func readySince(ready corev1.PodCondition, created time.Time) time.Time {
+	if ready.LastTransitionTime.IsZero() {
+		return created
+	}
+	return ready.LastTransitionTime.Time
+}
+
+func problemOf(pod *corev1.Pod) cluster.Problem {
+	if pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" {
+		return cluster.Problem{Reason: pod.Status.Reason, Message: pod.Status.Message}
+	}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+			return cluster.Problem{Reason: cmp.Or(condition.Reason, corev1.PodReasonUnschedulable), Message: condition.Message}
+		}
+	}
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		waiting, ended := container.State.Waiting, container.State.Terminated
+		switch {
+		case waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason):
+			return cluster.Problem{Reason: waiting.Reason, Message: waiting.Message}
+		case ended != nil && ended.ExitCode != 0 && pod.DeletionTimestamp == nil:
+			return cluster.Problem{Reason: cmp.Or(ended.Reason, "Error"), Message: fmt.Sprintf("container %s exited with code %d", container.Name, ended.ExitCode)}
+		}
+	}
+	return cluster.Problem{}
+}

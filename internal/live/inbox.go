@@ -1,0 +1,112 @@
+package live
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"poolmigrate/internal/cluster"
+)
+
+// entry is one Kubernetes object, already converted, as the edits that put it in a State and take it out.
+type entry struct {
+	uid         types.UID
+	version     string
+	set, remove func(*cluster.State)
+}
+
+// batch is what has happened to the objects of one kind, by namespace and name. Only the latest news of an object is
+// kept, so it stays small however long nobody calls Wait.
+type batch struct {
+	// entries holds nil for an object that was deleted.
+	entries map[cluster.Key]*entry
+	// whole is set when every object that is not in entries is gone.
+	whole bool
+}
+
+// news is everything that has happened since the State was last brought up to date.
+type news struct {
+	batches map[*kind]*batch
+	edits   []func(*cluster.State)
+	// cloud is the latest reading; it supersedes any before it.
+	cloud   func(*cluster.State)
+	results []cluster.Result
+}
+
+// inbox carries news from the goroutines that listen to the network to the one that owns the State.
+type inbox struct {
+	mu   sync.Mutex
+	news news
+	// arrived holds a token while there is news.
+	arrived chan struct{}
+}
+
+func newInbox() *inbox {
+	return &inbox{news: news{batches: map[*kind]*batch{}}, arrived: make(chan struct{}, 1)}
+}
+
+func (in *inbox) post(add func(*news)) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	add(&in.news)
+	signal(in.arrived)
+}
+
+// wake makes Wait return, for a change that it reads for itself.
+func (in *inbox) wake() { in.post(func(*news) {}) }
+
+func (in *inbox) edit(edit func(*cluster.State)) {
+	in.post(func(n *news) { n.edits = append(n.edits, edit) })
+}
+
+func (in *inbox) object(k *kind, key cluster.Key, e *entry) {
+	in.post(func(n *news) {
+		if n.batches[k] == nil {
+			n.batches[k] = &batch{entries: map[cluster.Key]*entry{}}
+		}
+		n.batches[k].entries[key] = e
+	})
+}
+
+func (in *inbox) take() news {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	select {
+	case <-in.arrived:
+	default:
+	}
+	taken := in.news
+	in.news = news{batches: map[*kind]*batch{}}
+	return taken
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// applyTo brings a State up to date. held is the entries that the State has from earlier batches of the kind.
+func (b *batch) applyTo(state *cluster.State, held map[cluster.Key]*entry) {
+	if b.whole {
+		for key := range held {
+			if _, listed := b.entries[key]; !listed {
+				b.entries[key] = nil
+			}
+		}
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(b.entries), compareKeys) {
+		before, after := held[key], b.entries[key]
+		if before != nil && (after == nil || after.uid != before.uid) {
+			before.remove(state)
+			delete(held, key)
+		}
+		if after != nil && (held[key] == nil || after.version != before.version) {
+			after.set(state)
+			held[key] = after
+		}
+	}
+}

@@ -1,0 +1,173 @@
+package live
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"io/fs"
+	"maps"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"poolmigrate/internal/cluster"
+)
+
+// choicesShown is how many valid choices an error lists.
+const choicesShown = 12
+
+// Context is a kubeconfig context.
+type Context struct {
+	Name string
+	// Ref is zero unless the context or its cluster is named as gcloud names them.
+	Ref     cluster.Ref
+	Current bool
+}
+
+// Contexts lists the contexts of a kubeconfig by name. An empty path means KUBECONFIG, then the usual file.
+func Contexts(kubeconfig string) ([]Context, error) {
+	config, err := loadKubeconfig(kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	var contexts []Context
+	for _, name := range contextNames(config) {
+		contexts = append(contexts, Context{name, refOfContext(config, name), name == config.CurrentContext})
+	}
+	return contexts, nil
+}
+
+func loadKubeconfig(path string) (*clientcmdapi.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules, rules.WarnIfAllMissing = path, nil, false
+	config, err := rules.Load()
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, badInput("--kubeconfig %q: there is no such file", path)
+	case err != nil:
+		return nil, badInput("the kubeconfig cannot be read: %v", err)
+	}
+	return config, nil
+}
+
+func contextNames(config *clientcmdapi.Config) []string {
+	return slices.Sorted(maps.Keys(config.Contexts))
+}
+
+// refOfContext also tries the name of the context's cluster, which stays when a context is renamed.
+func refOfContext(config *clientcmdapi.Config, name string) cluster.Ref {
+	context := config.Contexts[name]
+	if context == nil {
+		return cluster.Ref{}
+	}
+	for _, candidate := range []string{name, context.Cluster} {
+		if parts := strings.Split(candidate, "_"); len(parts) == 4 && parts[0] == "gke" && !slices.Contains(parts, "") {
+			return cluster.Ref{Project: parts[1], Location: parts[2], Name: parts[3]}
+		}
+	}
+	return cluster.Ref{}
+}
+
+// chooseContext returns the context that was asked for, or else the current one. Only a cluster that is named in full
+// selects a context of its own, because a part of a name could match a cluster that the operator did not mean.
+func chooseContext(config *clientcmdapi.Config, asked string, ref cluster.Ref) (string, error) {
+	if asked != "" {
+		if config.Contexts[asked] == nil {
+			return "", badInput("the kubeconfig has no context %q; %s", asked, choices("contexts", contextNames(config)))
+		}
+		return asked, nil
+	}
+	if ref.Name != "" && refOfContext(config, config.CurrentContext) != ref {
+		for _, name := range contextNames(config) {
+			if refOfContext(config, name) == ref {
+				return name, nil
+			}
+		}
+	}
+	return config.CurrentContext, nil
+}
+
+func choices(plural string, names []string) string {
+	if len(names) == 0 {
+		return "it has no " + plural
+	}
+	return "its " + plural + " are " + cluster.Some(names, choicesShown)
+}
+
+func (o Options) restConfig(ref cluster.Ref) (*rest.Config, string, error) {
+	config, err := loadKubeconfig(o.Kubeconfig)
+	if err != nil {
+		return nil, "", err
+	}
+	name, err := chooseContext(config, o.Context, ref)
+	if err != nil {
+		return nil, "", err
+	}
+	if config.Contexts[name] == nil {
+		return nil, "", badInput("the kubeconfig has no context for cluster %s: give --context, or run %s", ref, getCredentials(ref))
+	}
+	kube, err := clientcmd.NewNonInteractiveClientConfig(*config, name, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	switch {
+	case err != nil:
+		return nil, "", badInput("kubeconfig context %q cannot be used: %v", name, err)
+	case kube.AuthProvider != nil:
+		return nil, "", badInput("kubeconfig context %q uses the retired auth provider %q: run %s", name, kube.AuthProvider.Name, getCredentials(ref))
+	}
+	return kube, name, nil
+}
+
+func getCredentials(ref cluster.Ref) string {
+	return cluster.ShellCommand("gcloud", "container", "clusters", "get-credentials", ref.Name, "--location", ref.Location, "--project", ref.Project)
+}
+
+// checkSameCluster keeps a run from draining one cluster and deleting the pool of another.
+func checkSameCluster(kube *rest.Config, context string, ref cluster.Ref, gke *containerpb.Cluster) error {
+	server, _, err := rest.DefaultServerUrlFor(kube)
+	if err != nil {
+		return badInput("kubeconfig context %q has no valid server: %v", context, err)
+	}
+	hosts, host := endpointsOf(gke), verifiedName(kube, server)
+	if !slices.Contains(hosts, host) {
+		return refuse("kubeconfig context %q points at %s, which is not cluster %s (%s): give --context, or run %s",
+			context, server.Host, ref, strings.Join(hosts, ", "), getCredentials(ref))
+	}
+	// Clusters in different networks often share a private address.
+	authority, _ := base64.StdEncoding.DecodeString(gke.GetMasterAuth().GetClusterCaCertificate())
+	if net.ParseIP(host).IsPrivate() && len(kube.CAData) > 0 && !bytes.Contains(kube.CAData, bytes.TrimSpace(authority)) {
+		return refuse("kubeconfig context %q has the address of cluster %s but another cluster's certificate authority: run %s",
+			context, ref, getCredentials(ref))
+	}
+	return nil
+}
+
+// verifiedName is the name that the server has to prove. Through a tunnel it is not the address that is dialled.
+func verifiedName(kube *rest.Config, server *url.URL) string {
+	if kube.ServerName != "" && !kube.Insecure {
+		return strings.ToLower(kube.ServerName)
+	}
+	return strings.ToLower(server.Hostname())
+}
+
+func endpointsOf(gke *containerpb.Cluster) []string {
+	endpoints, private := gke.GetControlPlaneEndpointsConfig(), gke.GetPrivateClusterConfig()
+	var hosts []string
+	for _, host := range []string{
+		gke.GetEndpoint(), endpoints.GetDnsEndpointConfig().GetEndpoint(),
+		endpoints.GetIpEndpointsConfig().GetPublicEndpoint(), endpoints.GetIpEndpointsConfig().GetPrivateEndpoint(),
+		private.GetPublicEndpoint(), private.GetPrivateEndpoint(), //nolint:staticcheck // Older clusters report only these.
+	} {
+		if bare, _, err := net.SplitHostPort(host); err == nil {
+			host = bare
+		}
+		if host = strings.ToLower(host); host != "" && !slices.Contains(hosts, host) {
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
+}

@@ -1,0 +1,90 @@
+package live
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"poolmigrate/internal/cluster"
+)
+
+// kubeResult tells the API server's replies apart. One status code stands for several causes, above all for evictions.
+func kubeResult(err error) cluster.Result {
+	refusal, answered := errors.AsType[*apierrors.StatusError](err)
+	switch {
+	case err == nil:
+		return cluster.Result{}
+	case isLoginError(err):
+		return cluster.Result{Fault: cluster.Unauthenticated, Message: withoutURL(err).Error()}
+	case !answered:
+		return cluster.Result{Fault: cluster.Unknown, Message: withoutURL(err).Error()}
+	}
+	reply := refusal.Status()
+	if reply.Details == nil {
+		reply.Details = &metav1.StatusDetails{}
+	}
+	message := reply.Message
+	for _, cause := range reply.Details.Causes {
+		if cause.Type == policyv1.DisruptionBudgetCause {
+			message += " " + cause.Message
+		}
+	}
+	return cluster.Result{Fault: kubeFault(reply), Message: message}
+}
+
+func kubeFault(reply metav1.Status) cluster.Fault {
+	says := func(phrase string) bool { return strings.Contains(reply.Message, phrase) }
+	because := func(kind metav1.CauseType) bool {
+		return slices.ContainsFunc(reply.Details.Causes, func(cause metav1.StatusCause) bool { return cause.Type == kind })
+	}
+	// A webhook chooses its own code, so its refusals are recognized before any code is.
+	switch {
+	case says("admission webhook") && says("denied the request"), says("ValidatingAdmissionPolicy") && says("denied request"):
+		return cluster.WebhookDenied
+	case says("failed calling webhook"):
+		return cluster.WebhookUnreachable
+	case because(corev1.NamespaceTerminatingCause):
+		return cluster.NamespaceTerminating
+	case says("more than one PodDisruptionBudget"):
+		return cluster.BudgetsOverlap
+	case because(policyv1.DisruptionBudgetCause) && reply.Code == http.StatusTooManyRequests && reply.Details.RetryAfterSeconds == 0:
+		return cluster.BudgetSpent
+	case because(policyv1.DisruptionBudgetCause), says("pdb disruptions allowed is negative"), says("DisruptedPods map too big"):
+		return cluster.BudgetStale
+	case reply.Code == http.StatusUnprocessableEntity && failedPrecondition(reply):
+		return cluster.Conflict
+	}
+	return faultOfCode(reply.Code)
+}
+
+// failedPrecondition recognizes a patch that was meant for another UID, and a JSON patch whose test failed. The server
+// gives no cause for the latter, while it names a field for anything that is invalid.
+func failedPrecondition(reply metav1.Status) bool {
+	aboutUID := func(cause metav1.StatusCause) bool { return cause.Field == "metadata.uid" }
+	aboutField := func(cause metav1.StatusCause) bool { return cause.Field != "" }
+	return slices.ContainsFunc(reply.Details.Causes, aboutUID) || !slices.ContainsFunc(reply.Details.Causes, aboutField)
+}
+
+func faultOfCode(code int32) cluster.Fault {
+	switch {
+	case code == http.StatusUnauthorized:
+		return cluster.Unauthenticated
+	case code == http.StatusForbidden:
+		return cluster.Forbidden
+	case code == http.StatusNotFound:
+		return cluster.Gone
+	case code == http.StatusConflict:
+		return cluster.Conflict
+	case code == http.StatusTooManyRequests:
+		return cluster.Throttled
+	case code >= http.StatusInternalServerError, code == http.StatusRequestTimeout:
+		return cluster.Unknown
+	}
+	return cluster.Invalid
+}
