@@ -1,0 +1,137 @@
+// Package standin serves the twin's GKE and Compute on loopback, in real time, so that the real client libraries can
+// talk to them. It checks no credentials.
+package standin
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"path"
+	"slices"
+	"sync"
+	"time"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/twin/cloud"
+)
+
+// Server is one cluster's GKE (gRPC) and Compute (REST).
+type Server struct {
+	// mu guards all that follows. The cloud's hooks run with it held.
+	mu     sync.Mutex
+	cloud  *cloud.Cloud
+	closed bool
+	hidden []string
+	calls  map[string]int
+
+	grpc        *grpc.Server
+	grpcAddress string
+	http        *httptest.Server
+}
+
+// Start serves a cloud that has no pools. The Clock of the options is ignored.
+func Start(ref cluster.Ref, options cloud.Options) (*Server, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, fmt.Errorf("serve GKE: %w", err)
+	}
+	s := &Server{grpcAddress: listener.Addr().String(), calls: map[string]int{}}
+	options.Clock = realTime{s}
+	s.cloud = cloud.New(cluster.NewState(ref, time.Now()), options)
+	s.grpc = grpc.NewServer(grpc.UnaryInterceptor(s.intercept), grpc.WaitForHandlers(true))
+	containerpb.RegisterClusterManagerServer(s.grpc, s.GKE())
+	go s.grpc.Serve(listener) //nolint:errcheck // it only ever reports that Close was called
+	s.http = httptest.NewServer(s.Compute())
+	return s, nil
+}
+
+// Close stops serving. Operations that are under way never finish.
+func (s *Server) Close() {
+	s.grpc.Stop()
+	s.http.Close()
+	s.With(func(*cloud.Cloud) { s.closed = true })
+}
+
+// GKEEndpoint is the value for --gke-endpoint.
+func (s *Server) GKEEndpoint() string { return "http://" + s.grpcAddress }
+
+// ComputeEndpoint is the value for --compute-endpoint.
+func (s *Server) ComputeEndpoint() string { return s.http.URL }
+
+// With lends the cloud to a function. It must not be called from a hook.
+func (s *Server) With(use func(*cloud.Cloud)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	use(s.cloud)
+}
+
+// Hide makes gRPC methods (GetServerConfig) answer Unimplemented and Compute collections (machineTypes) answer 404, as
+// a smaller stand-in would. Each call replaces the list.
+func (s *Server) Hide(names ...string) { s.With(func(*cloud.Cloud) { s.hidden = names }) }
+
+// Calls counts the requests so far, by gRPC method or Compute collection.
+func (s *Server) Calls() (calls map[string]int) {
+	s.With(func(*cloud.Cloud) { calls = maps.Clone(s.calls) })
+	return calls
+}
+
+// count notes a request, and reports whether it is to be served.
+func (s *Server) count(name string) (served bool) {
+	s.With(func(*cloud.Cloud) {
+		s.calls[name]++
+		served = !slices.Contains(s.hidden, name)
+	})
+	return served
+}
+
+func (s *Server) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	if method := path.Base(info.FullMethod); !s.count(method) {
+		return nil, status.Errorf(codes.Unimplemented, "method %s not implemented", method)
+	}
+	return handle(ctx, request)
+}
+
+type realTime struct{ server *Server }
+
+func (realTime) Now() time.Time { return time.Now() }
+
+func (r realTime) After(d time.Duration, f func()) {
+	time.AfterFunc(d, func() {
+		r.server.With(func(*cloud.Cloud) {
+			if !r.server.closed {
+				f()
+			}
+		})
+	})
+}
+
+// HTTPStatus is the status that Google's REST APIs answer with in place of a gRPC code.
+func HTTPStatus(code codes.Code) int {
+	switch code {
+	case codes.InvalidArgument, codes.FailedPrecondition:
+		return http.StatusBadRequest
+	case codes.Unauthenticated:
+		return http.StatusUnauthorized
+	case codes.PermissionDenied:
+		return http.StatusForbidden
+	case codes.NotFound:
+		return http.StatusNotFound
+	case codes.AlreadyExists, codes.Aborted:
+		return http.StatusConflict
+	case codes.ResourceExhausted:
+		return http.StatusTooManyRequests
+	case codes.Unimplemented:
+		return http.StatusNotImplemented
+	case codes.Unavailable:
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusInternalServerError
+}
