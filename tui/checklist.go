@@ -133,7 +133,7 @@ func (c *checklist) bindings() (lead, rest []binding) {
 	shown := c.shown()
 	if len(shown) > 0 {
 		lead = []binding{
-			bind(" ", "accept", c.toggle).explained("accept this finding and go to the next blocker, or take it back"),
+			bind(" ", "accept", c.toggle).explained("accept this finding, or take that back"),
 			bind("a", "accept namespace", c.toggleNamespace).explained("accept this namespace's blockers, or take them back"),
 		}
 		rest = []binding{bind("enter", "read the whole finding", c.expand).quiet()}

@@ -1,7 +1,6 @@
 package tui
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -148,7 +147,7 @@ func (p *runPage) showCommands() {
 		for _, step := range steps {
 			commands := commandLines(step.Commands, width)
 			if commands == nil {
-				commands = []paint.Line{paint.Muted.Text(fmt.Sprintf("Step %s has no command.", step.ID))}
+				commands = []paint.Line{paint.Muted.Text("This step has no command.")}
 			}
 			blocks = append(blocks, append(titled(step.ID, step.Title, width), commands...))
 		}

@@ -177,7 +177,7 @@ func (p *runPage) bindings() []binding {
 	switch {
 	case p.tabs.at == workloadsTab, p.tabs.at == overviewTab && p.result == nil:
 		moves = p.itemKeys()
-		explain = when(len(p.items) > 0, bind("enter", "why", p.explain).explained("what the selected row waits for, its events and your choices"))
+		explain = when(len(p.items) > 0, bind("enter", "why", p.explain).explained("why the selected row waits, its events and the choices"))
 	case p.tabs.at == logTab:
 		moves = p.logKeys()
 	default:
@@ -188,7 +188,7 @@ func (p *runPage) bindings() []binding {
 	if p.result != nil {
 		return slices.Concat(p.endKeys(), looking, withLetters(moves))
 	}
-	pause := bind("p", "pause", func() { p.flight.Send(engine.Pause{}) }).explained("pause: nothing new starts, and what is under way finishes")
+	pause := bind("p", "pause", func() { p.flight.Send(engine.Pause{}) }).explained("pause: nothing new starts until you continue")
 	if p.status.Paused {
 		pause = bind("p", "continue", func() { p.flight.Send(engine.Continue{}) })
 	}

@@ -42,8 +42,10 @@ func (p *runPage) scrolled(title string, text []paint.Line, width, height int) [
 }
 
 func (p *runPage) overview(width, height int) []paint.Line {
-	logHeight := height / 4
-	if height < 16 {
+	// The map comes first: the log has a view of its own.
+	const mapHeight, leastLog = 15, 3
+	logHeight := min(height/4, height-mapHeight)
+	if logHeight < leastLog {
 		logHeight = 0
 	}
 	height -= logHeight
