@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"go.yaml.in/yaml/v3"
@@ -35,9 +36,29 @@ func ParsePatch(data []byte) (Patch, error) {
 func PatchBetween(before, after *containerpb.NodePool) Patch {
 	var patch Patch
 	for _, d := range compare(before, after) {
-		patch.edits = append(patch.edits, edit{d.path, d.to})
+		e := edit{d.path, d.to}
+		if !d.to.IsValid() {
+			e.path = outermostAbsent(after, d.path)
+		}
+		if !slices.ContainsFunc(patch.edits, e.equal) {
+			patch.edits = append(patch.edits, e)
+		}
 	}
 	return patch
+}
+
+// outermostAbsent shortens a path to the first message on it that a pool lacks. Terraform tells an empty message from
+// none, so a block that is dropped has to go as a whole. The messages that GKE always returns stay.
+func outermostAbsent(pool *containerpb.NodePool, path fieldPath) fieldPath {
+	message := pool.ProtoReflect()
+	for i, field := range path.fields[:len(path.fields)-1] {
+		outer := fieldPath{fields: path.fields[:i+1]}
+		if !message.Has(field) && !slices.Contains([]string{"config", "config.bootDisk", "networkConfig", "autoscaling"}, outer.String()) {
+			return outer
+		}
+		message = message.Get(field).Message()
+	}
+	return path
 }
 
 // Empty reports whether the patch names no field.
@@ -158,6 +179,9 @@ func parseAssignment(assignment string) ([]edit, error) {
 	dotted, text, found := strings.Cut(assignment, "=")
 	if !found {
 		return nil, fmt.Errorf("%q has no value: write FIELD=VALUE, such as config.spot=true, or FIELD=null to remove it", assignment)
+	}
+	if !utf8.ValidString(assignment) {
+		return nil, fmt.Errorf("%q is not UTF-8 text", assignment)
 	}
 	path, err := parsePath(strings.TrimSpace(dotted))
 	if err != nil {
