@@ -78,7 +78,7 @@ func TestHostsAreSizedForThePeakAndWhatCannotWorkIsBlocked(t *testing.T) {
 		"room for both":             {onHosts(2), a(label), nil},
 		"most of its only host":     {onHosts(4), a(label), []string{"hosts 2", growth}},
 		"a small temporary pool":    {onHosts(4), a("temporaryNodes: 1, " + label), nil},
-		"memory runs out first":     {onHosts(2), config("machineType: n2-custom-8-262144"), []string{"hosts 2", growth, "warning hosts-kept:" + hosts}},
+		"memory runs out first":     {onHosts(3), config("machineType: n2-custom-8-262144"), []string{"hosts 3", growth, "warning hosts-kept:" + hosts}},
 		"CPU overcommit":            {onHosts(3), config("soleTenantConfig: {minNodeCpus: 8}"), nil},
 		"a limit on VMs":            {edited(onHosts(2), func(s *cluster.State, _ *cluster.Host) { s.Facts.Templates["n2"].MaxVMs = 3 }), a(label), []string{"hosts 2", growth}},
 		"usage is not reported":     {edited(onHosts(4), func(_ *cluster.State, h *cluster.Host) { h.UsedCPUs = 0 }), a(label), []string{"hosts 2", growth}},
