@@ -83,6 +83,9 @@ type pacer struct {
 	due time.Time
 }
 
+// SetSpeed takes the place of Options.Speed from the next Wait on.
+func (t *Twin) SetSpeed(speed float64) { t.pacer.speed = speed }
+
 // sleep waits out a span of virtual time, or a frame if that is less, and returns the virtual time that has passed.
 func (p *pacer) sleep(ctx context.Context, span time.Duration) time.Duration {
 	if time.Since(p.due) > mostLag {

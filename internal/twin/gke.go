@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/gkefault"
 	"poolmigrate/internal/twin/cloud"
 )
 
@@ -160,29 +160,10 @@ func (t *Twin) objectionTo(action cluster.CloudAction, harm string) string {
 }
 
 func cloudFailure(err error) cluster.Result {
-	refusal := status.Convert(err)
-	mentions := func(word string) bool { return strings.Contains(strings.ToLower(refusal.Message()), word) }
-	fault := cluster.Unknown
-	switch code := refusal.Code(); {
-	case code == codes.Unavailable:
-	case code == codes.NotFound:
-		fault = cluster.Gone
-	case code == codes.AlreadyExists:
-		fault = cluster.Exists
-	case code == codes.Unauthenticated:
-		fault = cluster.Unauthenticated
-	case code != codes.InvalidArgument && mentions("operation"), mentions("not ready"):
+	fault, message := gkefault.Of(err)
+	// The simulated Compute answers in GKE's codes, where a resource that is still changing looks like a refusal.
+	if fault == cluster.Invalid && strings.HasSuffix(message, "is not ready") {
 		fault = cluster.Busy
-	case code != codes.InvalidArgument && mentions("quota"):
-		fault = cluster.NoQuota
-	case code == codes.PermissionDenied:
-		fault = cluster.Forbidden
-	case code == codes.ResourceExhausted:
-		fault = cluster.Throttled
-	case code == codes.Aborted:
-		fault = cluster.Conflict
-	case code == codes.InvalidArgument, code == codes.FailedPrecondition, code == codes.Unimplemented:
-		fault = cluster.Invalid
 	}
-	return failure(fault, refusal.Message())
+	return failure(fault, message)
 }

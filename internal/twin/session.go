@@ -49,7 +49,7 @@ func (s *Session) Wait(ctx context.Context, until time.Time) ([]cluster.Result, 
 			next = t.state.Now
 		}
 		reached := next
-		if t.options.Speed > 0 && next.After(t.state.Now) {
+		if t.pacer.speed > 0 && next.After(t.state.Now) {
 			reached = t.state.Now.Add(t.pacer.sleep(ctx, next.Sub(t.state.Now)))
 		}
 		t.runTo(reached)

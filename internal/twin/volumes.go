@@ -34,7 +34,9 @@ func (t *Twin) startVolumes() {
 			volume := attached[name]
 			t.attachable[t.state.Volumes[volume].Driver] = true
 			t.noteAttachment(name, volume, node.Name)
-			t.detachSoon(volume, node.Name)
+			if !t.inUse(volume, node.Name) {
+				t.detachSoon(volume, node.Name)
+			}
 		}
 	}
 	delete(t.attachable, "")
