@@ -99,9 +99,9 @@ func (s *Scenario) Stage(now time.Time, paced bool) (*Stage, error) {
 }
 
 // Connect returns the world of one invocation.
-func (s *Stage) Connect() engine.World {
+func (s *Stage) Connect() World {
 	clear(s.draining)
-	return world{s.Twin.Connect(), s}
+	return World{s.Twin.Connect(), s}
 }
 
 // OnEvent must be given every event of a run on the stage, and its error returned to the engine.
@@ -128,12 +128,14 @@ func (s *Stage) Sequel(result engine.Result) *Sequel {
 	return sequel
 }
 
-type world struct {
+// World is a session of the twin that sets its own pace.
+type World struct {
 	*twin.Session
 	stage *Stage
 }
 
-func (w world) Wait(ctx context.Context, until time.Time) ([]cluster.Result, error) {
+// Wait is the session's, at the speed that suits what is going on.
+func (w World) Wait(ctx context.Context, until time.Time) ([]cluster.Result, error) {
 	if w.stage.paced {
 		w.stage.Twin.SetSpeed(w.stage.speed())
 	}

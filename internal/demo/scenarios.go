@@ -156,7 +156,7 @@ func soleTenant() *Scenario {
 		Lesson: "The licensed pool fills most of its only host, so a second pool has no room. The run adds a host, " +
 			"which this runbook accepts the cost of, and removes one again once it is empty.",
 		runbook: `
-accept: ["HOSTS"]
+accept: ["host-growth:europe-west1-b/licensed-hosts"]
 pools:
   - name: licensed
     set: {config: {machineType: n2-highmem-16}}
