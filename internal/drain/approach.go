@@ -331,3 +331,11 @@ func hashSelector(state *cluster.State, w *cluster.Workload) string {
 	}
 	return fmt.Sprintf("Service %s selects on %s, which a surge removes", slices.Min(names), cluster.TemplateHashLabel)
 }
+
+// Retargetable reports whether --retarget may edit an owner. A Job's template cannot change, and whatever another
+// controller or GKE owns would be put back.
+func Retargetable(state *cluster.State, owner *cluster.Owner) bool {
+	w := state.Workload(owner.UID)
+	return w != nil && owner.Template != nil && cluster.SelectsPoolByName(owner.Template.Spec) &&
+		owner.Kind != cluster.KindJob && owner.Controller.UID == "" && !w.ManagedByGKE()
+}

@@ -49,7 +49,9 @@ func (e *emptying) sweep(wave wave) {
 	e.ready[wave] = append(e.ready[wave], deferred...)
 }
 
-func (e *emptying) roomInFlight() bool { return e.policy.MaxMoving == 0 || e.moving < e.policy.MaxMoving }
+func (e *emptying) roomInFlight() bool {
+	return e.policy.MaxMoving == 0 || e.moving < e.policy.MaxMoving
+}
 
 // queued reports whether a move is held back by nothing but what other pools have in flight.
 func (e *emptying) queued() bool {

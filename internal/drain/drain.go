@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -207,20 +208,18 @@ func workloadsUnder(budget *cluster.Budget) []*cluster.Workload {
 	return slices.SortedFunc(maps.Keys(found), cluster.CompareWorkloads)
 }
 
-// InFlight reports whether a pod that we evicted is still on its way.
-func (d *Drain) InFlight() bool { return d.moving > 0 }
-
-// Detached returns the actions that give every detached pod back to its ReplicaSet, which then stops whichever pod it
-// has too many. A run that stops must leave no pod without an owner.
-func (d *Drain) Detached() []cluster.Action {
+// Reattachments returns the actions that give the detached pods of these pools back to their ReplicaSets, each of which
+// then stops the pod that it has too many. A run that stops or turns back must leave no pod without an owner.
+func (d *Drain) Reattachments(pools ...string) []cluster.Action {
 	var actions []cluster.Action
-	for _, pod := range d.state.Pods() {
-		if pod.Live() && d.requests.detached(pod) && !d.requests.evicted(pod) {
-			hash := pod.Annotations[cluster.DetachedHashAnnotation]
-			if hash == "" {
-				hash = pod.Labels[cluster.TemplateHashLabel]
+	for _, pool := range slices.Compact(slices.Sorted(slices.Values(pools))) {
+		for _, node := range d.state.NodesOf(pool) {
+			for _, pod := range d.state.PodsOn(node.Name) {
+				if pod.Live() && d.requests.detached(pod) && !d.requests.evicted(pod) {
+					hash := cmp.Or(pod.Annotations[cluster.DetachedHashAnnotation], pod.Labels[cluster.TemplateHashLabel])
+					actions = append(actions, &cluster.Reattach{Pod: pod.Key(), UID: pod.UID, Hash: hash})
+				}
 			}
-			actions = append(actions, &cluster.Reattach{Pod: pod.Key(), UID: pod.UID, Hash: hash})
 		}
 	}
 	return actions

@@ -32,6 +32,8 @@ type Report struct {
 	Actions []cluster.Action
 	// Empty is set when no pod has to leave any more, every workload that left is whole, and its volumes are detached.
 	Empty bool
+	// Moved is set a little sooner: when the last replacement is available, though pods may still be stopping.
+	Moved bool
 	// Progress grows whenever the drain gets closer to its end.
 	Progress int
 	// Stalling is set while something is awaited that has no known end. Halted is set when going on is pointless.
@@ -91,7 +93,7 @@ type entry struct {
 }
 
 // tally sums the verdicts of the entries.
-type tally struct{ unfinished, holdingGaps, onTrial, stalling, troubled, halted int }
+type tally struct{ unfinished, unmoved, holdingGaps, onTrial, stalling, troubled, halted int }
 
 func (t *tally) add(v verdict, sign int) {
 	count := func(n *int, applies bool) {
@@ -100,6 +102,7 @@ func (t *tally) add(v verdict, sign int) {
 		}
 	}
 	count(&t.unfinished, v.unfinished)
+	count(&t.unmoved, v.unmoved)
 	count(&t.holdingGaps, v.holdsGaps)
 	count(&t.onTrial, v.onTrial)
 	count(&t.stalling, v.wait != nil && !v.wait.Patient)
@@ -144,7 +147,9 @@ func (e *emptying) onSource(pod *cluster.Pod) bool {
 	return node != nil && node.Pool() == e.Source && pod.Movable()
 }
 
-func (e *emptying) hasPodOnSource(w *cluster.Workload) bool { return slices.ContainsFunc(w.Pods, e.onSource) }
+func (e *emptying) hasPodOnSource(w *cluster.Workload) bool {
+	return slices.ContainsFunc(w.Pods, e.onSource)
+}
 
 func (e *emptying) revisit(w *cluster.Workload) {
 	if en := e.entries[w.UID]; en != nil {
@@ -210,7 +215,7 @@ func (e *emptying) update(en *entry) {
 	en.verdict = e.look(en)
 	e.tally.add(was, -1)
 	e.tally.add(en.verdict, +1)
-	if was.unfinished && !en.unfinished {
+	if was.unmoved && !en.unmoved {
 		e.report.Whole = append(e.report.Whole, en.workload)
 	}
 	if en.misfit != nil {
@@ -261,6 +266,7 @@ func (e *emptying) finishReport() *Report {
 	if e.tally.troubled == 0 {
 		report.Progress = e.progress
 	}
+	report.Moved = e.tally.unmoved == 0
 	report.Halted = e.tally.halted > 0
 	report.Stalling = e.tally.stalling > 0 || e.volumeWaits != nil || e.queued()
 	report.MoreNodes = e.moreNodes()

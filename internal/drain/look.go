@@ -43,7 +43,8 @@ type move struct {
 
 // verdict is all that one look at a workload finds.
 type verdict struct {
-	unfinished bool
+	// unmoved is set until every replacement is available, and unfinished until the pods are gone as well.
+	unmoved, unfinished bool
 	// holdsGaps is set while the last wave has to wait for this workload.
 	holdsGaps bool
 	// onTrial is set while a pod of it may be showing whether anything starts on the target.
@@ -89,7 +90,8 @@ func (e *emptying) look(en *entry) verdict {
 	short -= len(v.left)
 	s.goal = min(s.goal, s.available+short)
 	v.keep = s.goal
-	v.unfinished = len(s.staying)+len(s.going)+len(s.detached) > 0 || short > 0
+	v.unmoved = len(s.staying)+len(s.detached) > 0 || short > 0
+	v.unfinished = v.unmoved || len(s.going) > 0
 	if !v.unfinished {
 		return v
 	}

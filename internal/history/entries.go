@@ -1,0 +1,188 @@
+// Package history defines what a journal's records mean, and folds them into the story of a run.
+//
+// The JSON of every Entry is a stored format: a field may be added, but none renamed or given another meaning. A journal
+// holds only what observation cannot recover: what was meant, what is ours, what was there before, and what was allowed.
+package history
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/drain"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/preflight"
+)
+
+// Entry is the payload of one record.
+type Entry interface {
+	kind() string
+	apply(*Run, time.Time) error
+}
+
+// Planned is the first record.
+type Planned struct {
+	ID       string              `json:"id"`
+	Plan     *plan.Plan          `json:"plan"`
+	Settings plan.Settings       `json:"settings"`
+	Findings []preflight.Finding `json:"findings,omitempty"`
+	Expected Expected            `json:"expected"`
+	// Consent is part of this record so that no crash can leave a plan without what let it start.
+	Consent Accepted `json:"consent"`
+}
+
+// Expected is the forecast's totals.
+type Expected struct {
+	Seconds       float64 `json:"seconds"`
+	AtMostSeconds float64 `json:"atMostSeconds"`
+	DrainSeconds  float64 `json:"drainSeconds"`
+}
+
+// Invoked begins a process's turn at the run.
+type Invoked struct {
+	Holder        string `json:"holder"`
+	Operator      string `json:"operator"`
+	HealthChecked bool   `json:"healthChecked,omitempty"`
+	// Settings replace the run's, if they are given.
+	Settings *plan.Settings `json:"settings,omitempty"`
+}
+
+// Accepted is the operator's consent to findings.
+type Accepted struct {
+	Findings []string `json:"findings,omitempty"`
+	Operator string   `json:"operator"`
+	Reason   string   `json:"reason,omitempty"`
+}
+
+// TurnedBack makes the original pools the goal.
+type TurnedBack struct{}
+
+// Finished says that the present goal has been reached.
+type Finished struct{}
+
+// Baselined records workloads that were not well before the run, or how they have recovered since.
+type Baselined struct {
+	Workloads drain.Baselines `json:"workloads"`
+}
+
+// StepStarted says that a lane has entered a step.
+type StepStarted struct {
+	Lane string `json:"lane"`
+	Step string `json:"step"`
+}
+
+// StepDone says that a lane has left a step.
+type StepDone struct {
+	Lane    string `json:"lane"`
+	Step    string `json:"step"`
+	Skipped bool   `json:"skipped,omitempty"`
+}
+
+// Intended comes before a cloud action is first sent. It closes the lane's previous intent, if that was never accepted.
+type Intended struct {
+	Lane    string         `json:"lane"`
+	Step    string         `json:"step"`
+	Target  cluster.Target `json:"target"`
+	Summary string         `json:"summary"`
+	// Role is what a pool is created as, and MachineType what it is made of.
+	Role        Role   `json:"role,omitempty"`
+	MachineType string `json:"machineType,omitempty"`
+	// Size is the nodes per zone that a create or a resize asks for, or the hosts that a node group has beforehand.
+	Size int `json:"size,omitempty"`
+	// Identity is that of the pool to be deleted.
+	Identity cluster.Identity `json:"identity,omitempty"`
+	// Known are operations that look like the one that this will start, but were there before.
+	Known     []string `json:"known,omitempty"`
+	RequestID string   `json:"requestId,omitempty"`
+}
+
+// Sent says that the cloud accepted the lane's open intent. Operation is empty if only the effect was seen.
+type Sent struct {
+	Lane      string `json:"lane"`
+	Operation string `json:"operation,omitempty"`
+}
+
+// Settled says how the lane's accepted call ended.
+type Settled struct {
+	Lane  string `json:"lane"`
+	Error string `json:"error,omitempty"`
+	// Identity is that of the pool that a create left, even a failed one.
+	Identity cluster.Identity `json:"identity,omitempty"`
+}
+
+// Draining comes before a pool is cordoned.
+type Draining struct {
+	Lane string `json:"lane"`
+}
+
+// Drained says that the last replacement of a drain is available.
+type Drained struct {
+	Lane string `json:"lane"`
+}
+
+// Moving comes before any pod of these workloads is evicted. They are given by drain.Fingerprint.
+type Moving struct {
+	Lane      string   `json:"lane"`
+	Workloads []string `json:"workloads"`
+}
+
+// Editing comes before a workload is edited, and keeps what it was.
+type Editing struct {
+	Lane      string           `json:"lane"`
+	UID       types.UID        `json:"uid"`
+	Kind      string           `json:"kind"`
+	Namespace string           `json:"namespace"`
+	Name      string           `json:"name"`
+	Before    cluster.Editable `json:"before"`
+}
+
+// Edited says that a workload has been seen with its selector widened or, if Narrowed, that it is about to lose that.
+type Edited struct {
+	Lane     string    `json:"lane"`
+	UID      types.UID `json:"uid"`
+	Narrowed bool      `json:"narrowed,omitempty"`
+}
+
+// Unedited says that nothing temporary is left on a workload.
+type Unedited struct {
+	Lane string    `json:"lane"`
+	UID  types.UID `json:"uid"`
+}
+
+// LeftBehind is something that the run could not clean up.
+type LeftBehind struct {
+	What string `json:"what"`
+}
+
+func (*Planned) kind() string     { return "plan" }
+func (*Invoked) kind() string     { return "invoked" }
+func (*Accepted) kind() string    { return "accepted" }
+func (*TurnedBack) kind() string  { return "turned-back" }
+func (*Finished) kind() string    { return "finished" }
+func (*Baselined) kind() string   { return "baseline" }
+func (*StepStarted) kind() string { return "step-started" }
+func (*StepDone) kind() string    { return "step-done" }
+func (*Intended) kind() string    { return "intent" }
+func (*Sent) kind() string        { return "sent" }
+func (*Settled) kind() string     { return "settled" }
+func (*Draining) kind() string    { return "draining" }
+func (*Drained) kind() string     { return "drained" }
+func (*Moving) kind() string      { return "moving" }
+func (*Editing) kind() string     { return "editing" }
+func (*Edited) kind() string      { return "edited" }
+func (*Unedited) kind() string    { return "unedited" }
+func (*LeftBehind) kind() string  { return "left-behind" }
+
+// blankEntry returns an empty entry of a kind, or nil if this build does not know the kind.
+func blankEntry(kind string) Entry {
+	for _, entry := range []Entry{
+		&Planned{}, &Invoked{}, &Accepted{}, &TurnedBack{}, &Finished{}, &Baselined{}, &StepStarted{}, &StepDone{}, &Intended{},
+		&Sent{}, &Settled{}, &Draining{}, &Drained{}, &Moving{}, &Editing{}, &Edited{}, &Unedited{}, &LeftBehind{},
+	} {
+		if entry.kind() == kind {
+			return entry
+		}
+	}
+	return nil
+}

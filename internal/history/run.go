@@ -1,0 +1,192 @@
+package history
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/drain"
+	"poolmigrate/journal"
+)
+
+// Run is a journal, folded.
+type Run struct {
+	Planned
+	Started, Updated time.Time
+	Invocations      []Invocation
+	Consents         []Consent
+	Accepted         map[string]bool
+	RollingBack      bool
+	Finished         bool
+	// Baselines is nil until they have been taken.
+	Baselines  drain.Baselines
+	LeftBehind []string
+
+	lanes map[string]*Lane
+}
+
+// Invocation is one process's turn.
+type Invocation struct {
+	Invoked
+	Time time.Time
+}
+
+// Consent is one accepted finding.
+type Consent struct {
+	Finding, Operator, Reason string
+	Time                      time.Time
+}
+
+// Lane is the story of one pool, or of the node groups.
+type Lane struct {
+	// Steps are those entered on the way to the present goal, and Forward those from before the run turned back.
+	Steps, Forward map[string]*Step
+	// Calls are all cloud actions ever intended, in order.
+	Calls []*Call
+	// Moved are the fingerprints of the workloads that have to be whole before a pool is deleted.
+	Moved map[string]bool
+	Edits map[types.UID]*Edit
+	// DrainingSince is zero between drains.
+	DrainingSince time.Time
+	DrainTime     time.Duration
+}
+
+// Step is a step that has been entered.
+type Step struct {
+	Started, Ended time.Time
+	Skipped        bool
+}
+
+// Role is the part that a pool plays. A pool that a rollback makes from the saved spec is the Original again.
+type Role string
+
+// The roles.
+const (
+	Original  Role = "original"
+	Temporary Role = "temporary"
+	Final     Role = "final"
+)
+
+// Call is one cloud action.
+type Call struct {
+	Intended
+	Time time.Time
+	// Back is set if it was intended during a rollback.
+	Back      bool
+	State     CallState
+	Operation string
+	Error     string
+	// Made is the identity of the pool that a create left.
+	Made cluster.Identity
+}
+
+// CallState is how far a call has come.
+type CallState int
+
+// The states of a call.
+const (
+	// Open: it may or may not have reached the cloud.
+	Open CallState = iota
+	// Dropped: it was found never to have been accepted, and the lane went on.
+	Dropped
+	Running
+	Succeeded
+	Failed
+)
+
+// Edit is a workload that may bear an edit of ours.
+type Edit struct {
+	Editing
+	// WidenedIn is the number of the invocation that saw the selector widened, counted from 1. It is 0 while the
+	// selector is not expected to be wide.
+	WidenedIn int
+}
+
+// Replay folds a journal.
+func Replay(records []journal.Record) (*Run, error) {
+	if len(records) == 0 {
+		return nil, errors.New("the journal is empty: the run never began")
+	}
+	run := &Run{Accepted: map[string]bool{}, lanes: map[string]*Lane{}}
+	for _, record := range records {
+		entry := blankEntry(record.Kind)
+		if entry == nil {
+			return nil, fmt.Errorf("journal record %d is of the unknown kind %q: use the release of poolmigrate that wrote it, or a later one", record.Seq, record.Kind)
+		}
+		err := json.Unmarshal(record.Data, entry)
+		if err == nil {
+			err = run.Apply(record.Time, entry)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("journal record %d (%s): %w", record.Seq, record.Kind, err)
+		}
+	}
+	return run, nil
+}
+
+// Appender is where entries are written.
+type Appender interface {
+	Append(at time.Time, kind string, data json.RawMessage) error
+}
+
+// Write appends an entry to a journal.
+func Write(to Appender, at time.Time, entry Entry) error {
+	data, err := json.Marshal(entry)
+	if err != nil {
+		return fmt.Errorf("encode the %s record: %w", entry.kind(), err)
+	}
+	return to.Append(at, entry.kind(), data)
+}
+
+// Apply folds one more entry in.
+func (r *Run) Apply(at time.Time, entry Entry) error {
+	if _, first := entry.(*Planned); first != (r.Plan == nil) {
+		return errors.New("a journal has one plan, as its first record")
+	}
+	r.Updated = at
+	return entry.apply(r, at)
+}
+
+// Lane returns the lane of this name, which is empty if nothing has happened in it.
+func (r *Run) Lane(name string) *Lane {
+	lane := r.lanes[name]
+	if lane == nil {
+		lane = &Lane{Steps: map[string]*Step{}, Moved: map[string]bool{}, Edits: map[types.UID]*Edit{}}
+		r.lanes[name] = lane
+	}
+	return lane
+}
+
+// DrainTime sums the finished drains on the way to the present goal.
+func (r *Run) DrainTime() time.Duration {
+	var sum time.Duration
+	for _, lane := range r.lanes {
+		sum += lane.DrainTime
+	}
+	return sum
+}
+
+// Done reports whether the lane has left the step.
+func (l *Lane) Done(step string) bool { return l.Steps[step] != nil && !l.Steps[step].Ended.IsZero() }
+
+// Pending returns the call that is open or running, or nil. A lane has at most one.
+func (l *Lane) Pending() *Call {
+	if n := len(l.Calls); n > 0 && (l.Calls[n-1].State == Open || l.Calls[n-1].State == Running) {
+		return l.Calls[n-1]
+	}
+	return nil
+}
+
+// Last returns the latest call that matches, or nil.
+func (l *Lane) Last(matches func(*Call) bool) *Call {
+	for i := len(l.Calls) - 1; i >= 0; i-- {
+		if matches(l.Calls[i]) {
+			return l.Calls[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package steps
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/drain"
+	"poolmigrate/internal/history"
+	"poolmigrate/internal/plan"
+)
+
+// migration is one pool's plan and the direction in which it is being carried out.
+type migration struct {
+	*plan.Pool
+	back bool
+}
+
+// member is one of a migration's pools.
+type member struct {
+	role history.Role
+	name string
+}
+
+func (m member) object() string { return "pool " + m.name }
+
+func (m migration) role(role history.Role) member {
+	switch role {
+	case history.Temporary:
+		return member{role, m.TemporaryName}
+	case history.Final:
+		return member{role, m.FinalName}
+	default:
+		return member{role, m.Name}
+	}
+}
+
+// found is what goes by a member's name.
+type found struct {
+	// pool is nil unless the member itself exists.
+	pool *cluster.Pool
+	// made is the call that made it, and nil for the untouched original.
+	made *history.Call
+	// foreign is set when the name belongs to a pool that the run does not know.
+	foreign bool
+}
+
+func (m migration) find(in Input, who member) found {
+	pool := in.State.Pools[who.name]
+	if pool == nil {
+		return found{}
+	}
+	role, made := in.Lane.RoleOf(m.Pool, pool)
+	if role != who.role {
+		return found{foreign: role == ""}
+	}
+	return found{pool: pool, made: made}
+}
+
+func haltForeign(who member) Decision {
+	return halt(who.object(), "it is not a pool that this run knows: its instance groups differ, so someone else has created it",
+		"Find out who, and stop any Terraform or Pulumi pipeline. The run will not touch that pool, and goes on once it is gone.", "")
+}
+
+// awaitOperation waits while GKE works on a pool for someone else, since it would refuse us and the pool is in flux.
+func awaitOperation(in Input, who member) (Decision, bool) {
+	for _, id := range slices.Sorted(maps.Keys(in.State.Operations)) {
+		if op := in.State.Operations[id]; !op.Done && op.Pool == who.name && op.Type != containerpb.Operation_AUTO_REPAIR_NODES {
+			reason := fmt.Sprintf("GKE is running %s on it (%s)", op.Type, op.ID)
+			if op.NodesTotal > 0 {
+				reason += fmt.Sprintf(", %d of %d nodes done", op.NodesDone, op.NodesTotal)
+			}
+			return wait(drain.Wait{Object: who.object(), Reason: reason, Patient: true}), true
+		}
+	}
+	return Decision{}, false
+}
+
+// haltOnDrift stops a run that would destroy a change which someone else has made since the plan.
+func (m migration) haltOnDrift(in Input, who member) (Decision, bool) {
+	f, finding := m.find(in, who), "drift:"+m.Name
+	switch {
+	case f.foreign:
+		return haltForeign(who), true
+	case who.role == history.Temporary, in.Run.Accepted[finding]:
+		return Decision{}, false
+	case f.pool == nil && (m.back || touched(in, who, cluster.VerbDeletePool)):
+		return Decision{}, false
+	case f.pool == nil:
+		return halt(who.object(), "someone else has deleted it", "Accept the finding to go on without it, or roll back to create it again.", finding), true
+	}
+	changes := plan.Diff(who.name, m.Original.NodePool, f.pool.Spec)
+	if m.back {
+		changes = plan.Unmet(who.name, m.Target.NodePool, f.pool.Spec)
+	}
+	if f.made != nil || touched(in, who, cluster.VerbSetAutoscaling) && !f.pool.Spec.GetAutoscaling().GetEnabled() {
+		changes = withoutAutoscaling(changes)
+	}
+	if len(changes) == 0 || m.back && in.Run.Accepted["clone:"+m.Name] {
+		return Decision{}, false
+	}
+	return halt(who.object(), "someone else has changed it since the plan: "+describe(changes),
+		"Undo that change, or accept the finding to lose it with the pool.", finding), true
+}
+
+// haltOnMismatch stops a run whose new pool is not what was asked for.
+func (m migration) haltOnMismatch(in Input, who member, changes []plan.Change) (Decision, bool) {
+	finding := "clone:" + m.Name
+	if len(changes) == 0 || in.Run.Accepted[finding] {
+		return Decision{}, false
+	}
+	return halt(who.object(), "it differs from what was asked for: "+describe(changes), "Roll back, or accept the difference.", finding), true
+}
+
+// touched reports whether the run has ever meant to do this to a pool of the member's name. Whether it was carried
+// out is for observation to say.
+func touched(in Input, who member, verb cluster.Verb) bool {
+	return in.Lane.Last(func(c *history.Call) bool { return c.Target == cluster.Target{Verb: verb, Pool: who.name} }) != nil
+}
+
+func withoutAutoscaling(changes []plan.Change) []plan.Change {
+	return slices.DeleteFunc(changes, func(c plan.Change) bool { return strings.HasPrefix(c.Field, "autoscaling") })
+}
+
+func describe(changes []plan.Change) string {
+	shown := func(value string) string {
+		if value == "" {
+			return "unset"
+		}
+		return value
+	}
+	parts := make([]string, len(changes))
+	for i, change := range changes {
+		parts[i] = fmt.Sprintf("%s was %s and is %s", change.Field, shown(change.From), shown(change.To))
+	}
+	return cluster.Some(parts, 6)
+}
+
+// uncordon lifts our own cordons. A node that someone else had cordoned was never marked, so it stays as it is.
+func uncordon(in Input, pool string) []cluster.Action {
+	var actions []cluster.Action
+	for _, node := range in.State.NodesOf(pool) {
+		if node.CordonedBy == in.Run.ID {
+			actions = append(actions, &cluster.Uncordon{Node: node.Name, UID: node.UID})
+		}
+	}
+	return actions
+}
+
+func zonesOf(state *cluster.State, spec *containerpb.NodePool) []string {
+	if zones := spec.GetLocations(); len(zones) > 0 {
+		return zones
+	}
+	return state.Cluster.GetLocations()
+}

@@ -1,0 +1,78 @@
+package steps
+
+import (
+	"slices"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/drain"
+	"poolmigrate/internal/plan"
+)
+
+// verify takes the run's last marks off the pool that stays, and confirms that it is as asked and its workloads whole.
+type verify struct {
+	migration
+	who member
+}
+
+func (verify) ID() string      { return "verify" }
+func (s verify) Title() string { return "Verify pool " + s.who.name }
+
+func (s verify) Commands(ref cluster.Ref) []string {
+	var commands []string
+	if limits := s.goalSpec().GetAutoscaling(); limits.GetEnabled() && s.Strategy != plan.InPlace {
+		commands = append(commands, gcloudPools(ref, "update", s.who.name, autoscalingFlags(limits)...))
+	}
+	return append(commands, gcloudPools(ref, "describe", s.who.name))
+}
+
+func (s verify) Next(in Input) Decision {
+	if s.Strategy == plan.InPlace {
+		return s.verifyUpdate(in)
+	}
+	f := s.find(in, s.who)
+	if f.foreign {
+		return haltForeign(s.who)
+	}
+	if f.pool == nil {
+		return halt(s.who.object(), "someone else has deleted it", "Roll back to create it again from the saved spec.", "")
+	}
+	want := s.goalSpec()
+	if (f.made != nil || touched(in, s.who, cluster.VerbSetAutoscaling)) && !sameLimits(want.GetAutoscaling(), f.pool.Spec.GetAutoscaling()) {
+		limits := want.GetAutoscaling()
+		if limits == nil {
+			limits = &containerpb.NodePoolAutoscaling{}
+		}
+		return act(&cluster.SetAutoscaling{Name: s.who.name, Autoscaling: limits})
+	}
+	if decision, acts := s.finishEdits(in); acts {
+		return decision
+	}
+	if f.made != nil {
+		if decision, halts := s.haltOnMismatch(in, s.who, plan.Unmet(s.who.name, want, f.pool.Spec)); halts {
+			return decision
+		}
+	}
+	// With no temporary pool, this is the first time that the workloads are waited for. No pool can have the name
+	// that this drains, so all that it does is wait.
+	report := in.Drain.Next(drain.Request{Source: "after " + s.Name, Hold: true}, in.Lane.Moved)
+	return Decision{Done: report.Empty, Drain: report, Wake: report.Wake}
+}
+
+func (s verify) verifyUpdate(in Input) Decision {
+	pool := in.State.Pools[s.Name]
+	if pool == nil {
+		return halt(s.who.object(), "someone else has deleted it", "There is nothing left to verify.", "")
+	}
+	if s.back && len(in.Lane.Calls) == 0 {
+		return done
+	}
+	if decision, halts := s.haltOnMismatch(in, s.who, plan.Unmet(s.Name, s.InPlaceTarget(pool.Spec, s.back), pool.Spec)); halts {
+		return decision
+	}
+	if i := slices.IndexFunc(in.State.NodesOf(s.Name), func(node *cluster.Node) bool { return !node.Ready && node.Created.After(in.Run.Started) }); i >= 0 {
+		return wait(drain.Wait{Object: "node " + in.State.NodesOf(s.Name)[i].Name, Reason: "it is not Ready yet"})
+	}
+	return done
+}
