@@ -99,7 +99,7 @@ func assess(state *cluster.State, w *cluster.Workload, policy Policy, replicas, 
 	case w.Kind == cluster.KindPod:
 		a.Method = Bare
 		return a
-	case runsToCompletion(state, w):
+	case RunsToCompletion(state, w):
 		a.Method, a.Missing = AwaitJob, 0
 		return a
 	}
@@ -155,8 +155,8 @@ func toleratesCordon(t corev1.Toleration) bool {
 	return (anyKey || t.Key == corev1.TaintNodeUnschedulable) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
 }
 
-// runsToCompletion also covers workflow engines, whose pods belong to a custom kind and are not restarted.
-func runsToCompletion(state *cluster.State, w *cluster.Workload) bool {
+// RunsToCompletion reports whether a workload is a Job or like one. That covers workflow engines, whose pods belong to a custom kind and are not restarted.
+func RunsToCompletion(state *cluster.State, w *cluster.Workload) bool {
 	if w.Owner != nil {
 		return w.Kind == cluster.KindJob || w.Kind == cluster.KindCronJob
 	}

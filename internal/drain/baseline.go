@@ -39,7 +39,7 @@ func TakeBaselines(state *cluster.State) Baselines {
 }
 
 func baselineOf(state *cluster.State, w *cluster.Workload) Baseline {
-	if w.Kind == cluster.KindPod || runsToCompletion(state, w) {
+	if w.Kind == cluster.KindPod || RunsToCompletion(state, w) {
 		return Baseline{}
 	}
 	c := takeCensus(state, w, nil, 0)

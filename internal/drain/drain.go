@@ -136,7 +136,7 @@ func (d *Drain) census(w *cluster.Workload) census {
 
 // goal is how many available pods make the workload whole.
 func (d *Drain) goal(w *cluster.Workload, c census) int {
-	if w.Kind == cluster.KindPod || runsToCompletion(d.state, w) {
+	if w.Kind == cluster.KindPod || RunsToCompletion(d.state, w) {
 		return 0
 	}
 	return max(c.wanted-d.baselines[w.UID].Missing, 0)

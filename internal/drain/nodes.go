@@ -141,3 +141,6 @@ func (d *Drain) commonDrivers(pool string) []string {
 	}
 	return common
 }
+
+// Closed reports whether a pool is being emptied.
+func (d *Drain) Closed(pool string) bool { return d.closed[pool] }

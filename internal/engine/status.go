@@ -105,6 +105,8 @@ const (
 	RoleOriginal  Role = "original"
 	RoleTemporary Role = "temporary"
 	RoleFinal     Role = "final"
+	// RoleUnknown is a pool that has one of the run's names but was made by someone else.
+	RoleUnknown Role = "unknown"
 )
 
 // PoolStatus is one pool and its nodes.

@@ -1,0 +1,367 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"github.com/google/uuid"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/drain"
+	"poolmigrate/internal/history"
+)
+
+// GKE has no idempotency token, so a call is made safe by this order: journal the intent, send, journal the operation,
+// wait for it, journal its end. An intent with no operation is in doubt, and is sent again only after a fresh reading
+// has shown neither its operation nor its effect.
+
+// callState is what this process knows of a lane's pending call.
+type callState struct {
+	inFlight bool
+	// unsent is set while the open intent is known not to have been accepted.
+	unsent bool
+	// doubted is set once a sending may have been accepted unseen, so that it is adopted however late it shows.
+	doubted bool
+	// lookAfter is the time after which a reading of the cloud settles the doubt, and refreshed whether one was asked for.
+	lookAfter time.Time
+	refreshed bool
+	followed  bool
+
+	// refusal is the last answer to the open intent, which is not sent again before retryAt or the end of an operation.
+	refusal     *cluster.Result
+	refusals    int
+	retryAt     time.Time
+	busyWithOps int
+
+	// failed is a call that failed in front of this process. The lane halts until the operator says to try again.
+	failed *history.Call
+	// succeeded is the summary of the last call, if it succeeded, which must not be needed again.
+	succeeded string
+}
+
+// A request that timed out, or whose sender was killed, may still be on its way in.
+const landingTime = 2 * time.Second
+
+// callSettled follows the lane's pending call, and reports whether its step may be asked.
+func (e *Engine) callSettled(l *lane) bool {
+	call := l.story.Pending()
+	if call != nil && call.State == history.Open {
+		if !e.resolveIntent(l, call) {
+			return false
+		}
+	}
+	if call != nil && call.State == history.Running && !e.awaitCall(l, call) {
+		return false
+	}
+	if failed := l.call.failed; failed != nil {
+		l.waits = []drain.Wait{{
+			Object: callObject(failed), Reason: fmt.Sprintf("could not %s: %s", failed.Summary, failed.Error), Fix: failureFix(failed),
+			Trouble: true, Hopeless: true, Halt: true,
+		}}
+		return false
+	}
+	return true
+}
+
+func failureFix(call *history.Call) string {
+	if call.Target.Verb == cluster.VerbCreatePool {
+		return "No pod has been moved to it. Resuming clears the half-made pool away and tries again."
+	}
+	return "Resuming tries again."
+}
+
+func callObject(call *history.Call) string {
+	if call.Target.Pool != "" {
+		return "pool " + call.Target.Pool
+	}
+	return "node group " + call.Target.Group.String()
+}
+
+// resolveIntent reports whether an open intent is now known either to be running or not to have been accepted.
+func (e *Engine) resolveIntent(l *lane, call *history.Call) bool {
+	c := &l.call
+	waitFor := func(reason string) bool {
+		l.waits = []drain.Wait{{Object: callObject(call), Reason: reason, Patient: true}}
+		if c.refusal != nil {
+			l.waits[0] = e.refusalWait(call, *c.refusal)
+		}
+		return false
+	}
+	if c.inFlight {
+		return waitFor("asking to " + call.Summary)
+	}
+	if !c.unsent {
+		if c.lookAfter.IsZero() {
+			c.doubted, c.lookAfter, c.refreshed = true, e.state.Now.Add(landingTime), false
+		}
+		if !e.readSince(l, c.lookAfter) {
+			return waitFor("finding out whether the request to " + call.Summary + " arrived")
+		}
+		c.unsent, c.lookAfter = true, time.Time{}
+	}
+	if !c.doubted {
+		return true
+	}
+	if operation, arrived := e.findArrival(l, call); arrived {
+		e.emitFor(l, EventAction, callObject(call), "The request to "+call.Summary+" had arrived, and is not sent again")
+		return e.record(&history.Sent{Lane: l.name, Operation: operation})
+	}
+	if op, running := e.findOperation(l, call); running && !op.Done {
+		return waitFor("waiting for " + op.ID + ", which may be the request to " + call.Summary)
+	}
+	return true
+}
+
+// readSince reports whether the cloud has been read since a time, and asks for that when the time comes.
+func (e *Engine) readSince(l *lane, since time.Time) bool {
+	switch {
+	case !e.state.CloudRead.Before(since):
+		return true
+	case e.state.Now.Before(since):
+		e.wakeAt(since)
+	case !l.call.refreshed:
+		l.call.refreshed = true
+		e.reads = append(e.reads, &cluster.RefreshCloud{})
+	}
+	return false
+}
+
+// findArrival looks for proof that a call which must not be repeated was accepted. The other calls set an absolute
+// value, so their step can tell from the pool whether they are still needed.
+func (e *Engine) findArrival(l *lane, call *history.Call) (operation string, arrived bool) {
+	pool, group := e.state.Pools[call.Target.Pool], e.state.Groups[call.Target.Group]
+	op, started := e.findOperation(l, call)
+	switch call.Target.Verb {
+	case cluster.VerbCreatePool:
+		if pool == nil {
+			return op.ID, started
+		}
+		config := pool.Spec.GetConfig()
+		marked := call.Role != history.Temporary || config.GetResourceLabels()[cluster.RunLabel] == e.run.ID
+		return op.ID, marked && (call.MachineType == "" || config.GetMachineType() == call.MachineType)
+	case cluster.VerbDeletePool:
+		return op.ID, started || pool == nil || pool.Spec.GetStatus() == containerpb.NodePool_STOPPING || !pool.Identity().Same(call.Identity)
+	case cluster.VerbCreateGroup:
+		return "", group != nil
+	case cluster.VerbDeleteGroup:
+		return "", group == nil
+	case cluster.VerbAddHosts, cluster.VerbRemoveHosts:
+		// If the size has not moved yet, the step asks for the same again, and the request ID keeps it from counting twice.
+		return "", group != nil && group.Size != call.Size
+	default:
+		return "", false
+	}
+}
+
+var operationTypes = map[cluster.Verb][]containerpb.Operation_Type{
+	cluster.VerbCreatePool:     {containerpb.Operation_CREATE_NODE_POOL},
+	cluster.VerbDeletePool:     {containerpb.Operation_DELETE_NODE_POOL},
+	cluster.VerbResizePool:     {containerpb.Operation_SET_NODE_POOL_SIZE},
+	cluster.VerbSetAutoscaling: {containerpb.Operation_UPDATE_CLUSTER},
+	cluster.VerbSetManagement:  {containerpb.Operation_SET_NODE_POOL_MANAGEMENT},
+	cluster.VerbUpdatePool:     {containerpb.Operation_UPGRADE_NODES},
+}
+
+// lookalikes are the operations that a call to this target could have started. An operation names no caller.
+func (e *Engine) lookalikes(target cluster.Target) []string {
+	var ids []string
+	for _, id := range slices.Sorted(maps.Keys(e.state.Operations)) {
+		op := e.state.Operations[id]
+		aimed := op.Pool == target.Pool || op.Pool == "" && target.Verb == cluster.VerbSetAutoscaling
+		if aimed && slices.Contains(operationTypes[target.Verb], op.Type) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// An operation that began this long before an intent is not its operation, however far apart the clocks are.
+const clockAllowance = 10 * time.Minute
+
+func (e *Engine) findOperation(l *lane, call *history.Call) (cluster.Operation, bool) {
+	var found cluster.Operation
+	for _, id := range e.lookalikes(call.Target) {
+		op := e.state.Operations[id]
+		claimed := l.story.Last(func(earlier *history.Call) bool { return earlier.Operation == id }) != nil
+		old := !op.Started.IsZero() && op.Started.Before(call.Time.Add(-clockAllowance))
+		if !claimed && !old && !slices.Contains(call.Known, id) && (found.ID == "" || !op.Done) {
+			found = op
+		}
+	}
+	return found, found.ID != ""
+}
+
+// awaitCall reports whether a running call has ended, and journals how.
+func (e *Engine) awaitCall(l *lane, call *history.Call) bool {
+	op, known := e.state.Operations[call.Operation]
+	if call.Operation != "" && !l.call.followed {
+		l.call.followed = true
+		e.reads = append(e.reads, &cluster.FollowOperation{ID: call.Operation, Zone: call.Target.Group.Zone})
+	}
+	pool := e.state.Pools[call.Target.Pool]
+	inFlux := pool != nil && (call.Target.Verb == cluster.VerbCreatePool && pool.Spec.GetStatus() == containerpb.NodePool_PROVISIONING ||
+		call.Target.Verb == cluster.VerbDeletePool && pool.Spec.GetStatus() == containerpb.NodePool_STOPPING)
+	if call.Operation != "" && (!known || !op.Done) || inFlux && op.Error == "" {
+		l.waits = []drain.Wait{{Object: callObject(call), Reason: runningReason(call, op), Since: call.Time, Patient: true}}
+		return false
+	}
+	settled := &history.Settled{Lane: l.name, Error: op.Error}
+	if call.Target.Verb == cluster.VerbCreatePool && pool != nil {
+		settled.Identity, settled.Error = pool.Identity(), cmp.Or(op.Error, poolError(pool.Spec))
+	}
+	if !e.record(settled) {
+		return false
+	}
+	l.call, l.stalled = callState{}, 0
+	switch {
+	case settled.Error == "":
+		l.call.succeeded = call.Summary
+	case call.Back == e.run.RollingBack:
+		l.call.failed = call
+	}
+	return true
+}
+
+func runningReason(call *history.Call, op cluster.Operation) string {
+	reason := "the cloud is working to " + call.Summary
+	switch {
+	case op.NodesTotal > 0:
+		reason += fmt.Sprintf(", %d of %d nodes done", op.NodesDone, op.NodesTotal)
+	case op.Detail != "":
+		reason += ": " + op.Detail
+	}
+	return reason
+}
+
+// poolError is why a pool is in an error state, which it can be after an operation that reported none.
+func poolError(spec *containerpb.NodePool) string {
+	if status := spec.GetStatus(); status != containerpb.NodePool_ERROR && status != containerpb.NodePool_RUNNING_WITH_ERROR {
+		return ""
+	}
+	parts := []string{"its status is " + spec.GetStatus().String()}
+	for _, condition := range spec.GetConditions() {
+		parts = append(parts, condition.GetMessage())
+	}
+	return strings.Join(parts, ": ")
+}
+
+// postCall journals a cloud action and puts it in the outbox, unless the same one is backing off.
+func (e *Engine) postCall(l *lane, action cluster.CloudAction, role history.Role) {
+	c, summary := &l.call, action.String()
+	if c.succeeded == summary {
+		l.waits = append(l.waits, drain.Wait{
+			Object: l.object(), Reason: "the cloud says that it did " + summary + ", but that does not show yet",
+			Fix: "If this lasts, look at it in the console. Resuming sends the request again.",
+		})
+		return
+	}
+	call := l.story.Pending()
+	if call == nil || call.Summary != summary || call.Back != e.run.RollingBack {
+		*c = callState{}
+		if !e.record(e.intent(l, action, role)) {
+			return
+		}
+		call = l.story.Pending()
+	}
+	if c.refusal != nil {
+		l.waits = append(l.waits, e.refusalWait(call, *c.refusal))
+		if e.state.Now.Before(c.retryAt) && e.runningOperations() >= c.busyWithOps {
+			e.wakeAt(c.retryAt)
+			return
+		}
+	}
+	if change, compute := action.(*cluster.ChangeGroup); compute {
+		change.RequestID = call.RequestID
+	}
+	c.inFlight, c.unsent = true, false
+	// Even a repeat is preceded by a commit, which is what shuts out a holder whose run has been taken over.
+	e.uncommitted = true
+	e.queue(l, action)
+}
+
+func (e *Engine) intent(l *lane, action cluster.CloudAction, role history.Role) *history.Intended {
+	intent := &history.Intended{Lane: l.name, Step: l.stepID(), Target: action.Target(), Summary: action.String(), Role: role}
+	switch action := action.(type) {
+	case *cluster.CreatePool:
+		intent.Size, intent.MachineType = int(action.Spec.GetInitialNodeCount()), action.Spec.GetConfig().GetMachineType()
+		intent.Known = e.lookalikes(intent.Target)
+	case *cluster.DeletePool:
+		intent.Identity, intent.Known = action.Identity, e.lookalikes(intent.Target)
+	case *cluster.ResizePool:
+		intent.Size = action.PerZone
+	case *cluster.ChangeGroup:
+		if group := e.state.Groups[action.Group]; group != nil {
+			intent.Size = group.Size
+		}
+		intent.RequestID = uuid.NewSHA1(uuid.NameSpaceURL, fmt.Appendf(nil, "%s/%s/%d", e.state.Ref, e.run.ID, len(l.story.Calls))).String()
+	}
+	return intent
+}
+
+func (e *Engine) runningOperations() int {
+	running := 0
+	for _, op := range e.state.Operations {
+		if !op.Done {
+			running++
+		}
+	}
+	return running
+}
+
+const (
+	firstRetry   = 500 * time.Millisecond
+	longestRetry = 10 * time.Second
+)
+
+// settleCall takes in the reply to a cloud action.
+func (e *Engine) settleCall(l *lane, result cluster.Result) {
+	c := &l.call
+	c.inFlight = false
+	if result.Fault == "" {
+		if e.record(&history.Sent{Lane: l.name, Operation: result.Operation}) {
+			*c, l.stalled = callState{followed: true}, 0
+			e.emitFor(l, EventAction, callObject(l.story.Pending()), sentence(result.Action.String())+": "+result.Operation)
+		}
+		return
+	}
+	c.refusal, c.retryAt, c.busyWithOps = &result, e.state.Now.Add(min(firstRetry<<min(c.refusals, 8), longestRetry)), 0
+	c.refusals++
+	switch result.Fault {
+	case cluster.Unknown:
+	case cluster.Exists, cluster.Gone:
+		// What we saw is out of date, so the step is not asked again before the next reading.
+		c.lookAfter, c.refreshed = e.state.Now, false
+	case cluster.Busy:
+		c.unsent, c.busyWithOps = true, e.runningOperations()
+	default:
+		c.unsent = true
+	}
+}
+
+func (e *Engine) refusalWait(call *history.Call, result cluster.Result) drain.Wait {
+	wait := drain.Wait{Object: callObject(call), Reason: fmt.Sprintf("could not %s: %s", call.Summary, result.Message), Trouble: true}
+	switch result.Fault {
+	case cluster.Busy:
+		wait.Reason, wait.Patient = fmt.Sprintf("GKE is too busy to %s: %s", call.Summary, result.Message), e.runningOperations() > 0
+		wait.Trouble = !wait.Patient
+	case cluster.NotSent:
+		wait.Reason = fmt.Sprintf("held back the request to %s: %s", call.Summary, result.Message)
+	case cluster.NoQuota:
+		wait.Fix = "Raise the quota or free some of it, and the run goes on."
+	case cluster.Unauthenticated:
+		wait.Fix = "Log in again in another terminal, and the run goes on."
+	case cluster.Forbidden:
+		wait.Fix, wait.Hopeless, wait.Halt = "Grant the permission.", true, true
+	case cluster.Invalid:
+		wait.Fix, wait.Hopeless, wait.Halt = "Remove the cause, or roll back.", true, true
+	default:
+	}
+	return wait
+}
+
+func sentence(clause string) string { return strings.ToUpper(clause[:1]) + clause[1:] }

@@ -1,0 +1,277 @@
+// Package engine carries a run out. One goroutine serves all pools: it observes, asks each pool's step, journals what is
+// meant, commits that to the cluster, and only then acts. A fresh run is a resume of a one-record journal.
+//
+// The engine reads no clock and opens no connection. All of that is the World's, so the same code runs on a twin.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/drain"
+	"poolmigrate/internal/history"
+	"poolmigrate/internal/plan"
+	"poolmigrate/journal"
+)
+
+// World is a cluster, real or simulated. It never repeats a mutation by itself. An outage is no error: it shows in the
+// State.
+type World interface {
+	// Observe returns the same State every time.
+	Observe() *cluster.State
+	// Start returns at once. Exactly one Result follows.
+	Start(context.Context, cluster.Action)
+	// Wait brings the State up to date and returns when there is a change or a result, at the given time, or when the
+	// context ends, which is no error. It fails with cluster.ErrNotOurs after a takeover.
+	Wait(context.Context, time.Time) ([]cluster.Result, error)
+	// Commit stores the whole journal in the cluster. It fails with cluster.ErrNotOurs after a takeover.
+	Commit(context.Context, []byte) error
+}
+
+// Journal is the run's local journal.
+type Journal interface {
+	history.Appender
+	Records() []journal.Record
+	Bytes() []byte
+}
+
+// Config is one invocation of a run.
+type Config struct {
+	World   World
+	Journal Journal
+	// Holder is the host and the state directory, and Operator the person.
+	Holder, Operator string
+	// Rollback turns the run back, unless it is going back already.
+	Rollback bool
+	// Settings replace the run's, if they are given.
+	Settings *plan.Settings
+	// Accept are the exact IDs of further findings that Operator accepts for Reason.
+	Accept []string
+	Reason string
+	Gates  plan.Gates
+	// Attended is set when someone answers Questions. Otherwise a stall ends the invocation.
+	Attended bool
+	// Yes agrees beforehand to every create, drain, edit and delete. It accepts no finding.
+	Yes bool
+	// Past is the event log so far, from which the workloads' records carry on.
+	Past []Event
+	// OnEvent is called on the loop. An error stops the run before its next action.
+	OnEvent func(Event) error
+	// OnStall lets a rehearsal look past a stall. It is called in place of stopping an unattended run, and may change
+	// the world.
+	OnStall func([]Wait) (goOn bool)
+}
+
+// Engine is one invocation of a run.
+type Engine struct {
+	config Config
+	state  *cluster.State
+	run    *history.Run
+	drain  *drain.Drain
+	lanes  []*lane
+
+	mailbox
+	outbox
+	health
+	tracker
+	events []Event
+
+	started     time.Time
+	wake        time.Time
+	paused      bool
+	confirmed   map[string]bool
+	questions   int
+	inspection  *Inspection
+	inspecting  map[cluster.Action]string
+	outage      string
+	outageSince time.Time
+	// ending is set once the invocation has to stop.
+	ending *ending
+}
+
+// New prepares an invocation. It writes nothing.
+func New(config Config) (*Engine, error) {
+	run, err := history.Replay(config.Journal.Records())
+	if err != nil {
+		return nil, err
+	}
+	if !config.Attended && !config.Yes {
+		return nil, errors.New("nobody is there to confirm the steps, and they were not confirmed beforehand")
+	}
+	state := config.World.Observe()
+	if planned, found := run.Plan.ClusterID, state.Cluster.GetId(); planned != "" && found != "" && planned != found {
+		return nil, fmt.Errorf("run %s was planned for an earlier cluster named %s, which has since been replaced", run.ID, run.Plan.Cluster)
+	}
+	e := &Engine{
+		config: config, state: state, run: run, started: state.Now,
+		outbox: outbox{inFlight: map[cluster.Action]*lane{}, attempts: map[string]*attempt{}}, tracker: newTracker(config.Past),
+		confirmed: map[string]bool{}, inspecting: map[cluster.Action]string{},
+	}
+	e.events = slices.Clone(config.Past[max(len(config.Past)-eventsKept, 0):])
+	e.status = &Status{Run: run.ID, Cluster: run.Plan.Cluster, Time: state.Now, Started: state.Now, RollingBack: run.RollingBack || config.Rollback}
+	return e, nil
+}
+
+// The loop looks up this often even if nothing calls for it.
+const longestWait = time.Minute
+
+// Run goes on until the goal is reached or something stops it. The end of the context is a clean stop.
+func (e *Engine) Run(ctx context.Context) Result {
+	// A signal must not cut off a request half-way: its reply is what the journal needs.
+	acting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	e.begin()
+	for {
+		if ctx.Err() != nil {
+			e.stop(ending{message: stopReason(ctx)})
+		}
+		e.obey(acting)
+		e.pass(acting)
+		if e.ending != nil {
+			return e.end(acting)
+		}
+		e.publishIfWanted()
+		e.await(ctx, e.wake)
+	}
+}
+
+func stopReason(ctx context.Context) string {
+	if cause := context.Cause(ctx); !errors.Is(cause, context.Canceled) {
+		return "Stopped: " + cause.Error() + "."
+	}
+	return "Stopped by the operator."
+}
+
+func (e *Engine) begin() {
+	config := e.config
+	e.started = e.state.Now
+	over := e.run.Finished && (e.run.RollingBack || !config.Rollback)
+	if !over {
+		e.record(&history.Invoked{Holder: config.Holder, Operator: config.Operator, HealthChecked: config.Gates.HealthCheck != "", Settings: config.Settings})
+		if config.Rollback && !e.run.RollingBack {
+			e.record(&history.TurnedBack{})
+		}
+	}
+	e.uncommitted = true
+	verb := "Running"
+	switch {
+	case e.run.RollingBack:
+		verb = "Rolling back"
+	case len(e.run.Invocations) > 1:
+		verb = "Resuming"
+	}
+	e.emit(Event{Type: EventStarted, Message: fmt.Sprintf("%s %s on %s", verb, e.run.ID, e.run.Plan.Cluster)})
+	if !over {
+		e.accept(config.Accept, config.Reason)
+	}
+	if e.run.Baselines == nil && !over {
+		e.record(&history.Baselined{Workloads: drain.TakeBaselines(e.state)})
+	}
+	e.drain = drain.New(e.state, e.policy(), e.run.Baselines)
+	e.lanes = newLanes(e.run, e.run.RollingBack)
+}
+
+func (e *Engine) policy() drain.Policy {
+	return drain.Policy{Surge: e.run.Settings.Surge, MaxMoving: e.run.Settings.MaxMoving, Accepted: e.run.Accepted}
+}
+
+// pass is one turn of the loop, up to the waiting.
+func (e *Engine) pass(ctx context.Context) {
+	if e.ending != nil {
+		return
+	}
+	e.wake = e.state.Now.Add(longestWait)
+	changes := e.state.TakeChanges()
+	e.drain.Observe(changes)
+	e.noteOutage()
+	if e.outage == "" {
+		e.track(changes)
+	}
+	e.advanceLanes()
+	if news := e.drain.EndPass(); news.Baselines != nil {
+		e.record(&history.Baselined{Workloads: news.Baselines})
+	}
+	e.probeIfDue()
+	finished := !slices.ContainsFunc(e.lanes, func(l *lane) bool { return l.state != LaneDone })
+	if finished && !e.run.Finished {
+		e.record(&history.Finished{})
+	}
+	e.flush(ctx)
+	e.judge(finished)
+}
+
+func (e *Engine) noteOutage() {
+	outage := ""
+	switch {
+	case e.state.KubernetesOutage != "":
+		outage = "the Kubernetes API cannot be read: " + e.state.KubernetesOutage
+	case e.state.CloudOutage != "":
+		outage = "the GKE API cannot be read: " + e.state.CloudOutage
+	}
+	switch {
+	case outage != "" && e.outage == "":
+		e.outageSince = e.state.Now
+		e.emit(Event{Type: EventOutage, Message: "Nothing new starts while " + outage})
+	case outage == "" && e.outage != "":
+		e.emit(Event{Type: EventRecovered, Message: "The cluster can be read again after " + e.state.Now.Sub(e.outageSince).Round(time.Second).String()})
+	}
+	e.outage = outage
+}
+
+// await waits for the world, or for a command, and takes in the results.
+func (e *Engine) await(ctx context.Context, until time.Time) {
+	waiting, release := e.interruptible(ctx)
+	results, err := e.config.World.Wait(waiting, until)
+	release()
+	if err != nil {
+		e.fail(err)
+	}
+	for _, result := range results {
+		e.settle(result)
+	}
+}
+
+func (e *Engine) wakeAt(at time.Time) {
+	if !at.IsZero() && at.Before(e.wake) {
+		e.wake = at
+	}
+}
+
+// record journals an entry and folds it in. After a failed write it does nothing, and no action is started again.
+func (e *Engine) record(entry history.Entry) bool {
+	if e.ending != nil && e.ending.noWrites {
+		return false
+	}
+	err := history.Write(e.config.Journal, e.state.Now, entry)
+	if err == nil {
+		err = e.run.Apply(e.state.Now, entry)
+	}
+	if err != nil {
+		e.fail(fmt.Errorf("the journal cannot be written: %w", err))
+		return false
+	}
+	e.uncommitted = true
+	return true
+}
+
+const eventsKept = 300
+
+func (e *Engine) emit(event Event) {
+	event.Time = e.state.Now
+	if event.Type != EventWorkload {
+		if len(e.events) >= 2*eventsKept {
+			e.events = slices.Delete(e.events, 0, eventsKept)
+		}
+		e.events = append(e.events, event)
+	}
+	if e.config.OnEvent == nil {
+		return
+	}
+	if err := e.config.OnEvent(event); err != nil {
+		e.stop(ending{message: "Stopped, because the event log cannot be written: " + err.Error() + "."})
+	}
+}
