@@ -112,14 +112,6 @@ func (f *restFront) call(r *http.Request, route restRoute, name string) ([]byte,
 	return protojson.Marshal(reply)
 }
 
-var restStatuses = map[codes.Code]int{
-	codes.InvalidArgument: http.StatusBadRequest, codes.FailedPrecondition: http.StatusBadRequest,
-	codes.Unauthenticated: http.StatusUnauthorized, codes.PermissionDenied: http.StatusForbidden,
-	codes.NotFound: http.StatusNotFound, codes.AlreadyExists: http.StatusConflict, codes.Aborted: http.StatusConflict,
-	codes.ResourceExhausted: http.StatusTooManyRequests, codes.Unimplemented: http.StatusNotImplemented,
-	codes.Unavailable: http.StatusServiceUnavailable, codes.DeadlineExceeded: http.StatusGatewayTimeout,
-}
-
 func writeRESTError(w http.ResponseWriter, err error) {
 	type failure struct {
 		Code    int    `json:"code"`
@@ -127,10 +119,7 @@ func writeRESTError(w http.ResponseWriter, err error) {
 		Status  string `json:"status"`
 	}
 	cause := status.Convert(err)
-	httpStatus, ok := restStatuses[cause.Code()]
-	if !ok {
-		httpStatus = http.StatusInternalServerError
-	}
+	httpStatus := HTTPStatus(cause.Code())
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(httpStatus)
 	_ = json.NewEncoder(w).Encode(map[string]failure{"error": {httpStatus, cause.Message(), code.Code(cause.Code()).String()}})
