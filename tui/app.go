@@ -162,7 +162,7 @@ func (a *app) abandon() {
 func (a *app) interrupt() {
 	if run, running := a.page().(*runPage); running && run.result == nil && !run.leaving {
 		run.leaving = true
-		run.stop("interrupted by Ctrl-C")
+		run.stop("by Ctrl-C")
 		return
 	}
 	a.quit()

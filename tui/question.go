@@ -119,7 +119,7 @@ func (p *runPage) questionBox(width, height int) []paint.Line {
 		if p.asking.mistyped {
 			instruction = paint.Bad.Wrap("Not confirmed. Type "+q.Typed+" exactly, then press Enter.", inside)
 		}
-		foot = append(instruction, paint.Join(pointer(true), p.asking.typed.view(inside-2)))
+		foot = slices.Concat(instruction, []paint.Line{paint.Join(pointer(true), p.asking.typed.view(inside-2))})
 	}
 	body = p.asking.scroll.text(body, height-2-len(foot))
 	return paint.Box(tone, q.Step, p.asking.scroll.position(), slices.Concat(body, foot), width)

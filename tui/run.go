@@ -104,7 +104,7 @@ func (p *runPage) stop(reason string) {
 }
 
 func (p *runPage) askToStop() {
-	stop := func() { p.stop("stopped by the operator") }
+	stop := func() { p.stop("by the operator") }
 	if p.flight.rehearsal {
 		stop()
 		return
@@ -117,7 +117,7 @@ func (p *runPage) askToStop() {
 func (p *runPage) askToRollBack() {
 	p.app.confirm("Roll back?", "stop and review", func() {
 		p.reversing = true
-		p.stop("stopped by the operator, to roll back")
+		p.stop("by the operator, to roll back")
 	}, "The run stops first. You then see what the rollback would do, and nothing is undone until you start it.")
 }
 

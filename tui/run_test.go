@@ -176,7 +176,7 @@ func TestCtrlCStopsCleanlyWhateverHasTheKeyboard(t *testing.T) {
 		d, job := running(t)
 		d.shows(job.run, asks(askDelete))
 		d.press(append(keys, "ctrl+c")...)
-		job.run.wasSent(t, engine.Stop{Reason: "interrupted by Ctrl-C"})
+		job.run.wasSent(t, engine.Stop{Reason: "by Ctrl-C"})
 		same(t, "left before the run had stopped", false, d.quit)
 		d.ends(job.run, stopped)
 		same(t, "left", true, d.quit)
