@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -65,6 +66,15 @@ func (s *Server) GKEEndpoint() string { return "http://" + s.grpcAddress }
 
 // ComputeEndpoint is the value for --compute-endpoint.
 func (s *Server) ComputeEndpoint() string { return s.http.URL }
+
+// ServeHTTP serves both APIs, for a front end that speaks HTTP/2 and adds TLS or checks credentials.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc") {
+		s.grpc.ServeHTTP(w, r)
+		return
+	}
+	s.http.Config.Handler.ServeHTTP(w, r)
+}
 
 // With lends the cloud to a function. It must not be called from a hook.
 func (s *Server) With(use func(*cloud.Cloud)) {
