@@ -19,7 +19,7 @@ import (
 
 // On the screen, virtual time runs slowly enough to watch pods move, and quickly while there is only GKE to wait for.
 const (
-	watchingSpeed = 7
+	watchingSpeed = 5
 	waitingSpeed  = 35
 )
 
@@ -68,8 +68,10 @@ type Stage struct {
 	paced    bool
 	draining map[string]bool
 	// cue is the script's reaction to an event, and sequel what it wants after the first stop.
-	cue    func(engine.Event) error
+	cue    func(engine.Event)
 	sequel *Sequel
+	// killed lasts until the next Connect.
+	killed bool
 }
 
 // Sequel is what the operator of the story does once the run has stopped.
@@ -101,10 +103,11 @@ func (s *Scenario) Stage(now time.Time, paced bool) (*Stage, error) {
 // Connect returns the world of one invocation.
 func (s *Stage) Connect() World {
 	clear(s.draining)
+	s.killed = false
 	return World{s.Twin.Connect(), s}
 }
 
-// OnEvent must be given every event of a run on the stage, and its error returned to the engine.
+// OnEvent is the engine.Config.OnEvent of every run on the stage.
 func (s *Stage) OnEvent(event engine.Event) error {
 	switch {
 	case event.Type == engine.EventStepStarted && strings.HasPrefix(event.Step, "drain-"):
@@ -112,10 +115,10 @@ func (s *Stage) OnEvent(event engine.Event) error {
 	case event.Type == engine.EventStepDone:
 		delete(s.draining, event.Pool)
 	}
-	if s.cue == nil {
-		return nil
+	if s.cue != nil {
+		s.cue(event)
 	}
-	return s.cue(event)
+	return nil
 }
 
 // Sequel says how to go on after an invocation has ended, when there is no operator to ask. It is nil at the end.
@@ -136,6 +139,9 @@ type World struct {
 
 // Wait is the session's, at the speed that suits what is going on.
 func (w World) Wait(ctx context.Context, until time.Time) ([]cluster.Result, error) {
+	if w.stage.killed {
+		return nil, errKilled
+	}
 	if w.stage.paced {
 		w.stage.Twin.SetSpeed(w.stage.speed())
 	}

@@ -46,14 +46,13 @@ func stuckBudget() *Scenario {
 		script: func(s *Stage) {
 			const untilFixed = 4 * time.Minute
 			crashed := false
-			s.cue = func(event engine.Event) error {
+			s.cue = func(event engine.Event) {
 				if event.Type == engine.EventStepStarted && event.Step == "cordon-original" && !crashed {
 					crashed = true
 					w := s.Twin.Workload("shop/deployment/checkout-next")
 					s.Twin.After(0, func() { s.Twin.Crash(w.Pods[0]) })
 					s.Twin.After(untilFixed, func() { s.Twin.Mend(w) })
 				}
-				return nil
 			}
 		},
 	}
@@ -135,15 +134,13 @@ func crash() *Scenario {
 		script: func(s *Stage) {
 			const fatalEviction = 14
 			evictions := 0
-			s.cue = func(event engine.Event) error {
+			s.cue = func(event engine.Event) {
 				if event.Type != engine.EventEvicted {
-					return nil
+					return
 				}
-				if evictions++; evictions != fatalEviction {
-					return nil
+				if evictions++; evictions == fatalEviction {
+					s.killed, s.sequel = true, &Sequel{Narration: "The operator comes back and runs: poolmigrate resume"}
 				}
-				s.sequel = &Sequel{Narration: "The operator comes back and runs: poolmigrate resume"}
-				return errKilled
 			}
 		},
 	}

@@ -106,7 +106,7 @@ func (t *Twin) newReplicaSet(d *cluster.Owner, newestFirst []*cluster.Owner) *cl
 	}
 	uid := t.newUID()
 	t.changed = true
-	return t.state.SetOwner(replicaSetOf(d, cluster.Owner{UID: uid}, suffix(t.made+int(t.born.Unix()), 9), revision))
+	return t.state.SetOwner(replicaSetOf(d, cluster.Owner{UID: uid}, templateHash(t.made+int(t.born.Unix())), revision))
 }
 
 // replicaSetOf completes a ReplicaSet for the Deployment's present template.

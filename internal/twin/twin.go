@@ -100,6 +100,9 @@ func suffix(n, length int) string {
 	return string(letters)
 }
 
+// templateHash is unlike the suffixes of the pods that are made along with it.
+func templateHash(n int) string { return suffix(n+1<<20, 9) }
+
 // setPod is the one way in which a pod is added or changed.
 func (t *Twin) setPod(pod cluster.Pod) *cluster.Pod {
 	if before := t.state.Pod(pod.UID); before != nil {
