@@ -16,10 +16,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/machine"
 )
-
-// diskDriver is the CSI driver of Compute disks.
-const diskDriver = "pd.csi.storage.gke.io"
 
 func countOr(count *int32, fallback int32) int { return int(ptr.Deref(count, fallback)) }
 
@@ -81,7 +79,7 @@ func volumeOf(pv *corev1.PersistentVolume) cluster.Volume {
 		if regional {
 			place = "regions/" + cluster.Region(zone)
 		}
-		volume.Driver, volume.Handle = diskDriver, fmt.Sprintf("projects/UNSPECIFIED/%s/disks/%s", place, pv.Spec.GCEPersistentDisk.PDName)
+		volume.Driver, volume.Handle = machine.DiskDriver, fmt.Sprintf("projects/UNSPECIFIED/%s/disks/%s", place, pv.Spec.GCEPersistentDisk.PDName)
 	}
 	return volume
 }

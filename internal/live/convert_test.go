@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/machine"
 )
 
 func decode[T any](t *testing.T, text string) *T {
@@ -110,7 +111,7 @@ func TestEmptyBudgetSelectorMatchesAllAndAMissingOneNothing(t *testing.T) {
 func TestInTreeDiskGetsTheHandleOfItsCSITwin(t *testing.T) {
 	for zones, want := range map[string]string{"us-east1-b": "zones/us-east1-b", "us-east1-b__us-east1-c": "regions/us-east1"} {
 		volume := volumeOf(decode[corev1.PersistentVolume](t, `{metadata: {labels: {topology.kubernetes.io/zone: `+zones+`}}, spec: {gcePersistentDisk: {pdName: d}}}`))
-		if volume.Driver != diskDriver || !strings.HasSuffix(volume.Handle, "/"+want+"/disks/d") {
+		if volume.Driver != machine.DiskDriver || !strings.HasSuffix(volume.Handle, "/"+want+"/disks/d") {
 			t.Errorf("%s: got %+v", zones, volume)
 		}
 	}

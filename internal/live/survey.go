@@ -13,6 +13,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/live/compute"
+	"poolmigrate/internal/machine"
 )
 
 // surveyor gathers Facts. The State is only read while it works.
@@ -123,12 +124,12 @@ func (s *surveyor) versions(ctx context.Context) {
 func (s *surveyor) machines(ctx context.Context) {
 	for _, at := range s.inZones(func(config *containerpb.NodeConfig) []string { return []string{config.GetMachineType()} }) {
 		ask(ctx, s, cluster.TopicMachines, func(ctx context.Context) (*cluster.Machine, error) {
-			machine, err := s.compute.Machine(ctx, at)
+			found, err := s.compute.Machine(ctx, at)
 			if fault, _ := cloudFault(err); fault == cluster.Gone && s.knowsMachines(ctx) {
 				return nil, nil
 			}
-			return machine, err
-		}, func(machine *cluster.Machine) { s.facts.Machines[at] = machine })
+			return found, err
+		}, func(found *cluster.Machine) { s.facts.Machines[at] = found })
 	}
 }
 
@@ -209,7 +210,7 @@ func (s *surveyor) disks(ctx context.Context) {
 		for _, node := range s.state.NodesOf(name) {
 			for _, pod := range s.state.PodsOn(node.Name) {
 				for _, claim := range pod.Claims() {
-					if volume := s.state.Claims[claim].Volume; s.state.Volumes[volume].Driver == diskDriver {
+					if volume := s.state.Claims[claim].Volume; s.state.Volumes[volume].Driver == machine.DiskDriver {
 						handles[volume] = s.state.Volumes[volume].Handle
 					}
 				}
