@@ -139,8 +139,5 @@ func keeper(owner *cluster.Owner) string {
 			return mark.tool
 		}
 	}
-	if ref := owner.Controller; ref.Custom {
-		return ref.Kind + " " + ref.Name
-	}
 	return ""
 }

@@ -120,7 +120,7 @@ func (c *checker) place(w *cluster.Workload, candidate fit.Candidate, stages []*
 	template := candidate.Without == nil
 	for _, s := range slices.Backward(stages) {
 		own := s.own
-		if retargets(s.pool, w) {
+		if c.retargets(s.pool, w) {
 			own = s.renamed
 		}
 		misfit := c.closestMisfit(candidate, own)
@@ -221,7 +221,7 @@ func (c *checker) unpin(w *cluster.Workload, candidate fit.Candidate, s *stage) 
 		return "Change its selector, or give the pool that label with --label."
 	}
 	ways := []string{"select a label of your own that the pool has"}
-	if editable(w) {
+	if c.editable(w) {
 		ways = slices.Insert(ways, 0, "add --retarget, which edits the selector for you")
 	}
 	if _, immutable := plan.ClassifyInPlace(s.pool.Changes); len(immutable) == 0 {
@@ -230,14 +230,13 @@ func (c *checker) unpin(w *cluster.Workload, candidate fit.Candidate, s *stage) 
 	return capitalized(strings.Join(ways, ", or ")) + "."
 }
 
-// editable reports whether a run could edit the workload's template and have the edit stay.
-func editable(w *cluster.Workload) bool {
-	return w.Owner != nil && w.Owner.Template != nil && w.Kind != cluster.KindJob && !w.ManagedByGKE()
+func (c *checker) editable(w *cluster.Workload) bool {
+	return w.Owner != nil && drain.Retargetable(c.State, w.Owner)
 }
 
 // retargets reports whether the run edits the workload so that it can leave the pool that it selects by name.
-func retargets(pool *plan.Pool, w *cluster.Workload) bool {
-	return pool.Retarget && (pool.Strategy == plan.Replace || pool.HasTemporary()) && editable(w) && namesPool(w.Owner.Template.Spec, pool.Name)
+func (c *checker) retargets(pool *plan.Pool, w *cluster.Workload) bool {
+	return pool.Retarget && (pool.Strategy == plan.Replace || pool.HasTemporary()) && c.editable(w) && namesPool(w.Owner.Template.Spec, pool.Name)
 }
 
 // namesPool reports whether the spec asks for this pool by name.

@@ -12,7 +12,7 @@ import (
 type Stall struct {
 	// Object is a workload's ID, or such as "pool web". Namespace is set only for a workload.
 	Object, Namespace string
-	// Step is the title of the step, Reason a clause, and Offered the finding that the run would offer, if any.
+	// Step names the step and its pool, Reason is a clause, and Offered the finding that the run would offer, if any.
 	Step, Reason, Fix, Offered string
 	// Trouble is unset for a wait that is only longer than the stall timeout.
 	Trouble bool
@@ -30,7 +30,7 @@ func (s Stall) ID() string {
 func (s Stall) Certain() Finding {
 	finding := Finding{
 		ID: s.ID(), Severity: Blocker, Namespace: s.Namespace, Fix: s.Fix,
-		Message: fmt.Sprintf("The rehearsal stalls on %s at %q: %s.", s.Object, s.Step, strings.TrimSuffix(s.Reason, ".")),
+		Message: fmt.Sprintf("The rehearsal stalls at step %s, on %s: %s.", s.Step, s.Object, strings.TrimSuffix(s.Reason, ".")),
 	}
 	switch kind := drain.Kind(finding.Kind()); {
 	case !s.Trouble:
@@ -58,7 +58,7 @@ func (s Stall) Possible(stalled, plays int) Finding {
 		finding.ID, finding.Severity = id(kindCloseFit, strings.ReplaceAll(s.Object, " ", "/")), Warning
 		finding.Fix = roomFix(s.Reason) + " Otherwise the run may wait there, with the pod still serving."
 	}
-	finding.Message = fmt.Sprintf("Whether %s gets through %q hangs on the order of the moves and on how the scheduler breaks ties. In %d of %d plays, %s.",
+	finding.Message = fmt.Sprintf("Whether %s gets through step %s hangs on the order of the moves and on how the scheduler breaks ties. In %d of %d plays, %s.",
 		s.Object, s.Step, stalled, plays, strings.TrimSuffix(s.Reason, "."))
 	return finding
 }

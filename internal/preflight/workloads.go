@@ -203,7 +203,7 @@ func (c *checker) discloseSurges(surged map[string][]string) {
 
 func (c *checker) checkRetargets(pool *plan.Pool) {
 	for _, w := range c.workloads {
-		if !retargets(pool, w) {
+		if !c.retargets(pool, w) {
 			continue
 		}
 		finding := findingAbout(w, Note, kindRetarget,

@@ -2,11 +2,15 @@ package rehearse
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"slices"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/twin"
+	"poolmigrate/journal"
 )
 
 // Request says what to rehearse: a fresh Plan, or what is left of a Journal.
@@ -29,13 +33,81 @@ type Request struct {
 }
 
 // Rehearse makes every check, plays the run on a twin, and returns all that the operator should see first.
+//
+// What stalls an unfinished run is only a warning: that run holds at the stall as it would have anyway, and its way
+// back must never be refused on a simulation's word.
 func Rehearse(ctx context.Context, request Request) (*Review, error) {
-	if request.Plan == nil {
-		return nil, errors.New("rehearse: no plan")
+	review, unfinished, err := check(request)
+	if err != nil {
+		return nil, err
 	}
-	preflight.Size(request.State, request.Plan)
-	review := &Review{Plan: request.Plan, Settings: request.Settings, Rollback: request.Rollback}
-	findings := preflight.Check(preflight.Input{State: request.State, Plan: request.Plan, Settings: request.Settings, Real: request.Real})
-	review.Findings, review.AcceptLater = preflight.Accept(findings, request.Accept)
-	return review, ctx.Err()
+	if !review.Plan.Empty() {
+		accepted, _ := preflight.Accept(review.Findings, request.Accept)
+		found, forecast, err := newScene(request, review, accepted).explore(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for i := 0; unfinished && i < len(found); i++ {
+			found[i].Severity = preflight.Warning
+		}
+		// A check words a cause better than a stall does, so it is first in line for an ID that both have.
+		review.Findings, review.Forecast = preflight.Sorted(append(review.Findings, found...)), forecast
+	}
+	if request.CloudShell {
+		review.Findings = append(review.Findings, preflight.CheckCloudShell(review.Forecast.Total.Expected)...)
+	}
+	review.Findings, review.AcceptLater = preflight.Accept(review.Findings, request.Accept)
+	return review, nil
+}
+
+func check(request Request) (review *Review, unfinished bool, err error) {
+	in := preflight.Input{State: request.State, Plan: request.Plan, Settings: request.Settings, Real: request.Real}
+	if request.Journal == nil {
+		preflight.Size(in.State, in.Plan)
+		return &Review{Plan: in.Plan, Settings: in.Settings, Findings: preflight.Check(in)}, false, nil
+	}
+	records, err := journal.Parse(request.Journal)
+	if err != nil {
+		return nil, false, fmt.Errorf("read the journal to rehearse: %w", err)
+	}
+	summary, err := engine.Summarize(records)
+	if err != nil {
+		return nil, false, fmt.Errorf("read the journal to rehearse: %w", err)
+	}
+	in.Plan = summary.Plan
+	findings := slices.DeleteFunc(slices.Clone(summary.Findings), func(f preflight.Finding) bool { return !f.Accepted })
+	return &Review{
+		Plan: in.Plan, Settings: in.Settings, Rollback: request.Rollback || summary.RollingBack,
+		Findings: preflight.Sorted(append(findings, preflight.CheckUnderWay(in)...)),
+	}, summary.Outcome == "", nil
+}
+
+// DryRun sets the reviewed run up on a twin of the cluster as it is, whose clock runs speed times faster than the real
+// one, or at once for 0. The caller adds how the run is attended and watched. Nothing of it is stored.
+func DryRun(request Request, review *Review, runID string, speed float64) (engine.Config, error) {
+	config := engine.Config{
+		World:  twin.New(request.State, twin.Options{Speed: speed}).Connect(),
+		Holder: rehearser, Operator: rehearser, Rollback: request.Rollback,
+	}
+	if request.Journal != nil {
+		config.Settings, config.Accept = &review.Settings, review.Accepted()
+	}
+	var err error
+	config.Journal, err = scratchJournal(request, review.Header(runID, rehearser, ""))
+	return config, err
+}
+
+// rehearser stands for the operator and the holder of a run on a twin.
+const rehearser = "rehearsal"
+
+// scratchJournal is a copy of the request's journal or, for a fresh plan, one that begins with the header.
+func scratchJournal(request Request, header engine.Header) (*journal.Journal, error) {
+	scratch, err := journal.InMemory(request.Journal)
+	if err == nil && request.Journal == nil {
+		err = engine.Begin(scratch, request.State.Now, header)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("start a rehearsal's journal: %w", err)
+	}
+	return scratch, nil
 }

@@ -1,0 +1,143 @@
+package rehearse
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/drain"
+	"poolmigrate/internal/preflight"
+)
+
+const (
+	// Mending a stall can bring out another behind it. Few clusters need a third round.
+	mostRounds = 5
+	// A small cluster is played this many times, since there one unlucky placement can decide the outcome. A larger
+	// one gets as many plays as podsToPlay covers, and never fewer than the two that the forecast needs.
+	mostPlays  = 24
+	podsToPlay = 4000
+	// Each play holds a copy of the cluster.
+	playsAtOnce = 2
+)
+
+// explore plays the scene, mends what stalls and plays it again, until the plays get through. It returns what stalled
+// and the forecast of the last round.
+func (s *scene) explore(ctx context.Context) ([]preflight.Finding, Forecast, error) {
+	var found []preflight.Finding
+	for round := 1; ; round++ {
+		plays, err := s.playAll(ctx)
+		if err != nil {
+			return nil, Forecast{}, err
+		}
+		findings, toMend := judge(plays)
+		found = append(found, s.worthTelling(findings)...)
+		if len(toMend) == 0 || round == mostRounds {
+			return found, s.forecast(plays[0], plays[1]), nil
+		}
+		for _, stall := range toMend {
+			s.mendStall(stall)
+		}
+	}
+}
+
+// playAll returns the expected play, the slowest and, where chance could matter, more that vary the ties and the order.
+func (s *scene) playAll(ctx context.Context) ([]*play, error) {
+	plays, err := s.playOn(ctx, nil, slowestPlay+1)
+	if err != nil || !s.constrained && !slices.ContainsFunc(plays, func(p *play) bool { return p.tight || p.stalls != nil }) {
+		return plays, err
+	}
+	return s.playOn(ctx, plays, min(podsToPlay/(s.pods+1), mostPlays))
+}
+
+// playOn adds plays until there are this many.
+func (s *scene) playOn(ctx context.Context, played []*play, total int) ([]*play, error) {
+	plays := make([]*play, max(total, len(played)))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(playsAtOnce)
+	for i := copy(plays, played); i < len(plays); i++ {
+		group.Go(func() (err error) {
+			plays[i], err = s.play(ctx, i)
+			return err
+		})
+	}
+	return plays, group.Wait()
+}
+
+// survey notes what decides how often the scene has to be played.
+func (s *scene) survey(w *cluster.Workload) {
+	s.pods += len(w.Pods)
+	for _, pod := range w.Pods {
+		if !pod.Movable() {
+			continue
+		}
+		wants := pod.Requests
+		s.largest = cluster.Resources{
+			MilliCPU: max(s.largest.MilliCPU, wants.MilliCPU), Memory: max(s.largest.Memory, wants.Memory),
+			Storage: max(s.largest.Storage, wants.Storage), Pods: 1,
+		}
+		s.constrained = s.constrained || len(wants.Extended) > 0 || len(pod.Claims()) > 0 || mindsOtherPods(pod.Spec)
+	}
+}
+
+func mindsOtherPods(spec *corev1.PodSpec) bool {
+	hard := func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.DoNotSchedule }
+	onHost := func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 })
+	}
+	affinity := cmp.Or(spec.Affinity, &corev1.Affinity{})
+	return slices.ContainsFunc(spec.TopologySpreadConstraints, hard) || slices.ContainsFunc(spec.Containers, onHost) ||
+		affinity.PodAffinity != nil && len(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 ||
+		affinity.PodAntiAffinity != nil && len(affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0
+}
+
+// judge tells the stalls that are certain from those that hang on chance, and returns the ones to mend before the next
+// round. While any is certain the others wait, since mending it may end them too.
+func judge(plays []*play) (findings []preflight.Finding, toMend []stall) {
+	var all, troubles []stall
+	times, stalledPlays := map[string]int{}, 0
+	for _, p := range plays {
+		for _, stall := range p.stalls {
+			if times[stall.ID()]++; times[stall.ID()] == 1 {
+				all = append(all, stall)
+			}
+		}
+		if slices.ContainsFunc(p.stalls, stall.mendable) {
+			stalledPlays++
+		}
+	}
+	for _, stall := range all {
+		if stall.mendable() {
+			troubles = append(troubles, stall)
+		} else if slices.ContainsFunc(plays[0].stalls, stall.same) {
+			findings = append(findings, stall.Certain())
+		}
+	}
+	if stalledPlays < len(plays) {
+		for _, stall := range troubles {
+			findings = append(findings, stall.Possible(times[stall.ID()], len(plays)))
+		}
+		// The forecast needs only its own two plays to get through.
+		if !slices.ContainsFunc(slices.Concat(plays[0].stalls, plays[1].stalls), stall.mendable) {
+			return findings, nil
+		}
+		return findings, troubles
+	}
+	toMend = slices.DeleteFunc(slices.Clone(troubles), func(s stall) bool { return times[s.ID()] < len(plays) })
+	if len(toMend) == 0 {
+		// There is too little room however it goes, and chance only picks who is left out.
+		toMend = slices.DeleteFunc(slices.Clone(plays[0].stalls), func(s stall) bool { return !s.mendable() })
+	}
+	for _, stall := range toMend {
+		findings = append(findings, stall.Certain())
+	}
+	return findings, toMend
+}
+
+func (s *scene) worthTelling(findings []preflight.Finding) []preflight.Finding {
+	// The twin takes a failing pod's replacement to fail too, but going back to the old machines is the cure for that.
+	return slices.DeleteFunc(findings, func(f preflight.Finding) bool { return s.rollback && drain.Kind(f.Kind()) == drain.Unready })
+}

@@ -1,0 +1,81 @@
+package rehearse
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/twin"
+	"poolmigrate/internal/twin/cloud"
+)
+
+// forecast reads the figures off the expected play, and the upper bounds off the slowest.
+func (s *scene) forecast(expected, slowest *play) Forecast {
+	usual, slow := expected.result, slowest.result
+	f := Forecast{
+		Total: spanOf(seconds(usual.Seconds), seconds(slow.Seconds)), Drain: spanOf(seconds(usual.DrainSeconds), seconds(slow.DrainSeconds)),
+		Workloads: usual.Workloads, PeakNodes: usual.PeakNodes, PeakCPUs: usual.PeakCPUs,
+	}
+	if usual.Outcome == engine.Stopped {
+		f.Incomplete = usual.Message
+	}
+	for i, lane := range usual.Lanes {
+		f.Lanes = append(f.Lanes, s.laneForecast(lane, slow.Lanes[i], expected.queuedBecause[lane.Pool]))
+	}
+	longest := 0.0
+	for _, w := range f.Workloads {
+		if w.DrainSeconds > longest {
+			longest, f.Pacesetter = w.DrainSeconds, w.ID()
+		}
+	}
+	f.Assumptions = s.assumptions(f.Workloads)
+	return f
+}
+
+func seconds(n float64) time.Duration { return time.Duration(n * float64(time.Second)) }
+
+func spanOf(expected, slowest time.Duration) Span { return Span{expected, max(expected, slowest)} }
+
+func (s *scene) laneForecast(usual, slow engine.Lane, queuedBecause string) LaneForecast {
+	now := s.state.Now
+	lane := LaneForecast{Pool: usual.Pool}
+	if len(usual.Steps) > 0 && usual.Steps[0].Started.Sub(now) > time.Second {
+		lane.StartsAfter, lane.QueuedBecause = usual.Steps[0].Started.Sub(now), queuedBecause
+	}
+	// left is the part of a step that lies after the snapshot.
+	left := func(step engine.StepStatus) time.Duration {
+		if !step.Ended.After(now) {
+			return 0
+		}
+		return min(step.Ended.Sub(step.Started), step.Ended.Sub(now))
+	}
+	for i, step := range usual.Steps {
+		lane.Steps = append(lane.Steps, StepForecast{
+			ID: step.ID, Title: step.Title, Commands: step.Commands, Skipped: step.State == engine.StepSkipped,
+			Past:  step.State == engine.StepDone && step.Ended.Before(now),
+			Takes: spanOf(left(step), left(slow.Steps[i])),
+		})
+	}
+	return lane
+}
+
+func (s *scene) assumptions(moved []engine.WorkloadRecord) []string {
+	times := cloud.UsualTimes()
+	assumed := []string{
+		fmt.Sprintf("GKE takes about %.0f s to create a pool and %.0f minutes to delete one, and has the machines in stock.", times.Create.Seconds(), times.Delete.Minutes()),
+	}
+	if len(moved) > 0 {
+		assumed = append(assumed, "A pod starts as fast as its siblings did, and stops a second after its preStop sleep.")
+	}
+	assumed = append(assumed, "The upper bound has a slow cloud and pods that use all of their grace period. Time spent on questions is not counted.")
+	if slices.ContainsFunc(moved, func(w engine.WorkloadRecord) bool { return w.Kind == cluster.KindJob || w.Kind == cluster.KindCronJob }) {
+		assumed = append(assumed, fmt.Sprintf("Nothing tells how long a running Job needs: it is given %s, or %s for the upper bound.",
+			cluster.Count(int(twin.AssumedJobTime.Minutes()), "minute"), cluster.Count(int(twin.SlowestJobTime.Minutes()), "minute")))
+	}
+	if s.mended {
+		assumed = append(assumed, "What the findings say is in the way has been taken as fixed.")
+	}
+	return assumed
+}

@@ -1,0 +1,200 @@
+package rehearse
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/twin"
+)
+
+// The plays that the forecast is made from.
+const (
+	expectedPlay = 0
+	slowestPlay  = 1
+)
+
+// A wait that is no trouble gets this many stall timeouts to end before the play gives up.
+const mostPatience = 50
+
+// play is one run on one twin.
+type play struct {
+	result engine.Result
+	stalls []stall
+	// queuedBecause has, for each lane, the first reason that it gave for not starting.
+	queuedBecause map[string]string
+
+	// tight is set if a drain left little room.
+	tight bool
+
+	twin *twin.Twin
+	run  *engine.Engine
+	// largest is the most that any pod asks for of each resource.
+	largest cluster.Resources
+	// stuckAt has the step of each lane that is stuck, and troubles the latest trouble that was told of each object.
+	stuckAt, troubles map[string]string
+	byID              map[string]*cluster.Workload
+	patience          int
+}
+
+// stall is a wait that a play did not get past by itself.
+type stall struct {
+	preflight.Stall
+	// workload is empty for a wait on anything else.
+	workload types.UID
+}
+
+func (s stall) mendable() bool        { return s.Trouble && (s.workload != "" || s.Offered != "") }
+func (s stall) same(other stall) bool { return s.ID() == other.ID() }
+
+func (s *scene) play(ctx context.Context, number int) (*play, error) {
+	state, settings := s.state, s.request.Settings
+	if number > slowestPlay {
+		state = shuffled(state, uint64(number))
+		if number%2 == 0 {
+			settings.MaxMoving = 1
+		}
+	}
+	p := &play{
+		twin:    twin.New(state, twin.Options{Seed: uint64(number), Slowest: number == slowestPlay}),
+		largest: s.largest, stuckAt: map[string]string{}, troubles: map[string]string{},
+	}
+	scratch, err := scratchJournal(s.request, engine.Header{ID: rehearser, Plan: s.plan, Settings: settings, Operator: rehearser})
+	if err != nil {
+		return nil, err
+	}
+	p.run, err = engine.New(engine.Config{
+		World: p.twin.Connect(), Journal: scratch, Holder: rehearser, Operator: rehearser,
+		Rollback: s.request.Rollback, Settings: &settings, Accept: s.accepted, Yes: true,
+		OnEvent: p.note, OnStall: p.getPast,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("start a rehearsal: %w", err)
+	}
+	if number == expectedPlay && len(s.plan.Pools)+len(s.plan.Groups) > 1 {
+		// Asking has the first pass publish a status, which alone says why a lane is queued.
+		p.run.Status()
+		p.twin.After(time.Millisecond, p.noteQueue)
+	}
+	p.result = p.run.Run(ctx)
+	p.twin, p.run, p.byID = nil, nil, nil
+	return p, context.Cause(ctx)
+}
+
+// shuffled returns a copy in which the workloads start their pods at other speeds, and so take their turns in another
+// order. A real run's order is no more certain than its scheduler's ties.
+func shuffled(state *cluster.State, seed uint64) *cluster.State {
+	state = state.Clone()
+	random := rand.New(rand.NewPCG(seed, 1))
+	for _, w := range state.Workloads() {
+		took := time.Duration(1+random.IntN(20)) * time.Second
+		for _, pod := range slices.Clone(w.Pods) {
+			if pod.Ready() {
+				edited := *pod
+				edited.Scheduled = pod.ReadySince.Add(-took)
+				state.SetPod(edited)
+			}
+		}
+	}
+	return state
+}
+
+func (p *play) noteQueue() {
+	p.queuedBecause = map[string]string{}
+	for _, lane := range p.run.Status().Lanes {
+		if lane.State == engine.LaneQueued && len(lane.Waits) > 0 {
+			p.queuedBecause[lane.Pool] = lane.Waits[0].Reason
+		}
+	}
+}
+
+func (p *play) note(event engine.Event) error {
+	switch event.Type {
+	case engine.EventWaiting:
+		p.troubles[event.Object] = event.Message
+	case engine.EventStalled:
+		p.stuckAt[event.Pool] = event.Step + " of pool " + event.Pool
+	case engine.EventStepDone:
+		delete(p.stuckAt, event.Pool)
+		p.tight = p.tight || strings.HasPrefix(event.Step, "drain-") && !p.roomy()
+	default:
+	}
+	return nil
+}
+
+// roomy reports whether, in every pool that is open, most nodes could take the largest pod once more.
+func (p *play) roomy() bool {
+	state, balance := p.twin.State(), map[string]int{}
+	for _, node := range state.Nodes() {
+		switch left := node.Allocatable.Minus(state.Requested(node.Name)).Minus(p.largest); {
+		case node.Unschedulable:
+		case min(left.MilliCPU, left.Memory, left.Storage, left.Pods) >= 0:
+			balance[node.Pool()]++
+		default:
+			balance[node.Pool()]--
+		}
+	}
+	return !slices.ContainsFunc(slices.Collect(maps.Values(balance)), func(n int) bool { return n <= 0 })
+}
+
+// getPast records what causes a stall and takes it out of the twin, so that one play finds what lies behind it too.
+func (p *play) getPast(waits []engine.Wait) (goOn bool) {
+	waits = slices.Clone(waits)
+	for i, wait := range waits {
+		// Every wait of a stuck lane is marked as trouble. The real ones were told of before it got stuck.
+		waits[i].Trouble = wait.Hopeless || p.troubles[wait.Object] == wait.Object+": "+wait.Reason
+	}
+	// The waits that are less grave are often only waits for the graver ones.
+	for _, grave := range []func(engine.Wait) bool{
+		func(w engine.Wait) bool { return w.Hopeless },
+		func(w engine.Wait) bool { return w.Trouble },
+	} {
+		if slices.ContainsFunc(waits, grave) {
+			waits = slices.DeleteFunc(waits, func(w engine.Wait) bool { return !grave(w) })
+			break
+		}
+	}
+	for _, wait := range waits {
+		found := p.stallOf(wait)
+		repeated := slices.ContainsFunc(p.stalls, found.same)
+		if !repeated {
+			p.stalls = append(p.stalls, found)
+		}
+		switch w := p.twin.State().Workload(found.workload); {
+		case !wait.Trouble:
+			p.patience++
+			goOn = goOn || p.patience < mostPatience*len(waits)
+		case w != nil:
+			p.twin.Erase(w)
+			goOn = true
+		case wait.Finding != "" && !repeated:
+			p.run.Send(engine.Accept{Finding: wait.Finding})
+			goOn = true
+		}
+	}
+	return goOn
+}
+
+func (p *play) stallOf(wait engine.Wait) stall {
+	if p.byID == nil {
+		p.byID = map[string]*cluster.Workload{}
+		for _, w := range p.twin.State().Workloads() {
+			p.byID[w.ID()] = w
+		}
+	}
+	found := stall{Stall: preflight.Stall{Object: wait.Object, Reason: wait.Reason, Fix: wait.Fix, Offered: wait.Finding, Trouble: wait.Trouble}}
+	found.Step = strings.Join(slices.Sorted(maps.Values(p.stuckAt)), " or ")
+	if w := p.byID[wait.Object]; w != nil {
+		found.workload, found.Namespace = w.UID, w.Namespace
+	}
+	return found
+}

@@ -1,0 +1,316 @@
+package rehearse_test
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/rehearse"
+	"poolmigrate/internal/twin"
+)
+
+const newMachines = "pools: [{name: web, set: {config: {machineType: n2-standard-4}}}]"
+
+var oneZone = []string{"europe-west1-b"}
+
+func requestFor(tb testing.TB, state *cluster.State, body string) rehearse.Request {
+	tb.Helper()
+	runbook, err := plan.ParseRunbook("test.yaml", []byte("apiVersion: poolmigrate/v1\nkind: Runbook\n"+body+"\n"))
+	if err != nil {
+		tb.Fatal(err)
+	}
+	p, err := plan.Resolve(runbook, state)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return rehearse.Request{State: state, Plan: p, Settings: runbook.Settings(), Accept: runbook.Accept}
+}
+
+func reviewOf(tb testing.TB, request rehearse.Request) *rehearse.Review {
+	tb.Helper()
+	review, err := rehearse.Rehearse(tb.Context(), request)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	if review.Forecast.Incomplete != "" {
+		tb.Errorf("the rehearsal did not reach the end: %s", review.Forecast.Incomplete)
+	}
+	return review
+}
+
+// wantAlarms compares all blockers and warnings, and returns their text.
+func wantAlarms(t *testing.T, review *rehearse.Review, want ...string) string {
+	t.Helper()
+	var got []string
+	var text strings.Builder
+	for _, finding := range review.Findings {
+		if finding.Severity != preflight.Note {
+			got = append(got, string(finding.Severity)+" "+finding.ID)
+			text.WriteString(finding.Message + " " + finding.Fix + "\n")
+		}
+	}
+	if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got))); diff != "" {
+		t.Errorf("findings (-want +got):\n%s%s", diff, &text)
+	}
+	return text.String()
+}
+
+func workload(t *testing.T, review *rehearse.Review, name string) engine.WorkloadRecord {
+	t.Helper()
+	i := slices.IndexFunc(review.Forecast.Workloads, func(w engine.WorkloadRecord) bool { return w.Name == name })
+	if i < 0 {
+		t.Fatalf("the forecast has no workload %s", name)
+	}
+	return review.Forecast.Workloads[i]
+}
+
+func apart(app, key string) func(*corev1.PodSpec) {
+	return func(s *corev1.PodSpec) {
+		s.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{
+			{TopologyKey: key, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}},
+		}}}
+	}
+}
+
+func spread(app string, taints corev1.NodeInclusionPolicy) func(*corev1.PodSpec) {
+	return func(s *corev1.PodSpec) {
+		s.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
+			MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.DoNotSchedule, NodeTaintsPolicy: &taints,
+			LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}},
+		}}
+	}
+}
+
+func shop() *twin.Builder {
+	b := twin.NewBuilder()
+	b.Pool(twin.Pool{Name: "web"})
+	b.DaemonSet(twin.App{Name: "agent"})
+	b.Deployment(twin.App{Name: "cart", Replicas: 4, MaxUnavailable: "1", Start: 20 * time.Second})
+	b.Deployment(twin.App{Name: "front", Replicas: 8, Start: 3 * time.Second})
+	return b
+}
+
+func TestForecastFollowsFromStartTimesAndBudgets(t *testing.T) {
+	review := reviewOf(t, requestFor(t, shop().State(), newMachines))
+	wantAlarms(t, review)
+	f := review.Forecast
+	// Each of the two drains moves cart's four pods one after another, and the first begins with a canary of 3 s.
+	if want := 2*4*20 + 3.0; math.Abs(f.Drain.Expected.Seconds()-want) > 5 {
+		t.Errorf("draining takes %s, want about %.0f s", f.Drain.Expected, want)
+	}
+	if cart, front := workload(t, review, "cart"), workload(t, review, "front"); cart.MinReady != 3 || cart.Moves != 8 || front.MinReady != 6 || cart.DowntimeSeconds != 0 {
+		t.Errorf("got %+v and %+v", cart, front)
+	}
+	if f.Pacesetter != "default/deployment/cart" || f.PeakNodes != 6 || f.PeakCPUs != 24 || f.Total.AtMost <= f.Total.Expected {
+		t.Errorf("got %+v", f)
+	}
+	var sum time.Duration
+	for _, step := range f.Lanes[0].Steps {
+		sum += step.Takes.Expected
+	}
+	if (f.Total.Expected - sum).Abs() > time.Second {
+		t.Errorf("the steps take %s and the whole %s", sum, f.Total.Expected)
+	}
+}
+
+func TestRoomIsJudgedByPlacementWithTheCordonedNodesPresent(t *testing.T) {
+	const blocked = "blocker no-room:default/deployment/app"
+	for _, test := range []struct {
+		name   string
+		nodes  int
+		app    twin.App
+		change string
+		says   string
+	}{
+		{"spread counts emptied nodes", 2, twin.App{Replicas: 4, Spec: spread("app", corev1.NodeInclusionPolicyIgnore)}, newMachines, "nodeTaintsPolicy: Honor"},
+		{"spread honours taints", 2, twin.App{Replicas: 4, Spec: spread("app", corev1.NodeInclusionPolicyHonor)}, newMachines, ""},
+		{"fewer, larger nodes", 3, twin.App{Replicas: 3, Spec: apart("app", corev1.LabelHostname)},
+			"pools: [{name: web, numNodes: 2, set: {config: {machineType: n2-standard-16}}}]", "anti-affinity"},
+		{"as many nodes as replicas", 3, twin.App{Replicas: 3, Spec: apart("app", corev1.LabelHostname)}, newMachines, ""},
+		{"smaller nodes", 2, twin.App{Replicas: 6, MilliCPU: 900}, "pools: [{name: web, set: {config: {machineType: n2-standard-2}}}]", "900m CPU"},
+		{"a small temporary pool", 2, twin.App{Replicas: 6, MilliCPU: 900}, "temporaryNodes: 1\n" + newMachines, "drain-original"},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			b := twin.NewBuilder()
+			b.Pool(twin.Pool{Name: "web", PerZone: test.nodes, Zones: oneZone})
+			test.app.Name = "app"
+			b.Deployment(test.app)
+			review := reviewOf(t, requestFor(t, b.State(), test.change))
+			if test.says == "" {
+				wantAlarms(t, review)
+			} else if text := wantAlarms(t, review, blocked); !strings.Contains(text, test.says) {
+				t.Errorf("the finding does not say %q: %s", test.says, text)
+			}
+		})
+	}
+}
+
+func TestAnAutoscaledPoolIsGrownInsteadOfBlocked(t *testing.T) {
+	b := twin.NewBuilder()
+	b.Pool(twin.Pool{Name: "web", PerZone: 2, Zones: oneZone, Min: 1, Max: 6})
+	b.Deployment(twin.App{Name: "app", Replicas: 6, MilliCPU: 900})
+	wantAlarms(t, reviewOf(t, requestFor(t, b.State(), "pools: [{name: web, set: {config: {machineType: n2-standard-2}}}]")))
+}
+
+func TestOnePlanListsEveryBlockerAndStillForecastsTheWholeRun(t *testing.T) {
+	b := shop()
+	b.Cloud().SetHeadroom("N4_CPUS", 1)
+	b.Cloud().SetHeadroom("INSTANCES", 1)
+	b.Cloud().Withdraw("europe-west1-c", "n4-standard-4")
+	b.Deployment(twin.App{Name: "pinned", Replicas: 2, Selector: map[string]string{cluster.PoolLabel: "web"}})
+	b.Deployment(twin.App{Name: "shut", Replicas: 2, MaxUnavailable: "0"})
+	b.Deployment(twin.App{Name: "sick", Replicas: 2, Broken: 2, MaxUnavailable: "1"})
+	b.Deployment(twin.App{Name: "spread", Replicas: 6, Spec: spread("spread", corev1.NodeInclusionPolicyIgnore)})
+	b.StatefulSet(twin.App{Name: "db", Disk: "pd-ssd", Start: 30 * time.Second})
+	b.Webhook(b.Deployment(twin.App{Name: "policy"}))
+	b.BarePod(twin.App{Name: "debug"})
+	state := b.State()
+	request := requestFor(t, state, "pools: [{name: web, set: {config: {machineType: n4-standard-4}}}]")
+	before := len(state.Pods()) + len(state.Budgets()) + len(state.Webhooks) + len(state.Facts.Quotas)
+	review := reviewOf(t, request)
+	wantAlarms(t, review,
+		"blocker quota:web/INSTANCES", "blocker machine-type:web", "blocker boot-disk:web", "warning not-checked:quota/CPUS_PER_VM_FAMILY",
+		"blocker pinned:default/deployment/pinned", "blocker budget:default/deployment/shut", "blocker no-room:default/deployment/spread",
+		"blocker budget:default/deployment/sick", "warning broken:default/deployment/sick",
+		"blocker disk-type:default/statefulset/db", "blocker downtime:default/statefulset/db",
+		"blocker webhook:default/deployment/policy", "blocker downtime:default/deployment/policy", "blocker bare-pod:default/pod/debug")
+	if db := workload(t, review, "db"); db.MinReady != 0 || db.DowntimeSeconds < 60 || db.DowntimeSeconds > 70 {
+		t.Errorf("got %+v, want two gaps of about 30 s", db)
+	}
+	if total := review.Forecast.Total.Expected; total > plan.DefaultStallTimeout+5*time.Minute {
+		t.Errorf("the forecast of %s has a stall in it", total)
+	}
+	if after := len(state.Pods()) + len(state.Budgets()) + len(state.Webhooks) + len(state.Facts.Quotas); after != before || request.Plan.Headroom == nil {
+		t.Error("mending changed the request")
+	}
+	if again := reviewOf(t, request); !cmp.Equal(review.Findings, again.Findings) || !cmp.Equal(review.Forecast, again.Forecast) {
+		t.Errorf("a second review differs:\n%s%s", cmp.Diff(review.Findings, again.Findings), cmp.Diff(review.Forecast, again.Forecast))
+	}
+}
+
+func TestAnOutcomeThatHangsOnOrderIsAWarning(t *testing.T) {
+	b := twin.NewBuilder()
+	b.Pool(twin.Pool{Name: "web", PerZone: 2, Zones: oneZone, Machine: "e2-standard-8"})
+	// Two nodes of 3920m hold these only as one large and two small each.
+	b.Deployment(twin.App{Name: "large", Replicas: 2, MilliCPU: 2400})
+	b.Deployment(twin.App{Name: "small", Replicas: 2, MilliCPU: 700})
+	b.Deployment(twin.App{Name: "other", Replicas: 2, MilliCPU: 800, MemoryMiB: 4000})
+	b.Deployment(twin.App{Name: "none", Replicas: 2, MilliCPU: 1, MemoryMiB: 8000})
+	review := reviewOf(t, requestFor(t, b.State(), newMachines))
+	if len(review.Blockers()) > 0 || !slices.ContainsFunc(review.Findings, func(f preflight.Finding) bool { return f.Kind() == "close-fit" }) {
+		t.Errorf("got %+v", review.Findings)
+	}
+}
+
+func TestWithNoTemporaryPoolPodsWithNowhereToGoHaveAGap(t *testing.T) {
+	review := reviewOf(t, requestFor(t, shop().State(), "temporaryNodes: 0\n"+newMachines))
+	wantAlarms(t, review, "warning no-temporary-pool:web", "blocker downtime:default/deployment/front", "blocker downtime:default/deployment/cart", "blocker stall:default/deployment/cart")
+	if front := workload(t, review, "front"); front.MinReady != 0 || front.DowntimeSeconds < 300 {
+		t.Errorf("got %+v, want it down while the pool is deleted and created", front)
+	}
+}
+
+func TestAcceptingAJobChangesTheForecast(t *testing.T) {
+	b := shop()
+	b.Job(twin.App{Name: "report", RunsFor: 2 * time.Hour})
+	waited := reviewOf(t, requestFor(t, b.State(), newMachines))
+	request := requestFor(t, b.State(), "accept: ['job:*']\n"+newMachines)
+	request.CloudShell = true
+	evicted := reviewOf(t, request)
+	if waited.Forecast.Total.Expected < 2*time.Hour || evicted.Forecast.Total.Expected > 20*time.Minute {
+		t.Errorf("waiting takes %s and evicting %s", waited.Forecast.Total.Expected, evicted.Forecast.Total.Expected)
+	}
+	wantAlarms(t, evicted, "warning job:default/job/report")
+	request.Accept = nil
+	wantAlarms(t, reviewOf(t, request), "warning job:default/job/report", "warning cloud-shell:session")
+}
+
+func TestAStartSlowerThanTheStallTimeoutIsAWarning(t *testing.T) {
+	b := shop()
+	b.Deployment(twin.App{Name: "slow", Replicas: 2, Start: 20 * time.Minute})
+	if text := wantAlarms(t, reviewOf(t, requestFor(t, b.State(), newMachines)), "warning stall:default/deployment/slow"); !strings.Contains(text, "--stall-timeout") {
+		t.Errorf("got %s", text)
+	}
+	wantAlarms(t, reviewOf(t, requestFor(t, b.State(), "stallTimeout: 30m\n"+newMachines)))
+}
+
+func TestAQueuedPoolSaysWhyAndForHowLong(t *testing.T) {
+	b := shop()
+	b.Pool(twin.Pool{Name: "api"})
+	b.Cloud().SetHeadroom("INSTANCES", 3)
+	review := reviewOf(t, requestFor(t, b.State(), `nodePoolUpdatePolicy: {maximumConcurrentNodePoolUpdate: 0}
+pools: [{name: web, set: {config: {spot: true}}}, {name: api, set: {config: {spot: true}}}]`))
+	wantAlarms(t, review)
+	if lane := review.Forecast.Lanes[1]; lane.StartsAfter < 10*time.Minute || !strings.Contains(lane.QueuedBecause, "INSTANCES") {
+		t.Errorf("got %s after %s", lane.QueuedBecause, lane.StartsAfter)
+	}
+}
+
+// runOn plays the reviewed run on a twin that the test can look at afterwards.
+func runOn(t *testing.T, request rehearse.Request, until string) (engine.Config, engine.Result) {
+	t.Helper()
+	config, err := rehearse.DryRun(request, reviewOf(t, request), "web-20260310-test", 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	config.Yes, config.Gates.Until = true, until
+	run, err := engine.New(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return config, run.Run(t.Context())
+}
+
+func TestADryRunGoesAsForecast(t *testing.T) {
+	b := shop()
+	b.StatefulSet(twin.App{Name: "db"})
+	request := requestFor(t, b.State(), "accept: ['downtime:*']\n"+newMachines)
+	forecast := reviewOf(t, request).Forecast
+	_, result := runOn(t, request, "")
+	if result.Outcome != engine.Done || math.Abs(result.Seconds-forecast.Total.Expected.Seconds()) > 1 || !cmp.Equal(result.Workloads, forecast.Workloads) {
+		t.Errorf("got %+v\nforecast %+v", result, forecast)
+	}
+}
+
+func TestTheRestOfARunAndItsRollbackAreRehearsed(t *testing.T) {
+	request := requestFor(t, shop().State(), newMachines)
+	whole := reviewOf(t, request).Forecast.Total.Expected
+	config, first := runOn(t, request, "drain-original")
+	state := config.World.Observe()
+	state.Now = state.Now.Add(time.Minute)
+	rest := rehearse.Request{State: state, Journal: config.Journal.Bytes(), Settings: request.Settings}
+
+	forward := reviewOf(t, rest)
+	if left := forward.Forecast.Total.Expected.Seconds(); math.Abs(left+first.Seconds-whole.Seconds()) > 15 {
+		t.Errorf("%.0f s done and %.0f s left, of %s", first.Seconds, left, whole)
+	}
+	if steps := forward.Forecast.Lanes[0].Steps; !steps[3].Past || steps[3].Takes.AtMost != 0 || steps[4].Past {
+		t.Errorf("got %+v", steps)
+	}
+	rest.Rollback = true
+	back := reviewOf(t, rest)
+	wantAlarms(t, back)
+	if !back.Rollback || back.Forecast.Total.Expected >= forward.Forecast.Total.Expected || workload(t, back, "cart").Moves != 4 {
+		t.Errorf("got %+v", back.Forecast)
+	}
+}
+
+func TestARehearsalEndsWithItsContext(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := rehearse.Rehearse(ctx, requestFor(t, shop().State(), newMachines)); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}

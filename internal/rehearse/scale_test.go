@@ -1,0 +1,169 @@
+package rehearse_test
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/metrics"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/twin"
+)
+
+const podsPerNode = 30
+
+// largeCluster has one pool in two zones, and thirty pods a node: two of DaemonSets, and the rest in workloads of
+// several sizes with budgets, anti-affinity, spread, disks and autoscalers among them.
+func largeCluster(nodes int) *cluster.State {
+	b := twin.NewBuilder()
+	b.Cloud().SetPodRange("pods", "10.0.0.0/8")
+	zones := []string{"europe-west1-b", "europe-west1-c"}
+	// GKE allows a thousand nodes in a zone of a pool.
+	pools := (nodes + 1999) / 2000
+	if pools > 1 {
+		pools = nodes / 1000
+	}
+	for i := range pools {
+		b.Pool(twin.Pool{Name: fmt.Sprint("web", i), Machine: "e2-standard-8", PerZone: nodes / pools / len(zones), Zones: zones})
+	}
+	b.DaemonSet(twin.App{Name: "kube-system/logs"})
+	b.DaemonSet(twin.App{Name: "kube-system/metrics"})
+	for i, left := 0, nodes*(podsPerNode-2); left > 0; i++ {
+		name := fmt.Sprint("app", i)
+		app := twin.App{Name: fmt.Sprintf("team%d/%s", i/20, name), Replicas: min(left, []int{10, 4, 20, 1, 3, 12}[i%6]), Start: time.Duration(3+i%17) * time.Second}
+		left -= app.Replicas
+		switch i % 6 {
+		case 0:
+			app.MaxUnavailable = "1"
+			b.Autoscaler(b.Deployment(app), 2, 20)
+		case 1:
+			app.Spec = apart(name, corev1.LabelHostname)
+			b.Deployment(app)
+		case 2:
+			app.Spec = spread(name, corev1.NodeInclusionPolicyHonor)
+			b.Service(b.Deployment(app), false)
+		case 4:
+			app.Disk, app.MaxUnavailable = "pd-balanced", "1"
+			b.StatefulSet(app)
+		default:
+			b.Service(b.Deployment(app), false)
+		}
+	}
+	state := b.State()
+	// What is measured is the drain, so no quota or range is in its way.
+	clear(state.Facts.Quotas)
+	return state
+}
+
+func changeAll(state *cluster.State, concurrent int) string {
+	var pools []string
+	for i := range len(state.Pools) {
+		pools = append(pools, fmt.Sprintf("{name: web%d, set: {config: {machineType: n2-standard-8}}}", i))
+	}
+	return fmt.Sprintf("surge: true\nnodePoolUpdatePolicy: {maximumConcurrentNodePoolUpdate: %d}\npools: [%s]", concurrent, strings.Join(pools, ", "))
+}
+
+// cost is what one review takes: the time, the bytes allocated, and the most that were live at once.
+type cost struct{ seconds, allocatedMiB, peakMiB float64 }
+
+func costOfReview(b *testing.B, nodes int) cost {
+	b.Helper()
+	state := largeCluster(nodes)
+	request := requestFor(b, state, changeAll(state, 0))
+	read := func(name string) float64 {
+		sample := []metrics.Sample{{Name: name}}
+		metrics.Read(sample)
+		return float64(sample[0].Value.Uint64()) / (1 << 20)
+	}
+	runtime.GC()
+	done, peak := make(chan struct{}), make(chan float64)
+	go func() {
+		most, ticker := 0.0, time.NewTicker(2*time.Millisecond)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				most = max(most, read("/gc/heap/live:bytes"))
+			case <-done:
+				peak <- most
+				return
+			}
+		}
+	}()
+	began, allocated := time.Now(), read("/gc/heap/allocs:bytes")
+	review := reviewOf(b, request)
+	c := cost{seconds: time.Since(began).Seconds(), allocatedMiB: read("/gc/heap/allocs:bytes") - allocated}
+	close(done)
+	c.peakMiB = <-peak
+	if blockers := review.Blockers(); len(blockers) > 0 {
+		b.Fatalf("%d nodes: %+v", nodes, blockers[0])
+	}
+	return c
+}
+
+func (c cost) report(b *testing.B, size string) {
+	b.ReportMetric(c.seconds, size+"-s")
+	b.ReportMetric(c.peakMiB, size+"-live-MiB")
+}
+
+// BenchmarkTenfold reviews 100 nodes with 3,000 pods, and ten times that.
+func BenchmarkTenfold(b *testing.B) {
+	for b.Loop() {
+		// The least of three, since so short a run is easily slowed and would flatter the ratio.
+		small := costOfReview(b, 100)
+		for range 2 {
+			small.seconds = min(small.seconds, costOfReview(b, 100).seconds)
+		}
+		large := costOfReview(b, 1000)
+		small.report(b, "100-nodes")
+		large.report(b, "1000-nodes")
+		b.ReportMetric(large.seconds/small.seconds, "time-ratio")
+		b.ReportMetric(large.peakMiB/small.peakMiB, "live-ratio")
+		b.ReportMetric(large.allocatedMiB/small.allocatedMiB, "allocated-ratio")
+	}
+}
+
+// BenchmarkLargest reviews 5,000 nodes with 150,000 pods, the most that Kubernetes supports.
+func BenchmarkLargest(b *testing.B) {
+	for b.Loop() {
+		costOfReview(b, 5000).report(b, "5000-nodes")
+	}
+}
+
+// eightPoolsRatio is the virtual time that eight independent pools take at once, over that of the slowest alone.
+func eightPoolsRatio(tb testing.TB) (ratio float64, together time.Duration) {
+	b := twin.NewBuilder()
+	for i := range 8 {
+		pool := fmt.Sprint("web", i)
+		own := map[string]string{"team": pool}
+		// Every other pool autoscales, and so needs operations that hold the whole cluster.
+		b.Pool(twin.Pool{Name: pool, PerZone: 1 + i%3, Labels: own, Min: i % 2, Max: 5 * (i % 2)})
+		b.Deployment(twin.App{Name: pool + "/app", Replicas: 4 + i, Selector: own, MaxUnavailable: "1", Start: time.Duration(5+2*i) * time.Second})
+	}
+	state := b.State()
+	var slowest time.Duration
+	for i := range 8 {
+		alone := fmt.Sprintf("pools: [{name: web%d, set: {config: {machineType: n2-standard-8}}}]", i)
+		slowest = max(slowest, reviewOf(tb, requestFor(tb, state, alone)).Forecast.Total.Expected)
+	}
+	together = reviewOf(tb, requestFor(tb, state, changeAll(state, 0))).Forecast.Total.Expected
+	return together.Seconds() / slowest.Seconds(), together
+}
+
+func BenchmarkEightPools(b *testing.B) {
+	for b.Loop() {
+		ratio, together := eightPoolsRatio(b)
+		b.ReportMetric(ratio, "x-slowest-alone")
+		b.ReportMetric(together.Seconds(), "virtual-s")
+	}
+}
+
+func TestEightPoolsAtOnceTakeLittleLongerThanTheSlowest(t *testing.T) {
+	if ratio, together := eightPoolsRatio(t); ratio > 1.2 {
+		t.Errorf("they take %s, %.2f times the slowest alone", together, ratio)
+	}
+}

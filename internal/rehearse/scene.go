@@ -1,0 +1,221 @@
+package rehearse
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"google.golang.org/protobuf/proto"
+	corev1 "k8s.io/api/core/v1"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/drain"
+	"poolmigrate/internal/machine"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/preflight"
+)
+
+// scene is the cluster and the plan as they would be with every blocker accepted or fixed. Playing that, and not the
+// cluster as it is, keeps one blocker from hiding the next and gives the times of the run that will really be made.
+type scene struct {
+	request  Request
+	rollback bool
+	// state is the request's own until something has to be mended.
+	state    *cluster.State
+	plan     *plan.Plan
+	accepted []string
+	// mended is set once the scene differs from the request in more than consents.
+	mended bool
+
+	pods    int
+	largest cluster.Resources
+	// constrained is set if where one pod lands can matter to another for more than CPU and memory.
+	constrained bool
+}
+
+func newScene(request Request, review *Review, findings []preflight.Finding) *scene {
+	s := &scene{request: request, rollback: review.Rollback, state: request.State, plan: review.Plan}
+	byID := map[string]*cluster.Workload{}
+	for _, w := range s.state.Workloads() {
+		byID[w.ID()] = w
+		s.survey(w)
+	}
+	for _, finding := range findings {
+		kind, subject, _ := strings.Cut(finding.ID, ":")
+		switch {
+		case request.Journal != nil:
+			// These were true when the run began. What is true now is for the plays to find.
+			if finding.Accepted {
+				s.accepted = append(s.accepted, finding.ID)
+			}
+		case finding.Severity == preflight.Blocker, finding.Accepted, kind == preflight.KindOperator:
+			s.mend(finding.ID, kind, byID[subject])
+		}
+	}
+	return s
+}
+
+func (s *scene) mendStall(found stall) {
+	kind, _, _ := strings.Cut(found.ID(), ":")
+	w := s.state.Workload(found.workload)
+	if slices.Contains(s.accepted, found.ID()) || drain.Kind(kind) == drain.Unready {
+		kind = preflight.KindStall
+	}
+	s.mend(found.ID(), kind, w)
+}
+
+// mend does to the scene what the operator would do about a finding. The workload is nil if it is not about one.
+func (s *scene) mend(id, kind string, w *cluster.Workload) {
+	switch kind {
+	case preflight.KindQuota, preflight.KindAddresses, preflight.KindReservation, preflight.KindMachineType, preflight.KindVersion:
+		s.liftLimits()
+	case preflight.KindBootDisk:
+		s.useBootableDisks()
+	case string(drain.Pinned), string(drain.Untolerated):
+		s.editPods(w, s.unpin)
+	case string(drain.LocalVolume), string(drain.DiskType):
+		s.editPods(w, dropClaims)
+	case string(drain.NoRoom):
+		s.editPods(w, s.makeWeightless)
+	case preflight.KindBudget, preflight.KindBudgetOverlap, preflight.KindOperator:
+		s.dropBudgets(w)
+	case preflight.KindWebhook:
+		s.own().Webhooks = map[string][]cluster.Webhook{}
+	case preflight.KindStall:
+		s.dropBudgets(w)
+		s.heal(w)
+		s.editPods(w, s.makeWeightless)
+	default:
+		s.accepted = append(s.accepted, id)
+	}
+}
+
+// own returns the state, once it is the scene's to change.
+func (s *scene) own() *cluster.State {
+	if s.state == s.request.State {
+		s.state = s.state.Clone()
+	}
+	s.mended = true
+	return s.state
+}
+
+func (s *scene) liftLimits() {
+	facts := &s.own().Facts
+	clear(facts.Quotas)
+	clear(facts.Ranges)
+	clear(facts.Reservations)
+	maps.DeleteFunc(facts.Machines, func(_ cluster.Zonal, m *cluster.Machine) bool { return m == nil })
+	facts.Versions = nil
+	unlimited := *s.plan
+	unlimited.Headroom = nil
+	s.plan = &unlimited
+}
+
+func (s *scene) useBootableDisks() {
+	changed := *s.plan
+	changed.Pools = slices.Clone(changed.Pools)
+	for i, pool := range changed.Pools {
+		machineType := machine.TypeOf(pool.Target.GetConfig())
+		if diskType, _ := machine.BootDisk(pool.Target.GetConfig()); machine.Boots(machineType, diskType) == machine.No {
+			bootable := *pool
+			bootable.Target.NodePool = proto.CloneOf[*containerpb.NodePool](pool.Target.NodePool)
+			bootable.Target.Config.DiskType, bootable.Target.Config.BootDisk = machine.BootDiskTypes(machineType)[0], nil
+			changed.Pools[i] = &bootable
+		}
+	}
+	s.plan, s.mended = &changed, true
+}
+
+// editPods changes a shallow copy of the spec of each of the workload's pods and templates.
+func (s *scene) editPods(w *cluster.Workload, edit func(*corev1.PodSpec, *cluster.Resources)) {
+	// A DaemonSet that the new nodes do not suit holds nothing up.
+	if w == nil || w.Kind == cluster.KindDaemonSet {
+		return
+	}
+	state := s.own()
+	edited := func(spec *corev1.PodSpec, requests *cluster.Resources) *corev1.PodSpec {
+		copied := *spec
+		edit(&copied, requests)
+		return &copied
+	}
+	w = state.Workload(w.UID)
+	for _, held := range slices.Clone(w.Pods) {
+		pod := *held
+		pod.Spec = edited(pod.Spec, &pod.Requests)
+		// Setting it afresh has its anti-affinity indexed anew.
+		state.RemovePod(pod.UID)
+		state.SetPod(pod)
+	}
+	for _, held := range append([]*cluster.Owner{w.Owner}, state.Children(w.UID)...) {
+		if held != nil && held.Template != nil {
+			owner, template := *held, *held.Template
+			template.Spec = edited(template.Spec, &template.Requests)
+			owner.Template = &template
+			state.SetOwner(owner)
+		}
+	}
+}
+
+// unpin lets a pod run on the new nodes, whatever their labels and taints.
+func (s *scene) unpin(spec *corev1.PodSpec, _ *cluster.Resources) {
+	spec.NodeName, spec.NodeSelector = "", nil
+	if spec.Affinity != nil {
+		spec.Affinity = &corev1.Affinity{PodAffinity: spec.Affinity.PodAffinity, PodAntiAffinity: spec.Affinity.PodAntiAffinity}
+	}
+	spec.Tolerations = slices.Clone(spec.Tolerations)
+	for _, pool := range s.plan.Pools {
+		for _, taint := range slices.Concat(machine.Taints(pool.Target.NodePool), machine.Taints(pool.Original.NodePool)) {
+			spec.Tolerations = append(spec.Tolerations, corev1.Toleration{Key: taint.Key, Operator: corev1.TolerationOpExists})
+		}
+	}
+}
+
+func dropClaims(spec *corev1.PodSpec, _ *cluster.Resources) {
+	spec.Volumes = slices.Clone(spec.Volumes)
+	for i, volume := range spec.Volumes {
+		if volume.PersistentVolumeClaim != nil {
+			// A claim with no volume yet ties the pod to no node, and still rules out a surge.
+			spec.Volumes[i].PersistentVolumeClaim = &corev1.PersistentVolumeClaimVolumeSource{ClaimName: volume.Name + " made anew"}
+		}
+	}
+}
+
+// makeWeightless stands for the room that the operator would add: the pod fits anywhere and is in no other's way.
+func (s *scene) makeWeightless(spec *corev1.PodSpec, requests *cluster.Resources) {
+	s.unpin(spec, requests)
+	dropClaims(spec, requests)
+	*requests = cluster.Resources{}
+	spec.Affinity, spec.TopologySpreadConstraints = nil, nil
+	spec.Containers = slices.Clone(spec.Containers)
+	for i := range spec.Containers {
+		spec.Containers[i].Ports, spec.Containers[i].Resources = nil, corev1.ResourceRequirements{}
+	}
+}
+
+func (s *scene) dropBudgets(w *cluster.Workload) {
+	if w == nil {
+		return
+	}
+	state := s.own()
+	for _, pod := range state.Workload(w.UID).Pods {
+		for _, budget := range slices.Clone(pod.Budgets()) {
+			state.RemoveBudget(budget.Key())
+		}
+	}
+}
+
+// heal makes the workload's failing pods Ready, so that their replacements start.
+func (s *scene) heal(w *cluster.Workload) {
+	if w == nil {
+		return
+	}
+	state, took := s.own(), w.StartTime()
+	for _, held := range slices.Clone(state.Workload(w.UID).Pods) {
+		if pod := *held; pod.Live() && !pod.Ready() && pod.Node != "" {
+			pod.Phase, pod.Problem, pod.Restarts = corev1.PodRunning, cluster.Problem{}, 0
+			pod.Scheduled, pod.ReadySince = state.Now.Add(-took), state.Now
+			state.SetPod(pod)
+		}
+	}
+}
