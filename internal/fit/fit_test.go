@@ -119,9 +119,9 @@ func term(name, key string, edits []func(*corev1.PodAffinityTerm)) []corev1.PodA
 	return []corev1.PodAffinityTerm{t}
 }
 
-func avoids(name, key string, edits ...func(*corev1.PodAffinityTerm)) option {
+func avoids(key string, edits ...func(*corev1.PodAffinityTerm)) option {
 	return func(p *cluster.Pod) {
-		p.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: term(name, key, edits)}}
+		p.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: term("cart", key, edits)}}
 	}
 }
 
@@ -277,23 +277,23 @@ func TestPodAffinityHoldsInBothDirections(t *testing.T) {
 	db := label("app", "db")
 	anywhere := func(t *corev1.PodAffinityTerm) { t.NamespaceSelector = &metav1.LabelSelector{} }
 	play(t, map[string]scene{
-		"avoids a zone":          {"b1", func(w *world) *cluster.Pod { w.pod("a1"); return w.pod("", avoids("cart", zone)) }},
-		"is avoided":             {"a2 b1", func(w *world) *cluster.Pod { w.pod("a1", db, avoids("cart", host)); return w.pod("") }},
-		"a terminating pod bars": {"b1", func(w *world) *cluster.Pod { w.pod("a1", terminating); return w.pod("", avoids("cart", zone)) }},
+		"avoids a zone":          {"b1", func(w *world) *cluster.Pod { w.pod("a1"); return w.pod("", avoids(zone)) }},
+		"is avoided":             {"a2 b1", func(w *world) *cluster.Pod { w.pod("a1", db, avoids(host)); return w.pod("") }},
+		"a terminating pod bars": {"b1", func(w *world) *cluster.Pod { w.pod("a1", terminating); return w.pod("", avoids(zone)) }},
 		"its own place is free": {"a1 a2", func(w *world) *cluster.Pod {
-			w.pod("b1", avoids("cart", zone))
-			return w.pod("a1", avoids("cart", zone))
+			w.pod("b1", avoids(zone))
+			return w.pod("a1", avoids(zone))
 		}},
-		"no spare domain": {"pod-anti-affinity", func(w *world) *cluster.Pod { w.pod("a1"); w.pod("b1"); return w.pod("", avoids("cart", zone)) }},
+		"no spare domain": {"pod-anti-affinity", func(w *world) *cluster.Pod { w.pod("a1"); w.pod("b1"); return w.pod("", avoids(zone)) }},
 		"other namespaces only if asked for": {"a1 b1", func(w *world) *cluster.Pod {
-			w.pod("a1", elsewhere, avoids("cart", host))
-			w.pod("a2", elsewhere, avoids("cart", host, anywhere))
-			return w.pod("", avoids("cart", host))
+			w.pod("a1", elsewhere, avoids(host))
+			w.pod("a2", elsewhere, avoids(host, anywhere))
+			return w.pod("", avoids(host))
 		}},
 		"matchLabelKeys": {"a2 b1", func(w *world) *cluster.Pod {
 			w.pod("a1", label("rev", "2"))
 			w.pod("a2", label("rev", "1"))
-			return w.pod("", label("rev", "2"), avoids("cart", host, func(t *corev1.PodAffinityTerm) { t.MatchLabelKeys = []string{"rev"} }))
+			return w.pod("", label("rev", "2"), avoids(host, func(t *corev1.PodAffinityTerm) { t.MatchLabelKeys = []string{"rev"} }))
 		}},
 		"joins":                    {"a1 a2", func(w *world) *cluster.Pod { w.pod("a1", db); return w.pod("", joins("db", zone)) }},
 		"company is on a cordon":   {"pod-affinity", func(w *world) *cluster.Pod { w.pod("a1", db); w.cordon("a1"); return w.pod("", joins("db", host)) }},
@@ -343,7 +343,7 @@ func TestPlacerSeesNodesComeAndGo(t *testing.T) {
 
 func TestHoldCountsAsAPodUntilItIsReleased(t *testing.T) {
 	for name, taking := range map[string]option{
-		"room": cpu(600), "port": port(corev1.ContainerPort{HostPort: 80}), "anti-affinity": avoids("cart", host), "spread": spreads(host),
+		"room": cpu(600), "port": port(corev1.ContainerPort{HostPort: 80}), "anti-affinity": avoids(host), "spread": spreads(host),
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld()
@@ -401,9 +401,9 @@ func TestGrowingHelpsOnlyWhereANewNodeWouldDo(t *testing.T) {
 		want  bool
 	}{
 		"room":                  {cpu(900), true},
-		"a node of its own":     {avoids("cart", host), true},
+		"a node of its own":     {avoids(host), true},
 		"room that agents take": {cpu(950), false},
-		"a zone of its own":     {avoids("cart", zone), false},
+		"a zone of its own":     {avoids(zone), false},
 		"a label":               {selects("tier", "db"), false},
 	} {
 		w := newWorld()
@@ -430,7 +430,7 @@ func TestMessageNamesWhatIsInTheWay(t *testing.T) {
 		"it does not tolerate the taint gpu=yes:NoSchedule":               selects(host, "a2"),
 		"no node has 250m CPU free":                                       cpu(250),
 		"its volume data needs a node with topology.kubernetes.io/zone=c": mounts("data"),
-		"one has pod shop/pod-1":                                          avoids("cart", host),
+		"one has pod shop/pod-1":                                          avoids(host),
 		"cordoned node b1 counts":                                         spreads(zone),
 	} {
 		_, misfit := placer.Place(fit.Pending(w.pod("", needs)), nil)
@@ -445,7 +445,7 @@ func TestSuitsIgnoresWhatCanChange(t *testing.T) {
 	w.cordon("a1")
 	w.pod("a1", cpu(900))
 	placer := fit.New(w.State)
-	if misfit := placer.Suits(fit.Pending(w.pod("", cpu(900), avoids("cart", host))), w.Node("a1")); misfit != nil {
+	if misfit := placer.Suits(fit.Pending(w.pod("", cpu(900), avoids(host))), w.Node("a1")); misfit != nil {
 		t.Errorf("got %v", misfit)
 	}
 	if misfit := placer.Suits(fit.Pending(w.pod("", cpu(1001))), w.Node("a1")); misfit == nil || misfit.Cause != fit.Resources {

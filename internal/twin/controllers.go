@@ -2,12 +2,10 @@ package twin
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/internal/cluster"
@@ -28,6 +26,14 @@ type controllers struct {
 	webhooks []cluster.Webhook
 	// jobRetries is how many pods each Job has yet to replace.
 	jobRetries map[types.UID]int
+	ceilings   map[types.UID]ceiling
+}
+
+// ceiling holds an owner to the pods that it had when the snapshot found it unable to create more. The cause, such as a
+// ResourceQuota, is not in the twin.
+type ceiling struct {
+	pods    int
+	problem cluster.Problem
 }
 
 // mould is what a controller's next pod will be like. A live pod makes a better one than the template, because it has
@@ -77,6 +83,7 @@ func (t *Twin) mouldOf(owner *cluster.Owner) *mould {
 
 func (t *Twin) startControllers(workloads []*cluster.Workload) {
 	t.moulds, t.named, t.jobRetries = map[types.UID]*mould{}, map[cluster.Key]*cluster.Pod{}, map[types.UID]int{}
+	t.ceilings = map[types.UID]ceiling{}
 	for _, name := range slices.Sorted(maps.Keys(t.state.Webhooks)) {
 		t.webhooks = append(t.webhooks, t.state.Webhooks[name]...)
 	}
@@ -89,8 +96,10 @@ func (t *Twin) startControllers(workloads []*cluster.Workload) {
 		}
 	}
 	for _, owner := range t.state.Owners() {
-		// An owner that cannot create pods is held up by something that the twin does not know of.
-		if owner.Problem.Reason == "" && owner.Kind != cluster.KindDaemonSet {
+		switch {
+		case owner.Problem.Reason != "":
+			t.ceilings[owner.UID] = ceiling{len(t.livePodsOf(owner)), owner.Problem}
+		case owner.Kind != cluster.KindDaemonSet || owner.Rolling:
 			t.wake(owner.UID)
 		}
 	}
@@ -206,79 +215,6 @@ func (t *Twin) podsOf(owner *cluster.Owner) []*cluster.Pod {
 
 func (t *Twin) livePodsOf(owner *cluster.Owner) []*cluster.Pod {
 	return slices.DeleteFunc(t.podsOf(owner), func(pod *cluster.Pod) bool { return !pod.Live() })
-}
-
-// createFor creates a pod for an owner or, if that is refused, says why on the owner and tries again later.
-func (t *Twin) createFor(owner *cluster.Owner, pod cluster.Pod) bool {
-	var problem cluster.Problem
-	if refusal := t.admit(&pod); refusal != "" {
-		problem = cluster.Problem{Reason: "FailedCreate", Message: refusal}
-		t.waiting.add(owner.UID)
-	} else {
-		t.create(pod)
-	}
-	if owner.Problem != problem {
-		t.editOwner(owner, func(o *cluster.Owner) { o.Problem = problem })
-	}
-	return problem.Reason == ""
-}
-
-func (t *Twin) create(pod cluster.Pod) {
-	pod.UID, pod.Created, pod.Phase = t.newUID(), t.state.Now, corev1.PodPending
-	node := cmp.Or(pod.Node, pod.Spec.NodeName)
-	pod.Node = ""
-	held := t.setPod(pod)
-	if pod.Controller.Custom && !pod.Mirror() || pod.Controller.Kind == cluster.KindStatefulSet {
-		t.named[held.Key()] = held
-	}
-	t.inherit(held)
-	if node != "" {
-		t.bind(held, node)
-	} else {
-		t.schedule(held)
-	}
-}
-
-// admit gives the reason why the API server would not create the pod, if there is one.
-func (t *Twin) admit(pod *cluster.Pod) string {
-	namespace := t.state.Namespaces[pod.Namespace]
-	if namespace.Terminating {
-		return beingTerminated(pod.Namespace)
-	}
-	if namespace.Labels == nil && len(t.webhooks) > 0 {
-		namespace.Labels = map[string]string{corev1.LabelMetadataName: pod.Namespace}
-	}
-	matches := func(selector labels.Selector, set labels.Set) bool { return selector == nil || selector.Matches(set) }
-	for _, webhook := range t.webhooks {
-		if matches(webhook.NamespaceSelector, namespace.Labels) && matches(webhook.ObjectSelector, pod.Labels) && !t.served(webhook.Service) {
-			return fmt.Sprintf("Internal error occurred: failed calling webhook %q: no endpoints available for service %q", webhook.Name, webhook.Service.Name)
-		}
-	}
-	return ""
-}
-
-// served takes a Service that it knows nothing of to be working.
-func (t *Twin) served(key cluster.Key) bool {
-	selector := t.state.Services[key].Selector
-	if len(selector) == 0 {
-		return true
-	}
-	for pod := range t.state.PodsMatching(key.Namespace, labels.SelectorFromValidatedSet(selector)) {
-		if t.serving(pod) {
-			return true
-		}
-	}
-	return false
-}
-
-func (t *Twin) retryRefused() {
-	for _, uid := range t.waiting.take() {
-		t.wake(uid)
-	}
-	for _, retry := range t.refused {
-		t.After(tick, retry)
-	}
-	t.refused = nil
 }
 
 // succeed is the controller of a custom kind, which is assumed to make a pod again once it has gone.

@@ -42,7 +42,7 @@ func TestDetachedPodServesUntilItsReplacementOpensTheBudget(t *testing.T) {
 	expect(t, tw, eviction(pod), "")
 	tw.Advance(time.Minute)
 	equal(t, "pods", len(podsOf(tw, w)), 1)
-	equal(t, "moved", countOn(tw, w, "spare"), 1)
+	equal(t, "moved", onSpare(tw, w), 1)
 	equal(t, "fewest ready", tw.FewestReady(w), 1)
 }
 
@@ -132,18 +132,18 @@ func TestTemplateEditRollsUnlessTheReplicaSetGetsItToo(t *testing.T) {
 		expect(t, tw, &cluster.EditOwner{UID: d.UID, Generation: d.Generation + 1}, cluster.Conflict)
 		edit(t, tw, d, func(e *cluster.Editable) { e.Paused = true })
 		edit(t, tw, d, toSpare)
-		equal(t, "moved while paused", countOn(tw, w, "spare"), 0)
+		equal(t, "moved while paused", onSpare(tw, w), 0)
 		if both {
 			edit(t, tw, tw.State().Children(d.UID)[0], toSpare)
 		}
 		edit(t, tw, d, func(e *cluster.Editable) { e.Paused = false })
 		if !both {
-			equal(t, "moved by the rollout", countOn(tw, w, "spare"), 2)
+			equal(t, "moved by the rollout", onSpare(tw, w), 2)
 			continue
 		}
 		expect(t, tw, eviction(podsOf(tw, w)[0]), "")
 		tw.Advance(time.Minute)
-		equal(t, "moved by one eviction", countOn(tw, w, "spare"), 1)
+		equal(t, "moved by one eviction", onSpare(tw, w), 1)
 	}
 }
 
@@ -159,9 +159,9 @@ func TestOnDeleteStatefulSetChangesOnlyEvictedPods(t *testing.T) {
 	})
 	expect(t, tw, eviction(podsOf(tw, w)[0]), "")
 	tw.Advance(time.Minute)
-	equal(t, "moved", countOn(tw, w, "spare"), 1)
+	equal(t, "moved", onSpare(tw, w), 1)
 	edit(t, tw, set, func(e *cluster.Editable) { e.UpdateStrategy = rolling })
-	equal(t, "moved once it rolls again", countOn(tw, w, "spare"), 3)
+	equal(t, "moved once it rolls again", onSpare(tw, w), 3)
 }
 
 func TestOrderedStatefulSetWaitsForLowerOrdinals(t *testing.T) {
@@ -258,4 +258,17 @@ func TestPendingPodSaysWhyAndTakesTheFirstRoom(t *testing.T) {
 	}
 	tw.Advance(time.Minute)
 	equal(t, "ready", tw.Ready(w), 2)
+}
+
+func TestOwnerThatCouldNotCreatePodsGetsNoMoreThanItHad(t *testing.T) {
+	b := twoPools()
+	w := b.Deployment(App{Name: "app", Replicas: 3})
+	s := b.State()
+	s.RemovePod(w.Pods[0].UID)
+	s.Children(w.UID)[0].Problem = cluster.Problem{Reason: "FailedCreate", Message: "exceeded quota"}
+	tw := New(s, Options{})
+	expect(t, tw, eviction(w.Pods[0]), "")
+	tw.Advance(time.Hour)
+	equal(t, "ready", tw.Ready(w), 2)
+	equal(t, "problem", tw.State().Children(w.UID)[0].Problem.Message, "exceeded quota")
 }

@@ -60,10 +60,10 @@ func podsOf(tw *Twin, w *cluster.Workload) []*cluster.Pod {
 	return pods
 }
 
-func countOn(tw *Twin, w *cluster.Workload, pool string) int {
+func onSpare(tw *Twin, w *cluster.Workload) int {
 	count := 0
 	for _, pod := range podsOf(tw, w) {
-		if node := tw.State().Node(pod.Node); node != nil && node.Pool() == pool {
+		if node := tw.State().Node(pod.Node); node != nil && node.Pool() == "spare" {
 			count++
 		}
 	}

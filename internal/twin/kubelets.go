@@ -16,8 +16,8 @@ import (
 
 const (
 	// AssumedJobTime is how much longer a running Job is taken to need, since nothing in a cluster tells.
-	// SlowestJobTime takes its place in the upper bound. A Job's own deadline cuts both short.
 	AssumedJobTime = time.Minute
+	// SlowestJobTime takes its place in the upper bound. A Job's own deadline cuts both short.
 	SlowestJobTime = 10 * time.Minute
 
 	// jobTimeAnnotation lets a built Job say how long it runs.

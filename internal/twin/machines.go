@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/fit"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/twin/cloud"
 )
@@ -18,6 +17,9 @@ import (
 const (
 	// The pods of a node that has gone still look as they did until they are collected.
 	collectionTime = 50 * time.Second
+	// A node of the snapshot that is younger than joinPatience may still be joining, which takes joinTime more.
+	joinPatience = 5 * time.Minute
+	joinTime     = 10 * time.Second
 	// GKE's own drain tries again this often, and stops honouring budgets after an hour.
 	gkeDrainRetry    = 5 * time.Second
 	gkeDrainPatience = time.Hour
@@ -50,13 +52,42 @@ func (t *Twin) startMachines(workloads []*cluster.Workload) {
 	}
 	t.outfits = map[string]outfit{}
 	for _, node := range t.state.Nodes() {
-		if _, known := t.outfits[node.Pool()]; known || !node.Ready {
+		if t.state.Now.Sub(node.Created) < joinPatience {
+			t.After(joinTime, func() { t.finishJoining(node) })
+		}
+		unregistered := len(t.state.Drivers) > 0 && len(t.state.Drivers[node.Name]) == 0
+		if _, known := t.outfits[node.Pool()]; known || !node.Ready || unregistered {
 			continue
 		}
 		t.outfits[node.Pool()] = outfit{
 			node: node.Name, machineType: node.Labels[corev1.LabelInstanceTypeStable], drivers: t.state.Drivers[node.Name],
 			mirrors: slices.DeleteFunc(slices.Clone(t.state.PodsOn(node.Name)), func(pod *cluster.Pod) bool { return !pod.Mirror() }),
 		}
+	}
+}
+
+// finishJoining gives a node that the snapshot caught half-way all that it was still to get.
+func (t *Twin) finishJoining(node *cluster.Node) {
+	pods := slices.Clone(t.state.PodsOn(node.Name))
+	if t.state.Node(node.Name) != node || !node.Ready && slices.ContainsFunc(pods, (*cluster.Pod).Movable) {
+		return
+	}
+	isNotReady := func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeNotReady }
+	if wasReady := node.Ready; !wasReady || slices.ContainsFunc(node.Taints, isNotReady) {
+		ready := *node
+		ready.Ready, ready.Taints = true, slices.DeleteFunc(slices.Clone(node.Taints), isNotReady)
+		t.setNode(ready)
+		for _, pod := range pods {
+			if !wasReady {
+				t.launch(pod)
+			}
+		}
+	}
+	if len(t.state.Drivers[node.Name]) == 0 {
+		t.registerDrivers(node)
+	}
+	for _, set := range t.daemonSets {
+		t.reconcileDaemon(set, node)
 	}
 }
 
@@ -83,10 +114,8 @@ func (t *Twin) nodeAdded(in cloud.Instance) {
 func (t *Twin) addNode(fresh cluster.Node) {
 	fresh.UID, fresh.Created = t.newUID(), t.state.Now
 	node := t.setNode(fresh)
+	t.registerDrivers(node)
 	outfit := t.outfitFor(node.Pool())
-	if outfit.drivers != nil {
-		t.state.Drivers[node.Name] = t.driversFor(node, outfit)
-	}
 	for _, mirror := range outfit.mirrors {
 		t.create(cluster.Pod{
 			Namespace: mirror.Namespace, Name: strings.TrimSuffix(mirror.Name, outfit.node) + node.Name, Node: node.Name,
@@ -97,6 +126,12 @@ func (t *Twin) addNode(fresh cluster.Node) {
 		if t.wants(set, node) {
 			t.startDaemon(set, node)
 		}
+	}
+}
+
+func (t *Twin) registerDrivers(node *cluster.Node) {
+	if outfit := t.outfitFor(node.Pool()); outfit.drivers != nil {
+		t.state.Drivers[node.Name], t.changed = t.driversFor(node, outfit), true
 	}
 }
 
@@ -187,40 +222,4 @@ func (t *Twin) drainForGKE(in cloud.Instance, done func()) {
 		t.After(gkeDrainRetry, pass)
 	}
 	pass()
-}
-
-// wants reports whether a DaemonSet makes a pod for the node, which it does even if the node is too small.
-func (t *Twin) wants(set *cluster.Owner, node *cluster.Node) bool {
-	if t.state.Owner(set.UID) != set || set.Template == nil || set.Deleting {
-		return false
-	}
-	misfit := t.placer.Suits(fit.FromTemplate(set), node)
-	return misfit == nil || misfit.Cause == fit.Resources
-}
-
-func (t *Twin) startDaemon(set *cluster.Owner, node *cluster.Node) {
-	pod := t.mouldOf(set).pod(set, t.generatedName(set))
-	pod.Node = node.Name
-	t.createFor(set, pod)
-}
-
-func (t *Twin) reconcileDaemonSet(set *cluster.Owner) {
-	for _, node := range t.state.Nodes() {
-		t.reconcileDaemon(set, node)
-	}
-	t.setRolling(set, false)
-}
-
-// reconcileDaemon leaves a pod that only a taint is against, since NoSchedule removes nothing.
-func (t *Twin) reconcileDaemon(set *cluster.Owner, node *cluster.Node) {
-	pods := t.state.PodsOn(node.Name)
-	i := slices.IndexFunc(pods, func(pod *cluster.Pod) bool { return pod.Controller.UID == set.UID && pod.Live() })
-	switch {
-	case i < 0 && t.wants(set, node):
-		t.startDaemon(set, node)
-	case i >= 0 && set.Template != nil:
-		if misfit := t.placer.Suits(fit.FromTemplate(set), node); misfit != nil && misfit.Cause == fit.Selector {
-			t.terminate(pods[i])
-		}
-	}
 }

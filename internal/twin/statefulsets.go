@@ -76,7 +76,8 @@ func (t *Twin) outdated(pod *cluster.Pod, set *cluster.Owner) bool {
 		return true
 	}
 	placement := t.mouldOf(set).placement
-	return placement != nil && !(maps.Equal(pod.Spec.NodeSelector, placement.NodeSelector) && equality.Semantic.DeepEqual(pod.Spec.Affinity, placement.Affinity))
+	return placement != nil &&
+		(!maps.Equal(pod.Spec.NodeSelector, placement.NodeSelector) || !equality.Semantic.DeepEqual(pod.Spec.Affinity, placement.Affinity))
 }
 
 func (t *Twin) statefulPod(set *cluster.Owner, ordinal int) cluster.Pod {

@@ -279,3 +279,19 @@ func BenchmarkMoveEveryPod(b *testing.B) {
 		})
 	}
 }
+
+func TestNodeThatTheSnapshotCaughtJoiningFinishes(t *testing.T) {
+	b := twoPools()
+	agent := b.DaemonSet(App{Name: "agent"})
+	s := b.State()
+	young, old := *s.NodesOf("spare")[0], *s.NodesOf("spare")[1]
+	young.Ready, young.Created, old.Ready = false, s.Now, false
+	s.SetNode(young)
+	s.SetNode(old)
+	s.RemovePod(s.PodsOn(young.Name)[0].UID)
+	delete(s.Drivers, young.Name)
+	tw := New(s, Options{})
+	tw.Advance(time.Minute)
+	equal(t, "has its drivers", len(tw.State().Drivers[young.Name]), 1)
+	equal(t, "agents, but for the one on the dead node", tw.Ready(agent), 5)
+}

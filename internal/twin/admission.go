@@ -1,0 +1,86 @@
+package twin
+
+import (
+	"cmp"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"poolmigrate/internal/cluster"
+)
+
+// createFor creates a pod for an owner or, if that is refused, says why on the owner and tries again later.
+func (t *Twin) createFor(owner *cluster.Owner, pod cluster.Pod) bool {
+	var problem cluster.Problem
+	if refusal := t.admit(&pod); refusal != "" {
+		problem = cluster.Problem{Reason: "FailedCreate", Message: refusal}
+		t.waiting.add(owner.UID)
+	} else if limit, held := t.ceilings[owner.UID]; held && len(t.livePodsOf(owner)) >= limit.pods {
+		problem = limit.problem
+	} else {
+		t.create(pod)
+	}
+	if owner.Problem != problem {
+		t.editOwner(owner, func(o *cluster.Owner) { o.Problem = problem })
+	}
+	return problem.Reason == ""
+}
+
+func (t *Twin) create(pod cluster.Pod) {
+	pod.UID, pod.Created, pod.Phase = t.newUID(), t.state.Now, corev1.PodPending
+	node := cmp.Or(pod.Node, pod.Spec.NodeName)
+	pod.Node = ""
+	held := t.setPod(pod)
+	if pod.Controller.Custom && !pod.Mirror() || pod.Controller.Kind == cluster.KindStatefulSet {
+		t.named[held.Key()] = held
+	}
+	t.inherit(held)
+	if node != "" {
+		t.bind(held, node)
+	} else {
+		t.schedule(held)
+	}
+}
+
+// admit gives the reason why the API server would not create the pod, if there is one.
+func (t *Twin) admit(pod *cluster.Pod) string {
+	namespace := t.state.Namespaces[pod.Namespace]
+	if namespace.Terminating {
+		return beingTerminated(pod.Namespace)
+	}
+	if namespace.Labels == nil && len(t.webhooks) > 0 {
+		namespace.Labels = map[string]string{corev1.LabelMetadataName: pod.Namespace}
+	}
+	matches := func(selector labels.Selector, set labels.Set) bool { return selector == nil || selector.Matches(set) }
+	for _, webhook := range t.webhooks {
+		if matches(webhook.NamespaceSelector, namespace.Labels) && matches(webhook.ObjectSelector, pod.Labels) && !t.served(webhook.Service) {
+			return fmt.Sprintf("Internal error occurred: failed calling webhook %q: no endpoints available for service %q", webhook.Name, webhook.Service.Name)
+		}
+	}
+	return ""
+}
+
+// served takes a Service that it knows nothing of to be working.
+func (t *Twin) served(key cluster.Key) bool {
+	selector := t.state.Services[key].Selector
+	if len(selector) == 0 {
+		return true
+	}
+	for pod := range t.state.PodsMatching(key.Namespace, labels.SelectorFromValidatedSet(selector)) {
+		if t.serving(pod) {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *Twin) retryRefused() {
+	for _, uid := range t.waiting.take() {
+		t.wake(uid)
+	}
+	for _, retry := range t.refused {
+		t.After(tick, retry)
+	}
+	t.refused = nil
+}
