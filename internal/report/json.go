@@ -49,6 +49,17 @@ func (p *jsonPrinter) Notice(message string) {
 	}{p.heading("notice"), message})
 }
 
+func (p *jsonPrinter) Narrate(message string) { p.Notice(message) }
+
+func (p *jsonPrinter) Scenarios(scenarios []Scenario) {
+	for _, scenario := range scenarios {
+		_ = p.encoder.Encode(struct {
+			heading
+			Scenario
+		}{p.heading("scenario"), scenario})
+	}
+}
+
 func (p *jsonPrinter) Event(event engine.Event) {
 	event.Time = event.Time.UTC()
 	_ = p.encoder.Encode(event)

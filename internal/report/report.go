@@ -18,6 +18,9 @@ import (
 type Printer interface {
 	// Notice says what the program itself is doing or has noticed, outside any run's events.
 	Notice(message string)
+	// Narrate tells the story of a demo.
+	Narrate(message string)
+	Scenarios([]Scenario)
 	Event(engine.Event)
 	// Review prints a plan, with the commands that would do each step by hand if they are asked for.
 	Review(review *rehearse.Review, commands bool)
@@ -26,6 +29,12 @@ type Printer interface {
 	Record(*Record)
 	// Result is the last thing that is printed.
 	Result(Result)
+}
+
+// Scenario is an entry in the list of demos.
+type Scenario struct {
+	Name    string `json:"name"`
+	Summary string `json:"summary"`
 }
 
 // Result is how a command ended.

@@ -28,6 +28,22 @@ type textPrinter struct {
 
 func (p *textPrinter) Notice(message string) { p.diagnostics.line(p.diagnostics.faint, 0, message) }
 
+func (p *textPrinter) Narrate(message string) {
+	if p.begun {
+		p.blank()
+	}
+	p.begun, p.flowing = true, false
+	p.paragraph(p.strong, 0, message)
+}
+
+func (p *textPrinter) Scenarios(scenarios []Scenario) {
+	rows := make([]row, len(scenarios))
+	for i, scenario := range scenarios {
+		rows[i] = styled(p.plain, scenario.Name, scenario.Summary)
+	}
+	p.table(0, rows)
+}
+
 func (p *textPrinter) Event(event engine.Event) {
 	style := p.plain
 	switch event.Type {

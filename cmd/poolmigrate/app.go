@@ -1,0 +1,214 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/user"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/live"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/report"
+	"poolmigrate/internal/runs"
+)
+
+// The exit codes.
+const (
+	exitOK = iota
+	exitError
+	exitBadInput
+	exitRefused
+	exitStopped
+)
+
+// app is one invocation.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	flags          flags
+	printer        report.Printer
+	store          *runs.Store
+	sites          map[runs.Connection]*liveSite
+	// held collects notices while the screen is open.
+	held *[]string
+	// ending is set once a command has run. It stays nil for help and completion.
+	ending *ending
+	// cleanups run before the result is printed, so that whoever reads it finds the Lease and the locks free.
+	cleanups []func()
+}
+
+// ending is a command's result and its exit code.
+type ending struct {
+	report.Result
+	code int
+}
+
+func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
+	return &app{stdin: stdin, stdout: stdout, stderr: stderr, sites: map[runs.Connection]*liveSite{}}
+}
+
+func (a *app) execute(ctx context.Context, args []string) int {
+	logTo(slog.DiscardHandler)
+	root := a.rootCommand()
+	root.SetArgs(args)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	a.flags.output = outputIn(args)
+	if command, err := root.ExecuteContextC(ctx); err != nil {
+		// Commands report through a.ending, so this is cobra's: a flag, an argument or the command's name.
+		a.ending = new(failure(ctx, badInput("%v\nSee `%s --help`.", err, command.CommandPath())))
+	}
+	for i := len(a.cleanups) - 1; i >= 0; i-- {
+		a.cleanups[i]()
+	}
+	if a.ending == nil {
+		return exitOK
+	}
+	slog.Info("ended", "outcome", a.ending.Outcome, "code", a.ending.code, "message", a.ending.Message)
+	a.print().Result(a.ending.Result)
+	return a.ending.code
+}
+
+// outputIn finds the output format on its own, since cobra gives up at the first mistake and JSON is due even then.
+func outputIn(args []string) string {
+	set := pflag.NewFlagSet("", pflag.ContinueOnError)
+	set.SetOutput(io.Discard)
+	set.ParseErrorsAllowlist.UnknownFlags = true
+	set.BoolP("help", "h", false, "")
+	output := set.StringP("output", "o", "", "")
+	_ = set.Parse(args) // Cobra reports what is wrong with them.
+	return *output
+}
+
+// action adapts a command's work to cobra.
+func (a *app) action(work func(ctx context.Context, args []string) (ending, error)) func(*cobra.Command, []string) {
+	return func(command *cobra.Command, args []string) {
+		ctx := command.Context()
+		var ended ending
+		err := a.prepare(command)
+		if err == nil {
+			ended, err = work(ctx, args)
+		}
+		if err != nil {
+			run := ended.Run
+			ended = failure(ctx, err)
+			ended.Run = run
+		}
+		a.ending = &ended
+	}
+}
+
+func (a *app) prepare(command *cobra.Command) (err error) {
+	if err := a.flags.check(command); err != nil {
+		return err
+	}
+	// The demo has to work with no home directory.
+	if a.store, err = runs.NewStore(a.flags.stateDir); err != nil && (command.Name() != "demo" || a.flags.verbose == defaultLog) {
+		return err
+	}
+	return a.startLog(command.CommandPath())
+}
+
+func (a *app) print() report.Printer {
+	if a.printer == nil && a.flags.output == outputJSON {
+		a.printer = report.JSON(a.stdout, time.Now)
+	} else if a.printer == nil {
+		a.printer = report.Text(a.stdout, a.stderr, terminalWidth(a.stdout))
+	}
+	return a.printer
+}
+
+// widestText keeps paragraphs readable on a very wide terminal.
+const widestText = 120
+
+func terminalWidth(out io.Writer) int {
+	file, ok := out.(*os.File)
+	if !ok {
+		return 0
+	}
+	width, _, err := term.GetSize(int(file.Fd()))
+	if err != nil {
+		return 0
+	}
+	return min(width, widestText)
+}
+
+// keyboard returns the terminal to take keys from, or nil if there is to be no screen.
+func (a *app) keyboard() io.Reader {
+	out, isFile := a.stdout.(*os.File)
+	if a.flags.output != "" || !isFile || !term.IsTerminal(int(out.Fd())) || os.Getenv("TERM") == "dumb" {
+		return nil
+	}
+	if in, isFile := a.stdin.(*os.File); isFile && term.IsTerminal(int(in.Fd())) {
+		return in
+	}
+	if !a.flags.readsStdin() {
+		return nil
+	}
+	// The change is being piped in, and the operator is still at the terminal.
+	terminal, err := os.Open("/dev/tty")
+	if err != nil {
+		return nil
+	}
+	a.cleanups = append(a.cleanups, func() { _ = terminal.Close() })
+	return terminal
+}
+
+func operator() string {
+	name := "unknown"
+	if current, err := user.Current(); err == nil {
+		name = current.Username
+	}
+	return name + "@" + runs.Host()
+}
+
+func badInput(format string, args ...any) error { return &usageError{fmt.Sprintf(format, args...)} }
+
+// usageError is bad input that this package found.
+type usageError struct{ message string }
+
+func (e *usageError) Error() string { return e.message }
+
+// refusal is a refusal that comes with a way forward.
+type refusal struct {
+	run, message string
+	next         []report.Advice
+}
+
+func (r *refusal) Error() string { return r.message }
+
+func is[E error](err error) bool {
+	_, found := errors.AsType[E](err)
+	return found
+}
+
+// failure is the ending for an error. Errors arise only before a run starts: from then on the engine gives a result.
+func failure(ctx context.Context, err error) ending {
+	result := report.Result{Outcome: engine.Failed, Message: err.Error()}
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		result.Run, result.Next = refused.run, refused.next
+	}
+	switch {
+	case is[*usageError](err), is[*plan.InputError](err), is[*live.InputError](err):
+		return ending{result, exitBadInput}
+	case is[*refusal](err), is[*plan.RefusedError](err), is[*live.RefusedError](err), errors.Is(err, runs.ErrBusy):
+		result.Outcome = engine.Refused
+	case ctx.Err() != nil:
+		result.Outcome, result.Message = engine.Stopped, fmt.Sprintf("Stopped before anything was changed: %v.", context.Cause(ctx))
+	}
+	return endingOf(result)
+}
+
+func endingOf(result report.Result) ending {
+	codes := map[engine.Outcome]int{engine.Failed: exitError, engine.Refused: exitRefused, engine.Stopped: exitStopped}
+	return ending{result, codes[result.Outcome]}
+}

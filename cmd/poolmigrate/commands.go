@@ -1,0 +1,242 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"poolmigrate/internal/plan"
+)
+
+func (a *app) rootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "poolmigrate",
+		Short: "Change GKE node pools with no outage",
+		Long: `poolmigrate changes a GKE node pool's machine type, or any other field, with no outage.
+It rehearses first, moves each workload at the pace that it can spare, and can be resumed
+or rolled back from any point. With no command, on a terminal, it asks what you want to do.`,
+		Example: `  poolmigrate demo
+  poolmigrate plan --pool web --machine-type n2-standard-8
+  poolmigrate run --pool web --machine-type n2-standard-8`,
+		Version: buildVersion(), SilenceErrors: true, SilenceUsage: true,
+	}
+	root.Run = func(command *cobra.Command, args []string) {
+		switch keyboard := a.keyboard(); {
+		case keyboard != nil:
+			a.action(func(ctx context.Context, _ []string) (ending, error) { return a.wizard(ctx, keyboard) })(command, args)
+		case a.flags.output == outputJSON:
+			a.ending = new(failure(command.Context(), badInput("no command was given. See `poolmigrate --help`.")))
+		default:
+			command.HelpFunc()(command, args)
+		}
+	}
+	root.PersistentFlags().StringVarP(&a.flags.output, "output", "o", "", "print `FORMAT` (text or json) instead of opening the screen")
+	root.PersistentFlags().StringVar(&a.flags.verbose, "verbose", "", "log every event and request to `FILE`")
+	root.PersistentFlags().Lookup("verbose").NoOptDefVal = defaultLog
+	a.flags.addCluster(root)
+	root.AddCommand(a.demoCommand(), a.planCommand(), a.runCommand(), a.resumeCommand(), a.rollbackCommand(),
+		a.listCommand(), a.statusCommand(), a.reportCommand())
+	root.SetUsageFunc(usage)
+	root.SetFlagErrorFunc(suggestFlag)
+	a.addCompletion(root)
+	return root
+}
+
+func (a *app) demoCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "demo [SCENARIO]",
+		Short: "Play a whole migration on a simulated cluster",
+		Long:  "Play a whole migration on a built-in twin. It needs no account and no network, and writes no file.",
+		Example: `  poolmigrate demo
+  poolmigrate demo --list
+  poolmigrate demo --wizard`,
+		Args: cobra.MaximumNArgs(1), Run: a.action(a.demo),
+	}
+	command.Flags().BoolVar(&a.flags.list, "list", false, "name the scenarios")
+	command.Flags().BoolVar(&a.flags.wizard, "wizard", false, "start at the wizard, and make a change of your own")
+	command.Flags().BoolVarP(&a.flags.yes, "yes", "y", false, "do not ask before each step")
+	return command
+}
+
+func (a *app) planCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "plan CHANGE",
+		Short: "Show what a change would do, and how long it would take",
+		Long: `Rehearse a change on a twin of the cluster, and print the field diff, the steps, the forecast
+and the findings. It only reads. It exits 3 while a blocker is not accepted.`,
+		Example: `  poolmigrate plan --pool web --machine-type n2-standard-8 --label tier=frontend
+  poolmigrate plan --pool web --spot --surge --save web.yaml
+  poolmigrate plan -f runbook.yaml -o json
+  terraform show -json tfplan | poolmigrate plan --from-terraform -`,
+		Args: noArguments, Run: a.action(a.plan),
+	}
+	command.Flags().StringVar(&a.flags.save, "save", "", "also write the change to `FILE`, as a runbook")
+	command.Flags().BoolVar(&a.flags.commands, "commands", false, "show the gcloud and kubectl commands that would do each step")
+	a.flags.addChange(command)
+	a.flags.addSettings(command)
+	a.flags.addCluster(command)
+	return command
+}
+
+func (a *app) runCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "run CHANGE",
+		Short: "Migrate pools, step by step",
+		Long: `Review a change and carry it out. On a terminal it asks before each step that costs money,
+disrupts or destroys; anywhere else it needs --yes. It does not start while a blocker is not accepted.`,
+		Example: `  poolmigrate run --pool web --machine-type n2-standard-8
+  poolmigrate run --pool web --machine-type n2-standard-8 --dry-run
+  poolmigrate run --pool web --spot --surge --accept 'downtime:dev/*' --reason CHG-1042
+  poolmigrate run -f runbook.yaml --yes -o json`,
+		Args: noArguments, Run: a.action(a.run),
+	}
+	command.Flags().BoolVar(&a.flags.dryRun, "dry-run", false, "play the run on a twin of the cluster, and only read")
+	a.flags.addChange(command)
+	a.flags.addSettings(command)
+	a.flags.addCluster(command)
+	return command
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	return a.continuing(false, &cobra.Command{
+		Use:   "resume [ID]",
+		Short: "Go on with a run",
+		Long: `Go on with a run from wherever it stopped, with its own cluster and settings. Flags override
+the settings. The ID may be left out when one run is unfinished.`,
+		Example: `  poolmigrate resume
+  poolmigrate resume web-20261225-k3f9 --accept job:batch/job/nightly
+  poolmigrate resume --take-over`,
+	})
+}
+
+func (a *app) rollbackCommand() *cobra.Command {
+	return a.continuing(true, &cobra.Command{
+		Use:   "rollback [ID]",
+		Short: "Return the pools of a run to what they were",
+		Long: `Show the way back from wherever a run is, and take it, with the same care for the workloads.
+A finished run can be rolled back too, by its ID.`,
+		Example: `  poolmigrate rollback --dry-run
+  poolmigrate rollback
+  poolmigrate rollback web-20261225-k3f9 --yes`,
+	})
+}
+
+func (a *app) continuing(rollback bool, command *cobra.Command) *cobra.Command {
+	command.Args = cobra.MaximumNArgs(1)
+	command.Run = a.action(func(ctx context.Context, args []string) (ending, error) {
+		return a.goOn(ctx, cmp.Or(args...), rollback)
+	})
+	command.Flags().BoolVar(&a.flags.dryRun, "dry-run", false, "play it on a twin of the cluster, and only read")
+	command.Flags().BoolVar(&a.flags.takeOver, "take-over", false, "take the run from another machine, once its holder has gone silent")
+	a.flags.addSettings(command)
+	a.flags.addCluster(command)
+	return command
+}
+
+func (a *app) listCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "list",
+		Short: "List the runs of this machine and of the cluster",
+		Example: `  poolmigrate list
+  poolmigrate list --context gke_shop_europe-west1_prod`,
+		Args: cobra.NoArgs, Run: a.action(a.list),
+	}
+	a.flags.addCluster(command)
+	return command
+}
+
+func (a *app) statusCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "status [ID]",
+		Short: "Show a run's step, holder and next action",
+		Long:  "Show a run's step, holder and next action. With no ID it shows the unfinished run, or else the latest.",
+		Example: `  poolmigrate status
+  poolmigrate status web-20261225-k3f9 -o json`,
+		Args: cobra.MaximumNArgs(1), Run: a.action(a.status),
+	}
+	a.flags.addCluster(command)
+	return command
+}
+
+func (a *app) reportCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "report [ID]",
+		Short: "Write a run's change record, as Markdown or JSON",
+		Long: `Write the change record for the ticket: the diff, the forecast against the outcome, each workload's
+gaps, who accepted what and why, and a UTC timeline. With no ID it takes the unfinished run, or else the latest.`,
+		Example: `  poolmigrate report > change.md
+  poolmigrate report web-20261225-k3f9 -o json`,
+		Args: cobra.MaximumNArgs(1), Run: a.action(a.report),
+	}
+	a.flags.addCluster(command)
+	return command
+}
+
+func noArguments(_ *cobra.Command, args []string) error {
+	switch {
+	case len(args) == 0:
+		return nil
+	case args[0] == "true" || args[0] == "false":
+		return fmt.Errorf("unexpected argument %q: a switch takes its value after an equals sign, as in --spot=%s", args[0], args[0])
+	}
+	return fmt.Errorf("unexpected argument %q: name a pool with --pool, or a runbook with -f", args[0])
+}
+
+func suggestFlag(command *cobra.Command, err error) error {
+	name, unknown := strings.CutPrefix(err.Error(), "unknown flag: --")
+	if !unknown {
+		return err
+	}
+	if name == "force" {
+		return fmt.Errorf("%w. Nothing is ever forced: accept each finding with --accept ID", err)
+	}
+	var names []string
+	command.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	// These are gcloud's words.
+	synonyms := map[string]string{"zone": "location", "region": "location", "node-pool": "pool", "quiet": "yes"}
+	if nearest := plan.Nearest(cmp.Or(synonyms[name], name), names); nearest != "" {
+		return fmt.Errorf("%w. Did you mean --%s?", err, nearest) //nolint:staticcheck // It is a question for the operator.
+	}
+	return err
+}
+
+// usage lists the flags under their headings, since `run` has some forty.
+func usage(command *cobra.Command) error {
+	var text strings.Builder
+	fmt.Fprintf(&text, "Usage:\n  %s\n", command.UseLine())
+	if command.HasAvailableSubCommands() {
+		fmt.Fprintf(&text, "  %s COMMAND [flags]\n\nCommands:\n", command.CommandPath())
+		for _, sub := range command.Commands() {
+			if sub.IsAvailableCommand() {
+				fmt.Fprintf(&text, "  %-11s %s\n", sub.Name(), sub.Short)
+			}
+		}
+	}
+	if command.HasExample() {
+		fmt.Fprintf(&text, "\nExamples:\n%s\n", command.Example)
+	}
+	sets := map[string]*pflag.FlagSet{}
+	command.Flags().VisitAll(func(flag *pflag.Flag) {
+		heading := cmp.Or(cmp.Or(flag.Annotations[group]...), "Flags")
+		if sets[heading] == nil {
+			sets[heading] = pflag.NewFlagSet(heading, pflag.ContinueOnError)
+			sets[heading].SortFlags = false
+		}
+		sets[heading].AddFlag(flag)
+	})
+	for _, heading := range []string{"Change", "Pools", "Drain", "Consent", "Pace", "Cluster", "Flags"} {
+		if set := sets[heading]; set != nil {
+			fmt.Fprintf(&text, "\n%s:\n%s", heading, set.FlagUsagesWrapped(terminalWidth(command.OutOrStdout())))
+		}
+	}
+	if !command.HasParent() {
+		text.WriteString("\nExit codes: 0 done, 1 error, 2 bad input, 3 refused, 4 stopped part-way.\n")
+	}
+	_, err := fmt.Fprint(command.OutOrStdout(), text.String())
+	return err
+}

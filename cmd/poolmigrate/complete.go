@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/demo"
+	"poolmigrate/internal/live"
+	"poolmigrate/internal/machine"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/runs"
+)
+
+// completionPatience is as long as anyone waits after a tab.
+const completionPatience = 5 * time.Second
+
+// A completer gives the choices. It keeps its errors to itself, since the shell has nowhere to show them.
+type completer func(*cobra.Command) []string
+
+func (c completer) complete(command *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+	return c(command), cobra.ShellCompDirectiveNoFileComp
+}
+
+func (c completer) firstArgument(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return c.complete(command, args, typed)
+}
+
+func fixed(choices ...string) completer { return func(*cobra.Command) []string { return choices } }
+
+func (a *app) addCompletion(root *cobra.Command) {
+	byFlag := map[string]completer{
+		"pool": a.poolChoices, "context": a.contextChoices, "machine-type": machineChoices,
+		"until":      func(*cobra.Command) []string { return everyStep() },
+		"strategy":   fixed(string(plan.Recreate), string(plan.Replace), string(plan.InPlace)),
+		"disk-type":  fixed("pd-balanced", "pd-ssd", "pd-standard", "hyperdisk-balanced"),
+		"image-type": fixed("COS_CONTAINERD", "UBUNTU_CONTAINERD"),
+	}
+	byCommand := map[string]completer{
+		"demo": fixed(demo.Names()...), "resume": a.runChoices, "rollback": a.runChoices, "status": a.runChoices, "report": a.runChoices,
+		"plan": fixed(), "run": fixed(), "list": fixed(),
+	}
+	// Registering fails only for a flag that the command does not have.
+	_ = root.RegisterFlagCompletionFunc("output", completer(outputsOf).complete)
+	for _, command := range append(root.Commands(), root) {
+		for name, choices := range byFlag {
+			_ = command.RegisterFlagCompletionFunc(name, choices.complete)
+		}
+		if choices := byCommand[command.Name()]; choices != nil {
+			command.ValidArgsFunction = choices.firstArgument
+		}
+	}
+}
+
+func (a *app) poolChoices(command *cobra.Command) []string {
+	ctx, cancel := context.WithTimeout(command.Context(), completionPatience)
+	defer cancel()
+	described, _ := live.Describe(ctx, liveOptions(a.flags.connection))
+	var choices []string
+	for _, pool := range described.GetNodePools() {
+		choices = append(choices, cobra.CompletionWithDesc(cluster.Printable(pool.GetName()), cluster.Printable(pool.GetConfig().GetMachineType())))
+	}
+	return choices
+}
+
+func (a *app) contextChoices(*cobra.Command) []string {
+	contexts, _ := live.Contexts(a.flags.connection.Kubeconfig)
+	choices := make([]string, len(contexts))
+	for i, known := range contexts {
+		choices[i] = cluster.Printable(known.Name)
+	}
+	return choices
+}
+
+func machineChoices(*cobra.Command) []string {
+	var choices []string
+	for _, each := range machine.Catalog() {
+		choices = append(choices, cobra.CompletionWithDesc(each.Name, fmt.Sprintf("%s, %g GiB", cluster.Count(each.CPUs, "CPU"), float64(each.MemoryMiB)/1024)))
+	}
+	return choices
+}
+
+func (a *app) runChoices(command *cobra.Command) []string {
+	store, err := runs.NewStore(a.flags.stateDir)
+	if err != nil {
+		return nil
+	}
+	known, _ := store.List()
+	var choices []string
+	for _, run := range known {
+		if !run.Void() && (command.Name() != "resume" || !run.Over()) {
+			choices = append(choices, cobra.CompletionWithDesc(run.ID, string(describe(run).State)))
+		}
+	}
+	return choices
+}

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/rehearse"
+	"poolmigrate/internal/report"
+	"poolmigrate/tui"
+)
+
+// carryOut reviews a job and takes it to its end, on the screen if there is a keyboard.
+func (a *app) carryOut(ctx context.Context, j *job, keyboard io.Reader) (ending, error) {
+	if keyboard != nil {
+		a.notice("Reading cluster " + j.site.ref().String() + " and rehearsing...")
+	}
+	review, err := j.review(ctx, tui.Choices{})
+	if err != nil {
+		return ending{Result: report.Result{Run: j.id}}, err
+	}
+	if keyboard != nil && !review.Plan.Empty() {
+		return a.show(ctx, keyboard, &screen{app: a}, j, tui.Options{})
+	}
+	a.print().Review(review, false)
+	if review.Plan.Empty() || j.blocked(review) != "" {
+		return endingOf(j.verdict(review, engine.Planned)), nil
+	}
+	if !j.writes {
+		return a.playUnattended(ctx, j)
+	}
+	started, err := j.start(ctx, "", a.print().Event)
+	if err != nil {
+		return ending{Result: report.Result{Run: j.id}}, err
+	}
+	j.result = new(started.Run(ctx))
+	return a.ended(j, *j.result), nil
+}
+
+func (a *app) playUnattended(ctx context.Context, j *job) (ending, error) {
+	play, err := j.play(0, a.print().Event)
+	if err != nil {
+		return ending{}, err
+	}
+	played := play.Run(ctx)
+	if ctx.Err() != nil {
+		return ending{}, ctx.Err()
+	}
+	result := j.verdict(j.latest, engine.Rehearsed)
+	if played.Outcome == engine.Stopped {
+		result.Message += " The run would stop: " + played.Message
+	}
+	return endingOf(result), nil
+}
+
+// verdict is the result of a job that went no further than its review or a rehearsal.
+func (j *job) verdict(review *rehearse.Review, outcome engine.Outcome) report.Result {
+	message := fmt.Sprintf("Nothing was changed. The forecast is %s, with no blocker.", report.Span(review.Forecast.Total))
+	if blockers := len(review.Blockers()); blockers > 0 {
+		message = fmt.Sprintf("Nothing was changed. The run can go on, but expect it to wait at %s.", cluster.Count(blockers, "blocker"))
+	}
+	if outcome == engine.Rehearsed {
+		message = "This was a rehearsal. " + message
+	}
+	result := report.Forecast(review, outcome, message)
+	switch result.Run = j.id; {
+	case j.blocked(review) != "":
+		result.Outcome, result.Message, result.Next = engine.Refused, j.blocked(review), pastBlockers(review)
+	case len(review.Plan.Unchanged) > 0 && review.Plan.Empty():
+		result.Outcome, result.Message = engine.Unchanged, "Nothing to change. Already as asked: "+strings.Join(review.Plan.Unchanged, ", ")+"."
+	case review.Plan.Empty():
+		result.Outcome, result.Message = engine.Unchanged, "Nothing to change: no pool or node group differs from what is asked."
+	}
+	return result
+}
+
+// ended is the ending of a real run.
+func (a *app) ended(j *job, ended engine.Result) ending {
+	result := report.Observed(j.id, j.latest, ended)
+	result.Next = a.afterword(j, ended)
+	return endingOf(result)
+}

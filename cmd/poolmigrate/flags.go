@@ -1,0 +1,213 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"poolmigrate/internal/live"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/runs"
+)
+
+// The values of --output. Markdown is the text of `report`.
+const (
+	outputText     = "text"
+	outputJSON     = "json"
+	outputMarkdown = "markdown"
+)
+
+// flags holds every flag's value. A pointer is nil when its flag was not given.
+type flags struct {
+	output, verbose, stateDir string
+	connection                runs.Connection
+
+	change                     plan.ChangeFlags
+	runbook, terraform, pulumi string
+	options                    plan.Options
+	// noHealthCheck is set by an empty --health-check, which drops the one that would be inherited.
+	noHealthCheck bool
+
+	yes, dryRun, takeOver, commands, list, wizard bool
+	save                                          string
+}
+
+func (f *flags) readsStdin() bool { return f.runbook == "-" || f.terraform == "-" || f.pulumi == "-" }
+
+// check refuses what is wrong whatever the cluster is like.
+func (f *flags) check(command *cobra.Command) error {
+	if formats := outputsOf(command); f.output != "" && !slices.Contains(formats, f.output) {
+		return badInput("--output %q is not a format. Choose from: %s", f.output, strings.Join(formats, ", "))
+	}
+	var empty []string
+	command.Flags().Visit(func(flag *pflag.Flag) {
+		// An unset shell variable must not quietly mean the default cluster, or no change.
+		if flag.Value.String() == "" && flag.Name != "health-check" && flag.Name != "reason" {
+			empty = append(empty, "--"+flag.Name)
+		}
+	})
+	if len(empty) > 0 {
+		return badInput("%s is empty: give it a value, or leave it out", strings.Join(empty, " and "))
+	}
+	f.noHealthCheck = command.Flags().Changed("health-check") && f.options.HealthCheck == ""
+	if err := f.options.Check(); err != nil {
+		return err
+	}
+	return checkUntil(f.options.Until, everyStep())
+}
+
+func outputsOf(command *cobra.Command) []string {
+	if command.Name() == "report" {
+		return []string{outputMarkdown, outputText, outputJSON}
+	}
+	return []string{outputText, outputJSON}
+}
+
+func checkUntil(until string, steps []string) error {
+	if until == "" || slices.Contains(steps, until) {
+		return nil
+	}
+	return badInput("--until %q is not a step of this run. %s", until, choose(until, steps))
+}
+
+func choose(name string, choices []string) string {
+	valid := "Choose from: " + strings.Join(choices, ", ")
+	if nearest := plan.Nearest(name, choices); nearest != "" {
+		return fmt.Sprintf("Did you mean %q? %s", nearest, valid)
+	}
+	return valid
+}
+
+// group is the annotation that gives a flag its heading in the help.
+const group = "group"
+
+// addFlags adds flags to a command under one heading.
+func addFlags(command *cobra.Command, heading string, define func(*pflag.FlagSet)) {
+	set := pflag.NewFlagSet(heading, pflag.ContinueOnError)
+	set.SortFlags = false
+	define(set)
+	set.VisitAll(func(flag *pflag.Flag) { flag.Annotations = map[string][]string{group: {heading}} })
+	command.Flags().SortFlags = false
+	command.Flags().AddFlagSet(set)
+}
+
+func (f *flags) addCluster(command *cobra.Command) {
+	addFlags(command, "Cluster", func(set *pflag.FlagSet) {
+		c := &f.connection
+		set.StringVar(&c.Ref.Project, "project", "", "the cluster's `PROJECT` (default: from a context named gke_PROJECT_LOCATION_CLUSTER)")
+		set.StringVar(&c.Ref.Location, "location", "", "the cluster's region or zone, its `LOCATION` (default: from the context)")
+		set.StringVar(&c.Ref.Name, "cluster", "", "the cluster's `NAME` (default: from the context)")
+		set.StringVar(&c.Kubeconfig, "kubeconfig", "", "kubeconfig `FILE` (default: $KUBECONFIG, then ~/.kube/config)")
+		set.StringVar(&c.Context, "context", "", "`NAME` of the kubeconfig context (default: the current one)")
+		set.StringVar(&f.stateDir, "state-dir", "", "`DIR` for journals (default: $XDG_STATE_HOME/poolmigrate or ~/.local/state/poolmigrate)")
+		set.StringVar(&c.LockNamespace, "lock-namespace", "", "`NAMESPACE` of the Lease and the journal's copy (default: "+live.DefaultLockNamespace+")")
+		set.StringVar(&c.GKEEndpoint, "gke-endpoint", "", "`URL` of the GKE API (gRPC); http:// must be loopback")
+		set.StringVar(&c.ComputeEndpoint, "compute-endpoint", "", "`URL` of the Compute API (REST); http:// must be loopback")
+	})
+}
+
+func (f *flags) addChange(command *cobra.Command) {
+	addFlags(command, "Change", func(set *pflag.FlagSet) {
+		c := &f.change
+		set.Var(&once{value: &c.Pool}, "pool", "`NAME` of the pool to change")
+		set.StringVar(&c.MachineType, "machine-type", "", "machine `TYPE`, such as n2-standard-8")
+		set.StringArrayVar(&c.Labels, "label", nil, "set a node label, as `KEY=VALUE` (repeatable)")
+		set.StringArrayVar(&c.RemoveLabels, "remove-label", nil, "remove the node label with this `KEY` (repeatable)")
+		set.StringArrayVar(&c.Taints, "taint", nil, "set a taint, as `KEY=VALUE:EFFECT` (repeatable)")
+		set.StringArrayVar(&c.RemoveTaints, "remove-taint", nil, "remove the taints with this `KEY` (repeatable)")
+		set.StringVar(&c.DiskType, "disk-type", "", "boot disk `TYPE`, such as pd-balanced")
+		optionalInt(set, &c.DiskSize, "disk-size", "boot disk size in `GB`")
+		set.StringVar(&c.ImageType, "image-type", "", "node image `TYPE`, such as COS_CONTAINERD")
+		optionalBool(set, &c.Spot, "spot", "use Spot VMs; --spot=false stops using them")
+		optionalInt(set, &c.NumNodes, "num-nodes", "`N` nodes in each zone (default: as many as the fullest zone has)")
+		set.StringArrayVar(&c.Set, "set", nil, "set any NodePool field, as `FIELD=VALUE` (repeatable)")
+		set.VarP(&once{value: &f.runbook}, "file", "f", "read the change from a `RUNBOOK`; - is stdin")
+		set.Var(&once{value: &f.terraform}, "from-terraform", "read the change from `PLAN.json`, the output of terraform show -json")
+		set.Var(&once{value: &f.pulumi}, "from-pulumi", "read the change from `PREVIEW.json`, the output of pulumi preview --json")
+	})
+	addFlags(command, "Pools", func(set *pflag.FlagSet) {
+		o := &f.options
+		set.StringVar((*string)(&o.Strategy), "strategy", "", "`STRATEGY`: recreate keeps the name (default), replace moves pods once, in-place is GKE's update")
+		set.StringVar(&f.change.NewName, "name", "", "`NEW` name of the pool, for replace")
+		optionalBool(set, &o.Retarget, "retarget", "edit workloads that select the pool by name, for the length of the run")
+		optionalInt(set, &o.MaxConcurrent, "max-concurrent", "`N` pools under way at once; 0 is all (default 1)")
+		optionalInt(set, &o.TemporaryNodes, "temporary-nodes", "`N` nodes in each zone of the temporary pool; 0 is no temporary pool")
+	})
+}
+
+func (f *flags) addSettings(command *cobra.Command) {
+	o := &f.options
+	addFlags(command, "Drain", func(set *pflag.FlagSet) {
+		optionalBool(set, &o.Surge, "surge", "start a replacement first where eviction would leave a gap")
+		optionalDuration(set, &o.StallTimeout, "stall-timeout", "stop, or ask, after this `DURATION` without progress (default 15m)")
+		optionalInt(set, &o.MaxMoving, "max-moving", "at most `N` pods in flight (default: what the budgets allow)")
+	})
+	addFlags(command, "Consent", func(set *pflag.FlagSet) {
+		set.StringArrayVar(&o.Accept, "accept", nil, "accept the finding with this `ID`; * stands for any text (repeatable)")
+		set.StringVar(&o.Reason, "reason", "", "`TEXT` that says why, for the change record")
+		set.BoolVarP(&f.yes, "yes", "y", false, "do not ask before each step; it never accepts a blocker")
+	})
+	addFlags(command, "Pace", func(set *pflag.FlagSet) {
+		set.StringVar(&o.Until, "until", "", "stop after this `STEP`")
+		optionalDuration(set, &o.Soak, "soak", "hold for this `DURATION` before each deletion (default 0s)")
+		set.StringVar(&o.HealthCheck, "health-check", "", "`COMMAND-OR-URL` that must pass before each step and while evicting")
+		set.StringVar(&o.Deadline, "deadline", "", "start nothing new after this `TIME`, such as 2026-12-26T02:00:00Z")
+	})
+}
+
+// once is a string flag that may not be repeated, where keeping only the last value would drop part of a change.
+type once struct{ value *string }
+
+func (o *once) String() string { return *o.value }
+func (*once) Type() string     { return "string" }
+
+func (o *once) Set(text string) error {
+	if *o.value != "" && *o.value != text {
+		return errors.New("it can be given only once; one runbook can change several pools")
+	}
+	*o.value = text
+	return nil
+}
+
+// optional is a flag that leaves its target nil unless it is given, so that it overrides only then.
+type optional[T bool | int | time.Duration] struct {
+	target     **T
+	parse      func(string) (T, error)
+	kind, want string
+}
+
+func (o *optional[T]) Type() string { return o.kind }
+
+func (o *optional[T]) String() string {
+	if *o.target == nil {
+		return ""
+	}
+	return fmt.Sprint(**o.target)
+}
+
+func (o *optional[T]) Set(text string) error {
+	value, err := o.parse(text)
+	if err != nil {
+		return errors.New("it takes " + o.want)
+	}
+	*o.target = &value
+	return nil
+}
+
+func optionalInt(set *pflag.FlagSet, target **int, name, usage string) {
+	set.Var(&optional[int]{target, strconv.Atoi, "int", "a whole number"}, name, usage)
+}
+
+func optionalDuration(set *pflag.FlagSet, target **time.Duration, name, usage string) {
+	set.Var(&optional[time.Duration]{target, time.ParseDuration, "duration", "a number with a unit, such as 90s, 15m or 1h30m"}, name, usage)
+}
+
+func optionalBool(set *pflag.FlagSet, target **bool, name, usage string) {
+	set.VarPF(&optional[bool]{target, strconv.ParseBool, "bool", "true or false"}, name, "", usage).NoOptDefVal = "true"
+}

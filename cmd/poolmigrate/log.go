@@ -1,0 +1,52 @@
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"k8s.io/klog/v2"
+)
+
+// defaultLog is the value of a bare --verbose.
+const defaultLog = "STATE-DIR/poolmigrate.log"
+
+// requestLevel makes client-go log each request's method, URL and status. Higher levels add headers and bodies.
+const requestLevel = 6
+
+// logTo takes the libraries' logging too: on stderr it would tear the screen.
+func logTo(handler slog.Handler) {
+	slog.SetDefault(slog.New(handler))
+	klog.SetSlogLogger(slog.Default())
+}
+
+// startLog opens the --verbose file, if one is asked for.
+func (a *app) startLog(command string) error {
+	path := a.flags.verbose
+	if path == "" {
+		return nil
+	}
+	if path == defaultLog {
+		path = filepath.Join(a.store.Dir(), "poolmigrate.log")
+		if err := os.MkdirAll(a.store.Dir(), 0o700); err != nil {
+			return fmt.Errorf("open the log: %w", err)
+		}
+	}
+	// The file stays open until the process ends, since the libraries' goroutines may log until then.
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return fmt.Errorf("open the log: %w", err)
+	}
+	logTo(slog.NewTextHandler(file, &slog.HandlerOptions{Level: slog.Level(-requestLevel)}))
+	klogFlags := flag.NewFlagSet("klog", flag.ContinueOnError)
+	klog.InitFlags(klogFlags)
+	if err := klogFlags.Set("v", fmt.Sprint(requestLevel)); err != nil {
+		return err
+	}
+	// The arguments are left out: a health check may hold a secret.
+	slog.Info("started", "command", command, "version", buildVersion())
+	a.print().Notice("Logging to " + path)
+	return nil
+}

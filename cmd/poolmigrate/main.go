@@ -1,0 +1,47 @@
+// Command poolmigrate changes GKE node pools with no outage. This package holds the flags, the wiring, the signals and
+// the exit codes; every decision about a migration is made elsewhere.
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+)
+
+// version is set by the linker in a release build.
+var version string
+
+func main() {
+	os.Exit(newApp(os.Stdin, os.Stdout, os.Stderr).execute(untilSignalled(), os.Args[1:]))
+}
+
+// untilSignalled returns a context that ends, with the reason as its cause, when the process is asked to stop.
+func untilSignalled() context.Context {
+	// Once it is asked for, SIGPIPE no longer kills the process, so `| head` cannot end a run midway.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	reasons := map[os.Signal]string{os.Interrupt: "interrupted (SIGINT)", syscall.SIGTERM: "terminated (SIGTERM)"}
+	if !signal.Ignored(syscall.SIGHUP) { // nohup asks for the run to outlive its terminal.
+		reasons[syscall.SIGHUP] = "the terminal was closed (SIGHUP)"
+	}
+	received := make(chan os.Signal, 1)
+	for stop := range reasons {
+		signal.Notify(received, stop)
+	}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	go func() { cancel(errors.New(reasons[<-received])) }()
+	return ctx
+}
+
+func buildVersion() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "dev"
+}
