@@ -47,6 +47,9 @@ func (c *Client) Vacant(ctx context.Context, claim Claim) error {
 			return refuse("run %s is under way on this cluster, held by %s: wait for it to end, or have it stopped there", run.ID, who)
 		case ours:
 			return refuse("run %s is held by %s: to go on with it from here, add --take-over", run.ID, who)
+		case run.Journal == nil:
+			return refuse("the copy of run %s, held by %s, is damaged: resume the run there or, if it is over, remove the copy with %s", run.ID, who,
+				cluster.ShellCommand("kubectl", "delete", "configmap", copyName(run.ID), "--namespace", c.lockNamespace))
 		default:
 			return refuse("run %s, held by %s, is unfinished on this cluster: finish it with %s, or roll it back", run.ID, who, cluster.ShellCommand(resume...))
 		}

@@ -95,7 +95,7 @@ func cloudTrouble(err error) string {
 	case cluster.Unauthenticated:
 		return "Google Cloud does not accept the credentials, so log in again: " + message
 	case cluster.Unknown, cluster.Throttled:
-		return "the Google Cloud API is unavailable: " + message
+		return "Google Cloud is unavailable: " + message
 	default:
 		return message
 	}

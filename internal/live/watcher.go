@@ -123,11 +123,11 @@ func kubeTrouble(err error) string {
 	var login loginError
 	switch {
 	case errors.As(err, &login):
-		return "the credentials for Kubernetes could not be renewed: " + login.Error()
+		return "there are no credentials for the API server: " + login.Error()
 	case apierrors.IsUnauthorized(err):
-		return "the Kubernetes API does not accept the credentials (Unauthorized): log in again, as with gcloud auth login"
+		return "the API server does not accept the credentials (Unauthorized): log in again, as with gcloud auth login"
 	case apierrors.IsForbidden(err), errors.Is(err, errSuspended):
 		return err.Error()
 	}
-	return "the Kubernetes API server is unavailable: " + err.Error()
+	return "the API server is unavailable: " + err.Error()
 }

@@ -64,7 +64,7 @@ func (w *World) load(ctx context.Context) error {
 	select {
 	case err := <-listed:
 		if err != nil {
-			return errors.New(kubeTrouble(err))
+			return fmt.Errorf("read cluster %s from Kubernetes: %s", w.client.ref, kubeTrouble(err))
 		}
 		return nil
 	case <-ctx.Done():
