@@ -141,14 +141,14 @@ func describe(changes []plan.Change) string {
 }
 
 // uncordon lifts our own cordons. A node that someone else had cordoned was never marked, so it stays as it is.
-func uncordon(in Input, pool string) []cluster.Action {
-	var actions []cluster.Action
-	for _, node := range in.State.NodesOf(pool) {
+func uncordon(in Input, who member) (Decision, bool) {
+	decision := wait(drain.Wait{Object: who.object(), Reason: "its nodes are being uncordoned"})
+	for _, node := range in.State.NodesOf(who.name) {
 		if node.CordonedBy == in.Run.ID {
-			actions = append(actions, &cluster.Uncordon{Node: node.Name, UID: node.UID})
+			decision.Actions = append(decision.Actions, &cluster.Uncordon{Node: node.Name, UID: node.UID})
 		}
 	}
-	return actions
+	return decision, decision.Actions != nil
 }
 
 func zonesOf(state *cluster.State, spec *containerpb.NodePool) []string {

@@ -62,8 +62,8 @@ func (s provide) Next(in Input) Decision {
 	if limits := s.reopenedAutoscaling(in, f); limits != nil {
 		return act(&cluster.SetAutoscaling{Name: s.who.name, Autoscaling: limits})
 	}
-	if actions := uncordon(in, s.who.name); actions != nil {
-		return Decision{Actions: actions, Waits: []drain.Wait{{Object: s.who.object(), Reason: "its nodes are being uncordoned"}}}
+	if decision, acts := uncordon(in, s.who); acts {
+		return decision
 	}
 	// A pool that carried pods earlier in the run is as ready as it is going to be.
 	if f.made == nil || f.made.Back != s.back {

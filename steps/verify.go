@@ -46,6 +46,9 @@ func (s verify) Next(in Input) Decision {
 		}
 		return act(&cluster.SetAutoscaling{Name: s.who.name, Autoscaling: limits})
 	}
+	if decision, acts := uncordon(in, s.who); acts {
+		return decision
+	}
 	if decision, acts := s.finishEdits(in); acts {
 		return decision
 	}

@@ -98,6 +98,9 @@ func (e *Engine) resolveIntent(l *lane, call *history.Call) bool {
 	if !c.unsent {
 		if c.lookAfter.IsZero() {
 			c.doubted, c.lookAfter, c.refreshed = true, e.state.Now.Add(landingTime), false
+			if c.refusal == nil && !e.quietUntil.IsZero() {
+				c.lookAfter = e.quietUntil
+			}
 		}
 		if !e.readSince(l, c.lookAfter) {
 			return waitFor("finding out whether the request to " + call.Summary + " arrived")

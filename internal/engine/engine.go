@@ -80,7 +80,9 @@ type Engine struct {
 	tracker
 	events []Event
 
-	started     time.Time
+	started time.Time
+	// quietUntil is when whatever a killed process had sent has landed.
+	quietUntil  time.Time
 	wake        time.Time
 	paused      bool
 	confirmed   map[string]bool
@@ -150,6 +152,9 @@ func (e *Engine) begin() {
 	config := e.config
 	e.started = e.state.Now
 	over := e.run.Finished && (e.run.RollingBack || !config.Rollback)
+	if n := len(config.Past); len(e.run.Invocations) > 0 && (n == 0 || config.Past[n-1].Type != EventEnded) {
+		e.quietUntil = e.started.Add(landingTime)
+	}
 	if !over {
 		e.record(&history.Invoked{Holder: config.Holder, Operator: config.Operator, HealthChecked: config.Gates.HealthCheck != "", Settings: config.Settings})
 		if config.Rollback && !e.run.RollingBack {

@@ -129,6 +129,11 @@ func (e *Engine) advance(l *lane) {
 			Fix: "Check the network and your login. The run goes on by itself once it can."}}
 		return
 	}
+	if e.state.Now.Before(e.quietUntil) {
+		l.waits = []drain.Wait{{Object: l.object(), Reason: "anything that the last process sent is given a moment to land", Patient: true}}
+		e.wakeAt(e.quietUntil)
+		return
+	}
 	for e.ending == nil && e.callSettled(l) && e.enterStep(l) {
 		healthy := e.healthy(l, time.Time{})
 		hold := e.paused || e.commitError != nil || !healthy

@@ -60,8 +60,8 @@ func (e *Engine) tell(l *lane) {
 	if l.waitsSince.IsZero() || !strings.HasPrefix(l.told, first.Object) {
 		l.waitsSince = e.state.Now
 	}
-	ownCall := l.story.Pending() != nil && l.call.refusal == nil
-	if text != l.told && e.outage == "" && l.state != LaneQueued && (first.Trouble || first.Patient && !ownCall) {
+	routine := l.story.Pending() != nil && l.call.refusal == nil || e.state.Now.Before(e.quietUntil)
+	if text != l.told && e.outage == "" && l.state != LaneQueued && (first.Trouble || first.Patient && !routine) {
 		e.emitFor(l, EventWaiting, first.Object, text)
 	}
 	l.told = text
