@@ -112,7 +112,7 @@ func (a *app) prepare(command *cobra.Command) (err error) {
 		return err
 	}
 	// The demo has to work with no home directory.
-	if a.store, err = runs.NewStore(a.flags.stateDir); err != nil && (command.Name() != "demo" || a.flags.verbose == defaultLog) {
+	if a.store, err = runs.NewStore(a.flags.stateDir); err != nil && (command.Name() != "demo" || a.flags.verbose) {
 		return err
 	}
 	return a.startLog(command.CommandPath())

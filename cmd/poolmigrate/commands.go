@@ -35,13 +35,14 @@ or rolled back from any point. With no command, on a terminal, it asks what you 
 			command.HelpFunc()(command, args)
 		}
 	}
-	root.PersistentFlags().StringVarP(&a.flags.output, "output", "o", "", "print `FORMAT` (text or json) instead of opening the screen")
-	root.PersistentFlags().StringVar(&a.flags.verbose, "verbose", "", "log every event and request to `FILE`")
-	root.PersistentFlags().Lookup("verbose").NoOptDefVal = defaultLog
+	root.PersistentFlags().StringVarP(&a.flags.output, "output", "o", "", "`FORMAT` print text or json instead of opening the screen")
+	root.PersistentFlags().BoolVar(&a.flags.verbose, "verbose", false, "log every event and request to poolmigrate.log in the state directory")
+	root.PersistentFlags().StringVar(&a.flags.logFile, "log-file", "", "`FILE` log them to this file instead")
+	root.Flags().Bool("version", false, "print the version")
 	a.flags.addCluster(root)
 	root.AddCommand(a.demoCommand(), a.planCommand(), a.runCommand(), a.resumeCommand(), a.rollbackCommand(),
 		a.listCommand(), a.statusCommand(), a.reportCommand())
-	root.SetUsageFunc(usage)
+	setUsage(root)
 	root.SetFlagErrorFunc(suggestFlag)
 	a.addCompletion(root)
 	return root
@@ -75,7 +76,7 @@ and the findings. It only reads. It exits 3 while a blocker is not accepted.`,
   terraform show -json tfplan | poolmigrate plan --from-terraform -`,
 		Args: noArguments, Run: a.action(a.plan),
 	}
-	command.Flags().StringVar(&a.flags.save, "save", "", "also write the change to `FILE`, as a runbook")
+	command.Flags().StringVar(&a.flags.save, "save", "", "`FILE` also write the change as a runbook")
 	command.Flags().BoolVar(&a.flags.commands, "commands", false, "show the gcloud and kubectl commands that would do each step")
 	a.flags.addChange(command)
 	a.flags.addSettings(command)
@@ -202,41 +203,5 @@ func suggestFlag(command *cobra.Command, err error) error {
 	if nearest := plan.Nearest(cmp.Or(synonyms[name], name), names); nearest != "" {
 		return fmt.Errorf("%w. Did you mean --%s?", err, nearest) //nolint:staticcheck // It is a question for the operator.
 	}
-	return err
-}
-
-// usage lists the flags under their headings, since `run` has some forty.
-func usage(command *cobra.Command) error {
-	var text strings.Builder
-	fmt.Fprintf(&text, "Usage:\n  %s\n", command.UseLine())
-	if command.HasAvailableSubCommands() {
-		fmt.Fprintf(&text, "  %s COMMAND [flags]\n\nCommands:\n", command.CommandPath())
-		for _, sub := range command.Commands() {
-			if sub.IsAvailableCommand() {
-				fmt.Fprintf(&text, "  %-11s %s\n", sub.Name(), sub.Short)
-			}
-		}
-	}
-	if command.HasExample() {
-		fmt.Fprintf(&text, "\nExamples:\n%s\n", command.Example)
-	}
-	sets := map[string]*pflag.FlagSet{}
-	command.Flags().VisitAll(func(flag *pflag.Flag) {
-		heading := cmp.Or(cmp.Or(flag.Annotations[group]...), "Flags")
-		if sets[heading] == nil {
-			sets[heading] = pflag.NewFlagSet(heading, pflag.ContinueOnError)
-			sets[heading].SortFlags = false
-		}
-		sets[heading].AddFlag(flag)
-	})
-	for _, heading := range []string{"Change", "Pools", "Drain", "Consent", "Pace", "Cluster", "Flags"} {
-		if set := sets[heading]; set != nil {
-			fmt.Fprintf(&text, "\n%s:\n%s", heading, set.FlagUsagesWrapped(terminalWidth(command.OutOrStdout())))
-		}
-	}
-	if !command.HasParent() {
-		text.WriteString("\nExit codes: 0 done, 1 error, 2 bad input, 3 refused, 4 stopped part-way.\n")
-	}
-	_, err := fmt.Fprint(command.OutOrStdout(), text.String())
 	return err
 }

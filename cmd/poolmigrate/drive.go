@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/preflight"
 	"poolmigrate/internal/rehearse"
 	"poolmigrate/internal/report"
 	"poolmigrate/tui"
@@ -80,6 +82,11 @@ func (j *job) verdict(review *rehearse.Review, outcome engine.Outcome) report.Re
 // ended is the ending of a real run.
 func (a *app) ended(j *job, ended engine.Result) ending {
 	result := report.Observed(j.id, j.latest, ended)
+	if j.run != nil {
+		// A finding whose workload has moved does not come up again, but it is still part of what the run did.
+		accepted := slices.DeleteFunc(slices.Clone(j.run.Summary.Findings), func(f preflight.Finding) bool { return !f.Accepted })
+		result.Findings = preflight.Sorted(append(accepted, result.Findings...))
+	}
 	result.Next = a.afterword(j, ended)
 	return endingOf(result)
 }

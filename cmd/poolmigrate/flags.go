@@ -25,7 +25,7 @@ const (
 
 // flags holds every flag's value. A pointer is nil when its flag was not given.
 type flags struct {
-	output, verbose, stateDir string
+	output, logFile, stateDir string
 	connection                runs.Connection
 
 	change                     plan.ChangeFlags
@@ -34,8 +34,8 @@ type flags struct {
 	// noHealthCheck is set by an empty --health-check, which drops the one that would be inherited.
 	noHealthCheck bool
 
-	yes, dryRun, takeOver, commands, list, wizard bool
-	save                                          string
+	yes, dryRun, takeOver, commands, list, wizard, verbose bool
+	save                                                   string
 }
 
 func (f *flags) readsStdin() bool { return f.runbook == "-" || f.terraform == "-" || f.pulumi == "-" }
@@ -84,57 +84,44 @@ func choose(name string, choices []string) string {
 	return valid
 }
 
-// group is the annotation that gives a flag its heading in the help.
-const group = "group"
-
-// addFlags adds flags to a command under one heading.
-func addFlags(command *cobra.Command, heading string, define func(*pflag.FlagSet)) {
-	set := pflag.NewFlagSet(heading, pflag.ContinueOnError)
-	set.SortFlags = false
-	define(set)
-	set.VisitAll(func(flag *pflag.Flag) { flag.Annotations = map[string][]string{group: {heading}} })
-	command.Flags().SortFlags = false
-	command.Flags().AddFlagSet(set)
-}
-
 func (f *flags) addCluster(command *cobra.Command) {
 	addFlags(command, "Cluster", func(set *pflag.FlagSet) {
 		c := &f.connection
-		set.StringVar(&c.Ref.Project, "project", "", "the cluster's `PROJECT` (default: from a context named gke_PROJECT_LOCATION_CLUSTER)")
-		set.StringVar(&c.Ref.Location, "location", "", "the cluster's region or zone, its `LOCATION` (default: from the context)")
-		set.StringVar(&c.Ref.Name, "cluster", "", "the cluster's `NAME` (default: from the context)")
-		set.StringVar(&c.Kubeconfig, "kubeconfig", "", "kubeconfig `FILE` (default: $KUBECONFIG, then ~/.kube/config)")
-		set.StringVar(&c.Context, "context", "", "`NAME` of the kubeconfig context (default: the current one)")
-		set.StringVar(&f.stateDir, "state-dir", "", "`DIR` for journals (default: $XDG_STATE_HOME/poolmigrate or ~/.local/state/poolmigrate)")
-		set.StringVar(&c.LockNamespace, "lock-namespace", "", "`NAMESPACE` of the Lease and the journal's copy (default: "+live.DefaultLockNamespace+")")
-		set.StringVar(&c.GKEEndpoint, "gke-endpoint", "", "`URL` of the GKE API (gRPC); http:// must be loopback")
-		set.StringVar(&c.ComputeEndpoint, "compute-endpoint", "", "`URL` of the Compute API (REST); http:// must be loopback")
+		set.StringVar(&c.Ref.Project, "project", "", "`PROJECT` the cluster's project (default: from a context named gke_PROJECT_LOCATION_CLUSTER)")
+		set.StringVar(&c.Ref.Location, "location", "", "`LOCATION` its region or zone (default: from the context)")
+		set.StringVar(&c.Ref.Name, "cluster", "", "`NAME` its name (default: from the context)")
+		set.StringVar(&c.Kubeconfig, "kubeconfig", "", "`FILE` the kubeconfig (default: $KUBECONFIG, then ~/.kube/config)")
+		set.StringVar(&c.Context, "context", "", "`NAME` its context (default: gcloud's for the cluster, or the current one)")
+		set.StringVar(&f.stateDir, "state-dir", "", "`DIR` where journals are kept (default: $XDG_STATE_HOME/poolmigrate or ~/.local/state/poolmigrate)")
+		set.StringVar(&c.LockNamespace, "lock-namespace", "", "`NAME` where the Lease and the journal's copy are kept (default: "+live.DefaultLockNamespace+")")
+		set.StringVar(&c.GKEEndpoint, "gke-endpoint", "", "`URL` the GKE API (gRPC); http:// must be loopback")
+		set.StringVar(&c.ComputeEndpoint, "compute-endpoint", "", "`URL` the Compute API (REST); http:// must be loopback")
 	})
 }
 
 func (f *flags) addChange(command *cobra.Command) {
 	addFlags(command, "Change", func(set *pflag.FlagSet) {
 		c := &f.change
-		set.Var(&once{value: &c.Pool}, "pool", "`NAME` of the pool to change")
-		set.StringVar(&c.MachineType, "machine-type", "", "machine `TYPE`, such as n2-standard-8")
-		set.StringArrayVar(&c.Labels, "label", nil, "set a node label, as `KEY=VALUE` (repeatable)")
-		set.StringArrayVar(&c.RemoveLabels, "remove-label", nil, "remove the node label with this `KEY` (repeatable)")
-		set.StringArrayVar(&c.Taints, "taint", nil, "set a taint, as `KEY=VALUE:EFFECT` (repeatable)")
-		set.StringArrayVar(&c.RemoveTaints, "remove-taint", nil, "remove the taints with this `KEY` (repeatable)")
-		set.StringVar(&c.DiskType, "disk-type", "", "boot disk `TYPE`, such as pd-balanced")
-		optionalInt(set, &c.DiskSize, "disk-size", "boot disk size in `GB`")
-		set.StringVar(&c.ImageType, "image-type", "", "node image `TYPE`, such as COS_CONTAINERD")
+		set.Var(&once{value: &c.Pool}, "pool", "`NAME` the pool to change")
+		set.StringVar(&c.MachineType, "machine-type", "", "`TYPE` machine type, such as n2-standard-8")
+		set.StringArrayVar(&c.Labels, "label", nil, "`KEY=VALUE` set a node label (repeatable)")
+		set.StringArrayVar(&c.RemoveLabels, "remove-label", nil, "`KEY` remove a node label (repeatable)")
+		set.StringArrayVar(&c.Taints, "taint", nil, "`KEY=VALUE:EFFECT` set a taint (repeatable)")
+		set.StringArrayVar(&c.RemoveTaints, "remove-taint", nil, "`KEY` remove the taints with this key (repeatable)")
+		set.StringVar(&c.DiskType, "disk-type", "", "`TYPE` boot disk type, such as pd-balanced")
+		optionalInt(set, &c.DiskSize, "disk-size", "`GB` boot disk size")
+		set.StringVar(&c.ImageType, "image-type", "", "`TYPE` node image, such as COS_CONTAINERD")
 		optionalBool(set, &c.Spot, "spot", "use Spot VMs; --spot=false stops using them")
 		optionalInt(set, &c.NumNodes, "num-nodes", "`N` nodes in each zone (default: as many as the fullest zone has)")
-		set.StringArrayVar(&c.Set, "set", nil, "set any NodePool field, as `FIELD=VALUE` (repeatable)")
-		set.VarP(&once{value: &f.runbook}, "file", "f", "read the change from a `RUNBOOK`; - is stdin")
-		set.Var(&once{value: &f.terraform}, "from-terraform", "read the change from `PLAN.json`, the output of terraform show -json")
-		set.Var(&once{value: &f.pulumi}, "from-pulumi", "read the change from `PREVIEW.json`, the output of pulumi preview --json")
+		set.StringArrayVar(&c.Set, "set", nil, "`FIELD=VALUE` set any NodePool field, such as config.serviceAccount (repeatable)")
+		set.VarP(&once{value: &f.runbook}, "file", "f", "`RUNBOOK` read the change from a runbook; - is stdin")
+		set.Var(&once{value: &f.terraform}, "from-terraform", "`FILE` read it from the output of terraform show -json")
+		set.Var(&once{value: &f.pulumi}, "from-pulumi", "`FILE` read it from the output of pulumi preview --json")
 	})
 	addFlags(command, "Pools", func(set *pflag.FlagSet) {
 		o := &f.options
-		set.StringVar((*string)(&o.Strategy), "strategy", "", "`STRATEGY`: recreate keeps the name (default), replace moves pods once, in-place is GKE's update")
-		set.StringVar(&f.change.NewName, "name", "", "`NEW` name of the pool, for replace")
+		set.StringVar((*string)(&o.Strategy), "strategy", "", "`NAME` recreate (default; keeps the name), replace (moves pods once) or in-place (GKE's update)")
+		set.StringVar(&f.change.NewName, "name", "", "`NEW` the pool's new name, for replace")
 		optionalBool(set, &o.Retarget, "retarget", "edit workloads that select the pool by name, for the length of the run")
 		optionalInt(set, &o.MaxConcurrent, "max-concurrent", "`N` pools under way at once; 0 is all (default 1)")
 		optionalInt(set, &o.TemporaryNodes, "temporary-nodes", "`N` nodes in each zone of the temporary pool; 0 is no temporary pool")
@@ -145,19 +132,19 @@ func (f *flags) addSettings(command *cobra.Command) {
 	o := &f.options
 	addFlags(command, "Drain", func(set *pflag.FlagSet) {
 		optionalBool(set, &o.Surge, "surge", "start a replacement first where eviction would leave a gap")
-		optionalDuration(set, &o.StallTimeout, "stall-timeout", "stop, or ask, after this `DURATION` without progress (default 15m)")
-		optionalInt(set, &o.MaxMoving, "max-moving", "at most `N` pods in flight (default: what the budgets allow)")
+		optionalDuration(set, &o.StallTimeout, "stall-timeout", "`DURATION` stop, or ask, after this long without progress (default 15m)")
+		optionalInt(set, &o.MaxMoving, "max-moving", "`N` pods in flight at most (default: what the budgets allow)")
 	})
 	addFlags(command, "Consent", func(set *pflag.FlagSet) {
-		set.StringArrayVar(&o.Accept, "accept", nil, "accept the finding with this `ID`; * stands for any text (repeatable)")
-		set.StringVar(&o.Reason, "reason", "", "`TEXT` that says why, for the change record")
+		set.StringArrayVar(&o.Accept, "accept", nil, "`ID` accept a finding; * stands for any text (repeatable)")
+		set.StringVar(&o.Reason, "reason", "", "`TEXT` why, for the change record")
 		set.BoolVarP(&f.yes, "yes", "y", false, "do not ask before each step; it never accepts a blocker")
 	})
 	addFlags(command, "Pace", func(set *pflag.FlagSet) {
-		set.StringVar(&o.Until, "until", "", "stop after this `STEP`")
-		optionalDuration(set, &o.Soak, "soak", "hold for this `DURATION` before each deletion (default 0s)")
-		set.StringVar(&o.HealthCheck, "health-check", "", "`COMMAND-OR-URL` that must pass before each step and while evicting")
-		set.StringVar(&o.Deadline, "deadline", "", "start nothing new after this `TIME`, such as 2026-12-26T02:00:00Z")
+		set.StringVar(&o.Until, "until", "", "`STEP` stop after this step")
+		optionalDuration(set, &o.Soak, "soak", "`DURATION` hold this long before each deletion (default 0s)")
+		set.StringVar(&o.HealthCheck, "health-check", "", "`CHECK` a command or URL that must pass before each step and while evicting")
+		set.StringVar(&o.Deadline, "deadline", "", "`TIME` start nothing new after this: 05:30, 2026-12-26T02:00:00Z or 2h")
 	})
 }
 

@@ -206,8 +206,7 @@ func (j *job) blocked(review *rehearse.Review) string {
 }
 
 // recheck reviews again, for a review that has been on the screen for who knows how long.
-func (j *job) recheck(ctx context.Context, choices tui.Choices) error {
-	seen := j.latest
+func (j *job) recheck(ctx context.Context, seen *rehearse.Review, choices tui.Choices) error {
 	if j.run != nil {
 		run, err := j.site.find(ctx, j.id)
 		if err != nil {

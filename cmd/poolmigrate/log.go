@@ -10,9 +10,6 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// defaultLog is the value of a bare --verbose.
-const defaultLog = "STATE-DIR/poolmigrate.log"
-
 // requestLevel makes client-go log each request's method, URL and status. Higher levels add headers and bodies.
 const requestLevel = 6
 
@@ -22,13 +19,13 @@ func logTo(handler slog.Handler) {
 	klog.SetSlogLogger(slog.Default())
 }
 
-// startLog opens the --verbose file, if one is asked for.
+// startLog opens the log file, if one is asked for.
 func (a *app) startLog(command string) error {
-	path := a.flags.verbose
-	if path == "" {
+	path := a.flags.logFile
+	if path == "" && !a.flags.verbose {
 		return nil
 	}
-	if path == defaultLog {
+	if path == "" {
 		path = filepath.Join(a.store.Dir(), "poolmigrate.log")
 		if err := os.MkdirAll(a.store.Dir(), 0o700); err != nil {
 			return fmt.Errorf("open the log: %w", err)

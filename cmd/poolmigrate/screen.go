@@ -56,11 +56,15 @@ func (a *app) show(ctx context.Context, keyboard io.Reader, s *screen, j *job, o
 }
 
 func (s *screen) offer(j *job) *tui.Job {
+	seen := j.latest
 	offered := &tui.Job{
 		Cluster: j.site.ref(), Run: j.id, Reviewed: j.latest,
 		Review: func(ctx context.Context, choices tui.Choices) (*rehearse.Review, error) {
-			s.reviewed = j
-			return j.review(ctx, choices)
+			review, err := j.review(ctx, choices)
+			if err == nil {
+				s.reviewed, seen = j, review
+			}
+			return review, err
 		},
 		Rehearse: func(ctx context.Context, choices tui.Choices) (tui.Run, error) {
 			review, err := j.review(ctx, choices)
@@ -80,7 +84,7 @@ func (s *screen) offer(j *job) *tui.Job {
 	}
 	if j.writes {
 		offered.Start = func(ctx context.Context, choices tui.Choices) (tui.Run, error) {
-			if err := j.recheck(ctx, choices); err != nil {
+			if err := j.recheck(ctx, seen, choices); err != nil {
 				return nil, err
 			}
 			started, err := j.start(ctx, choices.Reason, nil)
