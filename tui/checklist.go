@@ -136,6 +136,9 @@ func (c *checklist) bindings() (lead, rest []binding) {
 			bind(" ", "accept", c.toggle).explained("accept this finding, or take that back"),
 			bind("a", "accept namespace", c.toggleNamespace).explained("accept this namespace's blockers, or take them back"),
 		}
+		if shown[c.scroll.cursor].Severity == preflight.Note {
+			lead = []binding{lead[0].quiet(), lead[1].quiet()}
+		}
 		rest = []binding{bind("enter", "read the whole finding", c.expand).quiet()}
 	}
 	reason := bind("e", "reason", c.askReason).explained("give a reason for accepting (optional)")

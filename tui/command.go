@@ -1,14 +1,22 @@
 package tui
 
-import "poolmigrate/tui/internal/paint"
+import (
+	"strings"
 
-// commandLines lays out shell commands so that what is copied from the screen still runs: nothing is indented, and a
-// line that goes on ends in a backslash.
+	"poolmigrate/tui/internal/paint"
+)
+
+// commandLines lays out shell commands so that what is copied from the screen still runs: nothing is indented, a line
+// that goes on ends in a backslash, and a comment gets lines of its own.
 func commandLines(commands []string, width int) []paint.Line {
 	var lines []paint.Line
 	for _, command := range commands {
-		for _, row := range continued(command, width) {
+		rows, comment := continued(command, width)
+		for _, row := range rows {
 			lines = append(lines, paint.Accent.Text(row))
+		}
+		for _, line := range paint.Muted.Wrap(comment, width-2) {
+			lines = append(lines, paint.Join(paint.Muted.Text("# "), line))
 		}
 	}
 	return lines
@@ -16,15 +24,18 @@ func commandLines(commands []string, width int) []paint.Line {
 
 // continued breaks a command between words, and a word only if it is longer than a line. A backslash means nothing
 // inside single quotes, so those are closed before a break and opened again after it.
-func continued(command string, width int) []string {
+func continued(command string, width int) (rows []string, comment string) {
 	const breakWidth = len(`'\`)
 	var (
-		rows            []string
 		row             string
 		used, wordStart int
 		quoted, escaped bool
 	)
-	for _, r := range command {
+	for i, r := range command {
+		if r == '#' && !quoted && wordStart == len(row) {
+			comment = command[i+1:]
+			break
+		}
 		cells := paint.Plain.Text(string(r)).Width()
 		for !escaped && used > 1 && used+cells+breakWidth > width {
 			head, rest := row, ""
@@ -48,5 +59,8 @@ func continued(command string, width int) []string {
 			wordStart = len(row)
 		}
 	}
-	return append(rows, row)
+	if rows == nil && strings.TrimSpace(row) == "" {
+		return nil, comment
+	}
+	return append(rows, row), comment
 }

@@ -17,13 +17,22 @@ const (
 	columnsGap = 2
 )
 
+// byZone orders each pool's nodes by zone, so that the zones line up across pools.
+func byZone(pools []engine.PoolStatus) []engine.PoolStatus {
+	pools = slices.Clone(pools)
+	for i, pool := range pools {
+		pools[i].Nodes = slices.SortedStableFunc(slices.Values(pool.Nodes), func(a, b engine.NodeStatus) int { return strings.Compare(a.Zone, b.Zone) })
+	}
+	return pools
+}
+
 // poolRows are the pools side by side: a row for each lane, or several if they do not fit.
 // Lanes that are under way come first.
 func (p *runPage) poolRows(width int) [][]engine.PoolStatus {
 	var first, rest [][]engine.PoolStatus
 	for _, lane := range p.status.Lanes {
 		var pools []engine.PoolStatus
-		for _, pool := range p.status.Pools {
+		for _, pool := range p.pools {
 			if pool.Lane == lane.Pool {
 				pools = append(pools, pool)
 			}
@@ -98,7 +107,7 @@ func (p *runPage) poolHeading(pool engine.PoolStatus, width int) []paint.Line {
 	}
 	state := paint.Plain.Text(cluster.Count(pods, "pod"))
 	if pool.State != "running" {
-		state = paint.Warn.Text(pool.State)
+		state = paint.Warn.Text(strings.Replace(pool.State, "provisioning", "creating", 1))
 	} else if width >= 36 {
 		state = paint.Plain.Text(cluster.Count(len(pool.Nodes), "node") + ", " + cluster.Count(pods, "pod"))
 	}

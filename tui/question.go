@@ -37,7 +37,7 @@ func (p *runPage) unanswered() *engine.Question {
 
 // question is the one on the screen, if any.
 func (p *runPage) question() *engine.Question {
-	if p.asking.aside {
+	if p.asking.aside || p.app.dialog != nil {
 		return nil
 	}
 	return p.unanswered()
@@ -69,7 +69,7 @@ func (p *runPage) answers() []binding {
 			}
 		}), bind("esc", "not now: look around, roll back or stop", later)}
 	case q.Kind == engine.AskStalled:
-		keys = slices.Concat([]binding{bind("w", "wait longer", p.answer).or("y")}, p.acceptKey(q.Waits), p.exits(),
+		keys = slices.Concat([]binding{bind("w", "wait and try again", p.answer).or("y")}, p.acceptKey(q.Waits), p.exits(),
 			[]binding{bind("esc", "put the question aside", later).quiet()})
 	default:
 		keys = []binding{bind("y", "yes", func() {

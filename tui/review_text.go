@@ -51,8 +51,8 @@ func changesText(review *rehearse.Review, width int) []paint.Line {
 
 // titled puts text after a title, or under it if the title is long.
 func titled(title, text string, width int) []paint.Line {
-	if lead := paint.Strong.Text(title + ": "); lead.Width() < width/3 {
-		return paint.Plain.Hang(lead, text, width)
+	if lead := paint.Strong.Text(title + ": "); lead.Width() < width/2 {
+		return paint.Plain.Follow(lead, text, width)
 	}
 	return append(paint.Strong.Wrap(title+":", width), paint.Plain.Hang(paint.Space(2), text, width)...)
 }

@@ -13,9 +13,9 @@ import (
 func (p *reviewPage) heading() (cluster.Ref, string, paint.Line) {
 	title := "Review"
 	if p.review.Rollback {
-		title = "Review the rollback of " + p.job.Run
+		title = "Roll back " + p.job.Run
 	} else if p.job.Run != "" {
-		title = "Review the rest of " + p.job.Run
+		title = "Resume " + p.job.Run
 	}
 	if p.job.Start == nil {
 		return p.job.Cluster, title, badge(paint.WarnBadge, "DRY RUN")

@@ -38,6 +38,7 @@ type runPage struct {
 
 	tabs    tabs
 	filter  filter
+	pools   []engine.PoolStatus
 	items   []item
 	pinned  string
 	scrolls [logTab + 1]scroll
@@ -58,7 +59,7 @@ func (p *runPage) poll() {
 	// The outcome is read first, so that the status after it is the last one.
 	result := p.flight.outcome()
 	if status := p.flight.Status(); status != nil && status != p.status {
-		p.status = status
+		p.status, p.pools = status, byZone(status.Pools)
 		p.sortItems()
 	}
 	if result != nil {

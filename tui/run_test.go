@@ -203,7 +203,7 @@ func TestAStoppedRunCanBeResumedFromItsEndScreen(t *testing.T) {
 	d.ends(job.run, stopped)
 	d.holds("end-stopped")
 	d.press("r")
-	d.sees("Review the rest of web-20260314-k3f9", "r resume")
+	d.sees("Resume web-20260314-k3f9", "r resume")
 }
 
 func TestARunThatWasTakenOverOffersNothing(t *testing.T) {
@@ -236,7 +236,7 @@ func TestFiveHundredNodesScrollAndFilter(t *testing.T) {
 	d.shows(job.run, draining(500))
 	d.holds("run-500-nodes")
 	d.press("3", "end")
-	d.sees("web-tmp temporary", "n499")
+	d.sees("web-tmp temporary", "n497")
 	d.press("/", "n123", "enter")
 	same(t, "nodes shown", 2, strings.Count(d.screen(), "5f3a9c1e"))
 	d.press("esc")

@@ -51,7 +51,8 @@ func (p *runPage) overview(width, height int) []paint.Line {
 	height -= logHeight
 	left := min(max(width/4, 30), 44)
 	right := width - left - 1
-	pools := p.poolsPanel(right, max(height*3/5, min(height, 4)))
+	// Six nodes to a pool stay a list while a question takes up the foot of a small window.
+	pools := p.poolsPanel(right, max(height*3/5, min(height-3, poolHead+7), min(height, 4)))
 	top := paint.Beside(p.lanesPanel(left, height), left+1, append(pools, p.workloadsPanel(right, height-len(pools))...))
 	return append(top, p.logPanel(width, logHeight, false)...)
 }
@@ -105,6 +106,8 @@ func (p *runPage) situation(width, height int) []paint.Line {
 	}
 	if q := p.unanswered(); q != nil && p.asking.aside {
 		say(paint.Warn, "? Press a to answer: "+q.Text)
+	} else if q != nil && p.app.dialog != nil {
+		say(paint.Warn, "? Behind this box: "+q.Text)
 	}
 	if p.status.Paused {
 		say(paint.Warn, "Paused: nothing new starts until you press p. What is under way finishes.")

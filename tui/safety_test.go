@@ -14,7 +14,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/charmbracelet/x/ansi"
 	"pgregory.net/rapid"
 
 	"poolmigrate/internal/cluster"
@@ -96,11 +95,12 @@ func TestACommandCopiedFromTheScreenStillRuns(t *testing.T) {
 	if err != nil {
 		t.Skip("no POSIX shell")
 	}
-	words := []string{"--selector", "a=b", `{"spec": {"unschedulable": true, "why": "it's late"}}`, strings.Repeat("x", 70), "注文 サービス", `back\slash`, "''''''''"}
+	words := []string{"--selector", "a=b", `{"spec": {"unschedulable": true, "why": "it's late"}}`, strings.Repeat("x", 70), "注文 サービス", `back\slash`, "no # comment", "''''''''"}
 	var script, want strings.Builder
 	for width := 12; width <= 100; width++ {
-		for _, row := range continued(cluster.ShellCommand(append([]string{"printf", `%s\n`}, words...)...), width) {
-			if ansi.StringWidth(row) > width {
+		command := cluster.ShellCommand(append([]string{"printf", `%s\n`}, words...)...) + "  # and it's a comment that is longer than a line"
+		for _, row := range commandLines([]string{command, "# a comment alone"}, width) {
+			if row.Width() > width {
 				t.Fatalf("%q is wider than %d", row, width)
 			}
 			fmt.Fprintln(&script, row)

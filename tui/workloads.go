@@ -235,15 +235,15 @@ func (p *runPage) waitLine(w engine.Wait, width int) []paint.Line {
 	if !w.Since.IsZero() {
 		lead += " " + report.Duration(p.since(w.Since))
 	}
-	return paint.Plain.Hang(paint.Join(tone.Text(lead), dot), text, width)
+	return paint.Plain.Follow(paint.Join(tone.Text(lead), dot), text, width)
 }
 
 func (p *runPage) waitText(w engine.Wait, width int) []paint.Line {
 	outlook := ""
 	if w.Hopeless {
-		outlook = "Waiting will not help. The run goes on by itself once the cause is fixed."
+		outlook = "Waiting alone will not help."
 	} else if w.Trouble {
-		outlook = "Waiting may help. The run goes on by itself once this clears."
+		outlook = "Waiting may help: the run goes on by itself once this clears."
 	}
 	label := func(text string) paint.Line { return paint.Muted.Text("  " + text).Fit(11) }
 	return slices.Concat(p.waitLine(w, width),

@@ -73,6 +73,16 @@ func (t Tone) Hang(lead Line, text string, width int) []Line {
 	return lines
 }
 
+// Follow wraps text after a lead that is too long to hang from, and indents the further lines a little.
+func (t Tone) Follow(lead Line, text string, width int) []Line {
+	text = strings.Join(strings.Fields(cluster.Printable(text)), " ")
+	lines := t.Wrap(text, width-lead.Width())
+	if lines == nil {
+		return []Line{lead}
+	}
+	return append([]Line{Join(lead, lines[0])}, t.Hang(Space(2), text[len(lines[0].String()):], width)...)
+}
+
 // Name fits a name into exactly width cells. It cuts the middle, since generated names differ at the end.
 func (t Tone) Name(name string, width int) Line {
 	line := t.Text(name)
