@@ -50,7 +50,7 @@ type verdict struct {
 	// onTrial is set while a pod of it may be showing whether anything starts on the target.
 	onTrial bool
 	next    *move
-	// wait is nil if nothing but its turn is awaited. lastWait is the one before a move that is being tried again.
+	// wait is nil if it is whole and only its turn is awaited. lastWait is the one before a move that is being tried again.
 	wait, lastWait *Wait
 	lookAt         time.Time
 	// left are its pods that may be deleted with the pool, and keep how many available pods it must have by then.
@@ -104,6 +104,10 @@ func (e *emptying) look(en *entry) verdict {
 	}
 	if v.next != nil && en.misfit != nil {
 		v.next, v.wait = s.withoutRoom(v.next)
+	}
+	if v.wait == nil && short > 0 {
+		// Its next move may not get a turn until this one has ended.
+		v.wait = s.awaitArrival()
 	}
 	v.holdsGaps = s.holdsGaps(v.next, short)
 	return v
@@ -259,7 +263,7 @@ func (s *sight) moveReady() (*move, *Wait) {
 	down := s.goal - min(s.available, s.wanted)
 	ready := slices.DeleteFunc(slices.Clone(s.staying), func(pod *cluster.Pod) bool { return !Available(s.state, pod) })
 	lastPod := s.available <= 1
-	if len(ready) == 0 || down >= s.Limit || down > 0 && (lastPod || s.Method == Surge) {
+	if len(ready) == 0 || down >= s.Limit || down > 0 && (lastPod || s.Method == Surge || s.troubledReplacement() != nil) {
 		return nil, s.awaitArrival()
 	}
 	next := &move{wave: spare, risk: s.canaryRisk()}

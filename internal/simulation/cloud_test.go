@@ -1,0 +1,197 @@
+package simulation
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/twin"
+	"poolmigrate/internal/twin/cloud"
+)
+
+func withCart(t *testing.T, runbook string) (*rig, *cluster.Workload) {
+	b := withWeb(t)
+	w := b.Deployment(twin.App{Name: "cart", Replicas: 4, MaxUnavailable: "1"})
+	return newRig(t, b, runbook), w
+}
+
+func TestPassingCloudFaultsAreWaitedOutAndNothingIsSentTwice(t *testing.T) {
+	for _, kind := range []cloud.FaultKind{cloud.LostReply, cloud.Unavailable, cloud.Busy, cloud.Expired, cloud.QuotaRefused} {
+		t.Run(string(kind), func(t *testing.T) {
+			r, _ := withCart(t, toN2)
+			r.Cloud().Inject(cloud.Fault{Kind: kind, Verb: cluster.VerbCreatePool, Times: 2})
+			r.Cloud().Inject(cloud.Fault{Kind: kind, Verb: cluster.VerbDeletePool, Times: 2})
+			r.finish()
+			if creates, deletes := r.accepted(cluster.VerbCreatePool), r.accepted(cluster.VerbDeletePool); creates != 2 || deletes != 2 {
+				t.Errorf("%d creates and %d deletes were accepted", creates, deletes)
+			}
+		})
+	}
+}
+
+func TestLastingCloudFaultsStopInTimeAndResumeTriesAgain(t *testing.T) {
+	for kind, says := range map[cloud.FaultKind]string{
+		cloud.Stockout: "does not have enough resources", cloud.QuotaLate: "Quota", cloud.PoolError: "ERROR", cloud.QuotaRefused: "quota",
+		cloud.Unavailable: "unavailable", cloud.Busy: "busy", cloud.Expired: "Log in again", cloud.Forbidden: "permission",
+	} {
+		for _, pool := range []string{"web-tmp", "web"} {
+			t.Run(fmt.Sprint(kind, " ", pool), func(t *testing.T) {
+				r, w := withCart(t, "stallTimeout: 2m\n"+toN2)
+				r.Cloud().Inject(cloud.Fault{Kind: kind, Verb: cluster.VerbCreatePool, Pool: pool, Times: cloud.Always})
+				var surfaced time.Time
+				r.onEvent = func(e engine.Event) {
+					if e.Type == engine.EventWaiting && surfaced.IsZero() {
+						surfaced = e.Time
+					}
+				}
+				r.expect(r.run(), engine.Stopped, "pool "+pool, says)
+				if took := r.State().Now.Sub(surfaced); took > 2*time.Minute+time.Second || r.Ready(w) != 4 {
+					t.Errorf("stopped %s after the fault surfaced, with %d pods ready", took, r.Ready(w))
+				}
+				r.Cloud().ClearFaults()
+				r.finish()
+				r.expectFewest(w, 3)
+			})
+		}
+	}
+}
+
+func TestSomeoneElsesOperationIsNoStall(t *testing.T) {
+	r, _ := withCart(t, toN2)
+	r.Cloud().Occupy(containerpb.Operation_UPGRADE_MASTER, "", time.Hour)
+	r.finish()
+}
+
+func TestAnOutageHoldsEverythingAndEndsTheRunOnlyIfItLasts(t *testing.T) {
+	r, w := withCart(t, toN2)
+	r.once(engine.EventEvicted, "drain-original", func() {
+		r.SetKubernetesOutage("connection refused")
+		r.After(5*time.Minute, func() { r.SetKubernetesOutage("") })
+	})
+	r.once(engine.EventEvicted, "drain-temporary", func() { r.Cloud().SetOutage(cloud.ErrExpired) })
+	r.expect(r.run(), engine.Stopped, "drain-temporary", "GKE API cannot be read")
+	r.expectEvictions(w, 5)
+	if evictions := r.evictions(w); evictions[1].Time.Sub(evictions[0].Time) < 5*time.Minute {
+		t.Errorf("a pod was evicted during the outage:\n%s", r.story())
+	}
+	r.Cloud().SetOutage(nil)
+	r.finish()
+}
+
+func TestNodesLostDuringASoakHoldTheDeletionBack(t *testing.T) {
+	r, w := withCart(t, "soak: 1m\n"+toN2)
+	r.Unguard()
+	r.once(engine.EventStepStarted, "delete-original", func() {
+		r.After(59*time.Second, func() { r.Preempt(r.Workload(w.ID()).Pods[0].Node) })
+	})
+	earlier := r.onEvent
+	r.onEvent = func(e engine.Event) {
+		earlier(e)
+		if strings.HasPrefix(e.Message, "Delete pool web:") && r.Ready(w) != 4 {
+			t.Errorf("the pool was deleted with %d pods ready", r.Ready(w))
+		}
+	}
+	r.finish()
+}
+
+func TestAPoolChangedBySomeoneElseHaltsWithTheDifference(t *testing.T) {
+	for _, step := range []string{"create-temporary", "drain-original"} {
+		t.Run(step, func(t *testing.T) {
+			r, _ := withCart(t, toN2)
+			r.once(engine.EventStepStarted, step, func() {
+				r.Cloud().EditPool("web", func(p *containerpb.NodePool) { p.Config.Tags = []string{"edge"} })
+			})
+			r.expect(r.run(), engine.Stopped, "config.tags", "edge", "drift:web")
+			r.expectOriginalKept()
+			r.finish(accepting("drift:web"))
+		})
+	}
+}
+
+func TestAPoolThatSomeoneElseMadeUnderOurNameIsNeverTouched(t *testing.T) {
+	for _, parkAfter := range []string{"drain-original", "delete-original"} {
+		t.Run(parkAfter, func(t *testing.T) {
+			r, _ := withCart(t, toN2)
+			r.expect(r.run(until(parkAfter)), engine.Stopped)
+			if r.Cloud().Pool("web") != nil {
+				r.Cloud().RemovePool("web")
+			}
+			if err := r.Cloud().AddPool(r.plan.Pools[0].Target.NodePool); err != nil {
+				t.Fatal(err)
+			}
+			before := len(r.Cloud().Mutations())
+			r.expect(r.run(), engine.Stopped, "not a pool that this run knows")
+			r.expect(r.run(rollback), engine.Stopped, "not a pool that this run knows")
+			if after := r.Cloud().Mutations(); len(after) != before {
+				t.Errorf("the cloud was changed: %v", after[before:])
+			}
+		})
+	}
+}
+
+func TestRollingBackAFinishedRunDoesNotSilentlyUndoLaterChanges(t *testing.T) {
+	r, _ := withCart(t, toN2)
+	r.finish()
+	r.Cloud().EditPool("web", func(p *containerpb.NodePool) { p.Config.Labels = map[string]string{"added": "later"} })
+	r.expect(r.run(rollback), engine.Stopped, "config.labels.added")
+}
+
+type fullDisk struct {
+	engine.Journal
+	left *int
+}
+
+func (d fullDisk) Append(at time.Time, kind string, data json.RawMessage) error {
+	if *d.left--; *d.left < 0 {
+		return errors.New("no space left on device")
+	}
+	return d.Journal.Append(at, kind, data)
+}
+
+// startWatcher sees every action that could change something.
+type startWatcher struct {
+	engine.World
+	see func()
+}
+
+func (w startWatcher) Start(ctx context.Context, action cluster.Action) {
+	switch action.(type) {
+	case *cluster.RefreshCloud, *cluster.FollowOperation:
+	default:
+		w.see()
+	}
+	w.World.Start(ctx, action)
+}
+
+func TestAFullDiskStopsBeforeTheNextAction(t *testing.T) {
+	t.Parallel()
+	for records := 0; ; records++ {
+		r, floors := scenarios[0].stage(labelled{t, fmt.Sprint("record ", records)}, 1)
+		left := records
+		started := 0
+		result := r.run(func(c *engine.Config) {
+			c.Journal, c.World = fullDisk{c.Journal, &left}, startWatcher{c.World, func() {
+				if left < 0 {
+					started++
+				}
+			}}
+		})
+		if left >= 0 {
+			return
+		}
+		r.expect(result, engine.Stopped, "no space left")
+		if started > 0 {
+			t.Fatalf("%d actions started after record %d could not be written", started, records)
+		}
+		r.finish()
+		r.expectFloors(floors)
+	}
+}

@@ -1,0 +1,196 @@
+package simulation
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/twin"
+)
+
+func TestOnePodInAllIsLostWhenNothingStartsOnTheNewMachines(t *testing.T) {
+	b := withWeb(t)
+	whole := floors{}
+	for i := range 5 {
+		whole[b.Deployment(twin.App{Name: fmt.Sprint("app-", i), Replicas: 4, MaxUnavailable: "2"})] = 3
+	}
+	r := newRig(t, b, toN2)
+	r.Break(nil, "n2-standard-4", twin.ImagePull)
+	for range 2 {
+		result := r.run()
+		r.expect(result, engine.Stopped, "ImagePullBackOff")
+		r.expectEvictions(nil, 1)
+		if !result.Stalls[0].Hopeless {
+			t.Errorf("waiting is said to help: %+v", result.Stalls[0])
+		}
+	}
+	r.expect(r.run(rollback), engine.RolledBack)
+	r.expectEnd(true)
+	r.expectOriginalKept()
+	r.expectFloors(whole)
+	r.expectWhole(whole)
+}
+
+func TestOneBudgetIsLostWhenOneWorkloadCannotStartAndNoGapIsTaken(t *testing.T) {
+	b := withWeb(t)
+	b.Deployment(twin.App{Name: "quick", Replicas: 4, Start: time.Second})
+	bad := b.Deployment(twin.App{Name: "bad", Replicas: 6, MaxUnavailable: "2"})
+	single := b.StatefulSet(twin.App{Name: "single"})
+	r := newRig(t, b, `accept: ["downtime:default/statefulset/single"]`+"\n"+toN2)
+	r.Break(bad, "n2-standard-4", twin.CrashLoop)
+	r.expect(r.run(), engine.Stopped, "default/deployment/bad", "CrashLoopBackOff")
+	r.expect(r.run(rollback), engine.RolledBack)
+	r.expectEnd(true)
+	r.expectFewest(bad, 4)
+	r.expectFewest(single, 1)
+	r.expectWhole(floors{bad: 0})
+}
+
+func TestNothingIsEvictedThatHasNowhereToGo(t *testing.T) {
+	for finding, c := range map[string]struct {
+		app     twin.App
+		runbook string
+	}{
+		"pinned:":      {twin.App{Selector: map[string]string{cluster.PoolLabel: "web"}}, toN2},
+		"untolerated:": {twin.App{}, "pools: [{name: web, set: {config: {taints: [{key: team, value: a, effect: NO_SCHEDULE}]}}}]"},
+		"no-room:":     {twin.App{MilliCPU: 3000}, "pools: [{name: web, set: {config: {machineType: e2-standard-2}}}]"},
+		"disk-type:":   {twin.App{Disk: "pd-balanced"}, "pools: [{name: web, set: {config: {machineType: c4-standard-4, diskType: hyperdisk-balanced}}}]"},
+	} {
+		t.Run(finding, func(t *testing.T) {
+			b := withWeb(t)
+			c.app.Name, c.app.Replicas = "app", 3
+			w := b.StatefulSet(c.app)
+			r := newRig(t, b, c.runbook)
+			r.expect(r.run(), engine.Stopped, "nowhere to go", finding+w.ID())
+			r.expectEvictions(w, 0)
+
+			// Accepting lets the scheduler try one pod, and never the deletion.
+			r.expect(r.run(accepting(finding+w.ID())), engine.Stopped, w.ID())
+			r.expectEvictions(w, 1)
+			r.expectOriginalKept()
+		})
+	}
+}
+
+func TestRoomIsSetAsideForPodsThatAreOnTheirWay(t *testing.T) {
+	t.Parallel()
+	b := twin.NewBuilder()
+	b.Pool(twin.Pool{Name: "web", PerZone: 4, Zones: oneZone})
+	b.Deployment(twin.App{Name: "canary", Replicas: 3, Start: time.Second})
+	big := b.StatefulSet(twin.App{Name: "big", Replicas: 4, MilliCPU: 3000, MaxUnavailable: "3", PreStop: 10 * time.Second, Owner: func(o *cluster.Owner) { o.ParallelPods = true }})
+	r := newRig(t, b, "temporaryNodes: 2\n"+toN2)
+	r.expect(r.run(), engine.Stopped, "nowhere to go")
+	r.expectEvictions(big, 2)
+	if r.Ready(big) != 4 {
+		t.Errorf("a pod was evicted into nothing:\n%s", r.story())
+	}
+}
+
+func TestAPodThatMustFollowAnotherGoesAfterIt(t *testing.T) {
+	b := withWeb(t)
+	b.StatefulSet(twin.App{Name: "cache"})
+	w := b.Deployment(twin.App{Name: "app", Replicas: 2, Spec: func(s *corev1.PodSpec) { s.Affinity = beside("cache") }})
+	r := newRig(t, b, `accept: ["downtime:default/statefulset/cache"]`+"\n"+toN2)
+	r.finish()
+	r.expectFewest(w, 1)
+}
+
+func TestAnAutoscaledTargetIsGrownUpToItsMaximum(t *testing.T) {
+	for most, outcome := range map[int]engine.Outcome{6: engine.Done, 3: engine.Stopped} {
+		b := twin.NewBuilder()
+		b.Pool(twin.Pool{Name: "web", Machine: "e2-standard-8", PerZone: 2, Zones: oneZone, Min: 1, Max: most})
+		w := b.Deployment(twin.App{Name: "app", Replicas: 4, MilliCPU: 3000})
+		r := newRig(t, b, toN2)
+		r.expect(r.run(), outcome)
+		r.expectFewest(w, 3)
+		if outcome == engine.Done {
+			r.expectEnd(false)
+		} else if size := r.State().FullestZone("web-tmp"); size != most {
+			t.Errorf("the temporary pool has %d nodes, want the maximum of %d", size, most)
+		}
+	}
+}
+
+func TestAutoscalersAreHeldInAnOrderThatNeverLeavesNoneOn(t *testing.T) {
+	t.Parallel()
+	b := twin.NewBuilder()
+	b.Pool(twin.Pool{Name: "web", PerZone: 3, Min: 1, Max: 5})
+	b.Deployment(twin.App{Name: "cart", Replicas: 4})
+	r := newRig(t, b, toN2)
+	r.onEvent = func(e engine.Event) {
+		if e.Type != engine.EventEvicted {
+			return
+		}
+		source, target := r.State().Pools["web"].Spec.GetAutoscaling(), r.State().Pools["web-tmp"].Spec.GetAutoscaling()
+		if e.Step == "drain-temporary" {
+			source, target = target, source
+		}
+		if source.GetEnabled() || !target.GetEnabled() || target.MinNodeCount != 3 || target.MaxNodeCount != 5 {
+			t.Errorf("in %s the source autoscales as %v and the target as %v", e.Step, source, target)
+		}
+	}
+	r.finish()
+}
+
+func TestAFinalPoolThatStartsLargerIsShrunkBeforePodsReachIt(t *testing.T) {
+	b := withWeb(t)
+	w := b.Deployment(twin.App{Name: "cart", Replicas: 4})
+	r := newRig(t, b, "pools: [{name: web, numNodes: 1, set: {config: {spot: true}}}]")
+	r.finish()
+	r.expectFewest(w, 3)
+	if size := r.State().FullestZone("web"); size != 1 {
+		t.Errorf("the final pool has %d nodes in a zone", size)
+	}
+}
+
+func TestNoPodMovesBeforeTheNewNodesAgentsAreReady(t *testing.T) {
+	b := withWeb(t)
+	agent := b.DaemonSet(twin.App{Name: "kube-system/proxy"})
+	b.Deployment(twin.App{Name: "cart", Replicas: 4})
+	r := newRig(t, b, toN2)
+	r.Break(agent, "n2-standard-4", twin.CrashLoop)
+	r.expect(r.run(), engine.Stopped, "create-temporary", "kube-system/daemonset/proxy", "CrashLoopBackOff")
+	r.expectEvictions(nil, 0)
+	r.Mend(agent)
+	r.finish()
+}
+
+func TestWithNoTemporaryPoolPodsGoElsewhereOrWaitByConsent(t *testing.T) {
+	t.Parallel()
+	b := twin.NewBuilder()
+	b.Pool(twin.Pool{Name: "web", Labels: map[string]string{"gpu": "yes"}})
+	b.Pool(twin.Pool{Name: "other"})
+	free := b.Deployment(twin.App{Name: "cart", Replicas: 3, On: "web"})
+	tied := b.StatefulSet(twin.App{Name: "train", Replicas: 3, Selector: map[string]string{"gpu": "yes"}})
+	r := newRig(t, b, "temporaryNodes: 0\n"+toN2)
+	r.expect(r.run(), engine.Stopped, "downtime:default/statefulset/train")
+	r.expectFewest(tied, 3)
+	r.finish(accepting("downtime:default/statefulset/train"))
+	r.expectFewest(free, 2)
+	r.expectWhole(floors{free: 0, tied: 0})
+	if n := r.accepted(cluster.VerbCreatePool); n != 1 {
+		t.Errorf("%d pools were created", n)
+	}
+}
+
+func TestARevertedRetargetStopsTheRunInsteadOfBeingRepeated(t *testing.T) {
+	b := withWeb(t)
+	w := b.Deployment(twin.App{Name: "app", Replicas: 3, Selector: map[string]string{cluster.PoolLabel: "web"}})
+	was := w.Owner.Editable()
+	r := newRig(t, b, "retarget: true\n"+toN2)
+	r.once(engine.EventStepStarted, "create-temporary", func() {
+		owner := *r.State().Owner(w.UID)
+		template, spec := *owner.Template, *owner.Template.Spec
+		spec.NodeSelector, spec.Affinity = was.NodeSelector, was.Affinity
+		template.Spec, owner.Template = &spec, &template
+		r.State().SetOwner(owner)
+	})
+	r.expect(r.run(), engine.Stopped, "reverted", w.ID())
+	r.expectEvictions(w, 0)
+	r.finish()
+	r.expectFewest(w, 2)
+}

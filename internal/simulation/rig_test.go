@@ -1,0 +1,364 @@
+package simulation
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/twin"
+	"poolmigrate/journal"
+)
+
+// failer is what the rig needs of a test, so that property tests can use it too.
+type failer interface {
+	Helper()
+	Errorf(string, ...any)
+	Fatalf(string, ...any)
+}
+
+// rig is one run on one twin.
+type rig struct {
+	*twin.Twin
+	t      failer
+	before *cluster.State
+	plan   *plan.Plan
+	first  *operator
+	// events are those of every invocation, and onEvent sees each as it happens.
+	events  []engine.Event
+	onEvent func(engine.Event)
+	// engine is that of the latest invocation.
+	engine *engine.Engine
+	// points counts the places where a process could have died. It dies at the one numbered dieAt.
+	points, dieAt int
+	// onPoint is called at each of them, while the process stands still.
+	onPoint func()
+}
+
+// operator is a person with a state directory.
+type operator struct {
+	name string
+	disk []byte
+}
+
+const toN2 = "pools: [{name: web, set: {config: {machineType: n2-standard-4}}}]\n"
+
+// newRig plans a runbook, given without its header, against the built cluster and begins a journal.
+func newRig(t failer, b *twin.Builder, runbook string) *rig {
+	t.Helper()
+	return newSeededRig(t, b, runbook, 1)
+}
+
+func newSeededRig(t failer, b *twin.Builder, runbook string, seed uint64) *rig {
+	t.Helper()
+	r := &rig{Twin: b.Twin(twin.Options{Seed: seed}), t: t, first: &operator{name: "first"}}
+	r.before = r.Snapshot()
+	book, err := plan.ParseRunbook("runbook.yaml", []byte("apiVersion: poolmigrate/v1\nkind: Runbook\n"+runbook))
+	if err == nil {
+		r.plan, err = plan.Resolve(book, r.before)
+	}
+	if err != nil {
+		t.Fatalf("plan: %v", err)
+	}
+	preflight.Size(r.before, r.plan)
+	j := mustOpen(t, nil)
+	header := engine.Header{ID: "web-20261225-k3f9", Plan: r.plan, Settings: book.Settings(), Accept: book.Accept, Operator: "first"}
+	if err := engine.Begin(j, r.State().Now, header); err != nil {
+		t.Fatalf("begin: %v", err)
+	}
+	r.first.disk = j.Bytes()
+	return r
+}
+
+func mustOpen(t failer, data []byte) *journal.Journal {
+	t.Helper()
+	j, err := journal.InMemory(data)
+	if err != nil {
+		t.Fatalf("open the journal: %v", err)
+	}
+	return j
+}
+
+type death struct{}
+
+func (r *rig) point() {
+	r.points++
+	if r.onPoint != nil {
+		r.onPoint()
+	}
+	if r.points == r.dieAt {
+		panic(death{})
+	}
+}
+
+// mortalJournal and mortalWorld can die on either side of every write and every action.
+type mortalJournal struct {
+	*journal.Journal
+	rig *rig
+	who *operator
+}
+
+func (j mortalJournal) Append(at time.Time, kind string, data json.RawMessage) error {
+	j.rig.point()
+	err := j.Journal.Append(at, kind, data)
+	j.who.disk = j.Bytes()
+	j.rig.point()
+	return err
+}
+
+type mortalWorld struct {
+	*twin.Session
+	rig   *rig
+	until time.Time
+}
+
+func (w mortalWorld) Start(ctx context.Context, action cluster.Action) {
+	w.rig.point()
+	w.Session.Start(ctx, action)
+	w.rig.point()
+}
+
+func (w mortalWorld) Commit(ctx context.Context, data []byte) error {
+	w.rig.point()
+	err := w.Session.Commit(ctx, data)
+	w.rig.point()
+	return err
+}
+
+var errEndless = errors.New("the run has not ended in a day")
+
+func (w mortalWorld) Wait(ctx context.Context, until time.Time) ([]cluster.Result, error) {
+	if w.Observe().Now.After(w.until) {
+		w.rig.t.Errorf("%v\n%s", errEndless, w.rig.story())
+		return nil, errEndless
+	}
+	return w.Session.Wait(ctx, until)
+}
+
+type option func(*engine.Config)
+
+func rollback(c *engine.Config) { c.Rollback = true }
+
+func until(step string) option { return func(c *engine.Config) { c.Gates.Until = step } }
+
+func accepting(ids ...string) option { return func(c *engine.Config) { c.Accept = ids } }
+
+// died is the outcome of an invocation that was killed.
+const died engine.Outcome = "died"
+
+func (r *rig) run(options ...option) engine.Result {
+	r.t.Helper()
+	return r.runAs(r.first, options...)
+}
+
+// runAs is one process, from the opening of the journal to its end or its death.
+func (r *rig) runAs(who *operator, options ...option) (result engine.Result) {
+	r.t.Helper()
+	session := r.Connect()
+	data, err := journal.Reconcile(who.disk, r.Copy())
+	if err != nil {
+		r.t.Fatalf("reconcile: %v", err)
+	}
+	who.disk = data
+	config := engine.Config{
+		World:   mortalWorld{session, r, r.State().Now.Add(24 * time.Hour)},
+		Journal: mortalJournal{mustOpen(r.t, data), r, who},
+		Holder:  who.name, Operator: who.name, Yes: true, Past: slices.Clip(r.events),
+		OnEvent: func(event engine.Event) error {
+			r.events = append(r.events, event)
+			if r.onEvent != nil {
+				r.onEvent(event)
+			}
+			return nil
+		},
+	}
+	for _, apply := range options {
+		apply(&config)
+	}
+	e, err := engine.New(config)
+	if err != nil {
+		r.t.Fatalf("new engine: %v", err)
+	}
+	r.engine = e
+	defer func() {
+		if cause := recover(); cause == (death{}) {
+			result = engine.Result{Outcome: died}
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
+	return e.Run(context.Background())
+}
+
+// once calls do at the first event of this type in this step. An empty step stands for any.
+func (r *rig) once(kind engine.EventType, step string, do func()) {
+	earlier, done := r.onEvent, false
+	r.onEvent = func(event engine.Event) {
+		if earlier != nil {
+			earlier(event)
+		}
+		if !done && event.Type == kind && (step == "" || event.Step == step) {
+			done = true
+			// Only Wait may change what the engine sees.
+			r.After(0, do)
+		}
+	}
+}
+
+func (r *rig) story() string {
+	var lines []string
+	for _, event := range r.events {
+		if event.Type != engine.EventWorkload {
+			lines = append(lines, fmt.Sprintf("%s %s %s", event.Time.Format("15:04:05.00"), event.Pool, event.Message))
+		}
+	}
+	return strings.Join(lines[max(len(lines)-45, 0):], "\n")
+}
+
+func (r *rig) expect(result engine.Result, outcome engine.Outcome, phrases ...string) {
+	r.t.Helper()
+	if result.Outcome != outcome {
+		r.t.Fatalf("outcome %s, want %s: %s\n%s", result.Outcome, outcome, result.Message, r.story())
+	}
+	for _, phrase := range phrases {
+		if !strings.Contains(result.Message, phrase) {
+			r.t.Errorf("the message does not say %q: %s", phrase, result.Message)
+		}
+	}
+	if violations := r.Violations(); violations != nil {
+		r.t.Fatalf("violations: %q\n%s", violations, r.story())
+	}
+}
+
+func (r *rig) evictions(w *cluster.Workload) []engine.Event {
+	return slices.DeleteFunc(slices.Clone(r.events), func(e engine.Event) bool {
+		return e.Type != engine.EventEvicted || w != nil && e.Object != w.ID()
+	})
+}
+
+func (r *rig) expectFewest(w *cluster.Workload, want int) {
+	r.t.Helper()
+	if got := r.FewestReady(w); got != want {
+		r.t.Errorf("%s fell to %d ready, want %d\n%s", w.ID(), got, want, r.story())
+	}
+}
+
+func (r *rig) expectEvictions(w *cluster.Workload, want int) {
+	r.t.Helper()
+	if got := len(r.evictions(w)); got != want {
+		r.t.Errorf("%d evictions, want %d\n%s", got, want, r.story())
+	}
+}
+
+func (r *rig) expectOriginalKept() {
+	r.t.Helper()
+	if pool := r.Cloud().Pool("web"); pool == nil || !pool.Identity().Same(r.before.Pools["web"].Identity()) {
+		r.t.Errorf("the original pool is gone\n%s", r.story())
+	}
+}
+
+// finish runs to the end and checks everything that a finished run promises.
+func (r *rig) finish(options ...option) engine.Result {
+	r.t.Helper()
+	result := r.run(options...)
+	r.expect(result, engine.Done)
+	r.expectEnd(false)
+	return result
+}
+
+// expectEnd checks that the cluster is as planned or, after a rollback, as it was, with nothing of the run's left in it.
+func (r *rig) expectEnd(back bool) {
+	r.t.Helper()
+	r.Advance(time.Minute)
+	now := r.Snapshot()
+	want := map[string]plan.Spec{}
+	for name, pool := range r.before.Pools {
+		want[name] = plan.Spec{NodePool: pool.Spec}
+	}
+	for _, p := range r.plan.Pools {
+		if !back {
+			delete(want, p.Name)
+			want[p.FinalName] = p.Target
+		}
+	}
+	if got := slices.Sorted(maps.Keys(now.Pools)); !slices.Equal(got, slices.Sorted(maps.Keys(want))) {
+		r.t.Fatalf("the pools are %v\n%s", got, r.story())
+	}
+	for name, spec := range want {
+		got := now.Pools[name].Spec
+		if changes := plan.Diff(name, spec.NodePool, got); changes != nil || got.InitialNodeCount != spec.InitialNodeCount {
+			r.t.Errorf("pool %s differs: %v, initial count %d\n%s", name, changes, got.InitialNodeCount, r.story())
+		}
+	}
+	r.expectNoMarks(now, back)
+	for _, g := range r.plan.Groups {
+		end, group := g.After, now.Groups[g.Name]
+		if back {
+			end = g.Before
+		}
+		if (end == nil) != (group == nil) || end != nil && (group.Size != end.Size || group.Autoscaling != end.Autoscaling) {
+			r.t.Errorf("node group %s is %+v, want %+v\n%s", g.Name, group, end, r.story())
+		}
+	}
+}
+
+func (r *rig) expectNoMarks(now *cluster.State, back bool) {
+	r.t.Helper()
+	for _, node := range now.Nodes() {
+		was := r.before.Node(node.Name)
+		if node.CordonedBy != "" || node.Unschedulable != (was != nil && was.UID == node.UID && was.Unschedulable) {
+			r.t.Errorf("node %s is left with unschedulable=%v by %q\n%s", node.Name, node.Unschedulable, node.CordonedBy, r.story())
+		}
+	}
+	for _, pod := range now.Pods() {
+		if pod.Detached() {
+			r.t.Errorf("pod %s is left detached\n%s", pod.Key(), r.story())
+		}
+	}
+	renamed := !back && slices.ContainsFunc(r.plan.Pools, func(p *plan.Pool) bool { return p.FinalName != p.Name })
+	for _, was := range r.before.Owners() {
+		owner := now.Owner(was.UID)
+		if owner == nil || owner.Template == nil || was.Template == nil {
+			continue
+		}
+		got, want := owner.Editable(), was.Editable()
+		if renamed {
+			got.NodeSelector, want.NodeSelector = nil, nil
+		}
+		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+			r.t.Errorf("%s %s is left edited (-was +is):\n%s\n%s", was.Kind, was.Name, diff, r.story())
+		}
+	}
+}
+
+// accepted counts the requests of a kind that the cloud accepted.
+func (r *rig) accepted(verb cluster.Verb) int {
+	n := 0
+	for _, mutation := range r.Cloud().Mutations() {
+		if mutation.Verb == verb {
+			n++
+		}
+	}
+	return n
+}
+
+// withWeb starts a cluster whose pool web has two nodes in each of three zones.
+func withWeb(t *testing.T) *twin.Builder {
+	t.Parallel()
+	b := twin.NewBuilder()
+	b.Pool(twin.Pool{Name: "web", PerZone: 2})
+	b.DaemonSet(twin.App{Name: "kube-system/logs"})
+	return b
+}

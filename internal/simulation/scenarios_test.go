@@ -1,0 +1,92 @@
+package simulation
+
+import (
+	"time"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/twin"
+)
+
+// scenario is a migration that exercises a strategy's every step, and the fewest ready pods that it may leave.
+type scenario struct {
+	name    string
+	runbook string
+	build   func(*twin.Builder) floors
+	// creates is how many pools a run with no fault creates. It deletes as many.
+	creates int
+}
+
+type floors map[*cluster.Workload]int
+
+var oneZone = []string{"europe-west1-b"}
+
+var scenarios = []scenario{
+	{"recreate", "surge: true\nretarget: true\n" + toN2, shop, 2},
+	{"replace", "surge: true\nretarget: true\npools: [{name: web, strategy: replace, newName: web-v2, set: {config: {spot: true}}}]", shop, 1},
+	{"in-place", "pools: [{name: web, strategy: in-place, set: {config: {labels: {tier: front}, tags: [edge]}, management: {autoRepair: false}}}]", shop, 0},
+	{"two pools", `nodePoolUpdatePolicy: {maximumConcurrentNodePoolUpdate: 0}
+pools: [{name: web, set: {config: {spot: true}}}, {name: api, set: {config: {machineType: n2-standard-4}}}]`, twoPools, 4},
+	{"sole-tenant", "pools: [{name: web, set: {config: {diskSizeGb: 200}}}]", soleTenant, 2},
+}
+
+func shop(b *twin.Builder) floors {
+	b.Pool(twin.Pool{Name: "web", Zones: oneZone, Min: 1, Max: 5})
+	// The autoscaler has grown the pool, so its live size is not its initial count.
+	if _, err := b.Cloud().AddNode("web", oneZone[0]); err != nil {
+		panic(err)
+	}
+	b.DaemonSet(twin.App{Name: "kube-system/logs"})
+	pinned := map[string]string{cluster.PoolLabel: "web"}
+	return floors{
+		b.Deployment(twin.App{Name: "shop/cart", Replicas: 3, MaxUnavailable: "1"}):                  2,
+		b.Deployment(twin.App{Name: "shop/admin", Start: 8 * time.Second}):                           1,
+		b.Deployment(twin.App{Name: "shop/search", Replicas: 2, Selector: pinned}):                   1,
+		b.StatefulSet(twin.App{Name: "data/db", Replicas: 2, Disk: "pd-balanced", Selector: pinned}): 1,
+	}
+}
+
+func twoPools(b *twin.Builder) floors {
+	b.Pool(twin.Pool{Name: "web", Zones: oneZone, Min: 1, Max: 3})
+	b.Pool(twin.Pool{Name: "api", Zones: oneZone})
+	return floors{
+		b.StatefulSet(twin.App{Name: "data/db", Replicas: 3}):                       2,
+		b.Deployment(twin.App{Name: "shop/cart", Replicas: 4, MaxUnavailable: "1"}): 3,
+	}
+}
+
+func soleTenant(b *twin.Builder) floors {
+	b.Cloud().AddTemplate("n2-hosts", "n2-node-80-640", nil)
+	if err := b.Cloud().AddGroup(cluster.Zonal{Zone: oneZone[0], Name: "hosts"}, cluster.GroupSpec{Template: "n2-hosts", Size: 1}); err != nil {
+		panic(err)
+	}
+	b.Pool(twin.Pool{Name: "web", Machine: "n2-standard-32", PerZone: 2, Zones: oneZone, Edit: func(p *containerpb.NodePool) { p.Config.NodeGroup = "hosts" }})
+	return floors{b.Deployment(twin.App{Name: "shop/cart", Replicas: 2, MaxUnavailable: "1"}): 1}
+}
+
+func (s scenario) stage(t failer, seed uint64) (*rig, floors) {
+	t.Helper()
+	b := twin.NewBuilder()
+	floors := s.build(b)
+	r := newSeededRig(t, b, s.runbook, seed)
+	return r, floors
+}
+
+func (r *rig) expectFloors(floors floors) {
+	r.t.Helper()
+	for w, floor := range floors {
+		if got := r.FewestReady(w); got < floor {
+			r.t.Errorf("%s fell to %d ready, below %d\n%s", w.ID(), got, floor, r.story())
+		}
+	}
+}
+
+func (r *rig) expectWhole(floors floors) {
+	r.t.Helper()
+	for w := range floors {
+		if replicas, _ := r.State().Replicas(r.State().Workload(w.UID)); r.Ready(w) != replicas {
+			r.t.Errorf("%s ends with %d of %d ready\n%s", w.ID(), r.Ready(w), replicas, r.story())
+		}
+	}
+}

@@ -1,0 +1,211 @@
+package simulation
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/twin/cloud"
+)
+
+// TestSimulationOfFaultsCrashesAndTwoOperators runs seeds 1 to POOLMIGRATE_SEEDS, or POOLMIGRATE_SEED alone.
+func TestSimulationOfFaultsCrashesAndTwoOperators(t *testing.T) {
+	first, last := 1, envNumber(t, "POOLMIGRATE_SEEDS", 200)
+	if only := envNumber(t, "POOLMIGRATE_SEED", 0); only > 0 {
+		first, last = only, only
+	}
+	var tally struct{ invocations, crashes, takeovers, rollbacks atomic.Int64 }
+	workers := runtime.GOMAXPROCS(0)
+	t.Run("seeds", func(t *testing.T) {
+		for worker := range workers {
+			t.Run(strconv.Itoa(worker), func(t *testing.T) {
+				t.Parallel()
+				for seed := first + worker; seed <= last; seed += workers {
+					n := newNight(labelled{t, fmt.Sprint("seed ", seed)}, uint64(seed))
+					n.play()
+					tally.invocations.Add(n.invocations)
+					tally.crashes.Add(n.crashes)
+					tally.takeovers.Add(n.takeovers)
+					if n.back {
+						tally.rollbacks.Add(1)
+					}
+				}
+			})
+		}
+	})
+	t.Logf("%d seeds: %d invocations, %d crashes, %d takeovers from a sleeping process, %d rollbacks",
+		last-first+1, tally.invocations.Load(), tally.crashes.Load(), tally.takeovers.Load(), tally.rollbacks.Load())
+}
+
+func envNumber(t *testing.T, name string, otherwise int) int {
+	text := os.Getenv(name)
+	if text == "" {
+		return otherwise
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil {
+		t.Fatalf("%s: %v", name, err)
+	}
+	return n
+}
+
+// night is one seed: a run that is harassed for a while, and then left in peace to end.
+type night struct {
+	*rig
+	random    *rand.Rand
+	floors    floors
+	operators [2]*operator
+	// harassed is set while faults may still strike.
+	harassed, back bool
+	// preempted is set once pods have been lost to something other than the run.
+	preempted                       bool
+	invocations, crashes, takeovers int64
+}
+
+func newNight(t failer, seed uint64) *night {
+	n := &night{random: rand.New(rand.NewPCG(seed, 0)), harassed: true}
+	n.rig, n.floors = scenarios[n.random.IntN(len(scenarios))].stage(t, seed)
+	n.operators = [2]*operator{n.first, {name: "second"}}
+	n.Cloud().OneAtATime = n.chance(4)
+	n.Intercept(n.spoil)
+	return n
+}
+
+func (n *night) chance(in int) bool { return n.random.IntN(in) == 0 }
+
+func (n *night) within(d time.Duration) time.Duration {
+	return time.Duration(n.random.Int64N(int64(d)))
+}
+
+func (n *night) play() {
+	for range 1 + n.random.IntN(6) {
+		for range n.random.IntN(4) {
+			n.After(n.within(12*time.Minute), n.strike)
+		}
+		n.dieAt = 0
+		switch n.random.IntN(4) {
+		case 0, 1:
+			n.dieAt = n.points + 1 + n.random.IntN(150)
+		case 2:
+			n.sleepAndLoseTheRun(n.points + 1 + n.random.IntN(150))
+		}
+		n.invoke(n.anyone())
+		n.onPoint = nil
+		n.Advance(pauses[n.random.IntN(len(pauses))])
+	}
+
+	n.harassed, n.dieAt = false, 0
+	n.Cloud().ClearFaults()
+	n.Advance(time.Minute * 10)
+	// A create that was doomed while the faults lasted can still fail once, in front of each pool's lane.
+	result := n.invoke(n.anyone())
+	for retries := len(n.plan.Pools); result.Outcome == engine.Stopped && retries > 0; retries-- {
+		result = n.invoke(n.anyone())
+	}
+	if n.back {
+		n.expect(result, engine.RolledBack)
+	} else {
+		n.expect(result, engine.Done)
+	}
+	n.Advance(10 * time.Minute)
+	n.expectEnd(n.back)
+	n.expectWhole(n.floors)
+	if !n.preempted {
+		n.expectFloors(n.floors)
+	}
+}
+
+// anyone is an operator who can see the run. The second can only once it is in the cluster.
+func (n *night) anyone() *operator {
+	if n.Copy() == nil {
+		return n.first
+	}
+	return n.operators[n.random.IntN(2)]
+}
+
+func (n *night) invoke(who *operator) engine.Result {
+	n.invocations++
+	n.back = n.back || n.harassed && n.chance(6)
+	result := n.runAs(who, func(c *engine.Config) { c.Rollback = n.back })
+	if result.Outcome == died {
+		n.crashes++
+	}
+	n.expect(result, result.Outcome)
+	return result
+}
+
+// sleepAndLoseTheRun freezes the next process at a point, as a closed laptop does, while the other operator takes over.
+// When it wakes, it must change nothing.
+func (n *night) sleepAndLoseTheRun(at int) {
+	n.onPoint = func() {
+		if n.points < at || n.Copy() == nil {
+			return
+		}
+		n.onPoint = nil
+		n.takeovers++
+		sleeper := n.engine
+		n.Advance(20*time.Second + n.within(5*time.Minute))
+		n.dieAt = n.points + 1 + n.random.IntN(300)
+		n.invoke(&operator{name: "third"})
+		n.dieAt, n.engine = 0, sleeper
+		n.Advance(time.Second)
+		copied := string(n.Copy())
+		n.onPoint = func() {
+			if string(n.Copy()) != copied {
+				n.t.Errorf("a process that had lost the run wrote to the cluster\n%s", n.story())
+			}
+		}
+	}
+}
+
+var faultKinds = []cloud.FaultKind{
+	cloud.LostReply, cloud.Unavailable, cloud.Busy, cloud.Expired, cloud.QuotaRefused, cloud.QuotaLate, cloud.Stockout, cloud.PoolError,
+}
+
+func (n *night) strike() {
+	if !n.harassed {
+		return
+	}
+	lasts := n.within(5 * time.Minute)
+	switch n.random.IntN(8) {
+	case 0:
+		n.SetKubernetesOutage("connection refused")
+		n.After(lasts, func() { n.SetKubernetesOutage("") })
+	case 1:
+		n.Cloud().SetOutage(cloud.ErrExpired)
+		n.After(lasts, func() { n.Cloud().SetOutage(nil) })
+	case 2:
+		n.Cloud().Occupy(containerpb.Operation_UPGRADE_MASTER, "", lasts)
+	case 3:
+		if nodes := n.State().Nodes(); len(nodes) > 0 {
+			n.preempted = true
+			n.Preempt(nodes[n.random.IntN(len(nodes))].Name)
+		}
+	default:
+		n.Cloud().Inject(cloud.Fault{Kind: faultKinds[n.random.IntN(len(faultKinds))], Times: 1 + n.random.IntN(3)})
+	}
+}
+
+// spoil loses some Kubernetes requests on the way there, and some on the way back.
+func (n *night) spoil(action cluster.Action, carryOut func() cluster.Result) (cluster.Result, bool) {
+	switch action.(type) {
+	case *cluster.RefreshCloud, *cluster.FollowOperation:
+		return cluster.Result{}, false
+	}
+	if !n.harassed || !n.chance(12) {
+		return cluster.Result{}, false
+	}
+	if n.chance(2) {
+		carryOut()
+	}
+	return cluster.Result{Fault: cluster.Unknown, Message: "the connection was reset"}, true
+}
