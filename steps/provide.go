@@ -109,12 +109,13 @@ func (s provide) create(in Input) Decision {
 	}, Decision{Actions: []cluster.Action{&cluster.CreatePool{Spec: spec}}, Role: s.who.role})
 }
 
-// broken reports whether the pool is what a failed create or a failed delete left. Its instance groups keep trying after
+// broken reports whether the pool is what a failed create, first resize or delete left. Its instance groups keep trying after
 // a stockout, so a pool that has come right by itself is kept.
 func (s provide) broken(in Input, f found) bool {
 	last := in.Lane.Last(func(c *history.Call) bool {
 		verb := c.Target.Verb
-		return c.Target.Pool == s.who.name && c.State >= history.Succeeded && (verb == cluster.VerbCreatePool || verb == cluster.VerbDeletePool)
+		makes := verb == cluster.VerbCreatePool || verb == cluster.VerbResizePool && c.Step == s.id && c.Back == s.back
+		return c.Target.Pool == s.who.name && c.State >= history.Succeeded && (makes || verb == cluster.VerbDeletePool)
 	})
 	if last == nil || last.State != history.Failed {
 		return false

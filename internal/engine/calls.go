@@ -215,7 +215,10 @@ func (e *Engine) awaitCall(l *lane, call *history.Call) bool {
 	}
 	settled := &history.Settled{Lane: l.name, Error: op.Error}
 	if call.Target.Verb == cluster.VerbCreatePool && pool != nil {
-		settled.Identity, settled.Error = pool.Identity(), cmp.Or(op.Error, poolError(pool.Spec))
+		settled.Identity = pool.Identity()
+	}
+	if addsNodes := call.Target.Verb == cluster.VerbCreatePool || call.Target.Verb == cluster.VerbResizePool; addsNodes && pool != nil {
+		settled.Error = cmp.Or(op.Error, poolError(pool.Spec))
 	}
 	if !e.record(settled) {
 		return false

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"poolmigrate/internal/drain"
+	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
 )
 
@@ -60,7 +61,7 @@ func (e *Engine) tell(l *lane) {
 	if l.waitsSince.IsZero() || !strings.HasPrefix(l.told, first.Object) {
 		l.waitsSince = e.state.Now
 	}
-	routine := l.story.Pending() != nil && l.call.refusal == nil || e.state.Now.Before(e.quietUntil)
+	routine := l.story.Pending() != nil && (l.call.refusal == nil || l.story.Pending().State == history.Running) || e.state.Now.Before(e.quietUntil)
 	if text != l.told && e.outage == "" && l.state != LaneQueued && (first.Trouble || first.Patient && !routine) {
 		e.emitFor(l, EventWaiting, first.Object, text)
 	}
