@@ -101,7 +101,7 @@ func (c *Cloud) GetServerConfig(*containerpb.GetServerConfigRequest) (*container
 		DefaultClusterVersion: c.known.Cluster.GetCurrentMasterVersion(), DefaultImageType: defaultImage, ValidImageTypes: imageTypes,
 		ValidNodeVersions: c.known.Facts.Versions, ValidMasterVersions: c.known.Facts.Versions,
 	}
-	if channel := c.known.Cluster.GetReleaseChannel().GetChannel(); channel != containerpb.ReleaseChannel_UNSPECIFIED {
+	if channel := c.known.Cluster.GetReleaseChannel().GetChannel(); channel != 0 {
 		config.Channels = []*containerpb.ServerConfig_ReleaseChannelConfig{{Channel: channel, ValidVersions: c.known.Facts.Versions}}
 	}
 	return config, nil

@@ -147,7 +147,7 @@ func checkAutoscaling(a *containerpb.NodePoolAutoscaling) error {
 func (c *Cloud) checkManagement(management *containerpb.NodeManagement) error {
 	channel := c.known.Cluster.GetReleaseChannel().GetChannel()
 	// A snapshot's cluster may be of a kind that allows it, so only a cloud made from scratch is sure.
-	if c.complete && channel != containerpb.ReleaseChannel_UNSPECIFIED && !management.GetAutoUpgrade() {
+	if c.complete && channel != 0 && !management.GetAutoUpgrade() {
 		return invalid("Auto_upgrade cannot be false when release_channel %s is set.", channel)
 	}
 	return nil
