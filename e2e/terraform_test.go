@@ -104,6 +104,7 @@ func (w *workspace) expectSafeAndSized(nodes int) {
 }
 
 func TestTerraformHasNothingLeftToApply(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name, code string
 		edits      []string
@@ -126,6 +127,7 @@ func TestTerraformHasNothingLeftToApply(t *testing.T) {
 			}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
 			if c.long {
 				harness.Long(t)
 			}
@@ -141,6 +143,7 @@ func TestTerraformHasNothingLeftToApply(t *testing.T) {
 }
 
 func TestTerraformHasNothingLeftToApplyForTwoPoolsInAModule(t *testing.T) {
+	t.Parallel()
 	w := newWorkspace(t, harness.NewRegional)
 	w.write("pools/main.tf", moduleCode)
 	w.create(moduleCallCode)
@@ -151,6 +154,7 @@ func TestTerraformHasNothingLeftToApplyForTwoPoolsInAModule(t *testing.T) {
 }
 
 func TestTerraformAdoptsThePoolThatReplacesAPrefixedOne(t *testing.T) {
+	t.Parallel()
 	harness.Long(t)
 	const lifecycle = "lifecycle { create_before_destroy = true }"
 	w := newWorkspace(t, harness.New)
@@ -166,6 +170,7 @@ func TestTerraformAdoptsThePoolThatReplacesAPrefixedOne(t *testing.T) {
 }
 
 func TestTerraformUsersAreToldWhenAResizeRewroteTheInitialCount(t *testing.T) {
+	t.Parallel()
 	harness.Long(t)
 	w := newWorkspace(t, harness.New)
 	w.create(poolCode)
@@ -181,6 +186,7 @@ func TestTerraformUsersAreToldWhenAResizeRewroteTheInitialCount(t *testing.T) {
 }
 
 func TestTerraformAgreesWithTheLinesPrintedAfterFlags(t *testing.T) {
+	t.Parallel()
 	harness.Long(t)
 	w := newWorkspace(t, harness.New)
 	w.create(poolCode)
@@ -203,9 +209,11 @@ func TestTerraformAgreesWithTheLinesPrintedAfterFlags(t *testing.T) {
 
 // Each case also runs with the blocker accepted, to show that the provider does what the blocker foretold.
 func TestTerraformClusterIsNotLeftToBeReplaced(t *testing.T) {
+	t.Parallel()
 	harness.Long(t)
 	for name, code := range map[string]string{"default pool beside another": defaultPoolCode, "first of two blocks": inlinePoolsCode} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			w := newWorkspace(t, harness.New)
 			w.create(code)
 			if code == defaultPoolCode {
@@ -224,6 +232,7 @@ func TestTerraformClusterIsNotLeftToBeReplaced(t *testing.T) {
 }
 
 func TestTerraformNodeGroupIsResizedInPlace(t *testing.T) {
+	t.Parallel()
 	harness.Long(t)
 	w := newWorkspace(t, harness.New)
 	w.Cloud(func(gke *cloud.Cloud) { gke.AddTemplate("n2-hosts", "n2-node-80-640", nil) })
@@ -250,6 +259,8 @@ resource "google_compute_node_group" "hosts" {
 }
 
 func TestTerraformPlanCanBePipedSavedOrMistakenlyBinary(t *testing.T) {
+	t.Parallel()
+	harness.Long(t)
 	w := newWorkspace(t, harness.New)
 	w.create(poolCode)
 	w.edit(append([]string{"resource", "resource \"terraform_data\" \"other\" {}\nresource"}, toSpotAndScopes...)...)
@@ -271,6 +282,7 @@ func TestTerraformPlanCanBePipedSavedOrMistakenlyBinary(t *testing.T) {
 }
 
 func TestGcloudDescribesTheFinalPool(t *testing.T) {
+	t.Parallel()
 	if _, err := exec.LookPath("gcloud"); err != nil {
 		t.Skip("gcloud is not installed")
 	}
