@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
@@ -62,10 +63,15 @@ func (e *Engine) tell(l *lane) {
 		l.waitsSince = e.state.Now
 	}
 	routine := l.story.Pending() != nil && (l.call.refusal == nil || l.story.Pending().State == history.Running) || e.state.Now.Before(e.quietUntil)
-	if text != l.told && e.outage == "" && l.state != LaneQueued && (first.Trouble || first.Patient && !routine) {
+	// A busy cluster names another operation each time, which is no news.
+	gist := text
+	if l.call.refusal != nil && l.call.refusal.Fault == cluster.Busy {
+		gist = first.Object + ": busy"
+	}
+	if gist != l.told && e.outage == "" && l.state != LaneQueued && (first.Trouble || first.Patient && !routine) {
 		e.emitFor(l, EventWaiting, first.Object, text)
 	}
-	l.told = text
+	l.told = gist
 }
 
 // noteStuck announces a lane that has just got stuck. Its question doubles as the mark that it has been announced.
