@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"time"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
@@ -99,6 +101,31 @@ func (e *Engine) peak(l *lane, resource string) float64 {
 		return max(peak, l.pool.Footprint.Final[resource], l.pool.Footprint.Original[resource])
 	}
 	return peak
+}
+
+// A create that has run this long may be a stockout, and is not worth waiting for.
+const usualCreate = 5 * time.Minute
+
+// givesWayTo returns a lane that should have the cluster before this one starts an operation. Changing an autoscaler
+// conflicts with every other operation, and a drain cannot begin without it, so it would starve among several pools.
+func (e *Engine) givesWayTo(l *lane, verb cluster.Verb) *lane {
+	for _, other := range e.lanes {
+		// The restore in the last step holds nothing up.
+		if other == l || other.pool == nil || other.state != LaneRunning || other.at >= len(other.steps)-1 || verb == cluster.VerbSetAutoscaling {
+			continue
+		}
+		call, refusal := other.story.Pending(), other.call.refusal
+		if call != nil && call.Target.Verb == cluster.VerbSetAutoscaling && refusal != nil && refusal.Fault == cluster.Busy {
+			return other
+		}
+		// A deletion is long, so it also lets by a pool that is about to be cordoned.
+		step := other.story.Steps[other.stepID()]
+		soon := step != nil && e.state.Now.Sub(step.Started) < usualCreate && strings.HasPrefix(other.steps[other.at+1].ID(), "cordon-")
+		if verb == cluster.VerbDeletePool && soon && other.pool.Target.GetAutoscaling().GetEnabled() && other.question == nil {
+			return other
+		}
+	}
+	return nil
 }
 
 func areOrIs(names []string) string {

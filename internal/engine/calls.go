@@ -266,7 +266,7 @@ func (e *Engine) postCall(l *lane, action cluster.CloudAction, role history.Role
 		})
 		return
 	}
-	if ahead := e.awaitingQuiet(); ahead != nil && ahead != l && action.Target().Verb != cluster.VerbSetAutoscaling {
+	if ahead := e.givesWayTo(l, action.Target().Verb); ahead != nil {
 		l.waits = append(l.waits, drain.Wait{Object: l.object(), Reason: "it lets pool " + ahead.name + " change its autoscaler first, which needs the cluster to itself", Patient: true})
 		e.wakeAt(e.state.Now.Add(longestRetry))
 		return
@@ -293,19 +293,6 @@ func (e *Engine) postCall(l *lane, action cluster.CloudAction, role history.Role
 	// Even a repeat is preceded by a commit, which is what shuts out a holder whose run has been taken over.
 	e.uncommitted = true
 	e.queue(l, action)
-}
-
-// awaitingQuiet returns a lane that cannot drain until it has changed an autoscaler. That conflicts with every other
-// operation, so it would starve if the other lanes kept starting theirs. The restore at the end holds nothing up.
-func (e *Engine) awaitingQuiet() *lane {
-	for _, l := range e.lanes {
-		call, refusal := l.story.Pending(), l.call.refusal
-		refused := call != nil && refusal != nil && refusal.Fault == cluster.Busy && l.state == LaneRunning
-		if refused && call.Target.Verb == cluster.VerbSetAutoscaling && l.at < len(l.steps)-1 {
-			return l
-		}
-	}
-	return nil
 }
 
 func (e *Engine) intent(l *lane, action cluster.CloudAction, role history.Role) *history.Intended {
