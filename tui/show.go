@@ -9,8 +9,10 @@ import (
 	tea "github.com/charmbracelet/bubbletea"
 
 	"poolmigrate/internal/engine"
-	_ "poolmigrate/tui/internal/noquery" // See its comment.
+	"poolmigrate/tui/internal/noquery"
 )
+
+func init() { noquery.Restore() }
 
 // Show takes over the terminal until the operator leaves or ctx ends, which stops a run cleanly. An error comes with
 // the Ending so far: it is the terminal's, or that of a first Review or an unasked Start, unwrapped.

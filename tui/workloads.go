@@ -134,10 +134,15 @@ func (i item) state(width int) paint.Line {
 		return paint.Bad.Text(i.wait.Reason)
 	case troubled(i.wait):
 		return paint.Bad.Text("stuck")
-	case i.wait != nil && roomy:
-		return paint.Join(paint.Plain.Textf("%d left", i.workload.Remaining), dot, paint.Muted.Text(i.wait.Reason))
 	case i.progress() == moving:
-		return paint.Plain.Textf("%d left", i.workload.Remaining)
+		left := paint.Plain.Textf("%d left", i.workload.Remaining)
+		if i.workload.Remaining == 0 {
+			left = paint.Plain.Text("waiting")
+		}
+		if i.wait != nil && roomy {
+			return paint.Join(left, dot, paint.Muted.Text(i.wait.Reason))
+		}
+		return left
 	case i.workload.DowntimeSeconds > 0:
 		return paint.Warn.Text("gap " + seconds(i.workload.DowntimeSeconds))
 	}
