@@ -61,6 +61,7 @@ func (a *app) demoCommand() *cobra.Command {
 	command.Flags().BoolVar(&a.flags.list, "list", false, "name the scenarios")
 	command.Flags().BoolVar(&a.flags.wizard, "wizard", false, "start at the wizard, and make a change of your own")
 	command.Flags().BoolVarP(&a.flags.yes, "yes", "y", false, "do not ask before each step")
+	command.Flags().StringVar(&a.flags.stateDir, "state-dir", "", "`DIR` where --verbose puts its log")
 	return command
 }
 

@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"syscall"
+	"time"
 )
 
 // version is set by the linker in a release build.
@@ -32,7 +33,16 @@ func untilSignalled() context.Context {
 		signal.Notify(received, stop)
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
-	go func() { cancel(errors.New(reasons[<-received])) }()
+	go func() {
+		cancel(errors.New(reasons[<-received]))
+		// One Ctrl-C can arrive twice by way of a wrapper. A later one is an operator who will not wait, and dying is safe.
+		first := time.Now()
+		for again := range received {
+			if again == os.Interrupt && time.Since(first) > 2*time.Second {
+				os.Exit(exitStopped)
+			}
+		}
+	}()
 	return ctx
 }
 

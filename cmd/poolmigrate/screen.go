@@ -31,6 +31,9 @@ func (a *app) show(ctx context.Context, keyboard io.Reader, s *screen, j *job, o
 	switch {
 	case closed.Result != nil:
 		// Whatever became of the terminal, what the run did is what the operator must hear.
+		if err != nil {
+			a.notice("Warning: " + err.Error())
+		}
 		return a.ended(s.started, *closed.Result), nil
 	case err != nil:
 		return ending{}, err

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"slices"
 
@@ -88,7 +89,7 @@ func (w *wizard) reopen(ctx context.Context, summary *engine.Summary, rollback b
 		return nil, &refusal{run: run.ID, message: "run " + run.ID + " is already " + string(run.Summary.Outcome) + ", by " + run.Holder + "."}
 	}
 	j, err := w.jobFor(ctx, run, rollback, false)
-	if refused, ok := err.(*refusal); ok && len(refused.next) > 0 { //nolint:errorlint // jobFor does not wrap it.
+	if refused, ok := errors.AsType[*refusal](err); ok && len(refused.next) > 0 {
 		// The screen shows an error's text alone.
 		refused.message += " " + refused.next[0].Text + " " + refused.next[0].Lines[0]
 	}

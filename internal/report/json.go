@@ -3,6 +3,7 @@ package report
 import (
 	"encoding/json"
 	"io"
+	"math"
 	"time"
 
 	"poolmigrate/internal/engine"
@@ -144,6 +145,9 @@ func (p *jsonPrinter) Record(record *Record) {
 }
 
 func (p *jsonPrinter) Result(result Result) {
+	for _, figure := range []*float64{&result.Seconds, &result.AtMostSeconds, &result.DrainSeconds} {
+		*figure = math.Round(*figure*1000) / 1000
+	}
 	result.Changes, result.Findings, result.Workloads = list(result.Changes), list(result.Findings), list(result.Workloads)
 	_ = p.encoder.Encode(struct {
 		heading

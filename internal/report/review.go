@@ -200,7 +200,9 @@ func (p *page) forecast(review *rehearse.Review) {
 	}
 	if len(forecast.Assumptions) > 0 {
 		p.blank()
-		p.paragraph(p.faint, 2, strings.Join(forecast.Assumptions, " "))
+	}
+	for _, assumption := range forecast.Assumptions {
+		p.paragraph(p.faint, 2, assumption)
 	}
 }
 

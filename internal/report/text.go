@@ -45,16 +45,16 @@ func (p *textPrinter) Scenarios(scenarios []Scenario) {
 }
 
 func (p *textPrinter) Event(event engine.Event) {
-	style := p.plain
+	style, label := p.plain, ""
 	switch event.Type {
 	case engine.EventWorkload, engine.EventEnded:
 		return // The result says both.
 	case engine.EventStepStarted, engine.EventStarted:
 		style = p.strong
 	case engine.EventWaiting, engine.EventWarning, engine.EventOutage:
-		style = p.caution
+		style, label = p.caution, strings.ToUpper(string(event.Type))+": "
 	case engine.EventStalled:
-		style = p.bad
+		style, label = p.bad, "STALLED: "
 	}
 	if p.begun && !p.flowing {
 		p.blank()
@@ -64,7 +64,7 @@ func (p *textPrinter) Event(event engine.Event) {
 	if event.Pool != "" {
 		where = "[" + strings.TrimSpace(event.Pool+" "+event.Step) + "] "
 	}
-	p.line(style, 0, event.Time.UTC().Format(time.TimeOnly+"Z ")+where+event.Message)
+	p.line(style, 0, event.Time.UTC().Format(time.TimeOnly+"Z ")+where+label+event.Message)
 }
 
 func (p *textPrinter) Result(result Result) {
