@@ -1,0 +1,133 @@
+package cluster
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+func owned(uid, kind string, by OwnerRef) Owner {
+	return Owner{UID: types.UID(uid), Kind: kind, Namespace: "shop", Name: uid, Controller: by, Replicas: 2}
+}
+
+func ref(uid, kind string) OwnerRef { return OwnerRef{UID: types.UID(uid), Kind: kind, Name: uid} }
+
+func podOf(uid string, by OwnerRef) Pod {
+	return Pod{UID: types.UID(uid), Namespace: "shop", Name: uid, Controller: by, Spec: &corev1.PodSpec{}, Requests: Resources{MilliCPU: 100, Pods: 1}}
+}
+
+func TestAPodBelongsToItsTopOwnerFoundByUID(t *testing.T) {
+	operator := OwnerRef{UID: "cr", Kind: "Rollout", Name: "cr", Custom: true}
+	detached := podOf("detached", OwnerRef{})
+	detached.Annotations = map[string]string{DetachedFromAnnotation: "cart"}
+	s := NewState(Ref{}, time.Time{})
+	for _, owner := range []Owner{
+		owned("cart-1", KindReplicaSet, ref("cart", KindDeployment)), owned("cart", KindDeployment, OwnerRef{}),
+		owned("nightly-1", KindJob, ref("nightly", KindCronJob)), owned("nightly", KindCronJob, OwnerRef{}),
+		owned("cr-1", KindReplicaSet, operator), owned("server", KindDeployment, operator),
+		owned("server-1", KindReplicaSet, ref("server", KindDeployment)),
+	} {
+		s.SetOwner(owner)
+	}
+	for want, pod := range map[string]Pod{
+		"shop/deployment/cart":   detached,
+		"shop/cronjob/nightly":   podOf("a", ref("nightly-1", KindJob)),
+		"shop/rollout/cr":        podOf("b", ref("cr-1", KindReplicaSet)),
+		"shop/deployment/server": podOf("c", ref("server-1", KindReplicaSet)),
+		"shop/pod/orphan":        podOf("orphan", OwnerRef{UID: "an-earlier-cart-1", Kind: KindReplicaSet, Name: "cart-1"}),
+	} {
+		if got := s.SetPod(pod).Workload().ID(); got != want {
+			t.Errorf("pod %s belongs to %s, want %s", pod.Name, got, want)
+		}
+	}
+}
+
+// describeIndexes prints everything that the indexes answer.
+func describeIndexes(s *State) []string {
+	names := func(pods []*Pod) string {
+		var all []string
+		for _, pod := range pods {
+			all = append(all, pod.Name)
+		}
+		slices.Sort(all)
+		return strings.Join(all, " ")
+	}
+	var lines []string
+	for _, w := range s.Workloads() {
+		replicas, known := s.Replicas(w)
+		lines = append(lines, fmt.Sprint(w.ID(), " ", replicas, known, ": ", names(w.Pods)))
+	}
+	for _, budget := range s.Budgets() {
+		lines = append(lines, fmt.Sprint("budget ", budget.Name, ": ", names(slices.Collect(budget.Pods()))))
+	}
+	for _, pod := range s.Pods() {
+		lines = append(lines, fmt.Sprint(pod.Name, " of ", pod.Workload().ID(), " under ", len(pod.Budgets())))
+	}
+	for _, node := range []string{"", "n0", "n1"} {
+		lines = append(lines, fmt.Sprint("on ", node, " ", s.Requested(node), ": ", names(s.PodsOn(node))))
+	}
+	return append(lines, names(slices.Collect(s.PodsMatching("shop", labels.SelectorFromSet(labels.Set{"app": "0"})))))
+}
+
+// Watches deliver objects in any order, so the indexes must depend on the objects alone. A clone is built afresh.
+func TestIndexesDoNotDependOnTheOrderOfEvents(t *testing.T) {
+	custom := OwnerRef{UID: "cr", Kind: "Kafka", Name: "cr", Custom: true}
+	owners := []Owner{
+		owned("d", KindDeployment, OwnerRef{}), owned("rs", KindReplicaSet, ref("d", KindDeployment)), owned("rs", KindReplicaSet, OwnerRef{}),
+		owned("sts", KindStatefulSet, custom), owned("sts", KindStatefulSet, OwnerRef{}), owned("ds", KindDaemonSet, OwnerRef{}),
+	}
+	controllers := []OwnerRef{{}, ref("rs", KindReplicaSet), ref("sts", KindStatefulSet), ref("ds", KindDaemonSet), custom}
+	selectors := []labels.Selector{labels.Everything(), labels.Nothing(), labels.SelectorFromSet(labels.Set{"app": "0"}), labels.SelectorFromSet(labels.Set{"app": "1"})}
+	for seed := range uint64(200) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		s := NewState(Ref{}, time.Time{})
+		for step := range 60 {
+			pod := podOf(fmt.Sprint("p", random.IntN(6)), controllers[random.IntN(len(controllers))])
+			pod.Node, pod.Labels = []string{"", "n0", "n1"}[random.IntN(3)], map[string]string{"app": fmt.Sprint(random.IntN(2))}
+			pod.Phase = []corev1.PodPhase{corev1.PodRunning, corev1.PodSucceeded}[random.IntN(2)]
+			owner := owners[random.IntN(len(owners))]
+			budget := Budget{Namespace: "shop", Name: fmt.Sprint("b", random.IntN(2)), Selector: selectors[random.IntN(len(selectors))]}
+			[]func(){
+				func() { s.SetPod(pod) }, func() { s.SetPod(pod) }, func() { s.RemovePod(pod.UID) },
+				func() { s.SetOwner(owner) }, func() { s.RemoveOwner(owner.UID) },
+				func() { s.SetBudget(budget) }, func() { s.RemoveBudget(budget.Key()) },
+			}[random.IntN(7)]()
+			if diff := cmp.Diff(describeIndexes(s.Clone()), describeIndexes(s)); diff != "" {
+				t.Fatalf("seed %d, step %d (-afresh +kept up):\n%s", seed, step, diff)
+			}
+		}
+	}
+}
+
+func TestChangesNameOnlyTheWorkloadsThatWereTouched(t *testing.T) {
+	s := NewState(Ref{}, time.Time{})
+	for _, name := range []string{"a", "b"} {
+		s.SetOwner(owned(name, KindStatefulSet, OwnerRef{}))
+		pod := podOf(name+"-0", ref(name, KindStatefulSet))
+		pod.Node, pod.Labels = "node-"+name, map[string]string{"app": name}
+		s.SetNode(Node{Name: pod.Node, Ready: true})
+		s.SetPod(pod)
+	}
+	for what, change := range map[string]func(){
+		"its owner": func() { s.SetOwner(owned("a", KindStatefulSet, OwnerRef{})) },
+		"its pod":   func() { s.SetPod(*s.Pod("a-0")) },
+		"its budget": func() {
+			s.SetBudget(Budget{Namespace: "shop", Name: "a", Selector: labels.SelectorFromSet(labels.Set{"app": "a"})})
+		},
+		"its node": func() { s.RemoveNode("node-a") },
+	} {
+		s.TakeChanges()
+		change()
+		if changed := s.TakeChanges().Workloads; len(changed) != 1 || changed[0].Name != "a" {
+			t.Errorf("a change to %s touched %d workloads", what, len(changed))
+		}
+	}
+}
