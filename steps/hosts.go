@@ -195,7 +195,10 @@ func (s shrinkHosts) shrink(in Input, g *plan.Group) Decision {
 		}
 		return setGroupAutoscaling(g, policy)
 	}
-	over := group.Size - max(end.Size, end.Autoscaling.MinNodes)
+	over := group.Size - end.Size
+	if end.Autoscaling.Enabled() {
+		over = min(over, group.Size-end.Autoscaling.MinNodes)
+	}
 	switch {
 	case over <= 0:
 		return done
@@ -207,7 +210,7 @@ func (s shrinkHosts) shrink(in Input, g *plan.Group) Decision {
 	spare = spare[:min(over, len(spare))]
 	return in.askFirst(Ask{
 		Kind: "delete", Text: fmt.Sprintf("Remove %s from node group %s?", cluster.Count(len(spare), "empty host"), g.Name),
-		Detail: []string{cluster.Some(spare, 5) + "."},
+		Detail: []string{"Hosts: " + cluster.Some(spare, 5) + "."},
 	}, act(&cluster.ChangeGroup{Verb: cluster.VerbRemoveHosts, Group: g.Name, Remove: spare}))
 }
 

@@ -66,7 +66,7 @@ func (s widen) Next(in Input) Decision {
 	if found != nil {
 		return in.askFirst(Ask{
 			Kind: "edit", Text: fmt.Sprintf("Edit the workloads that select pool %s by name?", s.Name),
-			Detail: []string{cluster.Some(names, 8) + ".", "The edit restarts no pod. Their present selectors are journaled first."},
+			Detail: []string{"Workloads: " + cluster.Some(names, 8) + ".", "The edit restarts no pod. Their present selectors are journaled first."},
 		}, record(found...))
 	}
 	if len(in.Lane.Edits) == 0 {

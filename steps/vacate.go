@@ -30,6 +30,10 @@ func (t transfer) sourcePool(in Input) (*cluster.Pool, Decision) {
 	return nil, skipped
 }
 
+func (t transfer) called(in Input, step string) bool {
+	return in.Lane.Last(func(c *history.Call) bool { return c.Step == step && c.Back == t.back }) != nil
+}
+
 func (t transfer) askToDrain(in Input) Ask {
 	ask := Ask{Kind: "drain", Text: fmt.Sprintf("Cordon and drain %s pool %s?", t.source.role, t.source.name)}
 	if in.Confirmed(ask.Text) {
@@ -153,12 +157,16 @@ func (s cordon) Next(in Input) Decision {
 			return decision
 		}
 	}
-	if ask := s.askToDrain(in); !in.Confirmed(ask.Text) {
+	nodeless := len(in.State.NodesOf(s.source.name)) == 0
+	if ask := s.askToDrain(in); !nodeless && !in.Confirmed(ask.Text) {
 		return Decision{Ask: &ask}
 	}
 	// Left on, the autoscaler would answer any Pending pod with a fresh, open node, even during the deletion.
 	if pool.Spec.GetAutoscaling().GetEnabled() && pool.Spec.GetStatus() != containerpb.NodePool_ERROR {
 		return act(&cluster.SetAutoscaling{Name: s.source.name, Autoscaling: &containerpb.NodePoolAutoscaling{}})
+	}
+	if nodeless {
+		return Decision{Done: true, Skipped: !s.called(in, s.ID())}
 	}
 	if in.Hold {
 		return Decision{}
@@ -194,6 +202,7 @@ func (s empty) Next(in Input) Decision {
 		decision.Record = append(decision.Record, &history.Drained{Lane: s.Name})
 	}
 	decision.Done = decision.Drain.Empty && decision.Actions == nil
+	decision.Skipped = decision.Done && in.Lane.Steps[cordon(s).ID()].Skipped
 	if !decision.Done && !in.Confirmed(ask.Text) {
 		decision.Actions, decision.Ask = nil, &ask
 	}
@@ -214,7 +223,7 @@ func (s remove) Commands(ref cluster.Ref) []string {
 func (s remove) Next(in Input) Decision {
 	pool, decision := s.sourcePool(in)
 	if pool == nil {
-		decision.Skipped = decision.Skipped && in.Lane.Last(func(c *history.Call) bool { return c.Step == s.ID() && c.Back == s.back }) == nil
+		decision.Skipped = decision.Skipped && !s.called(in, s.ID())
 		return decision
 	}
 	if decision, waits := awaitOperation(in, s.source); waits {

@@ -239,7 +239,23 @@ func (s *sight) awaitBudget(pod *cluster.Pod) *Wait {
 	case s.Shut == budget:
 		return hopeless(pod, shut+", and never will", "Add a replica, or loosen the budget.", "")
 	}
-	return &Wait{Pod: pod.Name, Reason: shut, Fix: "Make its other pods Ready, or loosen the budget.", Trouble: true}
+	if culprit := firstUnready(budget); culprit != nil {
+		shut += fmt.Sprintf(", because pod %s is not Ready", culprit.Name)
+		if pod = culprit; pod.Problem.Reason != "" {
+			shut += ": " + pod.Problem.String()
+		}
+	}
+	return &Wait{Pod: pod.Name, Reason: shut, Fix: "Make the budget's pods Ready, or loosen it.", Trouble: true}
+}
+
+func firstUnready(budget *cluster.Budget) *cluster.Pod {
+	var first *cluster.Pod
+	for pod := range budget.Pods() {
+		if pod.Live() && !pod.Ready() && (first == nil || pod.Name < first.Name) {
+			first = pod
+		}
+	}
+	return first
 }
 
 // pendingBudget reports whether a budget is shut only because its status is behind, or another of our moves has spent it.

@@ -60,7 +60,7 @@ func (e *Engine) callSettled(l *lane) bool {
 	}
 	if failed := l.call.failed; failed != nil {
 		l.waits = []drain.Wait{{
-			Object: callObject(failed), Reason: fmt.Sprintf("could not %s: %s", failed.Summary, failed.Error), Fix: failureFix(failed),
+			Object: serviceOf(failed), Reason: fmt.Sprintf("could not %s: %s", failed.Summary, failed.Error), Fix: failureFix(failed),
 			Trouble: true, Hopeless: true, Halt: true,
 		}}
 		return false
@@ -75,6 +75,14 @@ func failureFix(call *history.Call) string {
 	return "Resuming tries again."
 }
 
+// serviceOf is the object of a wait for a call, whose summary names the pool or the group already.
+func serviceOf(call *history.Call) string {
+	if call.Target.Pool != "" {
+		return "GKE"
+	}
+	return "Compute"
+}
+
 func callObject(call *history.Call) string {
 	if call.Target.Pool != "" {
 		return "pool " + call.Target.Pool
@@ -86,14 +94,14 @@ func callObject(call *history.Call) string {
 func (e *Engine) resolveIntent(l *lane, call *history.Call) bool {
 	c := &l.call
 	waitFor := func(reason string) bool {
-		l.waits = []drain.Wait{{Object: callObject(call), Reason: reason, Patient: true}}
+		l.waits = []drain.Wait{{Object: serviceOf(call), Reason: reason, Patient: true}}
 		if c.refusal != nil {
 			l.waits[0] = e.refusalWait(call, *c.refusal)
 		}
 		return false
 	}
 	if c.inFlight {
-		return waitFor("asking to " + call.Summary)
+		return waitFor("being asked to " + call.Summary)
 	}
 	if !c.unsent {
 		if c.lookAfter.IsZero() {
@@ -210,7 +218,7 @@ func (e *Engine) awaitCall(l *lane, call *history.Call) bool {
 	inFlux := pool != nil && (call.Target.Verb == cluster.VerbCreatePool && pool.Spec.GetStatus() == containerpb.NodePool_PROVISIONING ||
 		call.Target.Verb == cluster.VerbDeletePool && pool.Spec.GetStatus() == containerpb.NodePool_STOPPING)
 	if call.Operation != "" && (!known || !op.Done) || inFlux && op.Error == "" {
-		l.waits = []drain.Wait{{Object: callObject(call), Reason: runningReason(call, op), Since: call.Time, Patient: true}}
+		l.waits = []drain.Wait{{Object: serviceOf(call), Reason: runningReason(call, op), Since: call.Time, Patient: true}}
 		return false
 	}
 	settled := &history.Settled{Lane: l.name, Error: op.Error}
@@ -234,7 +242,7 @@ func (e *Engine) awaitCall(l *lane, call *history.Call) bool {
 }
 
 func runningReason(call *history.Call, op cluster.Operation) string {
-	reason := "the cloud is working to " + call.Summary
+	reason := "working to " + call.Summary
 	switch {
 	case op.NodesTotal > 0:
 		reason += fmt.Sprintf(", %d of %d nodes done", op.NodesDone, op.NodesTotal)
@@ -355,13 +363,13 @@ func (e *Engine) settleCall(l *lane, result cluster.Result) {
 }
 
 func (e *Engine) refusalWait(call *history.Call, result cluster.Result) drain.Wait {
-	wait := drain.Wait{Object: callObject(call), Reason: fmt.Sprintf("could not %s: %s", call.Summary, result.Message), Trouble: true}
+	wait := drain.Wait{Object: serviceOf(call), Reason: fmt.Sprintf("could not %s: %s", call.Summary, result.Message), Trouble: true}
 	switch result.Fault {
 	case cluster.Busy:
-		wait.Reason, wait.Patient = fmt.Sprintf("GKE is too busy to %s: %s", call.Summary, result.Message), e.runningOperations() > 0
+		wait.Reason, wait.Patient = fmt.Sprintf("too busy to %s: %s", call.Summary, result.Message), e.runningOperations() > 0
 		wait.Trouble = !wait.Patient
 	case cluster.NotSent:
-		wait.Reason = fmt.Sprintf("held back the request to %s: %s", call.Summary, result.Message)
+		wait.Reason = fmt.Sprintf("not asked yet to %s: %s", call.Summary, result.Message)
 	case cluster.NoQuota:
 		wait.Fix = "Raise the quota or free some of it, and the run goes on."
 	case cluster.Unauthenticated:

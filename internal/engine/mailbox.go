@@ -153,8 +153,13 @@ func (e *Engine) inspect(ctx context.Context, id string) {
 			objects = append(objects, child.UID)
 		}
 	}
-	for _, pod := range w.Pods {
-		if !pod.Ready() && !pod.Finished() && pod.UID != w.UID && len(objects) < mostInspected {
+	// What holds a workload up can be another's pod under the same budget.
+	pods := slices.Clone(w.Pods)
+	if len(pods) > 0 && len(pods[0].Budgets()) > 0 {
+		pods = append(pods, slices.SortedFunc(pods[0].Budgets()[0].Pods(), cluster.ComparePods)...)
+	}
+	for _, pod := range pods {
+		if !pod.Ready() && !pod.Finished() && !slices.Contains(objects, pod.UID) && len(objects) < mostInspected {
 			objects = append(objects, pod.UID)
 		}
 	}
