@@ -191,11 +191,16 @@ func readObject(node *yaml.Node, path string, required []string, keys []key) err
 		}
 		return "", unknownKey(subject, typed, names)
 	}, func(name string, value *yaml.Node) error {
+		k := keys[slices.Index(names, name)]
 		if isNull(value) {
+			// A list may have had its entries commented out, but a single value that is missing was forgotten.
+			if value.Value == "" && k.schema().Items == nil && k.schema().Properties == nil {
+				return errorAt(value, prefix+name+" has no value: give one, or remove the key")
+			}
 			return nil
 		}
 		missing = slices.DeleteFunc(missing, func(other string) bool { return other == name })
-		return keys[slices.Index(names, name)].read(value, prefix+name)
+		return k.read(value, prefix+name)
 	})
 	if err == nil && len(missing) > 0 {
 		return errorAt(node, fmt.Sprintf("%s needs the key %s", subject, missing[0]))

@@ -74,6 +74,18 @@ func withYAMLEscapes(data []byte) []byte {
 
 var syntaxErrorPattern = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
 
+// usualSlips are what most often lies behind a syntax error. The parser's own words rarely name them.
+var usualSlips = []struct {
+	line  *regexp.Regexp
+	cause string
+}{
+	{regexp.MustCompile(`^ *\t`), "it is indented with a tab, which YAML does not allow: use spaces"},
+	{regexp.MustCompile(`^[\s\x{a0}]*\x{a0}|:\x{a0}`), "it has a no-break space, as text copied from a web page does: use plain spaces"},
+	{regexp.MustCompile("^\ufeff?```"), "it is a Markdown code fence: remove it"},
+	{regexp.MustCompile(`^\s*//`), "a comment starts with #, not with //"},
+	{regexp.MustCompile(`[-:,\[] *\*(\W|$)`), "a value that starts with * needs quotes"},
+}
+
 func syntaxError(err error, data []byte) error {
 	parts := syntaxErrorPattern.FindStringSubmatch(err.Error())
 	if parts == nil {
@@ -81,15 +93,20 @@ func syntaxError(err error, data []byte) error {
 	}
 	line, _ := strconv.Atoi(parts[1])
 	problem := "not valid YAML or JSON: " + parts[2]
-	// The parser often names the line before the tab, and rarely the tab.
-	for i, text := range strings.Split(string(data), "\n") {
-		indent := text[:len(text)-len(strings.TrimLeft(text, " \t"))]
-		if i+1 >= line && strings.Contains(indent, "\t") && (strings.Contains(problem, "tab") || strings.Contains(problem, "cannot start any token") && i+1 == line) {
-			return &InputError{Line: i + 1, Message: "it is indented with a tab, which YAML does not allow: use spaces"}
-		}
-	}
 	if strings.Contains(problem, "UTF-8") || strings.Contains(problem, "control characters") {
-		problem += ". Save the file as UTF-8"
+		return &InputError{Line: line, Message: problem + ". Save the file as UTF-8"}
+	}
+	// The parser often names a line next to the one at fault. JSON may be indented with tabs.
+	lines, slips := strings.Split(string(data), "\n"), usualSlips
+	if strings.HasPrefix(strings.TrimLeft(lines[0], "\ufeff "), "{") {
+		slips = slips[1:]
+	}
+	for at := max(line-1, 1); at <= min(line+1, len(lines)); at++ {
+		for _, slip := range slips {
+			if slip.line.MatchString(lines[at-1]) {
+				return &InputError{Line: at, Message: slip.cause + " (" + problem + ")"}
+			}
+		}
 	}
 	return &InputError{Line: line, Message: problem}
 }

@@ -94,7 +94,7 @@ func TestDeadlineIsAMomentATimeOfDayOrALength(t *testing.T) {
 	now := time.Date(2026, 12, 25, 23, 0, 0, 0, time.FixedZone("CET", 3600))
 	for text, wait := range map[string]time.Duration{
 		"23:30": 30 * time.Minute, "5:30": 390 * time.Minute, "90m": 90 * time.Minute,
-		"2026-12-26T00:00:00Z": 2 * time.Hour, "2026-12-26 00:00": time.Hour,
+		"2026-12-26T00:00:00Z": 2 * time.Hour, "2026-12-26 00:00": time.Hour, "2026-12-26T00:00:00-0100": 3 * time.Hour,
 	} {
 		if gates, err := (Options{Deadline: text}).Gates(now); err != nil || gates.Deadline.Sub(now) != wait {
 			t.Errorf("%s is in %s, want %s (%v)", text, gates.Deadline.Sub(now), wait, err)

@@ -73,7 +73,7 @@ func parseChoice(text string, choices []string) (string, error) {
 
 // parseDeadline reads a moment, a time of day (the next one, in now's time zone) or a length of time from now.
 func parseDeadline(text string, now time.Time) (time.Time, error) {
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04"} {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04"} {
 		if at, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
 			return at, nil
 		}
