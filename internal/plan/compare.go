@@ -90,7 +90,6 @@ func compare(from, to *containerpb.NodePool) []difference {
 func canonical(live *containerpb.NodePool) *containerpb.NodePool {
 	pool := Clone(live)
 	pool.Name = ""
-	slices.Sort(pool.GetLocations())
 	if !pool.GetAutoscaling().GetEnabled() {
 		pool.Autoscaling = nil
 	}
@@ -99,9 +98,6 @@ func canonical(live *containerpb.NodePool) *containerpb.NodePool {
 		return pool
 	}
 	config.ImageType = strings.ToUpper(config.GetImageType())
-	slices.Sort(config.GetOauthScopes())
-	slices.Sort(config.GetTags())
-	slices.SortFunc(config.GetTaints(), func(a, b *containerpb.NodeTaint) int { return cmp.Compare(FormatTaint(a), FormatTaint(b)) })
 	if disk := config.GetBootDisk(); disk != nil {
 		config.DiskType = cmp.Or(config.GetDiskType(), disk.GetDiskType())
 		config.DiskSizeGb = cmp.Or(config.GetDiskSizeGb(), int32(disk.GetSizeGb()))
@@ -126,11 +122,22 @@ func differences(path fieldPath, from, to protoreflect.Message) []difference {
 				inner = append(inner, here)
 			}
 			found = append(found, inner...)
-		case !here.from.Equal(here.to):
+		case !here.from.Equal(here.to) && !here.onlyReordered():
 			found = append(found, here)
 		}
 	}
 	return found
+}
+
+// onlyReordered is for the lists whose order means nothing to GKE. They are not sorted, since it matters to Terraform.
+func (d difference) onlyReordered() bool {
+	if !d.from.IsValid() || !d.to.IsValid() || !under(d.path.String(), "locations", "config.oauthScopes", "config.tags", "config.taints") {
+		return false
+	}
+	from, to := describeEach(d.path, d.from.List()), describeEach(d.path, d.to.List())
+	slices.Sort(from)
+	slices.Sort(to)
+	return slices.Equal(from, to)
 }
 
 func entryDifferences(path fieldPath, from, to protoreflect.Map) []difference {

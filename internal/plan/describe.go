@@ -22,13 +22,17 @@ func describe(path fieldPath, value protoreflect.Value) string {
 		// An entry with an empty value must not read as one that is not there.
 		return cmp.Or(value.String(), `""`)
 	case field.IsList():
-		items := make([]string, value.List().Len())
-		for i := range items {
-			items[i] = describeOne(path, value.List().Get(i))
-		}
-		return strings.Join(items, ", ")
+		return strings.Join(describeEach(path, value.List()), ", ")
 	}
 	return describeOne(path, value)
+}
+
+func describeEach(path fieldPath, list protoreflect.List) []string {
+	items := make([]string, list.Len())
+	for i := range items {
+		items[i] = describeOne(path, list.Get(i))
+	}
+	return items
 }
 
 func describeOne(path fieldPath, value protoreflect.Value) string {

@@ -120,10 +120,11 @@ func carryTaints(live, from, to *containerpb.NodePool) []*containerpb.NodeTaint 
 	has := func(pool *containerpb.NodePool, taint *containerpb.NodeTaint) bool {
 		return slices.ContainsFunc(pool.GetConfig().GetTaints(), func(t *containerpb.NodeTaint) bool { return proto.Equal(t, taint) })
 	}
-	taints := slices.DeleteFunc(live.GetConfig().GetTaints(), func(t *containerpb.NodeTaint) bool { return has(from, t) && !has(to, t) })
-	for _, taint := range to.GetConfig().GetTaints() {
-		if !has(from, taint) {
-			taints = withTaint(taints, taint)
+	// The taints of to come first and in its order, which is the order of the code that manages the pool.
+	taints := slices.DeleteFunc(slices.Clone(to.GetConfig().GetTaints()), func(t *containerpb.NodeTaint) bool { return has(from, t) && !has(live, t) })
+	for _, taint := range live.GetConfig().GetTaints() {
+		if !has(from, taint) && !slices.ContainsFunc(taints, func(t *containerpb.NodeTaint) bool { return sameSlot(t, taint) }) {
+			taints = append(taints, taint)
 		}
 	}
 	return taints

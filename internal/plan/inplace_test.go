@@ -50,6 +50,19 @@ func TestInPlaceRollbackKeepsWhatOthersChangedSince(t *testing.T) {
 	equal(t, nil, Diff("web", want, pool.InPlaceTarget(live, true)))
 }
 
+func TestListsReachGKEInTheOrderThatWasAskedFor(t *testing.T) {
+	asked := webWith(t, `{config: {tags: [z, a], taints: [{key: z, effect: NO_SCHEDULE}, {key: dedicated, value: web, effect: NO_SCHEDULE}]}}`)
+	change := &PoolChange{Name: "web", PoolOptions: PoolOptions{Strategy: InPlace}, Set: PatchBetween(webWith(t), asked)}
+	p, err := Resolve(&Runbook{Pools: []*PoolChange{change}}, stateOf(webWith(t)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, Clone(asked), p.Pools[0].Target.NodePool)
+	actions := actionsFor(t, p.Pools[0], webWith(t), false)
+	equal(t, asked.GetConfig().GetTaints(), actions[0].(*cluster.UpdatePool).Request.GetTaints().GetTaints())
+	equal(t, asked.GetConfig().GetTags(), actions[1].(*cluster.UpdatePool).Request.GetTags().GetTags())
+}
+
 func TestClassifyInPlaceTellsWhatDrainsNodes(t *testing.T) {
 	rolls, immutable := ClassifyInPlace([]Change{
 		{Field: "config.labels.a.b/c", To: "x"}, {Field: "config.taints"}, {Field: "autoscaling.enabled", To: "true"},
