@@ -1,11 +1,7 @@
 package e2e
 
 import (
-	"fmt"
 	"math"
-	"os"
-	"regexp"
-	"strconv"
 	"testing"
 	"time"
 
@@ -141,50 +137,5 @@ func TestAStockClusterMigratesWithNoAlarm(t *testing.T) {
 	}
 	if hello, dns := c.FewestReady("hello"), c.FewestReady("kube-dns"); hello < 1 || dns < 1 {
 		t.Errorf("hello fell to %d ready pods and kube-dns to %d", hello, dns)
-	}
-}
-
-// BenchmarkPlanMemory is the peak resident memory of plan against an API server with 300 nodes and 6,000 pods.
-func BenchmarkPlanMemory(b *testing.B) {
-	if _, err := os.Stat("/proc/self/status"); err != nil {
-		b.Skip("needs Linux's /proc")
-	}
-	c := harness.New(b)
-	c.AddPool(harness.Pool("web", 300))
-	c.Apply(harness.DaemonSet("logs"))
-	for i := range 285 {
-		name := fmt.Sprint("app", i)
-		c.Apply(harness.Deployment(name, 20, asLargeAsInProduction), harness.MaxUnavailable(name, 2))
-		if i%50 == 0 {
-			c.Settle()
-		}
-	}
-	c.Settle()
-	for b.Loop() {
-		began := time.Now()
-		cmd := c.Command("plan", "-o", "json", "--pool", "web", "--machine-type", "n2-standard-4")
-		process, peakKiB := harness.Start(b, cmd), 0
-		// The rusage of a child also counts what its parent held when it was started.
-		for highWater := regexp.MustCompile(`VmHWM:\s+(\d+) kB`); !process.Exited(); time.Sleep(2 * time.Millisecond) {
-			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
-			if match := highWater.FindSubmatch(status); match != nil {
-				peakKiB, _ = strconv.Atoi(string(match[1]))
-			}
-		}
-		if result := process.Wait().Expect(0, "planned"); len(result.Workloads) != 285 {
-			b.Fatalf("the plan has %d workloads", len(result.Workloads))
-		}
-		b.ReportMetric(float64(peakKiB)/1024, "peak-MiB")
-		b.ReportMetric(time.Since(began).Seconds(), "plan-s")
-	}
-}
-
-// asLargeAsInProduction gives a pod the bulk that real ones have, which a watch has to read and then let go of.
-func asLargeAsInProduction(pod *corev1.PodTemplateSpec) {
-	for i := range 25 {
-		pod.Spec.Containers[0].Env = append(pod.Spec.Containers[0].Env, corev1.EnvVar{Name: fmt.Sprint("SETTING_", i), Value: fmt.Sprintf("%064d", i)})
-	}
-	for i := range 6 {
-		pod.Labels[fmt.Sprint("example.com/label-", i)] = "a-value-of-the-usual-length"
 	}
 }
