@@ -74,7 +74,8 @@ func (p *runPage) stepRows(lane engine.Lane, width, height int) []paint.Line {
 func (p *runPage) lanesPanel(width, height int) []paint.Line {
 	lanes, inside := p.status.Lanes, width-2
 	if len(lanes) == 1 {
-		return paint.Panel("Steps", nil, paint.Indent(p.stepRows(lanes[0], inside, height-1), 1), width, height)
+		rows := p.stepRows(lanes[0], inside, height-1)
+		return paint.Panel("Steps", nil, paint.Indent(rows, 1), width, min(len(rows)+1, height))
 	}
 	active, done := 0, 0
 	for _, lane := range lanes {
@@ -97,8 +98,8 @@ func (p *runPage) lanesPanel(width, height int) []paint.Line {
 			rows = append(rows, paint.Indent(p.stepRows(lane, inside-1, share), 1)...)
 		}
 	}
-	rows = rows[clamp(first, len(rows)-height+1):]
-	return paint.Panel("Steps", paint.Muted.Textf("%d of %d done", done, len(lanes)), paint.Indent(paint.Clip(rows, inside, height-1), 1), width, height)
+	rows = paint.Clip(rows[clamp(first, len(rows)-height+1):], inside, height-1)
+	return paint.Panel("Steps", paint.Muted.Textf("%d of %d done", done, len(lanes)), paint.Indent(rows, 1), width, min(len(rows)+1, height))
 }
 
 func laneRow(lane engine.Lane, width int) paint.Line {

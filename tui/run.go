@@ -48,7 +48,7 @@ type runPage struct {
 
 func newRunPage(from *reviewPage, f *flight) *runPage {
 	p := &runPage{app: from.app, job: from.job, review: from.review, flight: f, status: &engine.Status{}}
-	p.filter = newFilter(func() { p.pinned = ""; p.sortItems() })
+	p.filter = newFilter(func() { p.pinned, p.logAnchor = "", nil; p.sortItems() })
 	return p
 }
 

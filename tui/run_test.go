@@ -255,6 +255,10 @@ func TestAScrolledLogStaysStillAsEventsCome(t *testing.T) {
 	d.lacks("cart-58")
 	d.press("home")
 	d.sees("cart-01", "cart-10")
+	later := draining(6)
+	later.Events = status.Events[30:]
+	d.shows(job.run, later)
+	d.sees("cart-31", "cart-40")
 	d.press("end")
 	d.sees("the latest")
 }

@@ -1,8 +1,10 @@
 package tui
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"poolmigrate/internal/engine"
@@ -53,8 +55,25 @@ func (p *runPage) overview(width, height int) []paint.Line {
 	right := width - left - 1
 	// Six nodes to a pool stay a list while a question takes up the foot of a small window.
 	pools := p.poolsPanel(right, max(height*3/5, min(height-3, poolHead+7), min(height, 4)))
-	top := paint.Beside(p.lanesPanel(left, height), left+1, append(pools, p.workloadsPanel(right, height-len(pools))...))
+	lanes := p.lanesPanel(left, height)
+	top := paint.Beside(append(lanes, p.changePanel(left, height-len(lanes))...), left+1, append(pools, p.workloadsPanel(right, height-len(pools))...))
 	return append(top, p.logPanel(width, logHeight, false)...)
+}
+
+// changePanel recalls what a run of one pool is changing, where there is room for all of it.
+func (p *runPage) changePanel(width, height int) []paint.Line {
+	if len(p.review.Plan.Pools) != 1 {
+		return nil
+	}
+	var lines []paint.Line
+	for _, change := range report.Directed(p.review.Plan.Pools[0].Changes, p.review.Rollback) {
+		field := paint.Muted.Text(" " + strings.TrimPrefix(change.Field, "config.") + " → ").Cut(width * 2 / 3)
+		lines = append(lines, paint.Plain.Follow(field, cmp.Or(change.To, "(removed)"), width)...)
+	}
+	if len(lines) >= height {
+		return nil
+	}
+	return paint.Panel("Change", nil, lines, width, len(lines)+1)
 }
 
 func (p *runPage) progressLine(width int) paint.Line {
@@ -133,7 +152,8 @@ func (p *runPage) log() (events []engine.Event, end int) {
 	if p.logAnchor == nil {
 		return events, len(events)
 	}
-	return events, min(max(slices.Index(events, *p.logAnchor), 0)+1, len(events))
+	// An anchor that has aged out of the status leaves the window at the oldest events.
+	return events, min(max(slices.Index(events, *p.logAnchor)+1, p.scrolls[logTab].height), len(events))
 }
 
 func (p *runPage) logKeys() []binding {

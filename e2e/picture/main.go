@@ -18,7 +18,7 @@ import (
 	"poolmigrate/e2e/terminal"
 )
 
-const width, height = 120, 34
+const width, height = 120, 31
 
 func main() {
 	path := flag.String("o", "docs/screen.svg", "the file to write")
