@@ -84,11 +84,14 @@ func (m migration) evacuate(in Input, request drain.Request) Decision {
 
 // move evacuates the source towards the target, and grows an autoscaled target that runs out of room: no pod of ours
 // goes Pending, so its autoscaler would never see the need.
-func (t transfer) move(in Input, hold bool) Decision {
+func (t transfer) move(in Input, step string, hold bool) Decision {
 	if decision, acts := t.keepWide(in); acts {
 		return decision
 	}
 	target, source := t.find(in, t.target), t.find(in, t.source)
+	if target.pool == nil && (t.target.role != history.Temporary || !t.back && t.HasTemporary()) {
+		return halt(t.target.object(), "someone else has deleted it, so the pods have nowhere to go", "Roll back.", "")
+	}
 	request := drain.Request{Source: t.source.name, Hold: hold, MayStrand: target.pool == nil}
 	var joining []drain.Wait
 	size, most, zones := 0, 0, 1
@@ -97,7 +100,7 @@ func (t transfer) move(in Input, hold bool) Decision {
 		request.Proven = target.made == nil || t.source.role == history.Temporary && source.made.Back == t.back
 		size, zones = in.State.FullestZone(t.target.name), max(len(zonesOf(in.State, target.pool.Spec)), 1)
 		most = mostPerZone(target.pool.Spec.GetAutoscaling(), zones)
-		joining = t.awaitGrowth(in, target)
+		joining = t.awaitGrowth(in, target, step)
 		request.MayGrow = !t.plannedSize(t.target).Fixed && (size < most || joining != nil)
 		request.Hold = hold || joining != nil
 	}
@@ -115,16 +118,16 @@ func (t transfer) move(in Input, hold bool) Decision {
 const joinAllowance = 5 * time.Minute
 
 // awaitGrowth waits for nodes that are on their way into the target, so that no pod lands on one ahead of its agents.
-func (t transfer) awaitGrowth(in Input, target found) []drain.Wait {
-	joining := in.Drain.Joining(t.target.name, t.source.name)
+func (t transfer) awaitGrowth(in Input, target found, step string) []drain.Wait {
+	joining, began := in.Drain.Joining(t.target.name, t.source.name), in.Lane.Steps[step].Started.Truncate(time.Second)
 	for node := range joining {
-		if in.State.Now.Sub(node.Created) > joinAllowance {
+		if node.Created.Before(began) || in.State.Now.Sub(node.Created) > joinAllowance {
 			delete(joining, node)
 		}
 	}
 	waits := joiningWaits(joining)
 	grown := in.Lane.Last(func(c *history.Call) bool { return c.State == history.Succeeded })
-	if grown == nil || grown.Target != (cluster.Target{Verb: cluster.VerbResizePool, Pool: t.target.name}) || in.State.Now.Sub(grown.Time) > joinAllowance {
+	if grown == nil || grown.Step != step || grown.Target.Verb != cluster.VerbResizePool || in.State.Now.Sub(grown.Time) > joinAllowance {
 		return waits
 	}
 	if wanted, present := grown.Size*len(zonesOf(in.State, target.pool.Spec)), len(in.State.NodesOf(t.target.name)); present < wanted {
@@ -194,7 +197,7 @@ func (s empty) Next(in Input) Decision {
 		return decision
 	}
 	ask := s.askToDrain(in)
-	decision := s.move(in, !in.Confirmed(ask.Text))
+	decision := s.move(in, s.ID(), !in.Confirmed(ask.Text))
 	if decision.Drain == nil {
 		return decision
 	}
@@ -229,7 +232,7 @@ func (s remove) Next(in Input) Decision {
 	if decision, waits := awaitOperation(in, s.source); waits {
 		return decision
 	}
-	if decision = s.move(in, false); decision.Drain == nil || !decision.Drain.Empty || decision.Actions != nil {
+	if decision = s.move(in, s.ID(), false); decision.Drain == nil || !decision.Drain.Empty || decision.Actions != nil {
 		return decision
 	}
 	if obstacle, stands := s.obstacle(in); stands {

@@ -54,17 +54,7 @@ func (e *emptying) roomInFlight() bool {
 }
 
 // queued reports whether a move is held back by nothing but what other pools have in flight.
-func (e *emptying) queued() bool {
-	if len(e.ready[spare])+len(e.ready[last]) == 0 {
-		return false
-	}
-	for _, en := range e.entries {
-		if en.wait != nil {
-			return false
-		}
-	}
-	return true
-}
+func (e *emptying) queued() bool { return e.tally.unfinished > 0 && e.tally.waiting == 0 }
 
 // proven reports whether a pod has been seen to start on the target.
 func (e *emptying) proven() bool {

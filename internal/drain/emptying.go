@@ -93,7 +93,7 @@ type entry struct {
 }
 
 // tally sums the verdicts of the entries.
-type tally struct{ unfinished, unmoved, holdingGaps, onTrial, stalling, troubled, halted int }
+type tally struct{ unfinished, unmoved, holdingGaps, onTrial, waiting, stalling, troubled, halted int }
 
 func (t *tally) add(v verdict, sign int) {
 	count := func(n *int, applies bool) {
@@ -105,6 +105,7 @@ func (t *tally) add(v verdict, sign int) {
 	count(&t.unmoved, v.unmoved)
 	count(&t.holdingGaps, v.holdsGaps)
 	count(&t.onTrial, v.onTrial)
+	count(&t.waiting, v.wait != nil)
 	count(&t.stalling, v.wait != nil && !v.wait.Patient)
 	count(&t.troubled, v.wait != nil && v.wait.Trouble)
 	count(&t.halted, v.wait != nil && v.wait.Halt)

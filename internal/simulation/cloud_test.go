@@ -195,3 +195,35 @@ func TestAFullDiskStopsBeforeTheNextAction(t *testing.T) {
 		r.expectFloors(floors)
 	}
 }
+
+func TestNoPodIsMovedOnceSomeoneHasDeletedThePoolThatWasToReceiveIt(t *testing.T) {
+	for parkAfter, target := range map[string]string{"cordon-original": "web-tmp", "cordon-temporary": "web"} {
+		t.Run(target, func(t *testing.T) {
+			b := withWeb(t)
+			w := b.StatefulSet(twin.App{Name: "db"})
+			r := newRig(t, b, `accept: ["downtime:default/statefulset/db"]`+"\n"+toN2)
+			r.expect(r.run(until(parkAfter)), engine.Stopped)
+			r.Cloud().RemovePool(target)
+			moved := len(r.evictions(w))
+			r.expect(r.run(), engine.Stopped, "pool "+target+": someone else has deleted it")
+			r.expectEvictions(w, moved)
+			r.expect(r.run(rollback), engine.RolledBack)
+			r.expectEnd(true)
+		})
+	}
+}
+
+func TestASoakIsNoStallWhereverThePodsWent(t *testing.T) {
+	for _, elsewhere := range []bool{false, true} {
+		t.Run(fmt.Sprint("another pool ", elsewhere), func(t *testing.T) {
+			b := withWeb(t)
+			if elsewhere {
+				b.Pool(twin.Pool{Name: "roomy", Machine: "e2-standard-32"})
+			}
+			b.Deployment(twin.App{Name: "cart", Replicas: 2, On: "web"})
+			if result := newRig(t, b, "soak: 1h\n"+toN2).finish(); result.Seconds < 2*3600 {
+				t.Errorf("two soaks of an hour took %.0f s", result.Seconds)
+			}
+		})
+	}
+}
