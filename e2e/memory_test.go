@@ -4,9 +4,10 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"strings"
-	"syscall"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -33,13 +34,22 @@ func BenchmarkPlanMemory(b *testing.B) {
 			c.Settle()
 		}
 	}
-	var peakKiB int64
+	peakKiB := 0
 	for b.Loop() {
-		result := c.Run("plan", "--pool", "web", "--machine-type", "n2-standard-4").Expect(0, "planned")
-		if len(result.Workloads) != deployments {
-			b.Fatalf("the plan covers %d workloads", len(result.Workloads))
+		cmd := c.Command("plan", "-o", "json", "--pool", "web", "--machine-type", "n2-standard-4")
+		process := harness.Start(b, cmd)
+		// The figure in a child's resource usage starts from its parent's, so the kernel's own is read while it runs.
+		for ; !process.Exited(); time.Sleep(5 * time.Millisecond) {
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
+			_, figure, _ := strings.Cut(string(status), "VmHWM:")
+			var kiB int
+			if _, err := fmt.Sscan(figure, &kiB); err == nil {
+				peakKiB = max(peakKiB, kiB)
+			}
 		}
-		peakKiB = max(peakKiB, result.State.SysUsage().(*syscall.Rusage).Maxrss)
+		if result := process.Wait().Expect(0, "planned"); len(result.Workloads) != deployments || peakKiB == 0 {
+			b.Fatalf("the plan covers %d workloads and took %d KiB", len(result.Workloads), peakKiB)
+		}
 	}
 	b.ReportMetric(float64(peakKiB)/1024, "peak-MiB")
 }

@@ -3,14 +3,11 @@ package live
 import (
 	"context"
 	"fmt"
-	"log/slog"
-	"sync"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/klog/v2"
 
 	"poolmigrate/internal/cluster"
 )
@@ -26,12 +23,8 @@ type Client struct {
 	timing     leaseTiming
 }
 
-// client-go would log over the screen. What matters of it comes back as errors.
-var silenceClientGo = sync.OnceFunc(func() { klog.SetSlogLogger(slog.New(slog.DiscardHandler)) })
-
 // Connect finds the cluster in GKE and makes sure that the kubeconfig points at it.
 func Connect(ctx context.Context, o Options) (*Client, error) {
-	silenceClientGo()
 	c := Client{timing: standardTiming}
 	var err error
 	if c.ref, err = o.Resolve(); err != nil {

@@ -63,7 +63,7 @@ func dialGoogle(ctx context.Context, o Options, project string) (*googleAPIs, er
 		apis.computeTokens, transport = tokens, bearer{tokens, transport}
 	}
 	base := computeAt.url.JoinPath("compute/v1/").String()
-	if apis.compute, err = compute.New(ctx, &http.Client{Transport: transport, Timeout: cloudWriteLimit}, base, userAgent, project); err != nil {
+	if apis.compute, err = compute.New(ctx, &http.Client{Transport: logged{transport}, Timeout: cloudWriteLimit}, base, userAgent, project); err != nil {
 		return nil, err
 	}
 	if !gkeAt.plain {
@@ -84,7 +84,7 @@ func dialGKE(ctx context.Context, at endpoint, tokens *tokenCache) (*container.C
 	reconnect := backoff.DefaultConfig
 	reconnect.BaseDelay, reconnect.MaxDelay = quickestPoll, slowestPoll
 	options := []grpc.DialOption{
-		grpc.WithUserAgent(userAgent), grpc.WithDisableRetry(), grpc.WithDisableServiceConfig(),
+		grpc.WithUserAgent(userAgent), grpc.WithDisableRetry(), grpc.WithDisableServiceConfig(), grpc.WithChainUnaryInterceptor(logCall),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: cloudReadLimit}),
 		// The list of a location's operations is not paged.
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
@@ -93,7 +93,7 @@ func dialGKE(ctx context.Context, at endpoint, tokens *tokenCache) (*container.C
 		options = append(options, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
 	} else {
 		options = append(options, grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS12})),
-			grpc.WithUnaryInterceptor(authorize(tokens)))
+			grpc.WithChainUnaryInterceptor(authorize(tokens)))
 	}
 	conn, err := grpc.NewClient("passthrough:///"+at.hostPort(), options...)
 	if err != nil {
