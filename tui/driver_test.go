@@ -22,6 +22,14 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the screens in testdata")
 
+// TestMain makes the property tests repeatable. The flag -rapid.seed still picks another seed.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
 // driver presses keys on the root model. Each of its methods returns only once the model is idle, so a check never
 // sees the screen before.
 type driver struct {

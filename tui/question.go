@@ -122,5 +122,9 @@ func (p *runPage) questionBox(width, height int) []paint.Line {
 		foot = slices.Concat(instruction, []paint.Line{paint.Join(pointer(true), p.asking.typed.view(inside-2))})
 	}
 	body = p.asking.scroll.text(body, height-2-len(foot))
-	return paint.Box(tone, q.Step, p.asking.scroll.position(), slices.Concat(body, foot), width)
+	title := q.Step
+	if p.flight.rehearsal {
+		title += " (rehearsal: nothing real happens)"
+	}
+	return paint.Box(tone, title, p.asking.scroll.position(), slices.Concat(body, foot), width)
 }

@@ -1,6 +1,7 @@
 package paint
 
 import (
+	"flag"
 	"io"
 	"math"
 	"strings"
@@ -11,6 +12,14 @@ import (
 	"github.com/muesli/termenv"
 	"pgregory.net/rapid"
 )
+
+// TestMain makes the property tests repeatable. The flag -rapid.seed still picks another seed.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 func TestTextTakesExactlyItsCellsAndWrappingLosesNone(t *testing.T) {
 	pieces := []string{"a", "pod-", " ", "注文", "e\u0301", "👩‍👩‍👧", "\x1b[31m", "\t"}
