@@ -209,7 +209,7 @@ func readObject(node *yaml.Node, path string, required []string, keys []key) err
 }
 
 func unknownKey(subject, typed string, names []string) error {
-	if fields := pathsNamed(fieldPath{}, poolDescriptor(), typed); len(fields) > 0 && slices.Contains(names, "set") && fold(typed) != FieldName {
+	if fields := pathsNamed(fieldPath{}, poolDescriptor(), typed); len(fields) > 0 && slices.Contains(names, "set") && fold(typed) != fieldName {
 		return fmt.Errorf("%s has no key %q: a pool's fields go under set, as in set.%s", subject, typed, fields[0])
 	}
 	return fmt.Errorf("%s has no key %q. %s", subject, typed, suggest(typed, names))

@@ -9,12 +9,12 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// Fields of a Change that other packages look for.
+// The fields of a Change that no patch can set.
 const (
 	// FieldNodeCount is the number of nodes in each zone. It is no field of a NodePool: Pool.Size carries it out.
 	FieldNodeCount = "nodeCount"
-	// FieldName is the new name of a pool under Replace.
-	FieldName = "name"
+	// fieldName is the new name of a pool under Replace.
+	fieldName = "name"
 )
 
 func poolDescriptor() protoreflect.MessageDescriptor {

@@ -60,7 +60,11 @@ func webWith(t testing.TB, patches ...string) *containerpb.NodePool {
 	t.Helper()
 	pool := poolOf(t, asReturned)
 	for _, text := range patches {
-		patch, err := ParsePatch([]byte(text))
+		var patch Patch
+		root, err := readDocument([]byte(text))
+		if err == nil {
+			err = patch.binding().read(root, "set")
+		}
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -22,16 +22,6 @@ type edit struct {
 	value protoreflect.Value
 }
 
-// ParsePatch reads a merge patch in JSON or YAML, with field names in REST spelling or snake_case.
-func ParsePatch(data []byte) (Patch, error) {
-	root, err := readDocument(data)
-	if err != nil {
-		return Patch{}, position{}.blame("patch", err)
-	}
-	edits, err := readEdits(root, fieldPath{}, poolDescriptor())
-	return Patch{edits}, position{}.blame("", err)
-}
-
 // PatchBetween returns the patch that changes in any pool what differs between these two.
 func PatchBetween(before, after *containerpb.NodePool) Patch {
 	var patch Patch
@@ -252,8 +242,8 @@ func findField(path fieldPath, message protoreflect.MessageDescriptor, name stri
 	}
 	top := len(path.fields) == 0
 	switch {
-	case top && name == FieldName:
-		return nil, fmt.Errorf("a pool's %s cannot be set: use the replace strategy, with --name or newName", FieldName)
+	case top && name == fieldName:
+		return nil, fmt.Errorf("a pool's %s cannot be set: use the replace strategy, with --name or newName", fieldName)
 	case top && slices.Contains([]string{"nodecount", "numnodes"}, fold(name)):
 		return nil, fmt.Errorf("%s is not a field of a pool: give the number of nodes with --num-nodes, or with numNodes beside set", name)
 	case field != nil && outputOnly(field):

@@ -16,7 +16,7 @@ func sampleAssignments(path fieldPath, message protoreflect.MessageDescriptor) [
 	var assignments []string
 	for field := range settable(message) {
 		switch here := path.child(field); {
-		case here.String() == FieldName:
+		case here.String() == fieldName:
 		case field.IsMap():
 			assignments = append(assignments, here.String()+".key=sample")
 		case nested(field):

@@ -139,7 +139,7 @@ func (c *PoolChange) resolve(state *cluster.State, options PoolOptions) (*Pool, 
 		return nil, err
 	}
 	if pool.Strategy == Replace && (len(pool.Changes) > 0 || !madeFromPrefix(c.NamePrefix, c.Name)) {
-		pool.Changes = slices.Insert(pool.Changes, 0, Change{Pool: c.Name, Field: FieldName, From: c.Name})
+		pool.Changes = slices.Insert(pool.Changes, 0, Change{Pool: c.Name, Field: fieldName, From: c.Name})
 	}
 	return pool, c.blame(pool.checkStrategy())
 }

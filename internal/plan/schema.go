@@ -35,7 +35,7 @@ func Schema() ([]byte, error) {
 
 func patchSchema() *schema {
 	patch := messageSchema(poolDescriptor())
-	delete(patch.Properties, FieldName)
+	delete(patch.Properties, fieldName)
 	return patch
 }
 

@@ -12,8 +12,8 @@ import (
 	"poolmigrate/internal/cluster"
 )
 
-// Apply returns a Clone of the live pool with this change made to its settings. Its errors are *InputError.
-func (c *PoolChange) Apply(live *containerpb.NodePool) (*containerpb.NodePool, error) {
+// apply returns a Clone of the live pool with this change made to its settings. Its errors are *InputError.
+func (c *PoolChange) apply(live *containerpb.NodePool) (*containerpb.NodePool, error) {
 	target := c.Set.applyTo(Clone(live))
 	if len(c.AddTaints)+len(c.RemoveTaints) > 0 {
 		target.Config = orEmpty(target.GetConfig())
@@ -106,9 +106,9 @@ func keepEqual[T comparable](names string, firstWas, secondWas T, first, second 
 	return nil
 }
 
-// target is Apply with what only the cluster can say filled in.
+// target is apply with what only the cluster can say filled in.
 func (c *PoolChange) target(state *cluster.State, live *containerpb.NodePool) (*containerpb.NodePool, error) {
-	target, err := c.Apply(live)
+	target, err := c.apply(live)
 	if err != nil {
 		return nil, err
 	}
