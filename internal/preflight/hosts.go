@@ -169,7 +169,7 @@ func (g *seatedGroup) checkGrowth() []Finding {
 
 // checkRemoval looks at the hosts that still have VMs once every pool has moved.
 func (s *seating) checkRemoval(g *seatedGroup, p *plan.Plan) []Finding {
-	name, occupied, left := g.plan.Name, g.occupied(), hostsOf(g.plan.After)
+	name, occupied, left := g.plan.Name, g.occupied, hostsOf(g.plan.After)
 	finding := Finding{
 		ID: kindHostsInUse + ":" + name.String(), Severity: Blocker,
 		Fix: "Move the VMs off first, or keep the hosts. If you accept this, only empty hosts are removed, and the rest are reported.",
@@ -207,7 +207,7 @@ func (s *seating) poolsLeftOn(g *seatedGroup, p *plan.Plan) []string {
 	})
 }
 
-func vmsOn(hosts []*seatedHost) string {
+func vmsOn(hosts []seatedHost) string {
 	var names []string
 	for _, host := range hosts {
 		names = append(names, host.vms...)

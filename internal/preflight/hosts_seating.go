@@ -52,10 +52,8 @@ type seatedGroup struct {
 	hosts    []*seatedHost
 	// grownFor are the pools that needed a host to be added.
 	grownFor []string
-}
-
-func (g *seatedGroup) occupied() []*seatedHost {
-	return slices.DeleteFunc(slices.Clone(g.hosts), func(host *seatedHost) bool { return host.used.vms <= 0 })
+	// occupied are the hosts that have VMs once every pool has moved.
+	occupied []seatedHost
 }
 
 // selectedBy reports whether a pool's settings send its VMs to the group.
@@ -157,17 +155,17 @@ func (s *seating) selected(spec *containerpb.NodePool, zone string) []*seatedGro
 	})
 }
 
-// add seats this many nodes of the pool's target shape in each of its zones, and adds hosts where they do not fit.
-func (s *seating) add(pool *plan.Pool, perZone int) []seat {
+// add seats this many nodes of a spec in each of its zones, and adds hosts for the pool where they do not fit.
+func (s *seating) add(pool string, spec *containerpb.NodePool, perZone int) []seat {
 	var seats []seat
-	for _, zone := range plan.Zones(s.state, pool.Target.NodePool) {
-		vm, known := vmLoad(s.state, pool.Target.NodePool, zone)
-		groups := slices.DeleteFunc(s.selected(pool.Target.NodePool, zone), func(g *seatedGroup) bool { return !g.runs(pool.Target.GetConfig(), vm) })
+	for _, zone := range plan.Zones(s.state, spec) {
+		vm, known := vmLoad(s.state, spec, zone)
+		groups := slices.DeleteFunc(s.selected(spec, zone), func(g *seatedGroup) bool { return !g.runs(spec.GetConfig(), vm) })
 		if !known || len(groups) == 0 {
 			continue
 		}
 		for range perZone {
-			host := hostWithRoom(groups, vm, pool.Name)
+			host := hostWithRoom(groups, vm, pool)
 			host.used = host.used.plus(vm, 1)
 			seats = append(seats, seat{host, vm})
 		}
@@ -207,83 +205,4 @@ func (s *seating) vacateOriginal(pool *plan.Pool) {
 			host.used = host.used.plus(vm, len(host.vms)-before)
 		}
 	}
-}
-
-// begin takes a pool's migration to where it holds the most, and returns the rest of it.
-func (s *seating) begin(pool *plan.Pool) (finish func()) {
-	if pool.Strategy == plan.Replace {
-		s.add(pool, pool.Size.PerZone)
-		return func() { s.vacateOriginal(pool) }
-	}
-	extra := pool.TemporarySize.PerZone
-	if pool.Strategy == plan.InPlace {
-		rolls, _ := plan.ClassifyInPlace(pool.Changes)
-		if len(rolls) == 0 && !slices.ContainsFunc(pool.Changes, func(c plan.Change) bool { return c.Field == plan.FieldNodeCount || c.Field == "locations" }) {
-			return func() {}
-		}
-		extra = surgeNodes(pool, rolls)
-	}
-	temporary := s.add(pool, extra)
-	swap := func() {
-		s.vacateOriginal(pool)
-		s.add(pool, pool.Size.PerZone)
-	}
-	if s.grows(pool) {
-		swap()
-		return func() { vacate(temporary) }
-	}
-	return func() {
-		swap()
-		vacate(temporary)
-	}
-}
-
-// surgeNodes is how many nodes GKE adds to each zone while it rolls a pool.
-func surgeNodes(pool *plan.Pool, rolls []string) int {
-	settings := pool.Target.GetUpgradeSettings()
-	switch {
-	case !slices.ContainsFunc(rolls, func(field string) bool { return field != plan.FieldNodeCount && field != "locations" }):
-		return 0
-	case settings.GetStrategy() == containerpb.NodePoolUpdateStrategy_BLUE_GREEN:
-		return pool.OriginalSize.PerZone
-	case settings == nil:
-		return min(1, pool.OriginalSize.PerZone)
-	}
-	return min(int(settings.GetMaxSurge()), pool.OriginalSize.PerZone)
-}
-
-// grows reports whether the final pool takes more of its hosts than the original gives back to them.
-func (s *seating) grows(pool *plan.Pool) bool {
-	zone := plan.Zones(s.state, pool.Target.NodePool)[0]
-	before, _ := vmLoad(s.state, pool.Original.NodePool, zone)
-	after, _ := vmLoad(s.state, pool.Target.NodePool, zone)
-	sameHosts := slices.Equal(s.selected(pool.Original.NodePool, zone), s.selected(pool.Target.NodePool, zone))
-	return !sameHosts || !hostLoad{}.plus(after, pool.Size.PerZone).within(hostLoad{}.plus(before, pool.OriginalSize.PerZone))
-}
-
-// playOnHosts plays the pools of a plan in order, with as many at their peak at once as the plan allows.
-func playOnHosts(state *cluster.State, p *plan.Plan) *seating {
-	s := newSeating(state, p)
-	pools := slices.DeleteFunc(slices.Clone(p.Pools), func(pool *plan.Pool) bool {
-		return !machine.OnHosts(pool.Original.NodePool) && !machine.OnHosts(pool.Target.NodePool)
-	})
-	type underWay struct {
-		extraCPUs int
-		finish    func()
-	}
-	var running []underWay
-	for _, pool := range pools {
-		if len(running) == p.MaxConcurrent && p.MaxConcurrent > 0 {
-			// The worst case is that the one which holds least ends first.
-			slices.SortStableFunc(running, func(a, b underWay) int { return cmp.Compare(a.extraCPUs, b.extraCPUs) })
-			running[0].finish()
-			running = running[1:]
-		}
-		vm, _ := vmLoad(state, pool.Target.NodePool, plan.Zones(state, pool.Target.NodePool)[0])
-		running = append(running, underWay{vm.cpus * pool.Size.PerZone, s.begin(pool)})
-	}
-	for _, pool := range running {
-		pool.finish()
-	}
-	return s
 }
