@@ -25,6 +25,15 @@ type podIndex struct {
 type load struct {
 	pods      []*Pod
 	requested Resources
+	// A drain asks where a pod is so often that looking it up by name and label would take a fifth of its time.
+	node       *Node
+	pool, zone string
+}
+
+func (l *load) locate(node *Node) {
+	if l.node, l.pool, l.zone = node, "", ""; node != nil {
+		l.pool, l.zone = node.Pool(), node.Zone()
+	}
 }
 
 type namespacePods struct {
@@ -166,9 +175,10 @@ func (s *State) bind(pod *Pod) {
 	on := s.loads[pod.Node]
 	if on == nil {
 		on = &load{}
+		on.locate(s.nodes[pod.Node])
 		s.loads[pod.Node] = on
 	}
-	pod.links.nodeSlot = len(on.pods)
+	pod.links.load, pod.links.nodeSlot = on, len(on.pods)
 	on.pods = append(on.pods, pod)
 	if !pod.Finished() {
 		on.requested = on.requested.Plus(pod.Requests)
@@ -176,7 +186,7 @@ func (s *State) bind(pod *Pod) {
 }
 
 func (s *State) unbind(pod *Pod) {
-	on := s.loads[pod.Node]
+	on := pod.links.load
 	last := on.pods[len(on.pods)-1]
 	last.links.nodeSlot = pod.links.nodeSlot
 	on.pods[pod.links.nodeSlot] = last

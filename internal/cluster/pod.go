@@ -37,6 +37,7 @@ type Pod struct {
 type podLinks struct {
 	workload               *Workload
 	budgets                []*Budget
+	load                   *load
 	nodeSlot, workloadSlot int
 }
 
@@ -45,6 +46,15 @@ func (p *Pod) Key() Key { return Key{p.Namespace, p.Name} }
 
 // Workload is the workload that the pod belongs to. Every pod in a State has one.
 func (p *Pod) Workload() *Workload { return p.links.workload }
+
+// Host is the pod's node. It is nil if the pod has none, or the node is gone.
+func (p *Pod) Host() *Node { return p.links.load.node }
+
+// Pool is the pool of the pod's Host, and empty if it has none.
+func (p *Pod) Pool() string { return p.links.load.pool }
+
+// Zone is the zone of the pod's Host, and empty if it has none.
+func (p *Pod) Zone() string { return p.links.load.zone }
 
 // Budgets are the PodDisruptionBudgets that select the pod.
 func (p *Pod) Budgets() []*Budget { return p.links.budgets }

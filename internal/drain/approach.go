@@ -70,14 +70,15 @@ type Approach struct {
 }
 
 // Assess says how a workload would move if a run began now.
-func Assess(state *cluster.State, w *cluster.Workload, policy Policy) Approach {
+func (x *Assessor) Assess(w *cluster.Workload, policy Policy) Approach {
+	state := x.state
 	c := takeCensus(state, w, nil, 0)
-	a := assess(state, w, policy, c.wanted, max(c.wanted-c.available, 0))
+	a := x.assess(w, policy, c.wanted, max(c.wanted-c.available, 0))
 	if a.Method == AwaitJob || a.Method == Bare {
 		return a
 	}
-	a.NoSurge = whyNoSurge(state, w, a)
-	a.MinReplicas = minReplicas(state, w, a.Replicas)
+	a.NoSurge = x.whyNoSurge(w, a)
+	a.MinReplicas = x.minReplicas(w, a.Replicas)
 	if a.Shut == nil && a.HeldShut == nil {
 		a.ShutAtMinimum = findBudget(w, func(b *cluster.Budget) bool {
 			expected := expectedPods(state, b) - (a.Replicas - a.MinReplicas)
@@ -88,7 +89,8 @@ func Assess(state *cluster.State, w *cluster.Workload, policy Policy) Approach {
 }
 
 // assess leaves out what only a finding needs, since a drain calls it on every change to a workload.
-func assess(state *cluster.State, w *cluster.Workload, policy Policy, replicas, missing int) Approach {
+func (x *Assessor) assess(w *cluster.Workload, policy Policy, replicas, missing int) Approach {
+	state := x.state
 	a := Approach{Replicas: replicas, Missing: min(missing, replicas), MinReplicas: replicas, Limit: 1}
 	for _, pod := range w.Pods {
 		if pod.Live() {
@@ -109,7 +111,7 @@ func assess(state *cluster.State, w *cluster.Workload, policy Policy, replicas, 
 	onePod := replicas-a.Missing == 1
 	a.NeedsSurge = onePod || replicas > a.Missing && (a.Shut != nil || a.HeldShut != nil)
 	if a.NeedsSurge {
-		a.NoSurge = whyNoSurge(state, w, a)
+		a.NoSurge = x.whyNoSurge(w, a)
 	}
 	switch {
 	case a.NeedsSurge && policy.Surge && a.NoSurge == "":
@@ -268,16 +270,8 @@ func uncovered(w *cluster.Workload, budget *cluster.Budget) int {
 	return n
 }
 
-func minReplicas(state *cluster.State, w *cluster.Workload, replicas int) int {
-	for key, hpa := range state.Autoscalers {
-		if key.Namespace == w.Namespace && hpa.TargetKind == w.Kind && hpa.TargetName == w.Name {
-			replicas = min(replicas, max(hpa.MinReplicas, 1))
-		}
-	}
-	return replicas
-}
-
-func whyNoSurge(state *cluster.State, w *cluster.Workload, a Approach) string {
+func (x *Assessor) whyNoSurge(w *cluster.Workload, a Approach) string {
+	state := x.state
 	switch {
 	case w.Owner == nil || w.Kind != cluster.KindDeployment:
 		return fmt.Sprintf("a %s cannot start a replacement first", w.Kind)
@@ -299,7 +293,7 @@ func whyNoSurge(state *cluster.State, w *cluster.Workload, a Approach) string {
 			return why
 		}
 	}
-	return hashSelector(state, w)
+	return x.hashSelector(w)
 }
 
 func whyNoSecondCopy(state *cluster.State, pod *cluster.Pod) string {
@@ -317,19 +311,6 @@ func whyNoSecondCopy(state *cluster.State, pod *cluster.Pod) string {
 		return "its pods have no " + cluster.TemplateHashLabel + " label to release them by"
 	}
 	return ""
-}
-
-func hashSelector(state *cluster.State, w *cluster.Workload) string {
-	var names []string
-	for key, service := range state.Services {
-		if key.Namespace == w.Namespace && service.Selector[cluster.TemplateHashLabel] != "" && selectsAny(service.Selector, w) {
-			names = append(names, key.Name)
-		}
-	}
-	if names == nil {
-		return ""
-	}
-	return fmt.Sprintf("Service %s selects on %s, which a surge removes", slices.Min(names), cluster.TemplateHashLabel)
 }
 
 // Retargetable reports whether --retarget may edit an owner. A Job's template cannot change, and whatever another

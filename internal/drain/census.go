@@ -88,14 +88,14 @@ func gravity(pod *cluster.Pod) int {
 }
 
 // Serving reports whether a pod is Ready on a node that is. A pod's own status outlives its node by a minute or so.
-func Serving(state *cluster.State, pod *cluster.Pod) bool {
-	node := state.Node(pod.Node)
+func Serving(pod *cluster.Pod) bool {
+	node := pod.Host()
 	return pod.Ready() && node != nil && node.Ready
 }
 
 // Available reports whether a pod has been Serving for its workload's minReadySeconds.
 func Available(state *cluster.State, pod *cluster.Pod) bool {
-	return Serving(state, pod) && !state.Now.Before(availableAt(pod))
+	return Serving(pod) && !state.Now.Before(availableAt(pod))
 }
 
 func availableAt(pod *cluster.Pod) time.Time {

@@ -126,7 +126,7 @@ func (e *emptying) try(en *entry) bool {
 	for _, pod := range next.pods {
 		candidate := fit.Replacement(e.state, pod)
 		// Pods with no volume differ only in the zone that they leave.
-		if zone := e.state.Node(pod.Node).Zone(); len(candidate.Claims) == 0 {
+		if zone := pod.Zone(); len(candidate.Claims) == 0 {
 			if slices.Contains(zonesTried, zone) {
 				continue
 			}
@@ -191,6 +191,9 @@ func (e *emptying) send(en *entry, pod *cluster.Pod) {
 	}
 	if before := e.requests[pod.UID]; before != nil {
 		r.failures = before.failures
+	} else {
+		f := e.flight(w)
+		f.asked = append(f.asked, pod.UID)
 	}
 	e.requests[pod.UID] = r
 	e.report.Actions = append(e.report.Actions, r.action)

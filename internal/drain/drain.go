@@ -19,6 +19,7 @@ import (
 type Drain struct {
 	state     *cluster.State
 	placer    *fit.Placer
+	assessor  *Assessor
 	policy    Policy
 	baselines Baselines
 	news      News
@@ -43,6 +44,8 @@ type flight struct {
 	pods int
 	// holds are the pods whose replacements have room set aside but no node yet.
 	holds []types.UID
+	// asked are the pods that have a request.
+	asked []types.UID
 	// had is the size of a workload of unknown scale when we last evicted from it.
 	had int
 	// waived is set once an accepted Unready finding has been folded into the baseline.
@@ -58,7 +61,7 @@ type News struct {
 // New returns a Drain that acts on what the state shows.
 func New(state *cluster.State, policy Policy, baselines Baselines) *Drain {
 	d := &Drain{
-		state: state, placer: fit.New(state), policy: policy, baselines: Baselines{},
+		state: state, placer: fit.New(state), assessor: NewAssessor(state), policy: policy, baselines: Baselines{},
 		news:     News{Baselines: Baselines{}},
 		emptying: map[string]*emptying{}, closed: map[string]bool{}, closing: map[string]bool{},
 		nodes:    nodeCache{arrived: map[types.UID]bool{}},
@@ -166,6 +169,13 @@ func (d *Drain) updateFlight(w *cluster.Workload, c census) {
 	for len(f.holds) > max(c.wanted-c.placed, 0) {
 		d.release(w.UID, f.holds[0])
 	}
+	f.asked = slices.DeleteFunc(f.asked, func(pod types.UID) bool {
+		over := d.requests[pod].answered && d.state.Pod(pod) == nil
+		if over {
+			delete(d.requests, pod)
+		}
+		return over
+	})
 }
 
 func (d *Drain) release(workload, pod types.UID) {

@@ -144,8 +144,7 @@ func (e *emptying) join(w *cluster.Workload) {
 }
 
 func (e *emptying) onSource(pod *cluster.Pod) bool {
-	node := e.state.Node(pod.Node)
-	return node != nil && node.Pool() == e.Source && pod.Movable()
+	return pod.Pool() == e.Source && pod.Movable()
 }
 
 func (e *emptying) hasPodOnSource(w *cluster.Workload) bool {

@@ -75,7 +75,7 @@ func (e *emptying) look(en *entry) verdict {
 	failed := e.failedRequest(w)
 	s := sight{emptying: e, entry: en, w: w, census: e.census(w)}
 	e.waiveOnce(w, s.census)
-	s.Approach = assess(e.state, w, e.policy, s.wanted, e.baselines[w.UID].Missing)
+	s.Approach = e.assessor.assess(w, e.policy, s.wanted, e.baselines[w.UID].Missing)
 	s.goal = e.goal(w, s.census)
 	e.updateFlight(w, s.census)
 
@@ -131,7 +131,7 @@ func (s *sight) sortPods() (left []*cluster.Pod) {
 		if !s.onSource(pod) {
 			continue
 		}
-		if !en.seen[pod.UID] && en.evicted && s.state.Node(pod.Node).Unschedulable {
+		if !en.seen[pod.UID] && en.evicted && pod.Host().Unschedulable {
 			en.returns++
 		}
 		en.seen[pod.UID] = true
@@ -173,7 +173,7 @@ func (s *sight) compareToEvict(a, b *cluster.Pod) int {
 }
 
 func (s *sight) overdue(pod *cluster.Pod) bool {
-	return pod.Terminating() && (!s.state.Now.Before(pod.GraceEnds.Add(stopAllowance)) || !s.state.Node(pod.Node).Ready)
+	return pod.Terminating() && (!s.state.Now.Before(pod.GraceEnds.Add(stopAllowance)) || !pod.Host().Ready)
 }
 
 func (s *sight) keepsReturning() bool { return s.Bound || s.entry.returns >= mostReturns }
@@ -199,7 +199,7 @@ func (s *sight) noteProgress(short int) {
 // underWayHere tells, after a crash, this pool's canary from a pod that another pool's drain is moving.
 func (s *sight) underWayHere() bool {
 	return len(s.going) > 0 || slices.ContainsFunc(s.w.Pods, func(pod *cluster.Pod) bool {
-		node := s.state.Node(pod.Node)
+		node := pod.Host()
 		arriving := pod.Node == "" || node != nil && node.Pool() == s.Target
 		return pod.Live() && arriving && !Available(s.state, pod) || pod.Detached() && s.onSource(pod)
 	})
@@ -245,7 +245,7 @@ func (s *sight) decide() (*move, *Wait) {
 
 // worthKeeping reports whether evicting the pod would cost the workload something.
 func (s *sight) worthKeeping(pod *cluster.Pod) bool {
-	if Serving(s.state, pod) {
+	if Serving(pod) {
 		return true
 	}
 	if pod.Problem.Reason != "" || s.baselines[s.w.UID].Missing > 0 {
@@ -338,7 +338,7 @@ func (s *sight) budgetAllows(pod *cluster.Pod, allowances map[*cluster.Budget]in
 		allowances[budget] = s.allowance(budget)
 	}
 	// A pod on a lost node has been left out of the allowance already.
-	return allowances[budget] > 0 || !Serving(s.state, pod) && budget.Status.Allowed > 0
+	return allowances[budget] > 0 || !Serving(pod) && budget.Status.Allowed > 0
 }
 
 // withoutRoom decides what becomes of a move for which no node was found.

@@ -179,7 +179,7 @@ func (s *sight) troubledReplacement() *Wait {
 			Pod: pod.Name, Reason: fmt.Sprintf("pod %s on node %s is not Ready: %s", pod.Name, pod.Node, pod.Problem),
 			Fix: "Fix the workload and the run goes on, or roll back.", Hopeless: slices.Contains(lastingProblems, pod.Problem.Reason),
 		}
-	case pod != nil && pod.Ready() && !Serving(s.state, pod):
+	case pod != nil && pod.Ready() && !Serving(pod):
 		return &Wait{Pod: pod.Name, Reason: fmt.Sprintf("node %s of pod %s is gone or not Ready", pod.Node, pod.Name)}
 	}
 	for _, owner := range append([]*cluster.Owner{s.w.Owner}, s.state.Children(s.w.UID)...) {
@@ -198,7 +198,7 @@ func (s *sight) awaitOverdue(pod *cluster.Pod) *Wait {
 		containers = "its containers are still reported running"
 	}
 	switch {
-	case !s.state.Node(pod.Node).Ready:
+	case !pod.Host().Ready:
 		wait := hopeless(pod, fmt.Sprintf("pod %s cannot finish stopping, because node %s is not Ready", pod.Name, pod.Node),
 			"Repair the node or delete its VM."+leave, finding)
 		wait.Hopeless = false

@@ -58,7 +58,7 @@ func Workloads(events []Event) []WorkloadRecord {
 func (e *Engine) readyPods(w *cluster.Workload) int {
 	ready := 0
 	for _, pod := range w.Pods {
-		if drain.Serving(e.state, pod) {
+		if drain.Serving(pod) {
 			ready++
 		}
 	}

@@ -21,7 +21,7 @@ const (
 	// Up to this many nodes the scheduler ranks every one that fits.
 	smallCluster = 100
 	// In a larger cluster the search stops at this many, which keeps its cost level.
-	sampleSize = 12
+	sampleSize = 6
 )
 
 // Candidate is a pod that is looking for a node.
@@ -118,7 +118,8 @@ func (p *Placer) Place(c Candidate, open func(*cluster.Node) bool) (*cluster.Nod
 	for tried := 0; tried < len(nodes) && len(feasible) < enough; tried++ {
 		p.cursor = (p.cursor + stride) % len(nodes)
 		node := nodes[p.cursor]
-		if open != nil && !open(node) {
+		// Half of the nodes are cordoned during a drain, and this is the cheapest test.
+		if furthest.stage > atClosed && q.closed(node) || open != nil && !open(node) {
 			continue
 		}
 		if stage := q.filter(node); stage == passed {

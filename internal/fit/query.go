@@ -41,6 +41,8 @@ type query struct {
 	required nodeaffinity.RequiredNodeAffinity
 	ports    []corev1.ContainerPort
 	volumes  []boundVolume
+	// gone are Without and its hold, as far as they exist.
+	gone [2]*cluster.Pod
 	// neighbours is worked out when the first node gets that far.
 	neighbours *neighbours
 	// agents stand for the pods of a node that does not exist yet.
@@ -50,8 +52,12 @@ type query struct {
 }
 
 func (p *Placer) newQuery(c Candidate) *query {
+	var gone [2]*cluster.Pod
+	if c.Without != nil {
+		gone = [2]*cluster.Pod{p.state.Pod(c.Without.UID), p.held.Pod(c.Without.UID)}
+	}
 	return &query{
-		Placer: p, Candidate: c,
+		Placer: p, Candidate: c, gone: gone,
 		required: nodeaffinity.NewRequiredNodeAffinity(c.Spec.NodeSelector, c.Spec.Affinity),
 		ports:    hostPorts(c.Spec),
 		volumes:  p.boundVolumes(c.Claims),
@@ -179,13 +185,9 @@ func (q *query) podsOn(n *cluster.Node) iter.Seq[*cluster.Pod] {
 }
 
 func (q *query) requested(n *cluster.Node) cluster.Resources {
-	var sum cluster.Resources
-	for _, s := range q.states() {
-		sum = sum.Plus(s.Requested(n.Name))
-		if q.Without == nil {
-			continue
-		}
-		if gone := s.Pod(q.Without.UID); gone != nil && gone.Node == n.Name && !gone.Finished() {
+	sum := q.state.Requested(n.Name).Plus(q.held.Requested(n.Name))
+	for _, gone := range q.gone {
+		if gone != nil && gone.Node == n.Name && !gone.Finished() {
 			sum = sum.Minus(gone.Requests)
 		}
 	}

@@ -175,6 +175,14 @@ func (q *query) crowding(nodes []*cluster.Node) []int64 {
 	return scores
 }
 
+// zoneOfPod also knows the zone of a hold, which has no Host.
+func (q *query) zoneOfPod(pod *cluster.Pod) string {
+	if pod.Host() == nil {
+		return q.zoneOf(pod.Node)
+	}
+	return pod.Zone()
+}
+
 func (q *query) siblings() (byNode, byZone map[string]int) {
 	byNode, byZone = make(map[string]int, len(q.Workload.Pods)), map[string]int{}
 	for _, s := range q.states() {
@@ -185,7 +193,7 @@ func (q *query) siblings() (byNode, byZone map[string]int) {
 		for _, pod := range workload.Pods {
 			if q.counts(pod) && q.staying(pod) {
 				byNode[pod.Node]++
-				byZone[q.zoneOf(pod.Node)]++
+				byZone[q.zoneOfPod(pod)]++
 			}
 		}
 	}

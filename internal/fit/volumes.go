@@ -85,6 +85,9 @@ func (q *query) volumesOn(n *cluster.Node) map[string]bool {
 		names[name] = true
 	}
 	for pod := range q.podsOn(n) {
+		if len(pod.Spec.Volumes) == 0 {
+			continue
+		}
 		claims := q.holds[pod.UID].Claims
 		if q.state.Pod(pod.UID) == pod {
 			claims = pod.Claims()

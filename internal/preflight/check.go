@@ -60,9 +60,10 @@ func CheckUnderWay(in Input) []Finding {
 
 type checker struct {
 	Input
-	planned map[string]*plan.Pool
-	placer  *fit.Placer
-	future  map[futurePool][]*cluster.Node
+	planned  map[string]*plan.Pool
+	placer   *fit.Placer
+	assessor *drain.Assessor
+	future   map[futurePool][]*cluster.Node
 	// workloads are all of the cluster's, and moved those that a drain of the plan has to move.
 	workloads  []*cluster.Workload
 	moved      []moving
@@ -80,7 +81,7 @@ type moving struct {
 
 func newChecker(in Input) *checker {
 	c := &checker{
-		Input: in, planned: map[string]*plan.Pool{}, placer: fit.New(in.State),
+		Input: in, planned: map[string]*plan.Pool{}, placer: fit.New(in.State), assessor: drain.NewAssessor(in.State),
 		future: map[futurePool][]*cluster.Node{}, approaches: map[*cluster.Workload]drain.Approach{}, found: map[string]bool{},
 	}
 	for _, pool := range in.Plan.Pools {
@@ -132,7 +133,7 @@ func (c *checker) moves(pod *cluster.Pod) bool {
 func (c *checker) assess(w *cluster.Workload) drain.Approach {
 	approach, known := c.approaches[w]
 	if !known {
-		approach = drain.Assess(c.State, w, drain.Policy{Surge: c.Settings.Surge})
+		approach = c.assessor.Assess(w, drain.Policy{Surge: c.Settings.Surge})
 		c.approaches[w] = approach
 	}
 	return approach
