@@ -84,7 +84,7 @@ func (s growHosts) Next(in Input) Decision {
 	return s.each(in, s.ID(), s.grow)
 }
 
-// size is how many hosts the group needs now. A rollback needs the peak only if it has a pool to create.
+// size is how many hosts the group needs now. A rollback needs the peak only if it has nodes to create.
 func (s growHosts) size(in Input, g *plan.Group) int {
 	if !s.back {
 		return g.Peak
@@ -92,7 +92,9 @@ func (s growHosts) size(in Input, g *plan.Group) int {
 	for _, p := range s.plan.Pools {
 		m := migration{p, true}
 		lane := Input{State: in.State, Lane: in.Run.Lane(p.Name)}
-		if m.find(lane, m.role(history.Original)).pool == nil {
+		rolls, _ := plan.ClassifyInPlace(p.Changes)
+		rollsBack := p.Strategy == plan.InPlace && len(rolls) > 0 && len(lane.Lane.Calls) > 0
+		if rollsBack || m.find(lane, m.role(history.Original)).pool == nil {
 			return g.Peak
 		}
 	}
