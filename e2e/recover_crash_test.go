@@ -77,7 +77,7 @@ func TestResumeAfterRepeatedKillsAtRandom(t *testing.T) {
 	for {
 		process.Await("started", "")
 		// The sleep is the moment of the kill. It grows, so that the run ends on a slow machine too.
-		time.Sleep(time.Duration(random.IntN(800+50*kills)) * time.Millisecond)
+		time.Sleep(time.Duration(random.IntN(2000+250*kills)) * time.Millisecond)
 		process.Kill()
 		if slices.ContainsFunc(process.Lines(), func(l harness.Line) bool { return l.Type == "step-started" && l.Step == "verify" || l.Type == "result" }) {
 			break

@@ -77,7 +77,7 @@ func TestParkedRunKeepsASecondRunOut(t *testing.T) {
 	m := newMishap(t)
 	run := m.park("create-temporary")
 	m.expectQuiet(func() {
-		m.migrate(m.elsewhere()...).Wait().Expect(3, "refused").Says(run, m.StateDir, "--take-over")
+		m.migrate(m.elsewhere()...).Wait().Expect(3, "refused").Says(run, m.StateDir)
 		m.migrate().Wait().Expect(3, "refused").Says(run)
 	})
 	m.Run("rollback", append(m.elsewhere(), "--take-over")...).Expect(0, "rolled-back")

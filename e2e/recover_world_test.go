@@ -327,3 +327,41 @@ func TestSurveyTellsWhatIsAbsentFromWhatCannotBeRead(t *testing.T) {
 	}
 	c.ExpectNoChange()
 }
+
+func TestServerThatFallsSilentIsAnOutageThoughTheWatchesStayOpen(t *testing.T) {
+	t.Parallel()
+	harness.Long(t)
+	c := harness.New(t)
+	proxy := c.Proxy()
+	w := watchLive(t, c)
+	w.acquire()
+	back := make(chan struct{})
+	proxy.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+		select {
+		case <-back:
+		case <-r.Context().Done():
+		}
+		return false
+	})
+	w.until("the outage", func() bool { return w.state.KubernetesOutage != "" })
+	w.expect(&cluster.CreatePool{Spec: harness.Pool("next", 1)}, cluster.NotSent, "")
+	close(back)
+	w.until("the end of the outage", func() bool { return w.state.KubernetesOutage == "" })
+}
+
+func TestWatchThatNeverHoldsIsAnOutage(t *testing.T) {
+	t.Parallel()
+	harness.Long(t)
+	c := harness.New(t)
+	c.Proxy().Intercept(func(reply http.ResponseWriter, r *http.Request) bool {
+		broken := r.URL.Path == "/api/v1/pods" && r.URL.Query().Has("watch")
+		if broken {
+			reply.Header().Set("Content-Type", "application/json")
+		}
+		return broken
+	})
+	w := watchLive(t, c)
+	w.until("the outage", func() bool {
+		return strings.Contains(w.state.KubernetesOutage, "read pods: the watch keeps breaking off")
+	})
+}

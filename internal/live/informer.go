@@ -3,6 +3,7 @@ package live
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -20,6 +21,7 @@ const (
 	pageSize      = 500
 	kubeListLimit = time.Minute
 	kubeCallLimit = 15 * time.Second
+	shortestWatch = 10 * time.Second
 )
 
 // informer follows one kind. It is both the source and the store of a client-go Reflector, so that each object is
@@ -55,15 +57,15 @@ func (in *informer) run(ctx context.Context) error {
 		},
 	}
 	reflector := cache.NewReflectorWithOptions(pagedSource{source}, nil, in, cache.ReflectorOptions{Name: in.kind.resource})
-	for {
+	// With no error the watch's history has run out. Listing again is routine, unless it is all that ever works.
+	for ended := (time.Time{}); ctx.Err() == nil; ended = time.Now() {
 		if err := reflector.ListAndWatchWithContext(ctx); err != nil {
 			fail(err)
-		}
-		// With no error the watch's history has run out, and listing again is routine.
-		if !sleep(ctx, quickestPoll) {
-			return context.Cause(ctx)
+		} else if time.Since(ended) < shortestWatch {
+			fail(errors.New("the watch keeps breaking off"))
 		}
 	}
+	return context.Cause(ctx)
 }
 
 // pagedSource turns streaming lists off. Older servers lack them, and the Reflector's fallback holds a whole list.

@@ -44,7 +44,7 @@ func (s *surveyor) hosts(ctx context.Context) []cluster.Zonal {
 	return names
 }
 
-// existingGroups is stricter than readGroups: until Compute has shown that it knows node groups, a bare 404 is a failure.
+// existingGroups is stricter than readGroups: until Compute has shown that it knows of hosts, a bare 404 is a failure.
 func (s *surveyor) existingGroups(ctx context.Context, names []cluster.Zonal) (map[cluster.Zonal]*cluster.Group, error) {
 	groups := map[cluster.Zonal]*cluster.Group{}
 	var doubt error
@@ -59,10 +59,17 @@ func (s *surveyor) existingGroups(ctx context.Context, names []cluster.Zonal) (m
 			return nil, err
 		}
 	}
-	if len(groups) == 0 {
+	if doubt != nil && len(groups) == 0 && !s.knowsTemplates(ctx, names[0].Zone) {
 		return nil, doubt
 	}
 	return groups, nil
+}
+
+func (s *surveyor) knowsTemplates(ctx context.Context, zone string) bool {
+	return slices.ContainsFunc(s.survey.Templates, func(name string) bool {
+		_, err := s.compute.Template(ctx, cluster.Zonal{Zone: zone, Name: name})
+		return err == nil
+	})
 }
 
 func (s *surveyor) template(ctx context.Context, at cluster.Zonal) {
