@@ -131,9 +131,7 @@ func TestTerraformHasNothingLeftToApply(t *testing.T) {
 			if c.long {
 				harness.Long(t)
 			}
-			w := newWorkspace(t, harness.New)
-			w.create(c.code)
-			w.grow()
+			w := grownWorkspace(t, c.code)
 			w.edit(c.edits...)
 			w.shell(0, w.follow(w.migrate()))
 			w.expectSafeAndSized(c.nodes)
@@ -157,9 +155,7 @@ func TestTerraformAdoptsThePoolThatReplacesAPrefixedOne(t *testing.T) {
 	t.Parallel()
 	harness.Long(t)
 	const lifecycle = "lifecycle { create_before_destroy = true }"
-	w := newWorkspace(t, harness.New)
-	w.create(strings.NewReplacer(`name               = "web"`, `name_prefix = "web-"`, "# more pool", lifecycle).Replace(poolCode))
-	w.grow()
+	w := grownWorkspace(t, strings.NewReplacer(`name               = "web"`, `name_prefix = "web-"`, "# more pool", lifecycle).Replace(poolCode))
 	w.edit(toSpotAndScopes...)
 	advice := w.migrate()
 	plan := w.follow(advice)
@@ -172,9 +168,7 @@ func TestTerraformAdoptsThePoolThatReplacesAPrefixedOne(t *testing.T) {
 func TestTerraformUsersAreToldWhenAResizeRewroteTheInitialCount(t *testing.T) {
 	t.Parallel()
 	harness.Long(t)
-	w := newWorkspace(t, harness.New)
-	w.create(poolCode)
-	w.grow()
+	w := grownWorkspace(t, poolCode)
 	w.Cloud(func(gke *cloud.Cloud) { gke.ResizeSetsInitial = true })
 	w.edit(toLargerMachines...)
 	advice := w.migrate()
@@ -188,9 +182,7 @@ func TestTerraformUsersAreToldWhenAResizeRewroteTheInitialCount(t *testing.T) {
 func TestTerraformAgreesWithTheLinesPrintedAfterFlags(t *testing.T) {
 	t.Parallel()
 	harness.Long(t)
-	w := newWorkspace(t, harness.New)
-	w.create(poolCode)
-	w.grow()
+	w := grownWorkspace(t, poolCode)
 	advice := w.adviceOf(w.Run("run", "--pool", "web", "--machine-type", "n2-standard-8", "--label", "tier=front", "--disk-size", "200", "--spot",
 		"--taint", "batch:PreferNoSchedule", "--yes").Expect(0, "done"))
 	w.edit(poolNodeConfig, strings.Join(advice[0].Lines, "\n"))

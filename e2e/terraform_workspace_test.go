@@ -78,7 +78,7 @@ func googleClientEnvironment(t *testing.T, c *harness.Cluster) []string {
 	}
 }
 
-func (w *workspace) write(name, content string) string {
+func (w *workspace) write(name, content string) {
 	w.t.Helper()
 	path := filepath.Join(w.dir, name)
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
@@ -87,7 +87,6 @@ func (w *workspace) write(name, content string) string {
 	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 		w.t.Fatal(err)
 	}
-	return path
 }
 
 // shell runs a command line as the operator would, and ends the test unless it exits with this code.
@@ -139,11 +138,21 @@ func (w *workspace) grow() {
 	w.Settle()
 }
 
+// grownWorkspace has applied the code to a zonal cluster, which has since grown.
+func grownWorkspace(t *testing.T, code string) *workspace {
+	t.Helper()
+	w := newWorkspace(t, harness.New)
+	w.create(code)
+	w.grow()
+	return w
+}
+
 // plan saves a plan, which must have changes, as tfplan and returns the path of its JSON.
 func (w *workspace) plan() string {
 	w.t.Helper()
 	w.shell(2, "tofu plan -detailed-exitcode -out=tfplan")
-	return w.write("plan.json", w.shell(0, "tofu show -json tfplan").Stdout)
+	w.shell(0, "tofu show -json tfplan > plan.json")
+	return filepath.Join(w.dir, "plan.json")
 }
 
 // migrate carries out the plan of the code as it is now.

@@ -2,6 +2,7 @@ package iac
 
 import (
 	"cmp"
+	"fmt"
 	"strconv"
 
 	"poolmigrate/internal/cluster"
@@ -80,6 +81,23 @@ func (b *builder) setGroup(res *resource, place cluster.Ref, before *value) {
 	}
 	b.runbook.Groups = append(b.runbook.Groups, entry)
 	b.runbook.Origin.Addresses[cluster.Zonal{Zone: entry.Zone, Name: entry.Name}.String()] = res.address
+}
+
+// groupDrift warns of a resize that does not start from the size that the code had. The provider never reads it back.
+func groupDrift(p *plan.Plan, res *resource) []plan.Concern {
+	had := cmp.Or(res.before.attr("initial_size").String(), res.before.attr("size").String())
+	for _, group := range p.Groups {
+		resized := group.Before != nil && group.After != nil && group.Before.Size != group.After.Size
+		if resized && p.Origin.Addresses[group.Name.String()] == res.address && had != "" && had != strconv.Itoa(group.Before.Size) {
+			return []plan.Concern{{
+				ID: "code-drift:" + group.Name.String(),
+				Message: fmt.Sprintf("Node group %s has %s, not the %s that the plan starts from. The run brings it to %d.",
+					group.Name, cluster.Count(group.Before.Size, "host"), had, group.After.Size),
+				Fix: "If that is not the size that you want, correct it in the code and plan again.",
+			}}
+		}
+	}
+	return nil
 }
 
 // text is the after side of a string that changes, and otherwise empty.

@@ -16,6 +16,7 @@ var provisionedLabels = []string{"goog-terraform-provisioned", "goog-pulumi-prov
 
 // Guard adds a concern to the plan where the run would leave the cluster's own resource with a change to apply. The
 // provider matches inline pools by position, and a pool that is created again goes to the end of GKE's list.
+// It also warns of drift in node groups, which are read too late for Runbook.
 // The source is nil for a change that came from flags or a runbook.
 func Guard(p *plan.Plan, state *cluster.State, source *Source) {
 	f := outlook{plan: p, state: state, now: poolOrder(state)}
@@ -28,7 +29,11 @@ func Guard(p *plan.Plan, state *cluster.State, source *Source) {
 		concerns = f.savedBlocks()
 	default:
 		for _, res := range source.resources {
-			if res.kind == clusterResource && res.action != create && res.action != remove && res.belongsTo(state.Ref) {
+			switch {
+			case res.action == create || res.action == remove:
+			case res.kind == groupResource:
+				concerns = append(concerns, groupDrift(p, res)...)
+			case res.kind == clusterResource && res.belongsTo(state.Ref):
 				concerns = append(concerns, f.clusterCode(res)...)
 			}
 		}

@@ -206,6 +206,8 @@ func TestNodeGroupChangesAreMadeInPlace(t *testing.T) {
 	for name, c := range map[string]struct{ edits, want []string }{
 		"replace": {[]string{`@change/actions=["delete","create"]`, `@change/after_unknown={"size":true,"id":true,"share_settings":true}`},
 			[]string{"us-central1-a/tenants size = 3"}},
+		"resized by hand": {[]string{`@change/before/initial_size=1`},
+			[]string{"us-central1-a/tenants size = 3", "warning code-drift:us-central1-a/tenants"}},
 		"autoscaling": {[]string{unchanged, `@change/after/autoscaling_policy=[{"mode":"ON","min_nodes":1,"max_nodes":4}]`},
 			[]string{"us-central1-a/tenants autoscalingPolicy = ON, 1 to 4 hosts"}},
 		"create": {[]string{`@change/actions=["create"]`, `@change/before=null`, `@change/after/name="more"`, `@change/after/size=`},
