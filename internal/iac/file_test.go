@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -88,15 +86,10 @@ func TestEndlessInputIsRefused(t *testing.T) {
 }
 
 func FuzzAnyFileGivesAPlanOrAnInputError(f *testing.F) {
-	for _, pattern := range []string{"testdata/pulumi/*.json", "testdata/terraform/[np]*.json"} {
-		files, _ := filepath.Glob(pattern)
-		for _, file := range files {
-			data, err := os.ReadFile(file)
-			if err != nil {
-				f.Fatal(err)
-			}
-			f.Add(data)
-		}
+	f.Add(sample(f, preview))
+	for _, file := range []string{replacing, "terraform/node-group-size", "terraform/inline-default-pool"} {
+		// A change to the parts that are never read would be wasted.
+		f.Add(sample(f, file, "planned_values=", "prior_state=", "@change/before_sensitive="))
 	}
 	f.Fuzz(checkSurvives)
 }
