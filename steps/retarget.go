@@ -157,6 +157,14 @@ func (m migration) finishEdits(in Input) (Decision, bool) {
 			want = owner.Editable()
 			entries = append(entries, &history.LeftBehind{What: fmt.Sprintf(
 				"Someone else changed the selector of %s during the run, so it was not restored. Check it for the name %s.", editedObject(edit), m.otherName())})
+		} else if !samePlacement(edit.Before, want) {
+			from, to := m.Name, m.FinalName
+			if m.back {
+				from, to = to, from
+			}
+			entries = append(entries, &history.LeftBehind{What: fmt.Sprintf(
+				"%s now selects pool %s. Commit that to its manifest, by changing %s to %[2]s for %[4]s, or the next sync or deploy leaves its pods Pending.",
+				editedObject(edit), to, from, cluster.PoolLabel)})
 		}
 		if decision := m.converge(in, edit, owner, want, strategy); decision.Waits != nil {
 			return decision
