@@ -28,6 +28,8 @@ func (c *checker) checkBudgets(m move) {
 		}
 	}
 	switch {
+	case m.Method == drain.Bare:
+		c.checkBarePodBudget(m)
 	case m.Replicas > 1 && cordonReaction(m.pods[0]) != "":
 		// Its operator opens the budget, by moving the primary or by editing it.
 	case m.heldBy(m.Shut) != nil && m.Missing < m.Replicas:
@@ -45,6 +47,16 @@ func (c *checker) checkBudgets(m move) {
 			fmt.Sprintf("Budget %s (%s) allows no eviction once the HorizontalPodAutoscaler shrinks %s from %d replicas to its minimum of %d.",
 				m.ShutAtMinimum.Key(), rule(m.ShutAtMinimum), title(m.Workload), m.Replicas, m.MinReplicas),
 			m.loosen(m.ShutAtMinimum)+" If you accept this, the run goes ahead and waits only if it has shrunk by then.", m.surgeAvoids())
+	}
+}
+
+// checkBarePodBudget goes by the status, since a bare pod has no scale to work a budget out from.
+func (c *checker) checkBarePodBudget(m move) {
+	for _, budget := range m.pods[0].Budgets() {
+		if status := budget.Status; m.heldBy(budget) != nil && !status.Stale && status.Allowed == 0 && status.Healthy >= status.Expected {
+			c.about(m.Workload, Blocker, KindBudget, fmt.Sprintf("Budget %s (%s) allows no eviction of %s.", budget.Key(), rule(budget), title(m.Workload)),
+				"Delete the pod yourself, or take it out of the budget. "+onlyWaits)
+		}
 	}
 }
 

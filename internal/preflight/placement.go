@@ -182,8 +182,10 @@ func (c *checker) reportMisfit(w *cluster.Workload, candidate fit.Candidate, s *
 	case w.Kind == cluster.KindDaemonSet && misfit.Cause == fit.Taint:
 		// Keeping pods out is what a taint is for, and nothing waits for this one.
 		severity = Warning
-	case w.Kind == cluster.KindDaemonSet:
+	case w.Kind == cluster.KindDaemonSet && misfit.Cause == fit.Selector:
 		fix += " If you accept this, those nodes run without it."
+	case w.Kind == cluster.KindDaemonSet:
+		fix += " " + onlyWaits
 	case candidate.Without == nil:
 		fix += " It has no pod to move now; if you accept this, any that it starts stays Pending."
 	case misfit.Cause == fit.DiskType:

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"poolmigrate/internal/drain"
 )
 
@@ -20,8 +22,11 @@ type Stall struct {
 
 // ID is that of the stall's finding.
 func (s Stall) ID() string {
-	if s.Offered != "" && s.Trouble {
+	switch {
+	case s.Trouble && s.Offered != "":
 		return s.Offered
+	case s.Trouble && strings.HasPrefix(s.Reason, "budget "):
+		return id(KindBudget, s.Object)
 	}
 	return id(KindStall, strings.ReplaceAll(s.Object, " ", "/"))
 }
@@ -36,7 +41,7 @@ func (s Stall) Certain() Finding {
 	case !s.Trouble:
 		finding.Severity = Warning
 		finding.Fix = "That outlasts the stall timeout, which ends an unattended run. Raise --stall-timeout."
-	case s.Namespace == "" && s.Offered == "":
+	case s.Namespace == "":
 		// The twin's cloud holds our beliefs about GKE, which are not enough to refuse a run on.
 		finding.Severity = Warning
 		finding.Fix = strings.TrimSpace("The real run is likely to stop there too. " + s.Fix)
@@ -45,7 +50,9 @@ func (s Stall) Certain() Finding {
 		finding.Severity = Warning
 	case kind == drain.NoRoom:
 		finding.Fix = roomFix(s.Reason) + " " + schedulerDecides
-	case kind == KindStall:
+	case kind == KindBudget && strings.Contains(s.Reason, corev1.PodReasonUnschedulable):
+		finding.Fix = "Give its pods somewhere to go with --temporary-nodes, or delete the budget for the length of the run. " + onlyWaits
+	case kind == KindStall, kind == KindBudget:
 		finding.Fix = strings.TrimSpace(s.Fix + " " + onlyWaits)
 	}
 	return finding

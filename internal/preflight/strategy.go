@@ -93,8 +93,18 @@ func (c *checker) movablePods(pool *plan.Pool) []*cluster.Pod {
 	return pods
 }
 
-// Controllers put taints with these prefixes on nodes as they see fit, and will on the new ones.
-var managedTaints = []string{"node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler"}
+// setByPeople reports whether a label or a taint with this key is no controller's, which would set it on new nodes too.
+func setByPeople(key string) bool {
+	if machine.SystemLabel(key) {
+		return strings.HasPrefix(key, "node-role.") || strings.HasPrefix(key, "node-restriction.")
+	}
+	return !strings.HasSuffix(key, "ClusterAutoscaler") && key != "projectcalico.org/ds-ready"
+}
+
+func hasLabel(node cluster.Node, key, value string) bool {
+	own, has := node.Labels[key]
+	return has && own == value
+}
 
 // checkSetByHand compares the pool's nodes with what the pool's own spec would make of them.
 func (c *checker) checkSetByHand(pool *plan.Pool) {
@@ -107,18 +117,13 @@ func (c *checker) checkSetByHand(pool *plan.Pool) {
 	lost := map[string]int{}
 	for _, node := range nodes {
 		for key, value := range node.Labels {
-			own, fromPool := asIs.Labels[key]
-			// What GKE says of one node alone differs by design.
-			byHand := !fromPool || own != value
-			if byHand && toBe.Labels[key] != value && (!machine.SystemLabel(key) || strings.HasPrefix(key, "node-r")) {
+			if setByPeople(key) && !hasLabel(asIs, key, value) && !hasLabel(toBe, key, value) {
 				lost["label "+key+"="+value]++
 			}
 		}
 		for _, taint := range node.Taints {
 			same := func(t corev1.Taint) bool { return t.MatchTaint(&taint) }
-			managed := func(prefix string) bool { return strings.HasPrefix(taint.Key, prefix) }
-			if !slices.ContainsFunc(asIs.Taints, same) && !slices.ContainsFunc(toBe.Taints, same) &&
-				!machine.SystemLabel(taint.Key) && !slices.ContainsFunc(managedTaints, managed) {
+			if setByPeople(taint.Key) && !slices.ContainsFunc(asIs.Taints, same) && !slices.ContainsFunc(toBe.Taints, same) {
 				lost["taint "+taint.ToString()]++
 			}
 		}

@@ -83,6 +83,8 @@ func TestBudgetsBlockOnlyWhenWaitingCannotHelp(t *testing.T) {
 		{name: "shut at the minimum, with surge", build: autoscaled(2), top: "surge: true"},
 		{name: "sync failed", build: deployment(twin.App{Replicas: 4, MaxUnavailable: "1"}), edit: editBudget(func(b *cluster.Budget) { b.Status.SyncFailed = "no scale subresource" }),
 			want: []string{budget}, says: []string{"SyncFailed", "no scale subresource"}},
+		{name: "over a bare pod", build: func(b *twin.Builder) { b.BarePod(twin.App{Name: "debug", MaxUnavailable: "1"}) },
+			want: []string{"blocker budget:default/pod/debug", "blocker bare-pod:default/pod/debug"}},
 		{name: "sync failed over a Job", build: func(b *twin.Builder) { b.Job(twin.App{Name: "report", MaxUnavailable: "1"}) }, want: []string{"warning job:default/job/report"}},
 		{name: "held shut by its own pods", build: deployment(twin.App{Replicas: 2, Broken: 2, MaxUnavailable: "1"}), want: []string{budget, broken},
 			says: []string{"AlwaysAllow", "kubectl delete pod -n shop cart-"}},

@@ -3,6 +3,7 @@ package rehearse
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -36,7 +37,7 @@ func (s *scene) explore(ctx context.Context) ([]preflight.Finding, Forecast, err
 		findings, toMend := judge(plays)
 		found = append(found, s.worthTelling(findings)...)
 		if len(toMend) == 0 || round == mostRounds {
-			return found, s.forecast(plays[0], plays[1]), nil
+			return found, s.forecast(plays[expectedPlay], plays[slowestPlay]), nil
 		}
 		for _, stall := range toMend {
 			s.mendStall(stall)
@@ -47,7 +48,7 @@ func (s *scene) explore(ctx context.Context) ([]preflight.Finding, Forecast, err
 // playAll returns the expected play, the slowest and, where chance could matter, more that vary the ties and the order.
 func (s *scene) playAll(ctx context.Context) ([]*play, error) {
 	plays, err := s.playOn(ctx, nil, slowestPlay+1)
-	if err != nil || !s.constrained && !slices.ContainsFunc(plays, func(p *play) bool { return p.tight || p.stalls != nil }) {
+	if err != nil || !s.constrained && !slices.ContainsFunc(plays, func(p *play) bool { return p.tight || len(p.stalls) > 0 }) {
 		return plays, err
 	}
 	return s.playOn(ctx, plays, min(podsToPlay/(s.pods+1), mostPlays))
@@ -97,44 +98,49 @@ func mindsOtherPods(spec *corev1.PodSpec) bool {
 // judge tells the stalls that are certain from those that hang on chance, and returns the ones to mend before the next
 // round. While any is certain the others wait, since mending it may end them too.
 func judge(plays []*play) (findings []preflight.Finding, toMend []stall) {
-	var all, troubles []stall
-	times, stalledPlays := map[string]int{}, 0
-	for _, p := range plays {
-		for _, stall := range p.stalls {
-			if times[stall.ID()]++; times[stall.ID()] == 1 {
-				all = append(all, stall)
-			}
+	troubles, times, stalledPlays := map[string]stall{}, map[string]int{}, 0
+	// Going backwards leaves each stall as the expected play met it.
+	for _, p := range slices.Backward(plays) {
+		mendable := p.mendable()
+		for _, stall := range mendable {
+			troubles[stall.ID()] = stall
+			times[stall.ID()]++
 		}
-		if slices.ContainsFunc(p.stalls, stall.mendable) {
-			stalledPlays++
-		}
+		stalledPlays += min(len(mendable), 1)
 	}
-	for _, stall := range all {
-		if stall.mendable() {
-			troubles = append(troubles, stall)
-		} else if slices.ContainsFunc(plays[0].stalls, stall.same) {
+	expected := plays[expectedPlay]
+	for _, stall := range inOrder(expected.stalls) {
+		if !stall.mendable() && (stall.workload == "" || len(expected.mendable()) == 0) {
 			findings = append(findings, stall.Certain())
 		}
 	}
 	if stalledPlays < len(plays) {
-		for _, stall := range troubles {
+		for _, stall := range inOrder(troubles) {
 			findings = append(findings, stall.Possible(times[stall.ID()], len(plays)))
 		}
 		// The forecast needs only its own two plays to get through.
-		if !slices.ContainsFunc(slices.Concat(plays[0].stalls, plays[1].stalls), stall.mendable) {
+		if len(expected.mendable())+len(plays[slowestPlay].mendable()) == 0 {
 			return findings, nil
 		}
-		return findings, troubles
+		return findings, inOrder(troubles)
 	}
-	toMend = slices.DeleteFunc(slices.Clone(troubles), func(s stall) bool { return times[s.ID()] < len(plays) })
+	toMend = slices.DeleteFunc(inOrder(troubles), func(s stall) bool { return times[s.ID()] < len(plays) })
 	if len(toMend) == 0 {
 		// There is too little room however it goes, and chance only picks who is left out.
-		toMend = slices.DeleteFunc(slices.Clone(plays[0].stalls), func(s stall) bool { return !s.mendable() })
+		toMend = expected.mendable()
 	}
 	for _, stall := range toMend {
 		findings = append(findings, stall.Certain())
 	}
 	return findings, toMend
+}
+
+func (p *play) mendable() []stall {
+	return slices.DeleteFunc(inOrder(p.stalls), func(s stall) bool { return !s.mendable() })
+}
+
+func inOrder(stalls map[string]stall) []stall {
+	return slices.SortedFunc(maps.Values(stalls), func(a, b stall) int { return cmp.Compare(a.ID(), b.ID()) })
 }
 
 func (s *scene) worthTelling(findings []preflight.Finding) []preflight.Finding {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/drain"
 	"poolmigrate/internal/engine"
 	"poolmigrate/internal/preflight"
 	"poolmigrate/internal/twin"
@@ -23,13 +24,14 @@ const (
 	slowestPlay  = 1
 )
 
-// A wait that is no trouble gets this many stall timeouts to end before the play gives up.
-const mostPatience = 50
+// Nothing that is merely slow takes the twin longer than this.
+const longestSlowWait = 2 * time.Hour
 
 // play is one run on one twin.
 type play struct {
 	result engine.Result
-	stalls []stall
+	// stalls are by the ID of their finding.
+	stalls map[string]stall
 	// queuedBecause has, for each lane, the first reason that it gave for not starting.
 	queuedBecause map[string]string
 
@@ -43,7 +45,8 @@ type play struct {
 	// stuckAt has the step of each lane that is stuck, and troubles the latest trouble that was told of each object.
 	stuckAt, troubles map[string]string
 	byID              map[string]*cluster.Workload
-	patience          int
+	// altered is set once a workload has been taken out.
+	altered bool
 }
 
 // stall is a wait that a play did not get past by itself.
@@ -53,8 +56,7 @@ type stall struct {
 	workload types.UID
 }
 
-func (s stall) mendable() bool        { return s.Trouble && (s.workload != "" || s.Offered != "") }
-func (s stall) same(other stall) bool { return s.ID() == other.ID() }
+func (s stall) mendable() bool { return s.Trouble && (s.workload != "" || s.Offered != "") }
 
 func (s *scene) play(ctx context.Context, number int) (*play, error) {
 	state, settings := s.state, s.request.Settings
@@ -66,7 +68,7 @@ func (s *scene) play(ctx context.Context, number int) (*play, error) {
 	}
 	p := &play{
 		twin:    twin.New(state, twin.Options{Seed: uint64(number), Slowest: number == slowestPlay}),
-		largest: s.largest, stuckAt: map[string]string{}, troubles: map[string]string{},
+		largest: s.largest, stalls: map[string]stall{}, stuckAt: map[string]string{}, troubles: map[string]string{},
 	}
 	scratch, err := scratchJournal(s.request, engine.Header{ID: rehearser, Plan: s.plan, Settings: settings, Operator: rehearser})
 	if err != nil {
@@ -148,40 +150,50 @@ func (p *play) roomy() bool {
 
 // getPast records what causes a stall and takes it out of the twin, so that one play finds what lies behind it too.
 func (p *play) getPast(waits []engine.Wait) (goOn bool) {
-	waits = slices.Clone(waits)
-	for i, wait := range waits {
-		// Every wait of a stuck lane is marked as trouble. The real ones were told of before it got stuck.
-		waits[i].Trouble = wait.Hopeless || p.troubles[wait.Object] == wait.Object+": "+wait.Reason
-	}
-	// The waits that are less grave are often only waits for the graver ones.
-	for _, grave := range []func(engine.Wait) bool{
-		func(w engine.Wait) bool { return w.Hopeless },
-		func(w engine.Wait) bool { return w.Trouble },
-	} {
-		if slices.ContainsFunc(waits, grave) {
-			waits = slices.DeleteFunc(waits, func(w engine.Wait) bool { return !grave(w) })
-			break
-		}
-	}
-	for _, wait := range waits {
+	state, altered := p.twin.State(), p.altered
+	for _, wait := range p.causes(waits) {
 		found := p.stallOf(wait)
-		repeated := slices.ContainsFunc(p.stalls, found.same)
-		if !repeated {
-			p.stalls = append(p.stalls, found)
+		earlier, repeated := p.stalls[found.ID()]
+		// Pods that do not come up may only miss what was taken out. If it is more than that, the next round shows it.
+		if !earlier.Trouble && (!altered || found.workload == "" || !strings.HasPrefix(found.Offered, string(drain.Unready))) {
+			p.stalls[found.ID()] = found
 		}
-		switch w := p.twin.State().Workload(found.workload); {
+		switch w := state.Workload(found.workload); {
 		case !wait.Trouble:
-			p.patience++
-			goOn = goOn || p.patience < mostPatience*len(waits)
+			goOn = true
 		case w != nil:
 			p.twin.Erase(w)
-			goOn = true
+			goOn, p.altered = true, true
 		case wait.Finding != "" && !repeated:
 			p.run.Send(engine.Accept{Finding: wait.Finding})
 			goOn = true
 		}
 	}
 	return goOn
+}
+
+// causes are the gravest of a stall's waits. The others are often only waits for those.
+func (p *play) causes(waits []engine.Wait) []engine.Wait {
+	var hopeless, troubled, slow []engine.Wait
+	for _, wait := range waits {
+		switch {
+		case wait.Hopeless:
+			hopeless = append(hopeless, wait)
+		// Every wait of a stuck lane is marked as trouble. The real ones were told of before it got stuck.
+		case p.troubles[wait.Object] == wait.Object+": "+wait.Reason, p.twin.State().Now.Sub(wait.Since) > longestSlowWait:
+			troubled = append(troubled, wait)
+		default:
+			wait.Trouble = false
+			slow = append(slow, wait)
+		}
+	}
+	if hopeless != nil {
+		return hopeless
+	}
+	if troubled != nil {
+		return troubled
+	}
+	return slow
 }
 
 func (p *play) stallOf(wait engine.Wait) stall {

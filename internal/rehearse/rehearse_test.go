@@ -216,7 +216,7 @@ func TestAnOutcomeThatHangsOnOrderIsAWarning(t *testing.T) {
 
 func TestWithNoTemporaryPoolPodsWithNowhereToGoHaveAGap(t *testing.T) {
 	review := reviewOf(t, requestFor(t, shop().State(), "temporaryNodes: 0\n"+newMachines))
-	wantAlarms(t, review, "warning no-temporary-pool:web", "blocker downtime:default/deployment/front", "blocker downtime:default/deployment/cart", "blocker stall:default/deployment/cart")
+	wantAlarms(t, review, "warning no-temporary-pool:web", "blocker downtime:default/deployment/front", "blocker downtime:default/deployment/cart", "blocker budget:default/deployment/cart")
 	if front := workload(t, review, "front"); front.MinReady != 0 || front.DowntimeSeconds < 300 {
 		t.Errorf("got %+v, want it down while the pool is deleted and created", front)
 	}
@@ -259,9 +259,9 @@ pools: [{name: web, set: {config: {spot: true}}}, {name: api, set: {config: {spo
 }
 
 // runOn plays the reviewed run on a twin that the test can look at afterwards.
-func runOn(t *testing.T, request rehearse.Request, until string) (engine.Config, engine.Result) {
+func runOn(t *testing.T, request rehearse.Request, review *rehearse.Review, until string) (engine.Config, engine.Result) {
 	t.Helper()
-	config, err := rehearse.DryRun(request, reviewOf(t, request), "web-20260310-test", 0)
+	config, err := rehearse.DryRun(request, review, "web-20260310-test", 0)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -277,8 +277,9 @@ func TestADryRunGoesAsForecast(t *testing.T) {
 	b := shop()
 	b.StatefulSet(twin.App{Name: "db"})
 	request := requestFor(t, b.State(), "accept: ['downtime:*']\n"+newMachines)
-	forecast := reviewOf(t, request).Forecast
-	_, result := runOn(t, request, "")
+	review := reviewOf(t, request)
+	forecast := review.Forecast
+	_, result := runOn(t, request, review, "")
 	if result.Outcome != engine.Done || math.Abs(result.Seconds-forecast.Total.Expected.Seconds()) > 1 || !cmp.Equal(result.Workloads, forecast.Workloads) {
 		t.Errorf("got %+v\nforecast %+v", result, forecast)
 	}
@@ -286,8 +287,9 @@ func TestADryRunGoesAsForecast(t *testing.T) {
 
 func TestTheRestOfARunAndItsRollbackAreRehearsed(t *testing.T) {
 	request := requestFor(t, shop().State(), newMachines)
-	whole := reviewOf(t, request).Forecast.Total.Expected
-	config, first := runOn(t, request, "drain-original")
+	review := reviewOf(t, request)
+	whole := review.Forecast.Total.Expected
+	config, first := runOn(t, request, review, "drain-original")
 	state := config.World.Observe()
 	state.Now = state.Now.Add(time.Minute)
 	rest := rehearse.Request{State: state, Journal: config.Journal.Bytes(), Settings: request.Settings}

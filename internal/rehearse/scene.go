@@ -59,7 +59,8 @@ func newScene(request Request, review *Review, findings []preflight.Finding) *sc
 func (s *scene) mendStall(found stall) {
 	kind, _, _ := strings.Cut(found.ID(), ":")
 	w := s.state.Workload(found.workload)
-	if slices.Contains(s.accepted, found.ID()) || drain.Kind(kind) == drain.Unready {
+	// Accepting is no cure for a pod that does not start, nor for what has stalled though accepted.
+	if w != nil && w.Kind != cluster.KindDaemonSet && (drain.Kind(kind) == drain.Unready || slices.Contains(s.accepted, found.ID())) {
 		kind = preflight.KindStall
 	}
 	s.mend(found.ID(), kind, w)
