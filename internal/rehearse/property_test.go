@@ -79,10 +79,6 @@ func TestWhatAReviewLetsThroughGetsThrough(t *testing.T) {
 			if _, result := runOn(t, request, review, ""); !unsure && (result.Outcome == engine.Done) != (len(inTheWay) == 0) {
 				t.Errorf("the blockers are %+v, and the run ends: %s", inTheWay, result.Message)
 			}
-			for _, f := range review.Findings {
-				if f.Kind() == "stall" || f.Kind() == "close-fit" || f.Kind() == "unready" {
-					fmt.Println(seed, f.Severity, f.ID, f.Message, f.Fix)
-				}
 		})
 	}
 }
