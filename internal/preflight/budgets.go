@@ -42,7 +42,7 @@ func (c *checker) checkBudgets(m move) {
 		c.reportHeldShut(m, m.Shut)
 	case m.heldBy(m.HeldShut) != nil:
 		c.reportHeldShut(m, m.HeldShut)
-	case m.heldBy(m.ShutAtMinimum) != nil && !(c.Settings.Surge && m.surgeAvoids()):
+	case m.heldBy(m.ShutAtMinimum) != nil && (!c.Settings.Surge || !m.surgeAvoids()):
 		c.obstacle(m, kindBudgetAtMinimum,
 			fmt.Sprintf("Budget %s (%s) allows no eviction once the HorizontalPodAutoscaler shrinks %s from %d replicas to its minimum of %d.",
 				m.ShutAtMinimum.Key(), rule(m.ShutAtMinimum), title(m.Workload), m.Replicas, m.MinReplicas),

@@ -130,7 +130,7 @@ func (c *checker) place(w *cluster.Workload, candidate fit.Candidate, stages []*
 		// The scheduler knows nothing of disk types, so another pool that could attach the disk is no way out.
 		// Nor is one for a DaemonSet, which is meant for these very nodes.
 		cornered := misfit.Cause == fit.DiskType || w.Kind == cluster.KindDaemonSet
-		if cornered || !c.suitsAny(candidate, s.others) && !(template && c.suitsAny(candidate, s.unborn)) {
+		if cornered || !c.suitsAny(candidate, s.others) && (!template || !c.suitsAny(candidate, s.unborn)) {
 			c.reportMisfit(w, candidate, s, misfit)
 			return
 		}

@@ -42,7 +42,7 @@ var quirks = []func(*twin.App){
 	func(app *twin.App) { app.MinAvailable = "1" },
 	func(app *twin.App) { app.MinAvailable = "100%" },
 	func(app *twin.App) { app.Selector = map[string]string{cluster.PoolLabel: "web"} },
-	func(app *twin.App) { app.Spec = apart(app.Name, corev1.LabelHostname) },
+	func(app *twin.App) { app.Spec = apart(app.Name) },
 	func(app *twin.App) { app.Spec = spread(app.Name, corev1.NodeInclusionPolicyIgnore) },
 	func(app *twin.App) {
 		app.Annotations = map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}

@@ -76,10 +76,10 @@ func workload(t *testing.T, review *rehearse.Review, name string) engine.Workloa
 	return review.Forecast.Workloads[i]
 }
 
-func apart(app, key string) func(*corev1.PodSpec) {
+func apart(app string) func(*corev1.PodSpec) {
 	return func(s *corev1.PodSpec) {
 		s.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{
-			{TopologyKey: key, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}},
+			{TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}},
 		}}}
 	}
 }
@@ -136,9 +136,9 @@ func TestRoomIsJudgedByPlacementWithTheCordonedNodesPresent(t *testing.T) {
 	}{
 		{"spread counts emptied nodes", 2, twin.App{Replicas: 4, Spec: spread("app", corev1.NodeInclusionPolicyIgnore)}, newMachines, "nodeTaintsPolicy: Honor"},
 		{"spread honours taints", 2, twin.App{Replicas: 4, Spec: spread("app", corev1.NodeInclusionPolicyHonor)}, newMachines, ""},
-		{"fewer, larger nodes", 3, twin.App{Replicas: 3, Spec: apart("app", corev1.LabelHostname)},
+		{"fewer, larger nodes", 3, twin.App{Replicas: 3, Spec: apart("app")},
 			"pools: [{name: web, numNodes: 2, set: {config: {machineType: n2-standard-16}}}]", "anti-affinity"},
-		{"as many nodes as replicas", 3, twin.App{Replicas: 3, Spec: apart("app", corev1.LabelHostname)}, newMachines, ""},
+		{"as many nodes as replicas", 3, twin.App{Replicas: 3, Spec: apart("app")}, newMachines, ""},
 		{"smaller nodes", 2, twin.App{Replicas: 6, MilliCPU: 900}, "pools: [{name: web, set: {config: {machineType: n2-standard-2}}}]", "900m CPU"},
 		{"a small temporary pool", 2, twin.App{Replicas: 6, MilliCPU: 900}, "temporaryNodes: 1\n" + newMachines, "drain-original"},
 	} {
@@ -306,6 +306,19 @@ func TestTheRestOfARunAndItsRollbackAreRehearsed(t *testing.T) {
 	wantAlarms(t, back)
 	if !back.Rollback || back.Forecast.Total.Expected >= forward.Forecast.Total.Expected || workload(t, back, "cart").Moves != 4 {
 		t.Errorf("got %+v", back.Forecast)
+	}
+}
+
+func TestTimeLeftFollowsTheRunAndIgnoresAnOverrun(t *testing.T) {
+	request := requestFor(t, shop().State(), newMachines)
+	forecast := reviewOf(t, request).Forecast
+	steps, began := forecast.Lanes[0].Steps, request.State.Now
+	lane := engine.Lane{State: engine.LaneRunning, Steps: []engine.StepStatus{{State: engine.StepDone}, {State: engine.StepRunning, Started: began}}}
+	for since, done := range map[time.Duration]time.Duration{30 * time.Second: 30 * time.Second, time.Hour: steps[1].Takes.Expected} {
+		left := forecast.Remaining(&engine.Status{Time: began.Add(since), Lanes: []engine.Lane{lane}})
+		if want := forecast.Total.Expected - steps[0].Takes.Expected - done; left != want {
+			t.Errorf("%s into %s, %s is left; want %s", since, steps[1].ID, left, want)
+		}
 	}
 }
 

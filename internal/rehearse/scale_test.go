@@ -41,7 +41,7 @@ func largeCluster(nodes int) *cluster.State {
 			app.MaxUnavailable = "1"
 			b.Autoscaler(b.Deployment(app), 2, 20)
 		case 1:
-			app.Spec = apart(name, corev1.LabelHostname)
+			app.Spec = apart(name)
 			b.Deployment(app)
 		case 2:
 			app.Spec = spread(name, corev1.NodeInclusionPolicyHonor)
