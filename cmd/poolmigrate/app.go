@@ -7,7 +7,6 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"os/user"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -161,14 +160,6 @@ func (a *app) keyboard() io.Reader {
 	}
 	a.cleanups = append(a.cleanups, func() { _ = terminal.Close() })
 	return terminal
-}
-
-func operator() string {
-	name := "unknown"
-	if current, err := user.Current(); err == nil {
-		name = current.Username
-	}
-	return name + "@" + runs.Host()
 }
 
 func badInput(format string, args ...any) error { return &usageError{fmt.Sprintf(format, args...)} }

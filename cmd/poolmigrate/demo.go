@@ -109,6 +109,8 @@ type demoSite struct {
 
 func (s *demoSite) ref() cluster.Ref { return s.stage.Runbook.Cluster }
 
+func (*demoSite) operator() string { return "you" }
+
 func (s *demoSite) observe(context.Context) (*cluster.State, error) {
 	return s.stage.Twin.Snapshot(), nil
 }

@@ -29,7 +29,7 @@ func (a *app) carryOut(ctx context.Context, j *job, keyboard io.Reader) (ending,
 	}
 	a.print().Review(review, false)
 	if review.Plan.Empty() || j.blocked(review) != "" {
-		return endingOf(j.verdict(review, engine.Planned)), nil
+		return endingOf(j.verdict(review, nil)), nil
 	}
 	if !j.writes {
 		return a.playUnattended(ctx, j)
@@ -51,21 +51,21 @@ func (a *app) playUnattended(ctx context.Context, j *job) (ending, error) {
 	if ctx.Err() != nil {
 		return ending{}, ctx.Err()
 	}
-	result := j.verdict(j.latest, engine.Rehearsed)
-	if played.Outcome == engine.Stopped {
-		result.Message += " The run would stop: " + played.Message
-	}
-	return endingOf(result), nil
+	return endingOf(j.verdict(j.latest, &played)), nil
 }
 
-// verdict is the result of a job that went no further than its review or a rehearsal.
-func (j *job) verdict(review *rehearse.Review, outcome engine.Outcome) report.Result {
+// verdict is the result of a job that went no further than its review or, if there is one, a rehearsal.
+func (j *job) verdict(review *rehearse.Review, rehearsal *engine.Result) report.Result {
+	outcome := engine.Planned
 	message := fmt.Sprintf("Nothing was changed. The forecast is %s, with no blocker.", report.Span(review.Forecast.Total))
 	if blockers := len(review.Blockers()); blockers > 0 {
 		message = fmt.Sprintf("Nothing was changed. The run can go on, but expect it to wait at %s.", cluster.Count(blockers, "blocker"))
 	}
-	if outcome == engine.Rehearsed {
-		message = "This was a rehearsal. " + message
+	if rehearsal != nil {
+		outcome, message = engine.Rehearsed, "This was a rehearsal. "+message
+		if rehearsal.Outcome == engine.Stopped {
+			message += " The rehearsal did not reach the end. " + rehearsal.Message
+		}
 	}
 	result := report.Forecast(review, outcome, message)
 	switch result.Run = j.id; {

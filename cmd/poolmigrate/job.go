@@ -254,7 +254,7 @@ func (j *job) start(ctx context.Context, reason string, watcher func(engine.Even
 		return nil, err
 	}
 	config := taken.config
-	config.Operator, config.Gates, config.Attended, config.Yes = operator(), j.gates, watcher == nil, j.yes
+	config.Operator, config.Gates, config.Attended, config.Yes = j.site.operator(), j.gates, watcher == nil, j.yes
 	config.OnEvent = func(event engine.Event) error {
 		slog.Info(event.Message, "event", event.Type, "pool", event.Pool, "step", event.Step)
 		if watcher != nil {
@@ -287,7 +287,7 @@ func (j *job) takeSeat(ctx context.Context, reason string) (*seat, error) {
 	if j.id != "" {
 		return nil, errors.New("run " + j.id + " has been started already: resume it or roll it back")
 	}
-	header := j.latest.Header(plan.NewRunID(j.latest.Plan, j.request.State.Now), operator(), reason)
+	header := j.latest.Header(plan.NewRunID(j.latest.Plan, j.request.State.Now), j.site.operator(), reason)
 	taken, err := j.site.begin(ctx, header, runs.Local{HealthCheck: j.gates.HealthCheck, Forecast: j.latest.Forecast.Workloads})
 	if err == nil {
 		j.id = header.ID

@@ -32,7 +32,7 @@ func (a *app) plan(ctx context.Context, _ []string) (ending, error) {
 		a.notice("Saved the runbook to " + a.flags.save)
 	}
 	a.print().Review(review, a.flags.commands)
-	return endingOf(j.verdict(review, engine.Planned)), nil
+	return endingOf(j.verdict(review, nil)), nil
 }
 
 func (a *app) run(ctx context.Context, _ []string) (ending, error) {

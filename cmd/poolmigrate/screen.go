@@ -42,16 +42,11 @@ func (a *app) show(ctx context.Context, keyboard io.Reader, s *screen, j *job, o
 	case closed.Review == nil:
 		return endingOf(report.Result{Outcome: engine.Unchanged, Message: "Nothing was changed."}), nil
 	}
-	outcome := engine.Planned
-	if closed.Rehearsal != nil {
-		outcome = engine.Rehearsed
-	}
-	result := s.reviewed.verdict(closed.Review, outcome)
-	if j == nil || options.Demo != "" {
-		if result.Outcome == engine.Refused {
-			result.Outcome, result.Next = outcome, nil
-		}
-	} else if j.writes && result.Outcome != engine.Refused {
+	result := s.reviewed.verdict(closed.Review, closed.Rehearsal)
+	switch browsing := j == nil || options.Demo != ""; {
+	case browsing && result.Outcome == engine.Refused:
+		result.Outcome, result.Next = engine.Planned, nil
+	case !browsing && j.writes && result.Outcome != engine.Refused:
 		// `poolmigrate run && terraform apply` must not go on after the operator has said no.
 		result.Outcome, result.Message = engine.Refused, "Nothing was changed: you left before starting."
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os/user"
 	"time"
 
 	"poolmigrate/internal/cluster"
@@ -17,6 +18,8 @@ import (
 // site is where a job takes place: a real cluster, or the demo's twin.
 type site interface {
 	ref() cluster.Ref
+	// operator is who is recorded as giving consent.
+	operator() string
 	// observe returns a snapshot. survey returns one with the facts that a plan needs.
 	observe(context.Context) (*cluster.State, error)
 	survey(context.Context, cluster.Survey) (*cluster.State, error)
@@ -63,6 +66,14 @@ func (a *app) connect(ctx context.Context, connection runs.Connection) (*liveSit
 }
 
 func (s *liveSite) ref() cluster.Ref { return s.connection.Ref }
+
+func (*liveSite) operator() string {
+	name := "unknown"
+	if current, err := user.Current(); err == nil {
+		name = current.Username
+	}
+	return name + "@" + runs.Host()
+}
 
 func (s *liveSite) watch(ctx context.Context) (err error) {
 	if s.world == nil {
@@ -131,7 +142,7 @@ func (s *liveSite) isClusterOf(ctx context.Context, run *runs.Run) bool {
 
 func (s *liveSite) claim(id string, takeOver bool) live.Claim {
 	return live.Claim{
-		Run: id, Holder: s.store.Holder(), Operator: operator(), TakeOver: takeOver, Over: runs.Over,
+		Run: id, Holder: s.store.Holder(), Operator: s.operator(), TakeOver: takeOver, Over: runs.Over,
 		OnWait: func(holder string, atMost time.Duration) {
 			s.notice(fmt.Sprintf("Waiting up to %s to be sure that %s has gone silent.", report.Duration(atMost), holder))
 		},
