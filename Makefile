@@ -2,24 +2,24 @@ VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo de
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 TOOLS     := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/poolmigrate
 
-.PHONY: build test unit e2e e2e-all bench scale fidelity soak lint dist windows picture control-plane opentofu
+.PHONY: build test unit e2e-short e2e bench scale fidelity soak lint dist windows picture control-plane opentofu
 .NOTPARALLEL:
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o poolmigrate ./cmd/poolmigrate
 
-test: unit e2e
+test: unit e2e-short
 
 # Needs nothing but Go.
 unit:
 	go test $$(go list ./... | grep -v '/e2e$$')
 
-# The built binary against a real Kubernetes control plane. -short leaves the slowest tests to e2e-all.
+# The built binary against a real Kubernetes control plane. -short leaves the slowest tests to `make e2e`.
 # The tests build the binary themselves, so Go's test cache cannot see it change.
-e2e: control-plane opentofu
+e2e-short: control-plane opentofu
 	go test ./e2e -short -count 1 -timeout 20m
 
-e2e-all: control-plane opentofu
+e2e: control-plane opentofu
 	POOLMIGRATE_PLANES=3 go test ./e2e -count 1 -parallel 3 -timeout 90m
 
 bench: control-plane
@@ -40,7 +40,8 @@ soak:
 
 lint:
 	@scripts/install-tool lint
-	if [ -x '$(TOOLS)/lint/bin/golangci-lint' ]; then '$(TOOLS)/lint/bin/golangci-lint' run; else go vet ./...; fi
+	go vet ./...
+	if [ -x '$(TOOLS)/lint/bin/golangci-lint' ]; then '$(TOOLS)/lint/bin/golangci-lint' run; fi
 
 dist:
 	scripts/dist '$(VERSION)' $(PLATFORMS)
