@@ -88,6 +88,15 @@ func TestReplaceKeepsWhatTheCodeLeavesToTheProvider(t *testing.T) {
 		"web config.oauthScopes = "+scopePrefix+"monitoring", "web config.taints = by-hand:NoExecute, k=v:NoSchedule")
 }
 
+func TestListsKeepTheOrderOfTheCode(t *testing.T) {
+	data := changeOf(t, `@change/after/@config/tags=["b","a"]`,
+		`@change/after/@config/taint=[{"key":"b","effect":"NO_EXECUTE"},{"key":"a","effect":"NO_EXECUTE"}]`)
+	config := mustResolve(t, data, stateOf(prod, livePool("web"))).Pools[0].Target.GetConfig()
+	if config.GetTags()[0] != "b" || config.GetTaints()[0].GetKey() != "b" {
+		t.Errorf("got tags %v and taints %v", config.GetTags(), config.GetTaints())
+	}
+}
+
 func TestDriftIsAWarningAndKeepsTheLiveValue(t *testing.T) {
 	live := livePool("web", func(p *containerpb.NodePool) { p.Version, p.Config.Labels["by"] = "1.34.1-gke.1", "hand" })
 	p := mustResolve(t, sample(t, updating), stateOf(prod, live))
