@@ -271,6 +271,35 @@ func TestScreenWithYesNeedsNoKeyAndNoColour(t *testing.T) {
 	}
 }
 
+func TestScreenMarksOldDataUntilTheAPIServerIsBack(t *testing.T) {
+	t.Parallel()
+	harness.Long(t)
+	c := screenCluster(t)
+	proxy, release := c.Proxy(), c.Hold("cart")
+	s := sitAt(t, screenRun(c, "--yes"))
+	c.Eventually("the first eviction", func() bool { return c.Moves("cart") > 0 })
+	proxy.Refuse()
+	s.sees("STALE", "Stale for")
+	proxy.Restore()
+	release()
+	s.leaves(0)
+	expectOnlyWebOn(t, c, "n2-standard-8")
+}
+
+func TestScreenPlaysADryRunMarkedAsARehearsal(t *testing.T) {
+	t.Parallel()
+	harness.Long(t)
+	c := screenCluster(t)
+	s := sitAt(t, screenRun(c, "--dry-run"))
+	s.sees("DRY RUN")
+	s.on("Ready to rehearse", "r")
+	s.sees("REHEARSAL")
+	s.agrees("✓ Rehearsed")
+	s.on("q quit", "q")
+	s.leaves(0)
+	c.ExpectNoChange()
+}
+
 func TestScreenStopsCleanlyOnASignal(t *testing.T) {
 	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
