@@ -75,7 +75,7 @@ func (s seat) agrees(until string) (steps []string) {
 				if asked = question.FindStringSubmatch(e.String()); asked != nil && slices.Contains(steps, asked[1]) {
 					asked = nil
 				}
-				return asked != nil || strings.Contains(e.String(), until)
+				return terminal.Drawn(e) && (asked != nil || strings.Contains(e.String(), until))
 			})
 		})
 		if asked == nil {
@@ -156,6 +156,7 @@ func TestScreenLeadsFromThePlanToTheEnd(t *testing.T) {
 	s.sees("shop/deployment/cart")
 	s.on("Not confirmed", "\x7fweb"+terminal.Enter)
 
+	s.sees(questionOf("create-final"))
 	if diff := cmp.Diff([]string{"create-final", "cordon-temporary", "delete-temporary"}, s.agrees("✓ Done")); diff != "" {
 		t.Errorf("questions of the second half (-want +got):\n%s", diff)
 	}

@@ -61,9 +61,9 @@ func takePicture(path string) error {
 
 var moved = regexp.MustCompile(`✓ \S+/`)
 
-// midDrain holds when some workloads have moved and some have not. Between frames the cursor rests on the last row.
+// midDrain holds when some workloads have moved and some have not.
 func midDrain(e *vt.Emulator) bool {
 	text := e.String()
-	return e.CursorPosition().Y == height-1 && strings.Contains(text, "▸ drain-original") &&
+	return terminal.Drawn(e) && strings.Contains(text, "▸ drain-original") &&
 		strings.Contains(text, " to move ") && len(moved.FindAllString(text, -1)) >= 2
 }

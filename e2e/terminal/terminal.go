@@ -108,6 +108,9 @@ func (t *Terminal) Type(keys string) error {
 	return err
 }
 
+// Drawn reports whether a full-screen frame is complete: between frames the cursor rests on the last row.
+func Drawn(e *vt.Emulator) bool { return e.CursorPosition().Y == e.Height()-1 }
+
 // Resize changes the size of the window.
 func (t *Terminal) Resize(width, height int) error {
 	t.Look(func(e *vt.Emulator) { e.Resize(width, height) })
