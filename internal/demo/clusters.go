@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"strings"
 	"time"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
@@ -24,6 +25,20 @@ func addPlatform(b *twin.Builder, more ...twin.Pool) {
 	b.DaemonSet(twin.App{Name: "kube-system/pdcsi-node", MilliCPU: 10, MemoryMiB: 20, Owner: managed})
 	b.Deployment(twin.App{Name: "kube-system/kube-dns", Replicas: 2, On: "system", MilliCPU: 265, Owner: managed})
 	b.Deployment(twin.App{Name: "kube-system/metrics-server", On: "system", Start: 20 * time.Second, Owner: managed})
+}
+
+// limitQuotas replaces a built cluster's boundless quotas with those of a project of some size.
+func limitQuotas(b *twin.Builder) {
+	for metric := range b.Cloud().Facts().Quotas {
+		limit := 150.0
+		switch {
+		case strings.HasSuffix(metric, "_GB"):
+			limit = 20480
+		case strings.Contains(metric, "CPUS"):
+			limit = 600
+		}
+		b.Cloud().SetQuota(metric, limit)
+	}
 }
 
 // onWeb ties an app to the web nodes by a label that every pool of the migration has.

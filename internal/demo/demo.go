@@ -93,6 +93,7 @@ func (s *Scenario) Stage(now time.Time, paced bool) (*Stage, error) {
 	if err := s.build(b); err != nil {
 		return nil, fmt.Errorf("build the cluster of demo %s: %w", s.Name, err)
 	}
+	limitQuotas(b)
 	stage := &Stage{Twin: b.Twin(twin.Options{}), Runbook: runbook, paced: paced, draining: map[string]bool{}}
 	if s.script != nil {
 		s.script(stage)
