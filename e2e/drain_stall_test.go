@@ -190,6 +190,7 @@ func TestPodThatComesBackIsNotEvictedOverAndOver(t *testing.T) {
 	if plan.Finding("returns:shop/deployment/homing") == nil {
 		t.Errorf("the plan does not foresee it: %+v", plan.Findings)
 	}
+	// Accepting that finding would skip the attempts, so the workload arrives once the plan has been made.
 	r.patchDeployment("homing", `{"spec":{"replicas":0,"template":{"spec":{"tolerations":null}}}}`)
 	r.Eventually("the pods to go", func() bool { return len(r.Pods("homing")) == 0 })
 	r.migrate("--until", "check").Wait().Expect(4, "stopped")
@@ -210,15 +211,16 @@ func TestPodThatComesBackIsNotEvictedOverAndOver(t *testing.T) {
 func TestNothingMovesBeforeTheNewNodesAgentsAndDriversAreUp(t *testing.T) {
 	harness.Long(t)
 	r := newDrainRig(t, 1, harness.DaemonSet("dns-cache"), harness.Deployment("front", 2))
-	addDriver := func(pool func(string) bool) {
+	addDriver := func(onMachine func(string) bool) {
 		for _, node := range r.Nodes("") {
-			if !pool(node.Labels[corev1.LabelInstanceTypeStable]) {
+			if !onMachine(node.Labels[corev1.LabelInstanceTypeStable]) {
 				continue
 			}
 			drivers, err := r.Client.StorageV1().CSINodes().Get(t.Context(), node.Name, metav1.GetOptions{})
 			r.must(err)
 			drivers.Spec.Drivers = append(drivers.Spec.Drivers, storagev1.CSINodeDriver{Name: "filestore.csi.storage.gke.io", NodeID: node.Name})
-			r.Apply(drivers)
+			_, err = r.Client.StorageV1().CSINodes().Update(t.Context(), drivers, metav1.UpdateOptions{})
+			r.must(err)
 		}
 	}
 	addDriver(func(string) bool { return true })

@@ -141,7 +141,7 @@ func blockerIDs(result *harness.Result) []string {
 	return ids
 }
 
-func TestBudgetsThatWouldStallAreRefusedBeforeAnythingIsMade(t *testing.T) {
+func TestWhatWouldStallIsRefusedBeforeAnythingIsMade(t *testing.T) {
 	harness.Long(t)
 	second := harness.MaxUnavailable("doubled", 1)
 	second.Name = "doubled-again"
@@ -154,6 +154,8 @@ func TestBudgetsThatWouldStallAreRefusedBeforeAnythingIsMade(t *testing.T) {
 		operated, harness.MaxUnavailable("operated", 1),
 		harness.Deployment("single", 1), harness.MaxUnavailable("single", 1),
 		harness.Deployment("sound", 2), harness.MaxUnavailable("sound", 1))
+	r.Apply(harness.Deployment("nailed", 2, func(pod *corev1.PodTemplateSpec) { pod.Spec.NodeName = r.Nodes("web")[0].Name }))
+	r.Settle()
 	r.Eventually("the pods to crash", func() bool {
 		return !slices.ContainsFunc(r.Pods("crashing"), func(pod corev1.Pod) bool { return pod.Status.Phase != corev1.PodRunning })
 	})
@@ -167,6 +169,7 @@ func TestBudgetsThatWouldStallAreRefusedBeforeAnythingIsMade(t *testing.T) {
 		"crashing": {"AlwaysAllow", "kubectl delete pod"},
 		"operated": {"SyncFailed"},
 		"single":   {"--surge"},
+		"nailed":   {r.Nodes("web")[0].Name},
 	} {
 		var said string
 		for _, finding := range result.Findings {
@@ -256,11 +259,36 @@ func TestDelicateWorkloadsMoveOnePodAtATime(t *testing.T) {
 	}
 }
 
+func TestWebhooksOnlyBackendGoesAlone(t *testing.T) {
+	harness.Long(t)
+	slow := harness.StartsIn(time.Second)
+	r := newDrainRig(t, 2, harness.Deployment("front", 2), harness.Deployment("injector", 1, slow),
+		harness.StatefulSet("cache", 1, slow), harness.StatefulSet("queue", 1, slow))
+	r.AddWebhook(harness.Webhook{Name: "injector", Resource: "pods", Backend: "injector"})
+
+	r.expectDone(r.migrate("--accept", "downtime:shop/*"))
+
+	down := map[string]int{}
+	for _, event := range r.History() {
+		switch event.Kind {
+		case harness.PodUnready:
+			down[event.App]++
+		case harness.PodReady:
+			down[event.App]--
+		default:
+		}
+		if down["injector"] > 0 && down["front"]+down["cache"]+down["queue"] > 0 {
+			t.Fatalf("pods were down along with the webhook: %v", down)
+		}
+	}
+	r.expectEvictions("injector", 2, 2)
+}
+
 func TestOperatorsPodsShareOneBudgetWhateverTheirRole(t *testing.T) {
 	harness.Long(t)
 	var objects []runtime.Object
 	for _, name := range []string{"pg-1", "pg-2", "pg-3"} {
-		set := harness.StatefulSet("pg", 1, podsLabelled("instance", name), harness.StartsIn(time.Second))
+		set := harness.StatefulSet("pg", 1, podsLabelled("cnpg.io/cluster", "pg"), podsLabelled("instance", name), harness.StartsIn(time.Second))
 		set.Name, set.OwnerReferences = name, operatorRef("Cluster", "pg")
 		set.Spec.Selector.MatchLabels["instance"] = name
 		objects = append(objects, set)
@@ -289,7 +317,7 @@ func TestOperatorsPodsShareOneBudgetWhateverTheirRole(t *testing.T) {
 	r.expectAtLeast(map[string]int{"pg": 2})
 }
 
-func TestBalancersKeepTheirNodesAndTheHealthCheckGatesTheDrain(t *testing.T) {
+func TestBalancersKeepTheirNodesAndTheHealthCheckGuardsTheOriginal(t *testing.T) {
 	harness.Long(t)
 	r := newDrainRig(t, 2, harness.Deployment("ingress", 2), &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Namespace: harness.Namespace, Name: "ingress"},
