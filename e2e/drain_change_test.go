@@ -50,7 +50,7 @@ func TestSurgedPodDoesNotOutliveItsDeletedDeployment(t *testing.T) {
 	r := newDrainRig(t, 1, harness.Deployment("front", 3), harness.Deployment("solo", 1))
 	r.Hold("solo")
 
-	run := r.migrate("--surge", "--stall-timeout", "30s")
+	run := r.migrate("--surge")
 	r.Eventually("the surge", func() bool { return len(r.Pods("solo")) == 2 })
 	r.must(r.Client.AppsV1().Deployments(harness.Namespace).Delete(t.Context(), "solo", metav1.DeleteOptions{}))
 
@@ -112,11 +112,11 @@ func TestPoolStaysWhileTheMovedPodsHaveLostTheirNodes(t *testing.T) {
 	preempted := r.Pods("front")[0].Spec.NodeName
 	r.SetNodeReady(preempted, false)
 
-	r.resume("--stall-timeout", "5s").Wait().Expect(4, "stopped")
+	r.resume("--stall-timeout", drainPatience).Wait().Expect(4, "stopped").Says("front")
 	r.expectOriginalIntact()
 
 	r.SetNodeReady(preempted, true)
-	r.expectDone(r.resume("--stall-timeout", harness.Patience.String()))
+	r.expectDone(r.resume())
 }
 
 func TestMaxMovingLimitsThePodsInFlight(t *testing.T) {

@@ -47,9 +47,10 @@ func (r drainRig) migrate(flags ...string) *harness.Process {
 	return r.Start("run", append([]string{"--pool", "web", "--machine-type", drainTarget, "--yes"}, flags...)...)
 }
 
+// resume is patient unless told otherwise, whatever stall timeout the run had before.
 func (r drainRig) resume(flags ...string) *harness.Process {
 	r.t.Helper()
-	return r.Start("resume", append([]string{"--yes"}, flags...)...)
+	return r.Start("resume", append([]string{"--yes", "--stall-timeout", harness.Patience.String()}, flags...)...)
 }
 
 // stopBeforeDrain leaves a run with the temporary pool made and the original cordoned, for trouble that no plan saw.

@@ -70,12 +70,11 @@ func TestPodsThatCannotGoAreNamedAndLeftOnlyByConsent(t *testing.T) {
 	r.AddDisk("data-db-1", harness.Zone, "pd-balanced")
 	r.Apply(harness.WithDisks(harness.StatefulSet("db", 2, harness.OnePer(corev1.LabelHostname))))
 	r.Settle()
-	dead := r.Pods("db")[1].Spec.NodeName
-	r.attach("data-db-1", dead)
+	node := r.Pods("db")[1].Spec.NodeName
+	r.attach("data-db-1", node)
 	kept := r.Pods("kept")[0].Name
 	r.patchPod(kept, `{"metadata":{"finalizers":["example.com/keep"]}}`)
 	r.stopBeforeDrain()
-	release := r.Hold("db")
 
 	run := r.resume("--stall-timeout", drainPatience)
 	r.awaitWait(run, kept, "example.com/keep")
@@ -84,9 +83,8 @@ func TestPodsThatCannotGoAreNamedAndLeftOnlyByConsent(t *testing.T) {
 	if !strings.Contains(result.Stdout, "terminating:shop/deployment/kept") {
 		t.Errorf("the finding that would end the wait is not offered: %s", result.Raw)
 	}
-	release()
 
-	r.resume("--accept", "terminating:shop/deployment/kept").Wait().Expect(4, "stopped").Says("disk-data-db-1", dead)
+	r.resume("--accept", "terminating:shop/deployment/kept", "--stall-timeout", drainPatience).Wait().Expect(4, "stopped").Says("disk-data-db-1", node)
 	r.expectOriginalIntact()
 
 	r.expectDone(r.resume("--accept", "attached:disk-data-db-1"))
@@ -139,7 +137,7 @@ func TestOnePodIsLostIfNothingStartsOnTheNewMachines(t *testing.T) {
 	r.expectOriginalIntact()
 	r.expectEvictions("", 1, 1)
 
-	r.Run("rollback", "--yes").Expect(0, "rolled-back")
+	r.Run("rollback", "--yes", "--stall-timeout", harness.Patience.String()).Expect(0, "rolled-back")
 	r.expectAtLeast(map[string]int{"front": 7, "cart": 2, "db": 3})
 	if ready := r.Ready("front"); ready != 8 {
 		t.Errorf("%d pods are ready after the rollback", ready)
@@ -226,14 +224,14 @@ func TestNothingMovesBeforeTheNewNodesAgentsAndDriversAreUp(t *testing.T) {
 	addDriver(func(string) bool { return true })
 	release := r.Hold("dns-cache")
 
-	r.migrate("--stall-timeout", "5s").Wait().Expect(4, "stopped").Says("dns-cache")
+	r.migrate("--stall-timeout", drainPatience).Wait().Expect(4, "stopped").Says("dns-cache")
 	release()
 	r.Settle()
-	r.resume().Wait().Expect(4, "stopped").Says("filestore.csi.storage.gke.io")
+	r.resume("--stall-timeout", drainPatience).Wait().Expect(4, "stopped").Says("filestore.csi.storage.gke.io")
 	r.expectEvictions("", 0, 0)
 
 	addDriver(func(machineType string) bool { return machineType == drainTarget })
-	r.resume("--until", "drain-original", "--stall-timeout", harness.Patience.String()).Wait().Expect(4, "stopped")
+	r.resume("--until", "drain-original").Wait().Expect(4, "stopped")
 	r.expectEvictions("front", 2, 2)
 }
 

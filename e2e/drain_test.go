@@ -148,13 +148,14 @@ func TestWhatWouldStallIsRefusedBeforeAnythingIsMade(t *testing.T) {
 	operated := harness.BarePod("operated")
 	operated.OwnerReferences = operatorRef("Database", "operated")
 	r := newDrainRig(t, 2,
-		harness.Deployment("doubled", 3), harness.MaxUnavailable("doubled", 1), second,
+		harness.Deployment("doubled", 3), harness.MaxUnavailable("doubled", 1),
 		harness.Deployment("never", 2), harness.MinAvailable("never", 2),
 		harness.Deployment("crashing", 2, harness.NeverReady()), harness.MaxUnavailable("crashing", 1),
 		operated, harness.MaxUnavailable("operated", 1),
 		harness.Deployment("single", 1), harness.MaxUnavailable("single", 1),
 		harness.Deployment("sound", 2), harness.MaxUnavailable("sound", 1))
-	r.Apply(harness.Deployment("nailed", 2, func(pod *corev1.PodTemplateSpec) { pod.Spec.NodeName = r.Nodes("web")[0].Name }))
+	// The disruption controller tells only one of a pod's budgets that it has turned Ready, so the second comes later.
+	r.Apply(second, harness.Deployment("nailed", 2, func(pod *corev1.PodTemplateSpec) { pod.Spec.NodeName = r.Nodes("web")[0].Name }))
 	r.Settle()
 	r.Eventually("the pods to crash", func() bool {
 		return !slices.ContainsFunc(r.Pods("crashing"), func(pod corev1.Pod) bool { return pod.Status.Phase != corev1.PodRunning })
@@ -327,7 +328,7 @@ func TestBalancersKeepTheirNodesAndTheHealthCheckGuardsTheOriginal(t *testing.T)
 		},
 	})
 
-	result := r.migrate("--health-check", "test -e "+cluster.ShellCommand(t.TempDir()+"/healthy"), "--stall-timeout", "3s").Wait()
+	result := r.migrate("--health-check", "test -e "+cluster.ShellCommand(t.TempDir()+"/healthy"), "--stall-timeout", drainPatience).Wait()
 	if result.Code == 0 || !strings.Contains(result.Message, "health") {
 		t.Errorf("exit %d: %s", result.Code, result.Message)
 	}
