@@ -121,6 +121,9 @@ type Group struct {
 	Hosts []string `json:"hosts,omitempty"`
 	// Peak is how many hosts it has while the pools move. It is at least the size of Before and of After.
 	Peak int `json:"peak"`
+	// RollbackPeak is set if rolling back a pool that is finished takes more than Peak. Such a rollback makes a new
+	// temporary pool, in the original's shape and on its hosts.
+	RollbackPeak int `json:"rollbackPeak,omitempty"`
 	// Changes name the group in their Pool field.
 	Changes []Change `json:"changes,omitempty"`
 }

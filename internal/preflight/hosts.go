@@ -31,10 +31,13 @@ const (
 // come out of the plan's Headroom, since they are there before the first pool starts.
 func sizeHosts(state *cluster.State, p *plan.Plan) {
 	p.Groups = slices.DeleteFunc(p.Groups, func(group *plan.Group) bool { return len(group.Changes) == 0 })
-	s := playOnHosts(state, p)
-	for _, group := range s.groups {
-		group.plan.Peak = len(group.hosts)
-		if len(group.grownFor) > 0 && !slices.Contains(p.Groups, group.plan) {
+	s, undone := playOnHosts(state, p, reusingTemporary), playOnHosts(state, p, withNewTemporary)
+	for i, group := range s.groups {
+		group.plan.Peak, group.plan.RollbackPeak = len(group.hosts), 0
+		if hosts := len(undone.groups[i].hosts); hosts > group.plan.Peak {
+			group.plan.RollbackPeak = hosts
+		}
+		if (len(group.grownFor) > 0 || group.plan.RollbackPeak > 0) && !slices.Contains(p.Groups, group.plan) {
 			p.Groups = append(p.Groups, group.plan)
 		}
 	}
@@ -58,7 +61,7 @@ func (s *seating) quota() machine.Usage {
 
 // checkHosts returns the findings about sole-tenant hosts.
 func checkHosts(state *cluster.State, p *plan.Plan) []Finding {
-	s := playOnHosts(state, p)
+	s := playOnHosts(state, p, reusingTemporary)
 	var findings []Finding
 	for _, pool := range p.Pools {
 		if machine.OnHosts(pool.Target.NodePool) {

@@ -15,14 +15,22 @@ import (
 // that depend on the order in which they come.
 const interleavings = 64
 
+// wayBack is how a rollback comes by its temporary pools.
+type wayBack bool
+
+const (
+	reusingTemporary wayBack = false
+	withNewTemporary wayBack = true
+)
+
 // playOnHosts plays a plan on the hosts. Each group ends with as many as the worst order of events needed.
-func playOnHosts(state *cluster.State, p *plan.Plan) *seating {
-	s := playOnce(state, p, 0)
+func playOnHosts(state *cluster.State, p *plan.Plan, way wayBack) *seating {
+	s := playOnce(state, p, way, 0)
 	if p.MaxConcurrent == 1 || len(p.Pools) < 2 || len(s.groups) == 0 {
 		return s
 	}
 	for seed := range uint64(interleavings) {
-		for i, other := range playOnce(state, p, seed+1).groups {
+		for i, other := range playOnce(state, p, way, seed+1).groups {
 			if group := s.groups[i]; len(other.hosts) > len(group.hosts) {
 				group.hosts, group.grownFor = other.hosts, other.grownFor
 			}
@@ -31,8 +39,8 @@ func playOnHosts(state *cluster.State, p *plan.Plan) *seating {
 	return s
 }
 
-// playOnce plays a plan and then its rollback, which has to make do with as many hosts.
-func playOnce(state *cluster.State, p *plan.Plan, seed uint64) *seating {
+// playOnce plays a plan and then its rollback.
+func playOnce(state *cluster.State, p *plan.Plan, way wayBack, seed uint64) *seating {
 	s := newSeating(state, p)
 	var forth, back []hostMove
 	for _, pool := range p.Pools {
@@ -40,13 +48,20 @@ func playOnce(state *cluster.State, p *plan.Plan, seed uint64) *seating {
 			continue
 		}
 		original, final := tenant{pool.Original.NodePool, pool.OriginalSize.PerZone}, tenant{pool.Target.NodePool, pool.Size.PerZone}
+		temporary := tenant{final.spec, pool.TemporarySize.PerZone}
 		var finalSeats []seat
-		forth = append(forth, hostMove{pool, original, final, func() {
+		forth = append(forth, hostMove{pool, original, temporary, final, func() {
 			s.vacateOriginal(pool)
 		}, func() {
 			finalSeats = s.add(pool.Name, final.spec, final.perZone)
 		}})
-		back = append(back, hostMove{pool, final, original, func() {
+		if way == withNewTemporary {
+			temporary.spec = original.spec
+			if !pool.TemporarySize.Fixed {
+				temporary.perZone = max(original.perZone, 1)
+			}
+		}
+		back = append(back, hostMove{pool, final, temporary, original, func() {
 			vacate(finalSeats)
 		}, func() {
 			s.add(pool.Name, original.spec, original.perZone)
@@ -73,7 +88,7 @@ type tenant struct {
 // hostMove is a pool's migration in one direction.
 type hostMove struct {
 	pool          *plan.Pool
-	from, to      tenant
+	from, via, to tenant
 	leave, arrive func()
 }
 
@@ -115,7 +130,7 @@ func (s *seating) stages(move hostMove) *hostStages {
 	if pool.Strategy == plan.Replace {
 		return &hostStages{[]func(){move.arrive, move.leave}, 1}
 	}
-	extra := tenant{pool.Target.NodePool, pool.TemporarySize.PerZone}
+	extra := move.via
 	if pool.Strategy == plan.InPlace {
 		extra = tenant{move.to.spec, surgeNodes(pool)}
 	}

@@ -79,7 +79,7 @@ func TestHostsAreSizedForThePeakAndWhatCannotWorkIsBlocked(t *testing.T) {
 		"most of its only host":     {onHosts(4), a(label), []string{"hosts 2", growth}},
 		"a small temporary pool":    {onHosts(4), a("temporaryNodes: 1, " + label), nil},
 		"memory runs out first":     {onHosts(3), config("machineType: n2-custom-8-262144"), []string{"hosts 3", growth, "warning hosts-kept:" + hosts}},
-		"CPU overcommit":            {onHosts(3), config("soleTenantConfig: {minNodeCpus: 8}"), nil},
+		"CPU overcommit":            {onHosts(3), config("soleTenantConfig: {minNodeCpus: 8}"), []string{"hosts 1", "to roll back 2"}},
 		"a limit on VMs":            {edited(onHosts(2), func(s *cluster.State, _ *cluster.Host) { s.Facts.Templates["n2"].MaxVMs = 3 }), a(label), []string{"hosts 2", growth}},
 		"usage is not reported":     {edited(onHosts(4), func(_ *cluster.State, h *cluster.Host) { h.UsedCPUs = 0 }), a(label), []string{"hosts 2", growth}},
 		"one pool after another":    {onHosts(3, 3), both, nil},
@@ -90,15 +90,15 @@ func TestHostsAreSizedForThePeakAndWhatCannotWorkIsBlocked(t *testing.T) {
 		"larger than a host":        {onHosts(1), config("machineType: n2-standard-96"), []string{"blocker host-type:a/" + hostZone}},
 		"a zone without the group":  {onHosts(1), a("set: {locations: [europe-west1-b, europe-west1-c]}"), []string{"blocker host-group:a/europe-west1-c"}},
 		"by affinity":               {onHosts(4), affinity("licence", "IN", "db"), []string{"hosts 2", growth}},
-		"no affinity matches":       {onHosts(4), affinity(groupNameAffinity, "NOT_IN", "hosts"), []string{"blocker host-group:a/" + hostZone}},
-		"another project's hosts":   {onHosts(4), affinity(projectAffinity, "IN", "other"), []string{"warning not-checked:hosts/a"}},
+		"no affinity matches":       {onHosts(4), affinity(groupNameAffinity, "NOT_IN", "hosts"), []string{"hosts 1", "to roll back 2", "blocker host-group:a/" + hostZone}},
+		"another project's hosts":   {onHosts(4), affinity(projectAffinity, "IN", "other"), []string{"hosts 1", "to roll back 2", "warning not-checked:hosts/a"}},
 		"resized":                   {onHosts(4), a(label) + "nodeGroups: [{name: hosts, size: 3}]", []string{"hosts 3", "warning host-cost:" + hosts}},
 		"more than 100 hosts":       {onHosts(4), "nodeGroups: [{name: hosts, size: 101}]", []string{"hosts 101", "warning host-cost:" + hosts, "blocker host-limit:" + hosts}},
 		"shrunk to its used hosts":  {onHosts(0, 1, 0), "nodeGroups: [{name: hosts, size: 1}]", []string{"hosts 3"}},
 		"shrunk under a VM":         {onHosts(1, 1), "nodeGroups: [{name: hosts, size: 1}]", []string{"hosts 2", inUse}},
 		"deleted under a VM":        {onHosts(1), "nodeGroups: [{name: hosts, delete: true}]", []string{"hosts 1", inUse}},
 		"deleted under a pool":      {onHosts(0), "nodeGroups: [{name: hosts, delete: true}]", []string{"hosts 1", inUse}},
-		"left and deleted":          {onHosts(5), config("nodeGroup: null") + "nodeGroups: [{name: hosts, delete: true}]", []string{"hosts 1"}},
+		"left and deleted":          {onHosts(5), config("nodeGroup: null") + "nodeGroups: [{name: hosts, delete: true}]", []string{"hosts 1", "to roll back 2"}},
 		"a stranger's VM stays": {
 			edited(onHosts(1), func(_ *cluster.State, h *cluster.Host) { h.VMs = append(h.VMs, "database") }),
 			config("nodeGroup: null") + "nodeGroups: [{name: hosts, delete: true}]", []string{"hosts 1", inUse},
@@ -119,7 +119,7 @@ func TestHostsAreSizedForThePeakAndWhatCannotWorkIsBlocked(t *testing.T) {
 		},
 		"recreated on a new group": {
 			onHosts(5), config("nodeGroup: fresh") + "nodeGroups: [{name: fresh, nodeTemplate: n2, size: 1}]",
-			[]string{"fresh 2", "warning host-cost:" + hostZone + "/fresh", "blocker host-growth:" + hostZone + "/fresh"},
+			[]string{"fresh 2", "hosts 1", "to roll back 2", "warning host-cost:" + hostZone + "/fresh", "blocker host-growth:" + hostZone + "/fresh"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -129,6 +129,9 @@ func TestHostsAreSizedForThePeakAndWhatCannotWorkIsBlocked(t *testing.T) {
 			var got []string
 			for _, group := range p.Groups {
 				got = append(got, fmt.Sprint(group.Name.Name, " ", group.Peak))
+				if group.RollbackPeak > 0 {
+					got = append(got, fmt.Sprint("to roll back ", group.RollbackPeak))
+				}
 			}
 			for _, finding := range checkHosts(c.state, p) {
 				got = append(got, fmt.Sprint(finding.Severity, " ", finding.ID))

@@ -51,7 +51,7 @@ func randomTenants(t failer, random *rand.Rand) (*twin.Builder, string) {
 // The twin seats each VM as it comes and fails a create that finds no room, so it checks the plan's arithmetic.
 func TestThePlannedHostsCarryEveryMigrationAndItsRollback(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(envNumber(t, "POOLMIGRATE_SEEDS", 100)) {
+	for seed := range uint64(envNumber(t, "POOLMIGRATE_SEEDS", 120)) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			b, runbook := randomTenants(t, rand.New(rand.NewPCG(seed, 0)))
 			r := newSeededRig(labelled{t, runbook}, b, runbook, seed)
