@@ -202,7 +202,7 @@ func suggestFlag(command *cobra.Command, err error) error {
 	// These are gcloud's words.
 	synonyms := map[string]string{"zone": "location", "region": "location", "node-pool": "pool", "quiet": "yes"}
 	if nearest := plan.Nearest(cmp.Or(synonyms[name], name), names); nearest != "" {
-		return fmt.Errorf("%w. Did you mean --%s?", err, nearest) //nolint:staticcheck // It is a question for the operator.
+		return fmt.Errorf("%w. Did you mean --%s?", err, nearest)
 	}
 	return err
 }

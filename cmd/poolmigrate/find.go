@@ -65,7 +65,7 @@ func (a *app) gather(ctx context.Context, id string, everything bool) (*inventor
 			connections = append(connections, connection)
 		}
 	}
-	if everything || len(meant) == 0 {
+	if everything || !slices.ContainsFunc(meant, func(run *runs.Run) bool { return !run.Void() }) {
 		if connection, err := a.defaultConnection(found.all); err == nil {
 			connections = append(connections, connection)
 		} else if a.flags.connection != (runs.Connection{}) && len(found.all) == 0 {

@@ -39,11 +39,11 @@ func header(id string) engine.Header {
 	return engine.Header{ID: id, Plan: &plan.Plan{Cluster: prod, Pools: []*plan.Pool{pool}}}
 }
 
-// begun leaves a run with one record in the store, and returns its journal.
-func begun(t *testing.T, store *Store, id string, at time.Time) []byte {
+// begun leaves run web-1 with one record in the store, and returns its journal.
+func begun(t *testing.T, store *Store, at time.Time) []byte {
 	t.Helper()
-	hold := must(store.Hold(prod, id))
-	data := must(hold.Begin(at, header(id))).Bytes()
+	hold := must(store.Hold(prod, "web-1"))
+	data := must(hold.Begin(at, header("web-1"))).Bytes()
 	if err := hold.Close(); err != nil {
 		t.Fatal(err)
 	}
@@ -75,7 +75,7 @@ func TestTheStateDirectoryFollowsXDG(t *testing.T) {
 
 func TestOneProcessAtATimeWorksOnACluster(t *testing.T) {
 	store := newStore(t)
-	begun(t, store, "web-1", noon)
+	begun(t, store, noon)
 	first := must(store.Hold(prod, "web-1"))
 	for _, id := range []string{"web-1", "db-2"} {
 		if _, err := store.Hold(prod, id); !errors.Is(err, ErrBusy) {
@@ -96,7 +96,7 @@ func TestOneProcessAtATimeWorksOnACluster(t *testing.T) {
 
 func TestAbandoningRemovesOnlyARunThatTheHoldMade(t *testing.T) {
 	store := newStore(t)
-	begun(t, store, "web-1", noon)
+	begun(t, store, noon)
 	fresh := must(store.Hold(prod, "web-2"))
 	must(fresh.Begin(noon, header("web-2")))
 	if err := errors.Join(fresh.Abandon(), must(store.Hold(prod, "web-1")).Abandon()); err != nil {
@@ -109,7 +109,7 @@ func TestAbandoningRemovesOnlyARunThatTheHoldMade(t *testing.T) {
 
 func TestWhatIsKeptLocallyIsPrivateAndStaysOutOfTheJournal(t *testing.T) {
 	store := newStore(t)
-	begun(t, store, "web-1", noon)
+	begun(t, store, noon)
 	local := Local{Connection: Connection{Ref: prod, Context: "prod"}, HealthCheck: "curl -u secret"}
 	hold := must(store.Hold(prod, "web-1"))
 	if err := errors.Join(hold.Keep(local), hold.Log(engine.Event{}), hold.Close()); err != nil {
@@ -148,8 +148,8 @@ func TestAnEventThatACrashCutShortCostsNoOther(t *testing.T) {
 }
 
 func TestALostOrContradictedJournalComesBackFromTheCopy(t *testing.T) {
-	copied := begun(t, newStore(t), "web-1", noon)
-	other := begun(t, newStore(t), "web-1", noon.Add(time.Hour))
+	copied := begun(t, newStore(t), noon)
+	other := begun(t, newStore(t), noon.Add(time.Hour))
 	for name, c := range map[string]struct {
 		stored []byte
 		kept   bool
@@ -161,7 +161,7 @@ func TestALostOrContradictedJournalComesBackFromTheCopy(t *testing.T) {
 		"damaged behind it": {append(bytes.Clone(copied), "noise\nnoise\n"...), true},
 	} {
 		store := newStore(t)
-		begun(t, store, "web-1", noon)
+		begun(t, store, noon)
 		path := store.path("web-1", journalFile)
 		if err := journal.Restore(path, c.stored); err != nil {
 			t.Fatal(err)
@@ -181,7 +181,7 @@ func TestALostOrContradictedJournalComesBackFromTheCopy(t *testing.T) {
 
 func TestADamagedJournalWithNoCopyIsListedAndRefused(t *testing.T) {
 	store := newStore(t)
-	damaged := append([]byte("noise\n"), begun(t, store, "web-1", noon)...)
+	damaged := append([]byte("noise\n"), begun(t, store, noon)...)
 	if err := journal.Restore(store.path("web-1", journalFile), damaged); err != nil {
 		t.Fatal(err)
 	}
@@ -196,7 +196,7 @@ func TestADamagedJournalWithNoCopyIsListedAndRefused(t *testing.T) {
 }
 
 func TestTheClusterCannotNameAPathOrPassOffAnotherRun(t *testing.T) {
-	data := begun(t, newStore(t), "web-1", noon)
+	data := begun(t, newStore(t), noon)
 	found := Merge(nil, prod, []Copy{{ID: "../../escape", Journal: data}, {ID: "db-2", Journal: data}, {ID: "web-1", Journal: data}})
 	if len(found) != 2 || found[0].ID != "web-1" || found[0].Err != nil || found[1].Err == nil || found[1].Cluster() != prod {
 		t.Errorf("found %+v", found)
