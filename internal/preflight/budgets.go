@@ -76,8 +76,8 @@ func (c *checker) reportHeldShut(m move, budget *cluster.Budget) {
 		budget.Key(), rule(budget), title(m.Workload), m.Replicas-m.Missing, cluster.Count(m.Replicas, "replica"))
 	fix := "Mend its other pods, or loosen the budget."
 	if !pod.Ready() {
-		fix = "Mend it, set unhealthyPodEvictionPolicy: AlwaysAllow on the budget, or delete the pod after the cordon: " +
-			cluster.ShellCommand("kubectl", "delete", "pod", "-n", pod.Namespace, pod.Name) + " ."
+		fix = "Mend it, set unhealthyPodEvictionPolicy: AlwaysAllow on the budget, or run `" +
+			cluster.ShellCommand("kubectl", "delete", "pod", "-n", pod.Namespace, pod.Name) + "` once its node is cordoned."
 	} else if m.surgeAvoids() {
 		fix = "Use --surge, mend its other pods, or loosen the budget."
 	}

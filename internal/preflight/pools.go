@@ -46,9 +46,9 @@ func (c *checker) checkMachineType(pool *plan.Pool) {
 	if len(missing) == 0 {
 		return
 	}
-	fix := fmt.Sprintf("Choose another machine type, or keep the pool to %s with --set locations=[%s].", strings.Join(offering, ", "), strings.Join(offering, ","))
+	fix := fmt.Sprintf("Choose another machine type, or keep the pool to the other zones with %s.", cluster.ShellCommand("--set", "locations=["+strings.Join(offering, ",")+"]"))
 	if len(offering) == 0 {
-		fix = "Check the spelling, or choose from: " + cluster.ShellCommand("gcloud", "compute", "machine-types", "list", "--zones", strings.Join(zones, ",")) + " ."
+		fix = "Check the spelling, or choose one that `" + cluster.ShellCommand("gcloud", "compute", "machine-types", "list", "--zones", strings.Join(zones, ",")) + "` shows."
 	}
 	c.aboutPool(pool, Blocker, KindMachineType,
 		fmt.Sprintf("Machine type %s, which pool %s would have, is not offered in %s.", name, pool.Name, strings.Join(missing, ", ")), fix+" "+googleDecides)

@@ -14,7 +14,7 @@ import (
 func TestWhatGKEWouldRefuseIsBlocked(t *testing.T) {
 	runScenarios(t, []scenario{
 		{name: "machine type missing in one zone", build: func(b *twin.Builder) { b.Cloud().Withdraw("europe-west1-d", "n2-standard-4") },
-			want: []string{"blocker machine-type:web"}, says: []string{"not offered in europe-west1-d.", "--set locations="}},
+			want: []string{"blocker machine-type:web"}, says: []string{"not offered in europe-west1-d.", "--set 'locations=[europe-west1-b,europe-west1-c]'"}},
 		{name: "boot disk", change: "set: {config: {machineType: n4-standard-4}}",
 			want: []string{"blocker boot-disk:web", "warning not-checked:quota/CPUS_PER_VM_FAMILY"}, says: []string{"--disk-type hyperdisk-balanced"}},
 		{name: "unknown family", change: "set: {config: {machineType: q9-standard-4}}", want: []string{"warning not-checked:boot-disk/web", "warning not-checked:room/web"}},
