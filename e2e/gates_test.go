@@ -16,6 +16,7 @@ import (
 
 func TestUntilParksARunAndLastsOneInvocation(t *testing.T) {
 	t.Parallel()
+	harness.Long(t)
 	m := newMishap(t)
 	m.migrate("--until", "drain").Wait().Expect(2, "error").Says("drain-original")
 	m.ExpectNoChange()
@@ -47,6 +48,7 @@ func TestSoakHoldsBeforeEachDeletion(t *testing.T) {
 
 func TestFailingHealthCheckHoldsStepsAndEvictions(t *testing.T) {
 	t.Parallel()
+	harness.Long(t)
 	var healthy atomic.Bool
 	var failures atomic.Int32
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

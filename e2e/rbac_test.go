@@ -109,6 +109,7 @@ func TestDocumentedRolesAreEnoughToSurgeAndRetarget(t *testing.T) {
 
 func TestViewerCanPlanAndIsToldWhatWasNotChecked(t *testing.T) {
 	t.Parallel()
+	harness.Long(t)
 	m := newMishap(t)
 	m.grantDocumented(rolesOfARun, func(role *rbacv1.ClusterRole) {
 		role.Rules = role.Rules[:4]

@@ -125,6 +125,7 @@ func TestRollbackOfAFinishedRun(t *testing.T) {
 
 func TestRollbackOfARunStalledByTheNewMachinesLiftsOnlyItsOwnCordons(t *testing.T) {
 	t.Parallel()
+	harness.Long(t)
 	m := newMishap(t)
 	theirs := m.Nodes("web")[0].Name
 	m.Cordon(theirs, true)
@@ -140,6 +141,7 @@ func TestRollbackOfARunStalledByTheNewMachinesLiftsOnlyItsOwnCordons(t *testing.
 
 func TestSignalsStopARunCleanly(t *testing.T) {
 	t.Parallel()
+	harness.Long(t)
 	m := newMishap(t)
 	process, release := m.stuckInDrain()
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {

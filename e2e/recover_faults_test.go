@@ -22,9 +22,7 @@ func TestEveryCloudReplyIsLostAndNothingIsSentTwice(t *testing.T) {
 	for name, hidden := range map[string]string{"with operations listed": "", "by the pools alone": "ListOperations"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if hidden != "" {
-				harness.Long(t)
-			}
+			harness.Long(t)
 			m := newMishap(t)
 			m.Server.Hide(hidden)
 			m.Inject(cloud.Fault{Kind: cloud.LostReply, Times: cloud.Always})
@@ -76,6 +74,7 @@ func TestFailedCreateStopsWithWorkloadsServingAndResumeTriesAgain(t *testing.T) 
 
 func TestOutagesAndExpiredLoginsAreWaitedOut(t *testing.T) {
 	t.Parallel()
+	harness.Long(t)
 	m := newMishap(t)
 	proxy := m.Proxy()
 	cloudOutage := func(err error) func() { return func() { m.Cloud(func(gke *cloud.Cloud) { gke.SetOutage(err) }) } }

@@ -26,6 +26,7 @@ func (m mishap) leaseHolder() string {
 
 func TestLiveHolderKeepsEveryoneElseOut(t *testing.T) {
 	t.Parallel()
+	harness.Long(t)
 	m := newMishap(t)
 	first, release := m.stuckInDrain()
 	holder := m.leaseHolder()

@@ -221,6 +221,7 @@ func TestDeleteIsHeldBackByWhatTheCachesHaveNotSeen(t *testing.T) {
 
 func TestOutageEndsOnlyOnceTheCachesAreCurrent(t *testing.T) {
 	t.Parallel()
+	harness.Long(t)
 	c := harness.New(t)
 	proxy := c.Proxy()
 	c.AddPool(harness.Pool("web", 1))
@@ -288,6 +289,7 @@ func TestCommitSurvivesLostRepliesButNotASuccessor(t *testing.T) {
 
 func TestSurveyTellsWhatIsAbsentFromWhatCannotBeRead(t *testing.T) {
 	t.Parallel()
+	harness.Long(t)
 	c := harness.New(t)
 	c.AddPool(harness.Pool("web", 1))
 	c.AddDisk("data", harness.Zone, "pd-ssd")

@@ -81,7 +81,6 @@ func TestComputeReasonsOutrankTheirStatus(t *testing.T) {
 	}
 }
 
-//nolint:staticcheck // GKE still fills the deprecated fields.
 func TestOperationKeepsEveryAccountOfAFailureOnce(t *testing.T) {
 	const sentence = "Instance 'vm' creation failed: no room"
 	const framed = "Not all instances running in IGM. Current errors: [GCE_STOCKOUT]: " + sentence

@@ -68,7 +68,7 @@ func (w *World) Acquire(ctx context.Context, claim Claim) ([]byte, error) {
 		return nil, err
 	}
 	held := &lease{
-		api: c.kube.CoordinationV1().Leases(c.lockNamespace), timing: c.timing, nudge: make(chan struct{}, 1),
+		api: c.kube.CoordinationV1().Leases(c.lockNamespace), nudge: make(chan struct{}, 1),
 		mark: mark{run: claim.Run, holder: claim.Holder, operator: claim.Operator, process: rand.Text()},
 	}
 	if err := c.takeLease(ctx, held, claim); err != nil {
@@ -124,7 +124,7 @@ func (l *lease) take(ctx context.Context, found *coordinationv1.Lease) (err erro
 	l.renewed = time.Now()
 	now := metav1.NewMicroTime(l.renewed)
 	object := &coordinationv1.Lease{ObjectMeta: l.mark.meta(leaseName), Spec: coordinationv1.LeaseSpec{
-		HolderIdentity: &l.mark.holder, LeaseDurationSeconds: new(int32(l.timing.duration / time.Second)), AcquireTime: &now, RenewTime: &now,
+		HolderIdentity: &l.mark.holder, LeaseDurationSeconds: new(int32(leaseDuration / time.Second)), AcquireTime: &now, RenewTime: &now,
 	}}
 	if found == nil {
 		l.object, err = l.api.Create(ctx, object, metav1.CreateOptions{})
@@ -138,12 +138,12 @@ func (l *lease) take(ctx context.Context, found *coordinationv1.Lease) (err erro
 // waitOut returns once the holder has released the Lease or stayed silent for long enough. Clocks differ between
 // machines, so even a Lease that looks expired is watched for longer than a live holder takes to renew it.
 func (c *Client) waitOut(ctx context.Context, found *coordinationv1.Lease, claim Claim) (*coordinationv1.Lease, error) {
-	patience := max(min(timeLeft(found), durationOf(found)), c.timing.renewEvery*3/2)
+	patience := max(min(timeLeft(found), durationOf(found)), renewEvery*3/2)
 	if claim.OnWait != nil {
 		claim.OnWait(markOf(found).who(), patience)
 	}
 	for began := time.Now(); time.Since(began) < patience; {
-		if !sleep(ctx, c.timing.renewEvery/5) {
+		if !sleep(ctx, renewEvery/5) {
 			return nil, context.Cause(ctx)
 		}
 		latest, err := c.readLease(ctx)

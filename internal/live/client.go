@@ -20,12 +20,11 @@ type Client struct {
 	kube          kubernetes.Interface
 	// kubeTokens is nil unless the kubeconfig has an exec plugin.
 	kubeTokens *tokenCache
-	timing     leaseTiming
 }
 
 // Connect finds the cluster in GKE and makes sure that the kubeconfig points at it.
 func Connect(ctx context.Context, o Options) (*Client, error) {
-	c := Client{timing: standardTiming}
+	var c Client
 	var err error
 	if c.ref, err = o.Resolve(); err != nil {
 		return nil, err

@@ -18,22 +18,19 @@ import (
 
 const leaseName = "poolmigrate"
 
-// leaseTiming is the pace of a Lease.
-type leaseTiming struct {
-	// duration is how long others wait for a silent holder. The holder stops acting earlier, after trusted.
-	duration, trusted time.Duration
-	renewEvery        time.Duration
-}
-
-var standardTiming = leaseTiming{duration: 20 * time.Second, trusted: 15 * time.Second, renewEvery: 5 * time.Second}
+const (
+	// leaseDuration is how long others wait for a silent holder. The holder stops acting earlier, after leaseTrusted.
+	leaseDuration = 20 * time.Second
+	leaseTrusted  = 15 * time.Second
+	renewEvery    = 5 * time.Second
+)
 
 var errSuspended = errors.New("the Lease has not been renewed in time, so the cluster has to be read again")
 
 // lease is the cluster's one Lease, while this process holds it. Its methods take a nil lease as one never acquired.
 type lease struct {
-	api    coordination.LeaseInterface
-	timing leaseTiming
-	mark   mark
+	api  coordination.LeaseInterface
+	mark mark
 	// object belongs to whoever is renewing.
 	object *coordinationv1.Lease
 	nudge  chan struct{}
@@ -65,7 +62,7 @@ func (l *lease) lose(err error) {
 func (l *lease) fresh() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return max(time.Since(l.renewed), time.Since(l.renewed.Round(0))) < l.timing.trusted
+	return max(time.Since(l.renewed), time.Since(l.renewed.Round(0))) < leaseTrusted
 }
 
 // presentTrouble says why the Lease cannot be relied on just now.
@@ -86,7 +83,7 @@ func (l *lease) presentTrouble() string {
 // server gone silent, or a login expired, which an open watch does not; either makes the watcher start afresh.
 func (l *lease) keep(ctx context.Context, watcher *watcher) {
 	failures := 0
-	for pause := l.timing.renewEvery; l.lostTo() == nil; {
+	for pause := renewEvery; l.lostTo() == nil; {
 		select {
 		case <-time.After(pause):
 		case <-l.nudge:
@@ -99,9 +96,9 @@ func (l *lease) keep(ctx context.Context, watcher *watcher) {
 		err := l.renew(ctx)
 		trouble := ""
 		if err == nil {
-			failures, pause = 0, l.timing.renewEvery
+			failures, pause = 0, renewEvery
 		} else {
-			failures, pause = failures+1, l.timing.renewEvery/5
+			failures, pause = failures+1, renewEvery/5
 			err = fmt.Errorf("renew the Lease: %w", withoutURL(err))
 		}
 		// One failure may be a dropped connection, or a token that has only just expired.
@@ -132,7 +129,7 @@ func (l *lease) renew(ctx context.Context) error {
 // update changes the Lease if it is still this process's. A conflict alone does not say that it is not: the reply to an
 // earlier update may have been lost.
 func (l *lease) update(ctx context.Context, change func(*coordinationv1.LeaseSpec)) error {
-	ctx, cancel := context.WithTimeout(ctx, l.timing.renewEvery)
+	ctx, cancel := context.WithTimeout(ctx, renewEvery)
 	defer cancel()
 	for {
 		changed := l.object.DeepCopy()

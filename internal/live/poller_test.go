@@ -2,6 +2,7 @@ package live
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -40,7 +41,7 @@ func cloudOnly(t *testing.T, hidden ...string) (*World, *standin.Server) {
 	in := newInbox()
 	w := &World{
 		client: &Client{googleAPIs: apis, ref: zonal}, state: cluster.NewState(zonal, time.Now()), inbox: in, life: t.Context(),
-		watcher: &watcher{}, poller: newPoller(apis, zonal, in), lease: &lease{renewed: time.Now(), timing: leaseTiming{trusted: time.Hour}},
+		watcher: &watcher{}, poller: newPoller(apis, zonal, in), lease: &lease{renewed: time.Now().Add(time.Hour)},
 	}
 	if err := w.poller.read(t.Context()); err != nil {
 		t.Fatal(err)
@@ -148,7 +149,7 @@ func TestWithoutComputeSizesAreUnknownAndNotZero(t *testing.T) {
 func TestNothingIsSentOnAStaleLease(t *testing.T) {
 	t.Parallel()
 	w, server := cloudOnly(t)
-	w.lease.renewed = time.Now().Add(-2 * time.Hour)
+	w.lease.renewed = time.Now().Add(-leaseTrusted)
 	before := server.Calls()["CreateNodePool"]
 	if result := do(t, w, &cluster.CreatePool{Spec: poolSpec("next")}); result.Fault != cluster.NotSent || server.Calls()["CreateNodePool"] != before {
 		t.Errorf("got %+v", result)
@@ -212,4 +213,20 @@ func TestRelistRemovesWhatVanishedAndReplacesWhatWasRecreated(t *testing.T) {
 	}
 	list(map[string]string{"0": "a", "1": "b", "2": "c"})
 	list(map[string]string{"0": "a", "1": "d"})
+}
+
+func TestChoicesAreListedForTheProjectOfTheCurrentContext(t *testing.T) {
+	t.Parallel()
+	_, server := cloudOnly(t)
+	o := Options{Kubeconfig: writeFile(t, "config", threeContexts), GKEEndpoint: server.GKEEndpoint(), ComputeEndpoint: server.ComputeEndpoint()}
+	if contexts, err := Contexts(o.Kubeconfig); err != nil || len(contexts) != 3 || contexts[0] != (Context{"gke_shop_europe-west1_prod", prod, true}) {
+		t.Errorf("the contexts are %+v, %v", contexts, err)
+	}
+	if clusters, err := Clusters(t.Context(), o); err != nil || len(clusters) != 1 || clusters[0].GetName() != "prod" {
+		t.Errorf("the clusters are %v, %v", clusters, err)
+	}
+	machines, err := MachineTypes(t.Context(), o, zonal.Location)
+	if err != nil || !slices.ContainsFunc(machines, func(m cluster.Machine) bool { return m.Name == "n2-standard-8" && m.CPUs == 8 }) {
+		t.Errorf("got %d machine types, %v", len(machines), err)
+	}
 }
