@@ -89,19 +89,24 @@ func (s growHosts) size(in Input, g *plan.Group) int {
 	if !s.back {
 		return g.Peak
 	}
+	size := 0
+	if g.Before != nil && touchedGroup(in, g) {
+		size = g.Before.Size
+	}
 	for _, p := range s.plan.Pools {
 		m := migration{p, true}
 		lane := Input{State: in.State, Lane: in.Run.Lane(p.Name)}
 		rolls, _ := plan.ClassifyInPlace(p.Changes)
-		rollsBack := p.Strategy == plan.InPlace && len(rolls) > 0 && len(lane.Lane.Calls) > 0
-		if rollsBack || m.find(lane, m.role(history.Original)).pool == nil {
-			return g.Peak
+		switch {
+		case p.Strategy == plan.Recreate && lane.Lane.Forward["delete-temporary"] != nil:
+			// The way back needs a temporary pool of its own, which has the original's shape.
+			return max(g.Peak, g.RollbackPeak)
+		case p.Strategy == plan.InPlace && len(rolls) > 0 && len(lane.Lane.Calls) > 0,
+			m.find(lane, m.role(history.Original)).pool == nil, touched(lane, m.role(history.Original), cluster.VerbDeletePool):
+			size = g.Peak
 		}
 	}
-	if g.Before == nil || !touchedGroup(in, g) {
-		return 0
-	}
-	return g.Before.Size
+	return size
 }
 
 func (s growHosts) grow(in Input, g *plan.Group) Decision {

@@ -269,7 +269,7 @@ func (s *sight) pendingBudget(budget *cluster.Budget) bool {
 			healthy++
 		}
 	}
-	return budget.Status.Stale || healthy > budget.Status.DesiredHealthy
+	return budget.Status.Stale || healthy > budget.Status.DesiredHealthy && budget.Status.Expected > 0
 }
 
 func (s *sight) budgetPodStopping(budget *cluster.Budget) bool {
