@@ -16,6 +16,9 @@ import (
 // afterword is what to do after a real run has ended.
 func (a *app) afterword(j *job, result engine.Result) []report.Advice {
 	site, isLive := j.site.(*liveSite)
+	if !isLive && result.Outcome == engine.Stopped && a.flags.yes {
+		return []report.Advice{{Text: "Without --yes the demo stays open at a stop, so that you can resume or roll back."}}
+	}
 	if !isLive {
 		return nil
 	}

@@ -37,12 +37,12 @@ or rolled back from any point. With no command, on a terminal, it asks what you 
 	}
 	root.PersistentFlags().StringVarP(&a.flags.output, "output", "o", "", "`FORMAT` print text or json instead of opening the screen")
 	root.PersistentFlags().BoolVar(&a.flags.verbose, "verbose", false, "log every event and request to poolmigrate.log in the state directory")
-	root.PersistentFlags().StringVar(&a.flags.logFile, "log-file", "", "`FILE` log them to this file instead")
+	root.PersistentFlags().StringVar(&a.flags.logFile, "log-file", "", "`FILE` as --verbose, but to this file")
 	root.Flags().Bool("version", false, "print the version")
 	a.flags.addCluster(root)
 	root.AddCommand(a.demoCommand(), a.planCommand(), a.runCommand(), a.resumeCommand(), a.rollbackCommand(),
 		a.listCommand(), a.statusCommand(), a.reportCommand())
-	setUsage(root)
+	setUsage(root, terminalWidth(a.stdout))
 	root.SetFlagErrorFunc(suggestFlag)
 	a.addCompletion(root)
 	return root

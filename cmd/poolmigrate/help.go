@@ -31,8 +31,8 @@ func addFlags(command *cobra.Command, heading string, define func(*pflag.FlagSet
 
 // setUsage installs the help. A flag's usage may begin with its placeholder in back quotes, which is moved out of the
 // text here, since completion shows that text too.
-func setUsage(root *cobra.Command) {
-	root.SetUsageFunc(usage)
+func setUsage(root *cobra.Command, width int) {
+	root.SetUsageFunc(func(command *cobra.Command) error { return usage(command, width) })
 	for _, command := range append(root.Commands(), root) {
 		for _, set := range []*pflag.FlagSet{command.Flags(), command.PersistentFlags()} {
 			set.VisitAll(func(flag *pflag.Flag) {
@@ -46,7 +46,7 @@ func setUsage(root *cobra.Command) {
 }
 
 // usage lists the flags under their headings, since `run` has some forty.
-func usage(command *cobra.Command) error {
+func usage(command *cobra.Command, width int) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "Usage:\n  %s\n", command.UseLine())
 	if command.HasAvailableSubCommands() {
@@ -62,7 +62,7 @@ func usage(command *cobra.Command) error {
 	}
 	sections := map[string]string{}
 	command.Flags().VisitAll(func(flag *pflag.Flag) {
-		sections[cmp.Or(cmp.Or(flag.Annotations[headingKey]...), "Flags")] += flagHelp(flag, terminalWidth(command.OutOrStdout()))
+		sections[cmp.Or(cmp.Or(flag.Annotations[headingKey]...), "Flags")] += flagHelp(flag, width)
 	})
 	for _, heading := range []string{"Change", "Pools", "Drain", "Consent", "Pace", "Cluster", "Flags"} {
 		if sections[heading] != "" {

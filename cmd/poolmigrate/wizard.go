@@ -118,7 +118,8 @@ func (w *wizard) clusters(ctx context.Context) ([]cluster.Ref, error) {
 		return refs, nil
 	}
 	if given.Ref.Project == "" {
-		return nil, cmp.Or(err, unnamed)
+		return nil, badInput("%v\n`gcloud container clusters get-credentials` makes a context. `poolmigrate demo --wizard` needs no cluster.",
+			cmp.Or(err, unnamed))
 	}
 	// The context has been renamed, so only GKE can say what there is.
 	clusters, err := live.Clusters(ctx, liveOptions(given))

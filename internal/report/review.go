@@ -80,9 +80,9 @@ func Approach(pool *plan.Pool, rollback bool) string {
 
 // Hosts says how a node group's size changes.
 func Hosts(group *plan.Group, rollback bool) string {
-	before, after := group.Before, group.After
+	before, peak, after := group.Before, group.Peak, group.After
 	if rollback {
-		before, after = after, before
+		before, peak, after = after, max(peak, group.RollbackPeak), before
 	}
 	size := func(spec *cluster.GroupSpec) string {
 		if spec == nil {
@@ -90,7 +90,7 @@ func Hosts(group *plan.Group, rollback bool) string {
 		}
 		return cluster.Count(spec.Size, "host")
 	}
-	return fmt.Sprintf("%s before the change, %d at the peak, %s after it", size(before), group.Peak, size(after))
+	return fmt.Sprintf("%s before the change, %d at the peak, %s after it", size(before), peak, size(after))
 }
 
 func (p *page) diff(changes []plan.Change) {
