@@ -28,7 +28,11 @@ func randomTenants(t failer, random *rand.Rand) (*twin.Builder, string) {
 			Edit: func(p *containerpb.NodePool) { p.Config.NodeGroup = at.Name },
 		})
 		strategy := []string{"recreate", "recreate, temporaryNodes: 1", "replace, newName: " + name + "2", "in-place"}[random.IntN(4)]
-		runbook += fmt.Sprintf("  - {name: %s, strategy: %s, set: {config: {diskSizeGb: 200, machineType: %s}}}\n", name, strategy, shape())
+		change := "diskSizeGb: 200, machineType: " + shape()
+		if strategy != "in-place" && random.IntN(4) == 0 {
+			change += ", nodeGroup: null"
+		}
+		runbook += fmt.Sprintf("  - {name: %s, strategy: %s, set: {config: {%s}}}\n", name, strategy, change)
 	}
 	// An autoscaler with no room to spare finds the fewest hosts, and then has to be made to grow like any other group.
 	err := b.Cloud().AddGroup(at, cluster.GroupSpec{Template: "n2-hosts", Autoscaling: cluster.GroupAutoscaling{Mode: cluster.GroupAutoscalingOnlyScaleOut, MaxNodes: 100}})
