@@ -13,8 +13,8 @@ import (
 	"poolmigrate/internal/twin/cloud"
 )
 
-func awaitSaying(process *harness.Process, eventType, phrase string) harness.Line {
-	return process.AwaitLine(eventType+" that says "+phrase, func(l harness.Line) bool { return l.Type == eventType && strings.Contains(l.Message, phrase) })
+func awaitSaying(process *harness.Process, eventType, phrase string) {
+	process.AwaitLine(eventType+" that says "+phrase, func(l harness.Line) bool { return l.Type == eventType && strings.Contains(l.Message, phrase) })
 }
 
 func TestEveryCloudReplyIsLostAndNothingIsSentTwice(t *testing.T) {
