@@ -45,7 +45,7 @@ type callState struct {
 }
 
 // A request that timed out, or whose sender was killed, may still be on its way in.
-const landingTime = 2 * time.Second
+const landingTime = time.Second
 
 // callSettled follows the lane's pending call, and reports whether its step may be asked.
 func (e *Engine) callSettled(l *lane) bool {
