@@ -301,7 +301,9 @@ func TestOperatorsPodsShareOneBudgetWhateverTheirRole(t *testing.T) {
 	r.Settle()
 
 	plan := r.Run("plan", "--pool", "web", "--machine-type", drainTarget)
-	if !slices.ContainsFunc(plan.Findings, func(f harness.Finding) bool { return strings.Contains(f.ID, "pg") && strings.Contains(f.Message+f.Fix, "cordon") }) {
+	if !slices.ContainsFunc(plan.Findings, func(f harness.Finding) bool {
+		return strings.Contains(f.ID, "pg") && strings.Contains(f.Message+f.Fix, "cordon")
+	}) {
 		t.Errorf("the plan does not say that a cordon may set the operator off: %+v", plan.Findings)
 	}
 	var flags []string

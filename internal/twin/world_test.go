@@ -11,6 +11,7 @@ import (
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/internal/cluster"
@@ -255,13 +256,26 @@ func busyCluster(perZone int) *cluster.State {
 	b.Pool(Pool{Name: "spare", Machine: "n2-standard-8", PerZone: perZone})
 	b.DaemonSet(App{Name: "agent"})
 	for i := range 9 * perZone {
-		b.Deployment(App{Name: fmt.Sprintf("team-%d/app-%d", i%7, i), Replicas: 10, On: "web", MaxUnavailable: "1"})
+		name := fmt.Sprint("app-", i)
+		own := &metav1.LabelSelector{MatchLabels: map[string]string{appLabel: name}}
+		b.Deployment(App{Name: fmt.Sprintf("team-%d/%s", i%7, name), Replicas: 10, On: "web", MaxUnavailable: "1", Spec: func(spec *corev1.PodSpec) {
+			switch i % 3 {
+			case 1:
+				spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+					RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{LabelSelector: own, TopologyKey: corev1.LabelHostname}},
+				}}
+			case 2:
+				spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{
+					{LabelSelector: own, TopologyKey: corev1.LabelTopologyZone, MaxSkew: 1, WhenUnsatisfiable: corev1.DoNotSchedule},
+				}
+			}
+		}})
 	}
 	return b.State()
 }
 
 func TestHistoryDependsOnTheSeedAlone(t *testing.T) {
-	snapshot := busyCluster(2)
+	snapshot := busyCluster(4)
 	first := churn(t.Context(), snapshot, 1)
 	equal(t, "the same seed repeats", churn(t.Context(), snapshot, 1) == first, true)
 	equal(t, "another seed differs", churn(t.Context(), snapshot, 2) != first, true)
