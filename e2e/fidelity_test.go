@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"poolmigrate/e2e/harness"
@@ -190,16 +191,29 @@ func (l *plainLoop) empty(pool string) (stuck string) {
 		default:
 			retried = 0
 		}
-		l.evict(slices.Collect(maps.Values(next)))
+		if !l.evict(slices.Collect(maps.Values(next))) {
+			retried = 0
+		}
 	}
 }
 
-func (l *plainLoop) evict(pods []corev1.Pod) {
+// evict spares a pending pod that the scheduler has come back to meanwhile, and reports whether there was none such.
+func (l *plainLoop) evict(pods []corev1.Pod) (all bool) {
+	all = true
 	for _, pod := range pods {
-		if err := l.Evict(&pod); err != nil {
+		var err error
+		if pod.Spec.NodeName == "" {
+			err = l.Client.CoreV1().Pods(pod.Namespace).Delete(l.t.Context(), pod.Name, *metav1.NewRVDeletionPrecondition(pod.ResourceVersion))
+		} else {
+			err = l.Evict(&pod)
+		}
+		if apierrors.IsConflict(err) {
+			all = false
+		} else if err != nil {
 			l.t.Fatal(err)
 		}
 	}
+	return all
 }
 
 // rest waits until every app has all its pods, each of them running or turned down by the scheduler, and returns them.

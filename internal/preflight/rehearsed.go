@@ -63,7 +63,7 @@ func (s Stall) Possible(stalled, plays int) Finding {
 	finding := s.Certain()
 	if finding.Severity == Blocker {
 		finding.ID, finding.Severity = id(kindCloseFit, strings.ReplaceAll(s.Object, " ", "/")), Warning
-		finding.Fix = roomFix(s.Reason) + " Otherwise the run may wait there, with the pod still serving."
+		finding.Fix = roomFix(s.Reason) + " Otherwise the run may have to wait there."
 	}
 	finding.Message = fmt.Sprintf("Whether %s gets through step %s hangs on the order of the moves and on how the scheduler breaks ties. In %d of %d plays, %s.",
 		s.Object, s.Step, stalled, plays, strings.TrimSuffix(s.Reason, "."))

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/internal/cluster"
@@ -207,6 +208,10 @@ func (p *play) stallOf(wait engine.Wait) stall {
 	found.Step = strings.Join(slices.Sorted(maps.Values(p.stuckAt)), " or ")
 	if w := p.byID[wait.Object]; w != nil {
 		found.workload, found.Namespace = w.UID, w.Namespace
+		// The scheduler gave the room that was counted on to another pod.
+		if wait.Finding == drain.Unready.Of(w) && strings.Contains(wait.Reason, corev1.PodReasonUnschedulable) {
+			found.Offered = drain.NoRoom.Of(w)
+		}
 	}
 	return found
 }
