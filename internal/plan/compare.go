@@ -35,6 +35,15 @@ func (d difference) unasked() bool {
 		"config.kubeletConfig.maxParallelImagePulls", "config.kubeletConfig.insecureKubeletReadonlyPortEnabled")
 }
 
+// refilled reports whether GKE gives a field this value when a request leaves it out.
+func refilled(path fieldPath, value protoreflect.Value) bool {
+	return slices.Contains([]string{
+		"config.serviceAccount=default", "config.diskSizeGb=100", "config.imageType=COS_CONTAINERD",
+		"config.metadata.disable-legacy-endpoints=true", "config.kubeletConfig.insecureKubeletReadonlyPortEnabled=false",
+		"config.kubeletConfig.maxParallelImagePulls=2", "config.kubeletConfig.maxParallelImagePulls=3",
+	}, path.String()+"="+describe(path, value))
+}
+
 // met reports whether the second side is a fair answer to a request for the first.
 func (d difference) met() bool {
 	path, field := d.path.String(), d.path.last()

@@ -93,9 +93,9 @@ func (r *Runbook) binding() binding {
 		{"accept", "The IDs of the findings that are accepted. A * stands for any text.", listOf(&r.Accept, texts.always)},
 		{"reason", "Why they are accepted, for the change record.", texts.value(&r.Reason)},
 		{"until", "Stop after the step with this ID.", texts.value(&r.Until)},
-		{"soak", "How long moved workloads must stay healthy before a pool is deleted.", optional(&r.Soak, durations.always)},
+		{"soak", "Hold this long before each deletion.", optional(&r.Soak, durations.always)},
 		{"healthCheck", "A URL that must answer 2xx, or a command that must exit 0.", texts.value(&r.HealthCheck)},
-		{"deadline", "When the run must have stopped: 05:30, 2027-01-31T05:30:00Z or 2h.", deadlines.value(&r.Deadline)},
+		{"deadline", "Start nothing new after this: 05:30, 2027-01-31T05:30:00Z or 2h.", deadlines.value(&r.Deadline)},
 	}, r.keys(), []key{
 		{"pools", "The pools to change, in order.", listOf(&r.Pools, func(c **PoolChange) binding { return optional(c, (*PoolChange).binding) })},
 		{"nodeGroups", "Sole-tenant node groups.", listOf(&r.Groups, func(c **GroupChange) binding { return optional(c, (*GroupChange).binding) })},

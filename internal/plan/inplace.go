@@ -192,7 +192,7 @@ func (d difference) needsNoUpdate() bool {
 	case d.from.IsValid():
 		return d.met()
 	default:
-		return isZero(d.path.last(), d.to) || d.unasked() || under(path, "autoscaling.locationPolicy", "upgradeSettings.strategy",
+		return isZero(d.path.last(), d.to) || d.unasked() || refilled(d.path, d.to) || under(path, "autoscaling.locationPolicy", "upgradeSettings.strategy",
 			"upgradeSettings.blueGreenSettings", "config.bootDisk", "config.workloadMetadataConfig")
 	}
 }

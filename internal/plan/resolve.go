@@ -162,8 +162,12 @@ func (c *PoolChange) against(state *cluster.State, live *cluster.Pool, options P
 	return pool, c.blame(cmp.Or(c.checkPodRange(pool), checkTarget(state, target, pool.Changes), pool.size(state, c.NumNodes, options.TemporaryNodes)))
 }
 
-// sameAsUnset is for flexStart: false on a pool that does not mention it, which is no reason to move a pod.
+// sameAsUnset is for a change that would leave the pool as it is: one that removes what GKE would fill in again, or
+// gives flexStart: false to a pool that does not mention it. Neither is a reason to move a pod.
 func sameAsUnset(d difference) bool {
+	if !d.to.IsValid() {
+		return refilled(d.path, d.from)
+	}
 	return d.path.String() == "config.flexStart" && !d.from.IsValid() && isZero(d.path.last(), d.to)
 }
 

@@ -52,6 +52,7 @@ func TestAChangeThatIsAlreadyMadeIsUnchanged(t *testing.T) {
 	for _, keys := range []string{
 		"set: {config: {machineType: e2-standard-4, spot: false, flexStart: false, imageType: cos_containerd, labels: {team: shop, absent: null}}}",
 		"set: {version: 1.33, autoscaling: {enabled: false}, locations: [europe-west1-c, europe-west1-b]}",
+		"set: {config: {serviceAccount: null, metadata: null, kubeletConfig: null, diskSizeGb: null, imageType: null}}",
 		`addTaints: ["dedicated=web:NoSchedule"], removeTaints: [absent, "dedicated:NoExecute"]`,
 	} {
 		p := mustResolve(t, web(keys), stateOf(webWith(t)))
