@@ -17,6 +17,7 @@ type podIndex struct {
 	pods map[types.UID]*Pod
 	// loads is keyed by node name, and by "" for pods that are not scheduled.
 	loads        map[string]*load
+	unbound      int
 	byController map[types.UID]podSet
 	byNamespace  map[string]*namespacePods
 	repellers    map[anchor]podSet
@@ -63,6 +64,9 @@ func (s *State) PodsOn(node string) []*Pod {
 	}
 	return nil
 }
+
+// RoomEdits rises whenever what a node has free may have grown.
+func (s *State) RoomEdits() int { return s.unbound }
 
 // Requested is the sum of the requests of a node's unfinished pods.
 func (s *State) Requested(node string) Resources {
@@ -186,6 +190,7 @@ func (s *State) bind(pod *Pod) {
 }
 
 func (s *State) unbind(pod *Pod) {
+	s.unbound++
 	on := pod.links.load
 	last := on.pods[len(on.pods)-1]
 	last.links.nodeSlot = pod.links.nodeSlot

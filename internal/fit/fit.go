@@ -85,6 +85,7 @@ type Placer struct {
 	cursor    int
 	selectors map[*metav1.LabelSelector]labels.Selector
 	topology  topology
+	crowded   crowded
 }
 
 // New returns a Placer for the State.
@@ -115,7 +116,9 @@ func (p *Placer) Place(c Candidate, open func(*cluster.Node) bool) (*cluster.Nod
 	var feasible []*cluster.Node
 	var furthest rejection
 	stride := strideFor(len(nodes))
-	for tried := 0; tried < len(nodes) && len(feasible) < enough; tried++ {
+	full := q.knownTooLarge()
+	// With no room anywhere, the search is only for a node to explain that by.
+	for tried := 0; tried < len(nodes) && len(feasible) < enough && (!full || furthest.stage < atRoom); tried++ {
 		p.cursor = (p.cursor + stride) % len(nodes)
 		node := nodes[p.cursor]
 		// Half of the nodes are cordoned during a drain, and this is the cheapest test.
@@ -129,6 +132,9 @@ func (p *Placer) Place(c Candidate, open func(*cluster.Node) bool) (*cluster.Nod
 		}
 	}
 	if len(feasible) == 0 {
+		if !full && len(nodes) > smallCluster {
+			q.noteIfTooLarge()
+		}
 		return nil, q.explain(furthest)
 	}
 	return q.best(feasible), nil
@@ -208,6 +214,9 @@ func (p *Placer) nextNodesOf(name string) []*cluster.Node {
 	if pool == nil {
 		return nil
 	}
+	if p.refreshTopology(); p.topology.next[pool] != nil {
+		return p.topology.next[pool]
+	}
 	zones := slices.AppendSeq(slices.Clone(pool.Spec.GetLocations()), maps.Keys(p.state.PoolSizes(name)))
 	slices.Sort(zones)
 	var nodes []*cluster.Node
@@ -216,6 +225,7 @@ func (p *Placer) nextNodesOf(name string) []*cluster.Node {
 		node := machine.Node(p.state, pool.Spec, zone, "next node")
 		nodes = append(nodes, &node)
 	}
+	p.topology.next[pool] = nodes
 	return nodes
 }
 

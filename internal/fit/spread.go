@@ -111,11 +111,13 @@ type topology struct {
 	byKey map[string][][]*cluster.Node
 	// zones is by node name. Ranking asks for it so often that going through each node's labels shows in a profile.
 	zones map[string]string
+	// next are the nodes that growing each pool would add.
+	next map[*cluster.Pool][]*cluster.Node
 }
 
 func (p *Placer) refreshTopology() {
 	if edits := p.state.NodeEdits(); p.topology.byKey == nil || p.topology.edits != edits {
-		p.topology = topology{edits, map[string][][]*cluster.Node{}, map[string]string{}}
+		p.topology = topology{edits, map[string][][]*cluster.Node{}, map[string]string{}, map[*cluster.Pool][]*cluster.Node{}}
 	}
 }
 
