@@ -39,6 +39,40 @@ type benchFigures struct {
 	took        time.Duration
 	calls       []harness.Call
 	fewestReady int
+	// last is where the time of the workload that finished last went.
+	last benchPath
+}
+
+// benchPath splits a workload's drain into the wait for its first eviction, the time with a pod out of service, and
+// the pauses in which its budget allowed an eviction that did not come.
+type benchPath struct {
+	app                  string
+	lead, moving, paused time.Duration
+}
+
+func benchLastPath(events []harness.PodEvent) (path benchPath) {
+	for _, e := range events {
+		if e.Kind == harness.PodReady {
+			path.app = e.App
+		}
+	}
+	since := events[0].At
+	for _, e := range events {
+		switch {
+		case e.App != path.app:
+			continue
+		case e.Kind == harness.PodReady:
+			path.moving += e.At.Sub(since)
+		case e.Kind != harness.PodUnready:
+			continue
+		case path.moving == 0:
+			path.lead = e.At.Sub(since)
+		default:
+			path.paused += e.At.Sub(since)
+		}
+		since = e.At
+	}
+	return path
 }
 
 // BenchmarkDrain empties the same pool with poolmigrate and with kubectl drain, used in both of the usual ways.
@@ -91,7 +125,7 @@ func benchMeasure(b *testing.B, drain func(*testing.B, *harness.Cluster)) benchF
 	}
 	// The first event is a pod leaving service. The last leaves the pool empty and every workload whole.
 	events := slices.DeleteFunc(c.History(), func(e harness.PodEvent) bool { return e.App == "logs" })
-	figures.took = events[len(events)-1].At.Sub(events[0].At)
+	figures.took, figures.last = events[len(events)-1].At.Sub(events[0].At), benchLastPath(events)
 	return figures
 }
 
@@ -145,7 +179,8 @@ func benchPrint(all []benchFigures) {
 	}
 	table.Flush()
 	for _, f := range all {
-		fmt.Printf("\nCalls of %s: %s\n", f.name, benchByKind(f.calls))
+		fmt.Printf("\n%s\n  %s finished last: %.1f s until its first eviction, %.1f s moving, %.1f s between moves\n  calls: %s\n",
+			f.name, f.last.app, f.last.lead.Seconds(), f.last.moving.Seconds(), f.last.paused.Seconds(), benchByKind(f.calls))
 	}
 }
 
