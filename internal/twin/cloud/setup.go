@@ -60,9 +60,6 @@ func (c *Cloud) EditCluster(edit func(*containerpb.Cluster)) {
 	edit(c.known.Cluster)
 }
 
-// SetVersions sets the node versions that can be created.
-func (c *Cloud) SetVersions(versions ...string) { c.known.Facts.Versions = versions }
-
 // Withdraw stops a zone from offering a machine type.
 func (c *Cloud) Withdraw(zone, machineType string) {
 	c.known.Facts.Machines[cluster.Zonal{Zone: zone, Name: machineType}] = nil
