@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/internal/cluster"
@@ -209,7 +208,7 @@ func (p *play) stallOf(wait engine.Wait) stall {
 	if w := p.byID[wait.Object]; w != nil {
 		found.workload, found.Namespace = w.UID, w.Namespace
 		// The scheduler gave the room that was counted on to another pod.
-		if wait.Finding == drain.Unready.Of(w) && strings.Contains(wait.Reason, corev1.PodReasonUnschedulable) {
+		if wait.Finding == drain.Unready.Of(w) && strings.Contains(wait.Reason, "cannot be scheduled") {
 			found.Offered = drain.NoRoom.Of(w)
 		}
 	}
