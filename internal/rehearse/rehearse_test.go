@@ -158,7 +158,7 @@ func TestRoomIsJudgedByPlacementWithTheCordonedNodesPresent(t *testing.T) {
 }
 
 func TestEveryPodThatIsCrowdedOutIsReportedAsHavingNoRoom(t *testing.T) {
-	review := reviewOf(t, requestFor(t, largeCluster(30), "surge: true\npools: [{name: web0, set: {config: {machineType: n2-standard-2}}}]"))
+	review := reviewOf(t, requestFor(t, largeCluster(60), "surge: true\npools: [{name: web0, set: {config: {machineType: n2-standard-2}}}]"))
 	blockers := review.Blockers()
 	if len(blockers) == 0 || slices.ContainsFunc(blockers, func(f preflight.Finding) bool { return f.Kind() != "no-room" }) {
 		t.Errorf("got %+v", blockers)
