@@ -125,9 +125,14 @@ func (s provide) broken(in Input, f found) bool {
 	return spec.GetStatus() != containerpb.NodePool_RUNNING || !whole
 }
 
+// evacuateItself moves the pods that have found the new pool too early. With no temporary pool, they go back to waiting.
+func (s provide) evacuateItself(in Input) Decision {
+	return s.evacuate(in, drain.Request{Source: s.who.name, Proven: true, MayStrand: s.find(in, s.source).pool == nil})
+}
+
 // clearAway deletes a half-made pool, whose name cannot be used again until then. Pods may have found its few nodes.
 func (s provide) clearAway(in Input, f found) Decision {
-	decision := s.evacuate(in, drain.Request{Source: s.who.name, Proven: true})
+	decision := s.evacuateItself(in)
 	if !decision.Drain.Empty || decision.Actions != nil {
 		return decision
 	}
@@ -158,7 +163,7 @@ func (s provide) resize(in Input, f found) (Decision, bool) {
 		return act(resize), true
 	}
 	// GKE picks the nodes that a shrink removes, so none may have a pod on it.
-	decision := s.evacuate(in, drain.Request{Source: s.who.name, Proven: true})
+	decision := s.evacuateItself(in)
 	if decision.Drain.Empty && decision.Actions == nil {
 		decision.Actions = []cluster.Action{resize}
 	}

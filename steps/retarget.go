@@ -80,7 +80,10 @@ func (s widen) Next(in Input) Decision {
 
 // keepWide watches the edits during a drain, which cannot succeed without them.
 func (m migration) keepWide(in Input) (Decision, bool) {
-	return m.applyWide(in, func(edit *history.Edit) bool { return edit.WidenedIn > 0 })
+	narrowing := in.Lane.Steps[narrow{}.ID()] != nil
+	return m.applyWide(in, func(*history.Edit) bool {
+		return !narrowing && in.Lane.Done(widen{}.ID()) && !in.Lane.Steps[widen{}.ID()].Skipped
+	})
 }
 
 // applyWide brings the chosen edits about. One that is undone after this process saw it in place halts the run, since
@@ -97,7 +100,14 @@ func (m migration) applyWide(in Input, chosen func(*history.Edit) bool) (Decisio
 			return halt(editedObject(edit), "its edit has been reverted, most likely by GitOps, so it cannot run on pool "+m.otherName(),
 				"Suspend its sync and resume, or roll back.", "")
 		}
-		decision := m.converge(in, edit, owner, want, onDelete)
+		// Once the edit is in place, a pause is the owner's own.
+		var decision Decision
+		if edit.WidenedIn == 0 || !samePlacement(owner.Editable(), want) {
+			decision = m.converge(in, edit, owner, want, onDelete)
+		}
+		if edit.WidenedIn > 0 && decision.Waits != nil {
+			return record(&history.Edited{Lane: m.Name, UID: edit.UID, Narrowed: true, Paused: owner.Paused})
+		}
 		if decision.Waits == nil && edit.WidenedIn != now {
 			return record(&history.Edited{Lane: m.Name, UID: edit.UID})
 		}
@@ -129,7 +139,9 @@ func (s narrow) Next(in Input) Decision {
 	decision, acts := eachEdit(in, func(edit *history.Edit, owner *cluster.Owner) Decision {
 		switch {
 		case edit.WidenedIn > 0:
-			return record(&history.Edited{Lane: s.Name, UID: edit.UID, Narrowed: true})
+			return record(&history.Edited{Lane: s.Name, UID: edit.UID, Narrowed: true, Paused: owner.Paused})
+		case owner.Kind != cluster.KindStatefulSet && owner.Kind != cluster.KindDaemonSet:
+			return s.finishEdit(in, edit, owner)
 		case owner.Kind == cluster.KindDaemonSet || !s.knownForm(edit, owner.Editable()):
 			return Decision{}
 		}
@@ -148,29 +160,31 @@ func (m migration) finishEdits(in Input) (Decision, bool) {
 			return record(&history.Unedited{Lane: m.Name, UID: uid}), true
 		}
 	}
-	return eachEdit(in, func(edit *history.Edit, owner *cluster.Owner) Decision {
-		want, strategy, entries := m.narrowed(edit.Before), owner.UpdateStrategy, []history.Entry{&history.Unedited{Lane: m.Name, UID: edit.UID}}
-		if isOnDelete(strategy) {
-			strategy = edit.Before.UpdateStrategy
+	return eachEdit(in, func(edit *history.Edit, owner *cluster.Owner) Decision { return m.finishEdit(in, edit, owner) })
+}
+
+func (m migration) finishEdit(in Input, edit *history.Edit, owner *cluster.Owner) Decision {
+	want, strategy, entries := m.narrowed(edit.Before), owner.UpdateStrategy, []history.Entry{&history.Unedited{Lane: m.Name, UID: edit.UID}}
+	if isOnDelete(strategy) {
+		strategy = edit.Before.UpdateStrategy
+	}
+	if !m.knownForm(edit, owner.Editable()) {
+		want = owner.Editable()
+		entries = append(entries, &history.LeftBehind{What: fmt.Sprintf(
+			"Someone else changed the selector of %s during the run, so it was not restored. Check it for the name %s.", editedObject(edit), m.otherName())})
+	} else if !samePlacement(edit.Before, want) {
+		from, to := m.Name, m.FinalName
+		if m.back {
+			from, to = to, from
 		}
-		if !m.knownForm(edit, owner.Editable()) {
-			want = owner.Editable()
-			entries = append(entries, &history.LeftBehind{What: fmt.Sprintf(
-				"Someone else changed the selector of %s during the run, so it was not restored. Check it for the name %s.", editedObject(edit), m.otherName())})
-		} else if !samePlacement(edit.Before, want) {
-			from, to := m.Name, m.FinalName
-			if m.back {
-				from, to = to, from
-			}
-			entries = append(entries, &history.LeftBehind{What: fmt.Sprintf(
-				"%s now selects pool %s. Commit that to its manifest, by changing %s to %[2]s for %[4]s, or the next sync or deploy leaves its pods Pending.",
-				editedObject(edit), to, from, cluster.PoolLabel)})
-		}
-		if decision := m.converge(in, edit, owner, want, strategy); decision.Waits != nil {
-			return decision
-		}
-		return record(entries...)
-	})
+		entries = append(entries, &history.LeftBehind{What: fmt.Sprintf(
+			"%s now selects pool %s. Commit that to its manifest, by changing %s to %[2]s for %[4]s, or the next sync or deploy leaves its pods Pending.",
+			editedObject(edit), to, from, cluster.PoolLabel)})
+	}
+	if decision := m.converge(in, edit, owner, want, strategy); decision.Waits != nil {
+		return decision
+	}
+	return record(entries...)
 }
 
 // eachEdit merges the decisions about the edited workloads that still exist, and reports whether any wants something.

@@ -97,6 +97,7 @@ func (t transfer) move(in Input, step string, hold bool) Decision {
 	size, most, zones := 0, 0, 1
 	if target.pool != nil {
 		request.Target = t.target.name
+		request.SameShape = t.back && t.target.role == history.Temporary && !target.made.Back
 		request.Proven = target.made == nil || t.source.role == history.Temporary && source.made.Back == t.back
 		size, zones = in.State.FullestZone(t.target.name), max(len(zonesOf(in.State, target.pool.Spec)), 1)
 		most = mostPerZone(target.pool.Spec.GetAutoscaling(), zones)

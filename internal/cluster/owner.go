@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"encoding/json"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -84,14 +83,23 @@ func (o *Owner) Editable() Editable {
 	return Editable{o.Template.Spec.NodeSelector, o.Template.Spec.Affinity, o.Paused, o.UpdateStrategy}
 }
 
-// SelectsPoolByName reports whether the spec requires something of the PoolLabel.
-func SelectsPoolByName(spec *corev1.PodSpec) bool {
-	if _, selects := spec.NodeSelector[PoolLabel]; selects {
-		return true
+// SelectsPoolByName reports whether the spec requires something of a pool's name.
+func SelectsPoolByName(spec *corev1.PodSpec) bool { return len(PoolsNamed(spec)) > 0 }
+
+// PoolsNamed are the pools that the spec's selector and required affinity speak of.
+func PoolsNamed(spec *corev1.PodSpec) []string {
+	var names []string
+	if name, selects := spec.NodeSelector[PoolLabel]; selects {
+		names = append(names, name)
 	}
-	return slices.ContainsFunc(RequiredNodeTerms(spec.Affinity), func(term corev1.NodeSelectorTerm) bool {
-		return slices.ContainsFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool { return e.Key == PoolLabel })
-	})
+	for _, term := range RequiredNodeTerms(spec.Affinity) {
+		for _, expression := range term.MatchExpressions {
+			if expression.Key == PoolLabel {
+				names = append(names, expression.Values...)
+			}
+		}
+	}
+	return names
 }
 
 // RequiredNodeTerms returns the terms of a required node affinity, of which a node must match one.

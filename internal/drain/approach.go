@@ -29,7 +29,7 @@ const (
 	Evict Method = iota
 	// Surge starts a replacement first.
 	Surge
-	// Gap stops the only ready pod. It needs Downtime accepted, unless GKE manages the workload.
+	// Gap stops the only ready pod. It needs Downtime accepted, unless the workload is Exempt.
 	Gap
 	// AwaitJob waits for the pods to finish, unless Job is accepted.
 	AwaitJob
@@ -53,6 +53,8 @@ type Approach struct {
 	// Overlap are the budgets of a pod that has more than one, which makes it impossible to evict.
 	Overlap []*cluster.Budget
 
+	// Exempt is set for one of GKE's own single replicas, whose gap needs no consent: every GKE upgrade has it too.
+	Exempt bool
 	// NeedsSurge is set when eviction would leave a gap or is shut out by a budget.
 	NeedsSurge bool
 	// NoSurge says, as a clause, why a replacement cannot start first. It is empty when one can.
@@ -109,6 +111,7 @@ func (x *Assessor) assess(w *cluster.Workload, policy Policy, replicas, missing 
 	a.judgeBudgets(state, w)
 
 	onePod := replicas-a.Missing == 1
+	a.Exempt = replicas == 1 && w.ManagedByGKE()
 	a.NeedsSurge = onePod || replicas > a.Missing && (a.Shut != nil || a.HeldShut != nil)
 	if a.NeedsSurge {
 		a.NoSurge = x.whyNoSurge(w, a)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"math"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -19,9 +20,13 @@ type Baseline struct {
 	Flaps bool `json:"flaps,omitempty"`
 	// Unsettled is set when it had more pods than it wanted, or was part-way through a rollout.
 	Unsettled bool `json:"unsettled,omitempty"`
+	// Waived is set once an accepted Unready finding has been folded into Missing.
+	Waived bool `json:"waived,omitempty"`
+	// Size is how many pods a workload of unknown scale had when it was first to be moved.
+	Size int `json:"size,omitempty"`
 }
 
-// Baselines has an entry for each workload that was not well.
+// Baselines has an entry for each workload of which there is something to say.
 type Baselines map[types.UID]Baseline
 
 // allMissing stands for every pod, however the workload is scaled later.
@@ -69,18 +74,51 @@ func unsettled(w *cluster.Workload, c census) bool {
 	return c.live > c.wanted || w.Owner != nil && w.Owner.Rolling
 }
 
+// A pod that has restarted is taken to have recovered once it has been Ready for this long.
+const recoveryTime = 5 * time.Minute
+
 // heal tightens a baseline once the workload has been seen better off, so that a pod that was only starting when the
-// run began does not widen the budget for good.
+// run began, or has been mended since, does not widen the budget for good. Of a workload that flaps, a pod that has not
+// restarted yet counts only if it is about to be moved: a new one may just not have crashed so far.
 func (d *Drain) heal(w *cluster.Workload) {
-	was, broken := d.baselines[w.UID]
-	if !broken || w.Kind == cluster.KindDaemonSet {
+	was := d.baselines[w.UID]
+	if was.Missing == 0 && !was.Unsettled || w.Kind == cluster.KindDaemonSet {
 		return
 	}
 	c := d.census(w)
+	well := c.available
+	for _, pod := range w.Pods {
+		steady := d.state.Now.Sub(pod.ReadySince) >= recoveryTime || pod.Restarts == 0 && d.closed[pod.Pool()]
+		if was.Flaps && !steady && Available(d.state, pod) && !d.requests.evicted(pod) && !d.requests.detached(pod) {
+			well--
+		}
+	}
 	now := was
 	now.Unsettled = was.Unsettled && unsettled(w, c)
-	if !was.Flaps && c.available > 0 {
-		now.Missing = min(was.Missing, max(c.wanted-c.available, 0))
+	if well > 0 {
+		now.Missing = min(was.Missing, max(c.wanted-well, 0))
+	}
+	if now != was {
+		d.setBaseline(w.UID, now)
+	}
+}
+
+// revise brings a baseline up to date before a workload is looked at.
+func (d *Drain) revise(w *cluster.Workload) {
+	d.heal(w)
+	was := d.baselines[w.UID]
+	now := was
+	if _, scaled := d.state.Replicas(w); !scaled && was.Size == 0 && w.Owner == nil && w.Kind != cluster.KindPod && !RunsToCompletion(d.state, w) {
+		// Beside a pod that is stopping there may or may not be a replacement, so the size is not plain then.
+		if c := d.census(w); c.leaving == 0 {
+			now.Size = c.live
+		}
+	}
+	// Only what is missing at the moment of acceptance is waived, or a workload whose replacements all fail would be
+	// evicted pod by pod.
+	if !was.Waived && d.accepted(Unready, w) {
+		c := d.census(w)
+		now.Waived, now.Missing = true, max(was.Missing, c.wanted-c.available-c.leaving-len(c.detached))
 	}
 	if now != was {
 		d.setBaseline(w.UID, now)

@@ -182,9 +182,6 @@ func (d *Drain) open(node *cluster.Node) bool { return !d.closed[node.Pool()] }
 
 func (e *emptying) send(en *entry, pod *cluster.Pod) {
 	w, next := en.workload, en.next
-	if _, scaled := e.state.Replicas(w); !scaled {
-		e.flight(w).had = e.census(w).wanted
-	}
 	r := &request{pod: pod, budget: budgetStatus(pod), action: &cluster.Evict{Pod: pod.Key(), UID: pod.UID}}
 	if next.detach {
 		r.action = &cluster.Detach{Pod: pod.Key(), UID: pod.UID, Deployment: w.UID, Hash: pod.Labels[cluster.TemplateHashLabel]}

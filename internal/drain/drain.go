@@ -46,10 +46,6 @@ type flight struct {
 	holds []types.UID
 	// asked are the pods that have a request.
 	asked []types.UID
-	// had is the size of a workload of unknown scale when we last evicted from it.
-	had int
-	// waived is set once an accepted Unready finding has been folded into the baseline.
-	waived bool
 }
 
 // News is what a Drain has learnt that has to be journaled.
@@ -126,12 +122,9 @@ func (d *Drain) revisit(w *cluster.Workload) {
 }
 
 func (d *Drain) census(w *cluster.Workload) census {
-	had := 0
-	if f := d.flights[w.UID]; f != nil {
-		had = f.had
-	}
-	c := takeCensus(d.state, w, d.requests, had)
-	if w.Owner != nil && d.state.Owner(w.UID) == nil {
+	c := takeCensus(d.state, w, d.requests, d.baselines[w.UID].Size)
+	// A custom kind cannot be seen to go, but no drain takes all of several pods at once.
+	if d.state.Workload(w.UID) == nil && (w.Owner != nil || c.wanted > 1) {
 		c.wanted = 0
 	}
 	return c

@@ -23,6 +23,9 @@ type Request struct {
 	Hold bool
 	// MayStrand lets the pods of a workload whose Downtime is accepted go with no node to take them.
 	MayStrand bool
+	// SameShape is set when the target is only a stop on the way back, with the machines that are being backed away from.
+	// A workload that fails on them is waited for at the next stop.
+	SameShape bool
 	// MayGrow is set while the target will be grown for pods that more of its nodes would take.
 	MayGrow bool
 }
@@ -34,8 +37,8 @@ type Report struct {
 	Empty bool
 	// Moved is set a little sooner: when the last replacement is available, though pods may still be stopping.
 	Moved bool
-	// Progress grows whenever the drain gets closer to its end.
-	Progress int
+	// Progressed is set if the drain has got closer to its end since the last report.
+	Progressed bool
 	// Stalling is set while something is awaited that has no known end. Halted is set when going on is pointless.
 	Stalling, Halted bool
 	// Joined are the workloads that the drain has begun to look after in this pass, and Whole those that it is done with.
@@ -69,10 +72,11 @@ type emptying struct {
 	canary   *entry
 	canaries int
 
-	tally       tally
-	ownProgress int
-	volumeWaits []Wait
-	report      Report
+	tally tally
+	// progressSeen is the progress of all pools as of the last report.
+	progressSeen int
+	volumeWaits  []Wait
+	report       Report
 }
 
 // entry is one workload that has, or had, pods on the source.
@@ -88,8 +92,9 @@ type entry struct {
 	seen    map[types.UID]bool
 	returns int
 	evicted bool
-	// leastWork and fewestPods are the best that it has been since it last wanted this many replicas.
-	leastWork, fewestPods, wanted int
+	// leastWork and fewestPods are the best that it has been.
+	leastWork, fewestPods int
+	wanted                int
 }
 
 // tally sums the verdicts of the entries.
@@ -117,7 +122,7 @@ func (d *Drain) Next(request Request, moved map[string]bool) *Report {
 	d.Close(request.Source)
 	e := d.emptying[request.Source]
 	if e == nil {
-		e = &emptying{Drain: d, Request: request, entries: map[types.UID]*entry{}, roomless: map[*entry]bool{}}
+		e = &emptying{Drain: d, Request: request, progressSeen: d.progress, entries: map[types.UID]*entry{}, roomless: map[*entry]bool{}}
 		d.emptying[request.Source] = e
 		for _, w := range d.state.Workloads() {
 			if w.Kind != cluster.KindDaemonSet && (len(moved) > 0 && moved[Fingerprint(w.UID)] || e.hasPodOnSource(w)) {
@@ -137,7 +142,7 @@ func (d *Drain) Next(request Request, moved map[string]bool) *Report {
 }
 
 func (e *emptying) join(w *cluster.Workload) {
-	en := &entry{workload: w, seen: map[types.UID]bool{}, wanted: -1}
+	en := &entry{workload: w, seen: map[types.UID]bool{}, leastWork: -1}
 	e.entries[w.UID] = en
 	e.report.Joined = append(e.report.Joined, w)
 	e.markStale(en)
@@ -262,10 +267,8 @@ func (e *emptying) finishReport() *Report {
 		report.Empty = e.volumeWaits == nil
 	}
 	// A pool that only waits its turn, behind a budget or a limit that it shares with another, is not stuck.
-	report.Progress = e.ownProgress
-	if e.tally.troubled == 0 {
-		report.Progress = e.progress
-	}
+	report.Progressed = report.Progressed || e.tally.troubled == 0 && e.progress != e.progressSeen
+	e.progressSeen = e.progress
 	report.Moved = e.tally.unmoved == 0
 	report.Halted = e.tally.halted > 0
 	report.Stalling = e.tally.stalling > 0 || e.volumeWaits != nil || e.queued()

@@ -20,7 +20,7 @@ const (
 	Job Kind = "job"
 	// Returns: pods that keep coming back to the pool are left, to be deleted with it.
 	Returns Kind = "returns"
-	// Unready: the workload's missing pods are not waited for.
+	// Unready: the pods that the workload lacks at that moment are not waited for, nor any that fail after its last move.
 	Unready Kind = "unready"
 	// Terminating: pods that outlive their grace period, on a dead node or under a finalizer, are left behind.
 	Terminating Kind = "terminating"

@@ -73,8 +73,8 @@ type sight struct {
 func (e *emptying) look(en *entry) verdict {
 	w := en.workload
 	failed := e.failedRequest(w)
+	e.revise(w)
 	s := sight{emptying: e, entry: en, w: w, census: e.census(w)}
-	e.waiveOnce(w, s.census)
 	s.Approach = e.assessor.assess(w, e.policy, s.wanted, e.baselines[w.UID].Missing)
 	s.goal = e.goal(w, s.census)
 	e.updateFlight(w, s.census)
@@ -83,13 +83,11 @@ func (e *emptying) look(en *entry) verdict {
 	v.left = s.sortPods()
 	short := s.goal - s.available
 	s.noteProgress(max(short, 0))
-	if len(s.staying) == 0 && e.accepted(Unready, w) || s.stranded && e.MayStrand && e.accepted(Downtime, w) {
-		short = 0
+	if s.stranded && e.MayStrand && e.accepted(Downtime, w) {
+		s.goal, short = min(s.goal, s.available), min(short, 0)
 	}
-	// A StatefulSet's pod is replaced only once it is gone, which a pod that is left behind will be with its pool.
-	short -= len(v.left)
-	s.goal = min(s.goal, s.available+short)
-	v.keep = s.goal
+	short -= s.excused(v.left)
+	v.keep = min(s.goal, s.available+short)
 	v.unmoved = len(s.staying)+len(s.detached) > 0 || short > 0
 	v.unfinished = v.unmoved || len(s.going) > 0
 	if !v.unfinished {
@@ -113,15 +111,24 @@ func (e *emptying) look(en *entry) verdict {
 	return v
 }
 
-// waiveOnce takes what a workload lacks, when its Unready finding is first seen accepted, for how it was before the run.
-// Doing so only once keeps a workload whose replacements all fail from being evicted pod by pod.
-func (e *emptying) waiveOnce(w *cluster.Workload, c census) {
-	if f := e.flight(w); !f.waived && e.accepted(Unready, w) && c.available < e.goal(w, c) && c.leaving == 0 {
-		f.waived = true
-		baseline := e.baselines[w.UID]
-		baseline.Missing = c.wanted - c.available
-		e.setBaseline(w.UID, baseline)
+// excused is how many missing pods need not hold up the end of the drain. They still count against further moves.
+func (s *sight) excused(left []*cluster.Pod) int {
+	failing := len(s.staying) == 0 && s.available < s.goal && s.troubledReplacement() != nil
+	if failing && (s.SameShape || s.accepted(Unready, s.w)) {
+		return s.goal - s.available
 	}
+	stopping := 0
+	for _, pod := range left {
+		if pod.Terminating() {
+			stopping++
+		}
+	}
+	// Some controllers replace a pod only once it is gone, which one that is left behind will be with its pool.
+	blocked := 0
+	if s.w.Kind != cluster.KindDeployment {
+		blocked = min(stopping, max(s.wanted-s.live, 0))
+	}
+	return len(left) - stopping + blocked
 }
 
 // sortPods fills staying and going, and returns the pods that are left behind.
@@ -167,7 +174,7 @@ func (s *sight) compareToEvict(a, b *cluster.Pod) int {
 		return 1
 	}
 	if a.Controller.Kind == cluster.KindStatefulSet && b.Controller.Kind == cluster.KindStatefulSet {
-		return cmp.Or(cmp.Compare(len(b.Name), len(a.Name)), cmp.Compare(b.Name, a.Name))
+		return cmp.Or(cmp.Compare(ordinal(b), ordinal(a)), cmp.Compare(a.Name, b.Name))
 	}
 	return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Name, b.Name))
 }
@@ -178,18 +185,19 @@ func (s *sight) overdue(pod *cluster.Pod) bool {
 
 func (s *sight) keepsReturning() bool { return s.Bound || s.entry.returns >= mostReturns }
 
-// noteProgress counts a new low in the work that is left. A pod that flaps or comes back reaches none.
+// noteProgress counts a new low in the work that is left. A pod that flaps or comes back reaches none, and nor does scaling.
 func (s *sight) noteProgress(short int) {
 	en := s.entry
 	pods := len(s.staying) + len(s.going) + len(s.detached)
 	work := 2*pods + short
-	if en.wanted != s.wanted {
-		en.wanted, en.leastWork, en.fewestPods = s.wanted, work, pods
+	en.wanted = s.wanted
+	if en.leastWork < 0 {
+		en.leastWork, en.fewestPods = work, pods
 	}
 	if work < en.leastWork {
 		en.leastWork = work
 		s.progress++
-		s.ownProgress = s.progress
+		s.report.Progressed = true
 	}
 	if short == 0 && len(s.going) == 0 && pods < en.fewestPods {
 		en.fewestPods, en.returns = pods, 0
@@ -266,6 +274,9 @@ func (s *sight) moveReady() (*move, *Wait) {
 	if len(ready) == 0 || down >= s.Limit || down > 0 && (lastPod || s.Method == Surge || s.troubledReplacement() != nil) {
 		return nil, s.awaitArrival()
 	}
+	if ready = slices.DeleteFunc(ready, s.outOfOrder); len(ready) == 0 {
+		return nil, s.awaitOrder()
+	}
 	next := &move{wave: spare, risk: s.canaryRisk()}
 	if s.Returns != "" {
 		next.wave = last
@@ -275,7 +286,7 @@ func (s *sight) moveReady() (*move, *Wait) {
 		return next, nil
 	}
 	if lastPod {
-		if !s.accepted(Downtime, s.w) && !s.w.ManagedByGKE() {
+		if !s.accepted(Downtime, s.w) && !s.Exempt {
 			return nil, s.awaitDowntimeConsent(ready[0])
 		}
 		next.wave, next.alone = last, s.Webhook != nil
@@ -303,6 +314,9 @@ func (s *sight) finishSurge() (*move, *Wait) {
 		return nil, s.awaitArrival()
 	}
 	slices.SortFunc(s.detached, cluster.ComparePods)
+	if s.available == 0 && s.wanted > 0 && Serving(s.detached[0]) && !s.accepted(Downtime, s.w) {
+		return nil, s.awaitArrival()
+	}
 	return s.within(&move{wave: free, unplaced: true}, s.detached)
 }
 

@@ -136,9 +136,10 @@ func (s *sight) awaitArrival() *Wait {
 	if i := slices.IndexFunc(s.going, s.overdue); i >= 0 {
 		return s.awaitOverdue(s.going[i])
 	}
-	short := s.available < s.goal
+	short := s.available < max(s.goal, min(len(s.detached), 1))
 	if wait := s.troubledReplacement(); short && wait != nil {
-		wait.Trouble, wait.Finding = true, s.offer(Unready)
+		// Giving up on the replacement of the only pod is no way on, since that pod would be the last.
+		wait.Trouble, wait.Finding = true, s.offerIf(s.available > 0 || len(s.detached) == 0, Unready)
 		return wait
 	}
 	switch pod := s.unavailable; {

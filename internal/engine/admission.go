@@ -50,6 +50,9 @@ func (e *Engine) whyQueued(l *lane) string {
 	var underWay []string
 	for _, other := range e.lanes {
 		if other.pool != nil && e.holdsSlot(other) {
+			if e.editsSameWorkload(l, other) {
+				return "a workload is pinned to both it and pool " + other.name + ", and is edited for one pool at a time"
+			}
 			underWay = append(underWay, other.name)
 		}
 	}
@@ -72,6 +75,21 @@ func (e *Engine) whyQueued(l *lane) string {
 		}
 	}
 	return ""
+}
+
+func (e *Engine) editsSameWorkload(l, other *lane) bool {
+	shares, known := l.sharesPins[other]
+	if !known && l.pool.Retarget && other.pool.Retarget {
+		shares = slices.ContainsFunc(e.state.Owners(), func(owner *cluster.Owner) bool {
+			if !drain.Retargetable(e.state, owner) {
+				return false
+			}
+			named := func(name string) bool { return slices.Contains(cluster.PoolsNamed(owner.Template.Spec), name) }
+			return slices.ContainsFunc(l.poolNames(), named) && slices.ContainsFunc(other.poolNames(), named)
+		})
+		l.sharesPins[other] = shares
+	}
+	return shares
 }
 
 func (e *Engine) holdsSlot(l *lane) bool {

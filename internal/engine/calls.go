@@ -222,8 +222,10 @@ func (e *Engine) awaitCall(l *lane, call *history.Call) bool {
 		return false
 	}
 	settled := &history.Settled{Lane: l.name, Error: op.Error}
-	if call.Target.Verb == cluster.VerbCreatePool && pool != nil {
-		settled.Identity = pool.Identity()
+	if call.Target.Verb == cluster.VerbCreatePool {
+		if settled.NoPool = pool == nil && op.Error != ""; pool != nil {
+			settled.Identity = pool.Identity()
+		}
 	}
 	if addsNodes := call.Target.Verb == cluster.VerbCreatePool || call.Target.Verb == cluster.VerbResizePool; addsNodes && pool != nil {
 		settled.Error = cmp.Or(op.Error, poolError(pool.Spec))

@@ -79,6 +79,12 @@ func (e *Engine) leaveTidy(ctx context.Context) {
 		return
 	}
 	e.awaitReplies(ctx)
+	for _, l := range e.lanes {
+		// Left open, a refused create would make the next process adopt whatever pool it found under that name.
+		if call := l.story.Pending(); call != nil && call.State == history.Open && l.call.refusal != nil && l.call.unsent && !l.call.doubted {
+			e.record(&history.Settled{Lane: l.name, Error: l.call.refusal.Message})
+		}
+	}
 	if e.state.KubernetesOutage != "" || e.ending.noWrites {
 		return
 	}

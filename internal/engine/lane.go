@@ -18,7 +18,10 @@ type lane struct {
 	// pool is nil for the lane of the node groups.
 	pool  *plan.Pool
 	steps []steps.Step
-	story *history.Lane
+	back  bool
+	// sharesPins says, for each other lane once it has been asked, whether some workload selects both pools by name.
+	sharesPins map[*lane]bool
+	story      *history.Lane
 	// at is the index of the first step that is not done.
 	at    int
 	state LaneState
@@ -37,13 +40,12 @@ type lane struct {
 	stalled  time.Duration
 	stalling bool
 	lookedAt time.Time
-	progress int
 }
 
 func newLanes(run *history.Run, back bool) []*lane {
 	var lanes []*lane
 	add := func(name string, pool *plan.Pool, list []steps.Step) {
-		l := &lane{name: name, pool: pool, steps: list, story: run.Lane(name), state: LaneQueued}
+		l := &lane{name: name, pool: pool, steps: list, back: back, sharesPins: map[*lane]bool{}, story: run.Lane(name), state: LaneQueued}
 		for l.at < len(list) && l.story.Done(list[l.at].ID()) {
 			l.at++
 		}
@@ -244,7 +246,7 @@ func (e *Engine) noteDrain(l *lane, report *drain.Report) {
 	for _, wait := range report.Noticed {
 		e.emitFor(l, EventWaiting, wait.Object, wait.Object+": "+wait.Reason)
 	}
-	if report.Progress != l.progress {
-		l.progress, l.stalled = report.Progress, 0
+	if report.Progressed {
+		l.stalled = 0
 	}
 }

@@ -96,6 +96,9 @@ func (l *lane) allWaits() []Wait {
 			Object: w.Object, Pod: w.Pod, Reason: w.Reason, Fix: w.Fix, Since: cmp.Or(w.Since, l.waitsSince, l.lookedAt),
 			Trouble: w.Trouble, Hopeless: w.Hopeless, Finding: w.Finding,
 		}
+		if l.back {
+			waits[i].Fix = strings.Replace(w.Fix, ", or roll back.", ".", 1)
+		}
 		if l.state == LaneStuck && !w.Patient {
 			waits[i].Trouble = true
 		}

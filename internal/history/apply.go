@@ -113,9 +113,14 @@ func (e *Settled) apply(r *Run, _ time.Time) error {
 	if call == nil {
 		return errors.New("no call is running")
 	}
-	call.State, call.Error, call.Made = Succeeded, e.Error, e.Identity
-	if e.Error != "" {
+	call.Error, call.Made, call.MadeNone = e.Error, e.Identity, e.NoPool
+	switch {
+	case call.State == Open:
+		call.State = Dropped
+	case e.Error != "":
 		call.State = Failed
+	default:
+		call.State = Succeeded
 	}
 	return nil
 }
@@ -153,7 +158,7 @@ func (e *Edited) apply(r *Run, _ time.Time) error {
 	}
 	edit.WidenedIn = len(r.Invocations)
 	if e.Narrowed {
-		edit.WidenedIn = 0
+		edit.WidenedIn, edit.Before.Paused = 0, e.Paused
 	}
 	return nil
 }

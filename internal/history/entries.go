@@ -103,12 +103,13 @@ type Sent struct {
 	Operation string `json:"operation,omitempty"`
 }
 
-// Settled says how the lane's accepted call ended.
+// Settled says how the lane's call ended. For one that was never Sent, it says that it was never accepted.
 type Settled struct {
 	Lane  string `json:"lane"`
 	Error string `json:"error,omitempty"`
-	// Identity is that of the pool that a create left, even a failed one.
+	// Identity is that of the pool that a create left, even a failed one. NoPool is set if it left none.
 	Identity cluster.Identity `json:"identity,omitempty"`
+	NoPool   bool             `json:"noPool,omitempty"`
 }
 
 // Draining comes before a pool is cordoned.
@@ -137,11 +138,13 @@ type Editing struct {
 	Before    cluster.Editable `json:"before"`
 }
 
-// Edited says that a workload has been seen with its selector widened or, if Narrowed, that it is about to lose that.
+// Edited says that a workload has been seen with its selector widened or, if Narrowed, that it is no longer expected to be.
 type Edited struct {
 	Lane     string    `json:"lane"`
 	UID      types.UID `json:"uid"`
 	Narrowed bool      `json:"narrowed,omitempty"`
+	// Paused goes with Narrowed, and is whether its owner had it paused by then.
+	Paused bool `json:"paused,omitempty"`
 }
 
 // Unedited says that nothing temporary is left on a workload.

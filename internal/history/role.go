@@ -15,7 +15,7 @@ func (l *Lane) RoleOf(p *plan.Pool, pool *cluster.Pool) (Role, *Call) {
 	switch {
 	case made == nil && name == p.Name && identity.Same(p.Identity):
 		return Original, nil
-	case made == nil:
+	case made == nil || made.MadeNone:
 		return "", nil
 	// A pool can lack its instance groups while it is being made, or after a failure.
 	case len(made.Made) == 0 || identity.Same(made.Made):

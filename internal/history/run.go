@@ -80,8 +80,9 @@ type Call struct {
 	State     CallState
 	Operation string
 	Error     string
-	// Made is the identity of the pool that a create left.
-	Made cluster.Identity
+	// Made is the identity of the pool that a create left, unless it MadeNone.
+	Made     cluster.Identity
+	MadeNone bool
 }
 
 // CallState is how far a call has come.

@@ -38,7 +38,7 @@ func (c *checker) checkMoves() {
 		case drain.Gap:
 			switch {
 			case !slices.ContainsFunc(m.pods, (*cluster.Pod).Ready):
-			case m.ManagedByGKE():
+			case m.Exempt:
 				addOns = append(addOns, m.Namespace+"/"+m.Name)
 			default:
 				c.reportGap(m)
