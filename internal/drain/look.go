@@ -68,6 +68,8 @@ type sight struct {
 	goal int
 	// staying are its pods on the source that have yet to be moved, and going those that are on their way out.
 	staying, going []*cluster.Pod
+	// left may be deleted with the pool.
+	left []*cluster.Pod
 }
 
 func (e *emptying) look(en *entry) verdict {
@@ -80,13 +82,14 @@ func (e *emptying) look(en *entry) verdict {
 	e.updateFlight(w, s.census)
 
 	v := verdict{lookAt: s.changesAt}
-	v.left = s.sortPods()
+	s.left = s.sortPods()
+	v.left = s.left
 	short := s.goal - s.available
 	s.noteProgress(max(short, 0))
 	if s.stranded && e.MayStrand && e.accepted(Downtime, w) {
 		s.goal, short = min(s.goal, s.available), min(short, 0)
 	}
-	short -= s.excused(v.left)
+	short -= s.excused()
 	v.keep = min(s.goal, s.available+short)
 	v.unmoved = len(s.staying)+len(s.detached) > 0 || short > 0
 	v.unfinished = v.unmoved || len(s.going) > 0
@@ -112,13 +115,13 @@ func (e *emptying) look(en *entry) verdict {
 }
 
 // excused is how many missing pods need not hold up the end of the drain. They still count against further moves.
-func (s *sight) excused(left []*cluster.Pod) int {
+func (s *sight) excused() int {
 	failing := len(s.staying) == 0 && s.available < s.goal && s.troubledReplacement() != nil
 	if failing && (s.SameShape || s.accepted(Unready, s.w)) {
 		return s.goal - s.available
 	}
 	stopping := 0
-	for _, pod := range left {
+	for _, pod := range s.left {
 		if pod.Terminating() {
 			stopping++
 		}
@@ -128,7 +131,7 @@ func (s *sight) excused(left []*cluster.Pod) int {
 	if s.w.Kind != cluster.KindDeployment {
 		blocked = min(stopping, max(s.wanted-s.live, 0))
 	}
-	return len(left) - stopping + blocked
+	return len(s.left) - stopping + blocked
 }
 
 // sortPods fills staying and going, and returns the pods that are left behind.

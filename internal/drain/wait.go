@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/fit"
 )
@@ -74,7 +76,7 @@ func (s *sight) awaitConsent() *Wait {
 	case s.state.Namespaces[s.w.Namespace].Terminating:
 		return &Wait{Pod: pod.Name, Reason: "its namespace is being deleted, which will take pod " + pod.Name}
 	case s.Method == AwaitJob && !s.accepted(Job, s.w):
-		return &Wait{Pod: pod.Name, Reason: s.jobReason(pod), Fix: "Let it finish, or accept the finding to evict it.", Patient: true, Finding: Job.Of(s.w)}
+		return s.awaitJob(pod)
 	case s.Method == Bare && !s.accepted(BarePod, s.w):
 		return hopeless(pod, "it has no controller, so nothing would bring it back",
 			"Move or delete the pod yourself, or accept its loss.", BarePod.Of(s.w))
@@ -90,6 +92,20 @@ func (s *sight) awaitConsent() *Wait {
 		return hopeless(pod, reason, "Change its template, or accept that these pods are deleted with the pool.", Returns.Of(s.w))
 	}
 	return nil
+}
+
+// awaitJob is patient only with a pod that can be expected to finish.
+func (s *sight) awaitJob(pod *cluster.Pod) *Wait {
+	wait := &Wait{Pod: pod.Name, Reason: s.jobReason(pod), Fix: "Let it finish, or accept the finding to evict it.", Finding: Job.Of(s.w)}
+	switch {
+	case !pod.Host().Ready:
+		wait.Reason, wait.Trouble = fmt.Sprintf("%s, but node %s is not Ready", wait.Reason, pod.Node), true
+	case pod.Problem.Reason != "":
+		wait.Reason, wait.Trouble = fmt.Sprintf("%s, but is not running: %s", wait.Reason, pod.Problem), true
+	default:
+		wait.Patient = pod.Phase != corev1.PodPending
+	}
+	return wait
 }
 
 func (s *sight) jobReason(pod *cluster.Pod) string {
@@ -135,6 +151,12 @@ func (s *sight) awaitController() *Wait {
 func (s *sight) awaitArrival() *Wait {
 	if i := slices.IndexFunc(s.going, s.overdue); i >= 0 {
 		return s.awaitOverdue(s.going[i])
+	}
+	if i := slices.IndexFunc(s.left, (*cluster.Pod).Terminating); i >= 0 && s.live < s.wanted && s.w.Kind != cluster.KindDeployment {
+		wait := s.awaitOverdue(s.left[i])
+		wait.Reason += ". It is not replaced until it is gone, and no other pod can be spared meanwhile"
+		wait.Fix, wait.Finding = strings.TrimSuffix(wait.Fix, leaveIt), ""
+		return wait
 	}
 	short := s.available < max(s.goal, min(len(s.detached), 1))
 	if wait := s.troubledReplacement(); short && wait != nil {
@@ -191,8 +213,9 @@ func (s *sight) troubledReplacement() *Wait {
 	return nil
 }
 
+const leaveIt = " Accepting the finding deletes the pool with the pod still on it."
+
 func (s *sight) awaitOverdue(pod *cluster.Pod) *Wait {
-	const leave = " Accepting the finding deletes the pool with the pod still on it."
 	finding := Terminating.Of(s.w)
 	containers := "its containers have stopped"
 	if pod.ContainersRunning {
@@ -201,14 +224,14 @@ func (s *sight) awaitOverdue(pod *cluster.Pod) *Wait {
 	switch {
 	case !pod.Host().Ready:
 		wait := hopeless(pod, fmt.Sprintf("pod %s cannot finish stopping, because node %s is not Ready", pod.Name, pod.Node),
-			"Repair the node or delete its VM."+leave, finding)
+			"Repair the node or delete its VM."+leaveIt, finding)
 		wait.Hopeless = false
 		return wait
 	case len(pod.Finalizers) > 0:
 		return hopeless(pod, fmt.Sprintf("pod %s is held by the finalizer %s; %s", pod.Name, strings.Join(pod.Finalizers, ", "), containers),
-			"Find the controller that should remove it."+leave, finding)
+			"Find the controller that should remove it."+leaveIt, finding)
 	}
-	return &Wait{Pod: pod.Name, Reason: fmt.Sprintf("pod %s has outlived its grace period; %s", pod.Name, containers), Fix: "Look at the node's kubelet." + leave, Trouble: true, Finding: finding}
+	return &Wait{Pod: pod.Name, Reason: fmt.Sprintf("pod %s has outlived its grace period; %s", pod.Name, containers), Fix: "Look at the node's kubelet." + leaveIt, Trouble: true, Finding: finding}
 }
 
 func (s *sight) awaitBudget(pod *cluster.Pod) *Wait {

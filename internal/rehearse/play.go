@@ -27,6 +27,9 @@ const (
 // Nothing that is merely slow takes the twin longer than this.
 const longestSlowWait = 2 * time.Hour
 
+// A rehearsal comes before every resume and rollback, so it has to end even if the twin never ends a wait.
+const horizon = 7 * 24 * time.Hour
+
 // play is one run on one twin.
 type play struct {
 	result engine.Result
@@ -87,6 +90,7 @@ func (s *scene) play(ctx context.Context, number int) (*play, error) {
 		p.run.Status()
 		p.twin.After(time.Millisecond, p.noteQueue)
 	}
+	p.twin.After(horizon+settings.Soak*time.Duration(2*len(s.plan.Pools)), func() { p.run.Send(engine.Stop{Reason: "after a simulated week"}) })
 	p.result = p.run.Run(ctx)
 	p.twin, p.run, p.byID = nil, nil, nil
 	return p, context.Cause(ctx)
