@@ -94,8 +94,10 @@ func TestEveryReplyToAnEvictionIsToldApart(t *testing.T) {
 	second.Name = "second"
 	c.AddPool(harness.Pool("web", 1))
 	c.Apply(harness.Deployment("free", 1), harness.Deployment("shut", 1), harness.MinAvailable("shut", 1),
-		harness.Deployment("twice", 1), harness.MaxUnavailable("twice", 1), second)
+		harness.Deployment("twice", 1), harness.MaxUnavailable("twice", 1))
 	c.Settle()
+	// The disruption controller keeps only one of a pod's budgets up to date, so two at once might never settle.
+	c.Apply(second)
 	w := watchLive(t, c)
 	free := w.evict("free")
 	w.expect(free, cluster.NotSent, "not been acquired")
