@@ -34,11 +34,13 @@ func (s *State) SetNode(node Node) *Node {
 			s.touchPodsOn(node.Name)
 		}
 		*held = node
+		held.hold()
 		s.relocate(node.Name)
 		return held
 	}
 	s.RemoveNode(node.Name)
 	held = &node
+	held.hold()
 	s.nodes[node.Name] = held
 	s.sorted = insertByName(s.sorted, held)
 	s.byPool[held.Pool()] = insertByName(s.byPool[held.Pool()], held)

@@ -170,6 +170,7 @@ func (s *State) RemovePod(uid types.UID) {
 	}
 	s.changes.RoomFreed = true
 	delete(s.pods, uid)
+	pod.links.gone = true
 	s.unbind(pod)
 	s.unlabel(pod)
 	s.disown(pod)

@@ -9,28 +9,30 @@ import (
 
 // Pod is what a migration needs to know of a pod. Its maps and its Spec may be shared and are never written in place.
 type Pod struct {
-	UID                 types.UID
-	Namespace, Name     string
-	Labels, Annotations map[string]string
-	// Controller is zero for a pod that has none.
-	Controller OwnerRef
-	// Spec keeps what bears on placement, storage and stopping. Its NodeName is empty: see Node.
-	Spec     *corev1.PodSpec
-	Requests Resources
-	// Node is empty until the pod is scheduled.
-	Node  string
+	// What a drain reads of every pod on every look comes first, so that it shares a few cache lines.
 	Phase corev1.PodPhase
 	// ReadySince is zero while the pod is not Ready.
-	Created, Scheduled, ReadySince time.Time
+	ReadySince time.Time
 	// GraceEnds is the deletionTimestamp, which is the end of the grace period. It is zero unless the pod is terminating.
-	GraceEnds         time.Time
-	Finalizers        []string
-	Restarts          int
-	ContainersRunning bool
+	GraceEnds           time.Time
+	Annotations, Labels map[string]string
+	// Spec keeps what bears on placement, storage and stopping. Its NodeName is empty: see Node.
+	Spec *corev1.PodSpec
+	// Node is empty until the pod is scheduled.
+	Node  string
+	links podLinks
+	// Controller is zero for a pod that has none.
+	Controller OwnerRef
+
+	UID                types.UID
+	Namespace, Name    string
+	Requests           Resources
+	Created, Scheduled time.Time
+	Finalizers         []string
+	Restarts           int
+	ContainersRunning  bool
 	// Problem is the scheduler's or the kubelet's reason why the pod is not running. Merely starting is no problem.
 	Problem Problem
-
-	links podLinks
 }
 
 // podLinks is the pod's place in the indexes of the State that holds it.
@@ -39,6 +41,7 @@ type podLinks struct {
 	budgets                []*Budget
 	load                   *load
 	nodeSlot, workloadSlot int
+	gone                   bool
 }
 
 // Key is the pod's namespace and name.
@@ -55,6 +58,9 @@ func (p *Pod) Pool() string { return p.links.load.pool }
 
 // Zone is the zone of the pod's Host, and empty if it has none.
 func (p *Pod) Zone() string { return p.links.load.zone }
+
+// Gone reports whether the pod has been removed from its State.
+func (p *Pod) Gone() bool { return p.links.gone }
 
 // Budgets are the PodDisruptionBudgets that select the pod.
 func (p *Pod) Budgets() []*Budget { return p.links.budgets }

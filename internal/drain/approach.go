@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"poolmigrate/internal/cluster"
@@ -69,6 +70,9 @@ type Approach struct {
 	// Webhook is a fail-closed pod webhook that the workload serves.
 	Webhook *cluster.Webhook
 	DNS     bool
+
+	lastSpec       *corev1.PodSpec
+	lastController types.UID
 }
 
 // Assess says how a workload would move if a run began now.
@@ -138,6 +142,11 @@ func (a *Approach) noteMarks(state *cluster.State, pod *cluster.Pod) {
 		a.Overlap = slices.Clone(pod.Budgets())
 	}
 	a.DNS = a.DNS || pod.Namespace == "kube-system" && pod.Labels["k8s-app"] == "kube-dns"
+	// Siblings mostly share their spec and their controller, and this is asked on every change.
+	if a.lastSpec == pod.Spec && a.lastController == pod.Controller.UID {
+		return
+	}
+	a.lastSpec, a.lastController = pod.Spec, pod.Controller.UID
 	if node := state.ReplacementSpec(pod).NodeName; node != "" {
 		a.Returns, a.Bound = "its template names the node "+node, true
 	} else if !a.Bound && slices.ContainsFunc(pod.Spec.Tolerations, toleratesCordon) {

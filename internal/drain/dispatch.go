@@ -186,13 +186,13 @@ func (e *emptying) send(en *entry, pod *cluster.Pod) {
 	if next.detach {
 		r.action = &cluster.Detach{Pod: pod.Key(), UID: pod.UID, Deployment: w.UID, Hash: pod.Labels[cluster.TemplateHashLabel]}
 	}
-	if before := e.requests[pod.UID]; before != nil {
+	if before := e.requests[pod]; before != nil {
 		r.failures = before.failures
 	} else {
 		f := e.flight(w)
-		f.asked = append(f.asked, pod.UID)
+		f.asked = append(f.asked, pod)
 	}
-	e.requests[pod.UID] = r
+	e.requests[pod], e.unanswered[r.action] = r, r
 	e.report.Actions = append(e.report.Actions, r.action)
 	en.evicted, en.misfit = true, nil
 	if next.alone {

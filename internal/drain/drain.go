@@ -29,8 +29,9 @@ type Drain struct {
 	closed, closing map[string]bool
 	nodes           nodeCache
 
-	requests requests
-	flights  map[types.UID]*flight
+	requests   requests
+	unanswered map[cluster.Action]*request
+	flights    map[types.UID]*flight
 	// moving is the sum of the flights' pods.
 	moving int
 	// alone is a workload that nothing may move alongside.
@@ -45,7 +46,7 @@ type flight struct {
 	// holds are the pods whose replacements have room set aside but no node yet.
 	holds []types.UID
 	// asked are the pods that have a request.
-	asked []types.UID
+	asked []*cluster.Pod
 }
 
 // News is what a Drain has learnt that has to be journaled.
@@ -61,7 +62,7 @@ func New(state *cluster.State, policy Policy, baselines Baselines) *Drain {
 		news:     News{Baselines: Baselines{}},
 		emptying: map[string]*emptying{}, closed: map[string]bool{}, closing: map[string]bool{},
 		nodes:    nodeCache{arrived: map[types.UID]bool{}},
-		requests: requests{}, flights: map[types.UID]*flight{},
+		requests: requests{}, unanswered: map[cluster.Action]*request{}, flights: map[types.UID]*flight{},
 	}
 	maps.Copy(d.baselines, baselines)
 	return d
@@ -162,8 +163,8 @@ func (d *Drain) updateFlight(w *cluster.Workload, c census) {
 	for len(f.holds) > max(c.wanted-c.placed, 0) {
 		d.release(w.UID, f.holds[0])
 	}
-	f.asked = slices.DeleteFunc(f.asked, func(pod types.UID) bool {
-		over := d.requests[pod].answered && d.state.Pod(pod) == nil
+	f.asked = slices.DeleteFunc(f.asked, func(pod *cluster.Pod) bool {
+		over := pod.Gone() && d.requests[pod].answered
 		if over {
 			delete(d.requests, pod)
 		}
@@ -193,7 +194,7 @@ func (d *Drain) allowance(budget *cluster.Budget) int {
 	for pod := range budget.Pods() {
 		switch {
 		case d.requests.evicted(pod):
-			if !d.requests[pod.UID].answered {
+			if !d.requests[pod].answered {
 				unanswered++
 			}
 		case Available(d.state, pod):

@@ -89,7 +89,7 @@ type entry struct {
 	// misfit is why its next pod had nowhere to go when that was last tried.
 	misfit *misfit
 	// seen are the pods that have been on the source, and returns how many in a row came there after an eviction.
-	seen    map[types.UID]bool
+	seen    map[*cluster.Pod]bool
 	returns int
 	evicted bool
 	// leastWork and fewestPods are the best that it has been.
@@ -142,7 +142,7 @@ func (d *Drain) Next(request Request, moved map[string]bool) *Report {
 }
 
 func (e *emptying) join(w *cluster.Workload) {
-	en := &entry{workload: w, seen: map[types.UID]bool{}, leastWork: -1}
+	en := &entry{workload: w, seen: map[*cluster.Pod]bool{}, leastWork: -1}
 	e.entries[w.UID] = en
 	e.report.Joined = append(e.report.Joined, w)
 	e.markStale(en)

@@ -3,8 +3,6 @@ package drain
 import (
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"poolmigrate/internal/cluster"
 )
 
@@ -23,7 +21,8 @@ type request struct {
 	budget cluster.BudgetStatus
 }
 
-type requests map[types.UID]*request
+// requests go by the pod's address, which lasts as long as its UID does and is far cheaper to look up.
+type requests map[*cluster.Pod]*request
 
 // mayHaveWorked is true until the request is known to have had no effect. A 404 or a 409 only says that the pod that we
 // meant is not as we saw it, so those count until the watch has had time to show what became of it.
@@ -39,7 +38,7 @@ func (r *request) mayHaveWorked() bool {
 }
 
 func (rs requests) evicted(pod *cluster.Pod) bool {
-	r := rs[pod.UID]
+	r := rs[pod]
 	if r == nil {
 		return false
 	}
@@ -48,7 +47,7 @@ func (rs requests) evicted(pod *cluster.Pod) bool {
 }
 
 func (rs requests) detached(pod *cluster.Pod) bool {
-	r := rs[pod.UID]
+	r := rs[pod]
 	if r == nil || pod.Detached() {
 		return pod.Detached()
 	}
@@ -80,15 +79,9 @@ func backoff(fault cluster.Fault, failures int) time.Duration {
 // Settle takes in the result of an action that a Report asked for. It returns the pod's workload, or nil if the
 // action is not one of the drain's.
 func (d *Drain) Settle(result cluster.Result) *cluster.Workload {
-	var uid types.UID
-	switch action := result.Action.(type) {
-	case *cluster.Evict:
-		uid = action.UID
-	case *cluster.Detach:
-		uid = action.UID
-	}
-	r := d.requests[uid]
-	if r == nil || r.action != result.Action {
+	r := d.unanswered[result.Action]
+	delete(d.unanswered, result.Action)
+	if r == nil || d.requests[r.pod] != r {
 		return nil
 	}
 	r.answered, r.fault, r.message = true, result.Fault, result.Message
@@ -100,7 +93,7 @@ func (d *Drain) Settle(result cluster.Result) *cluster.Workload {
 		d.quietUntil = r.retryAt
 	}
 	if !r.mayHaveWorked() {
-		d.release(r.pod.Workload().UID, uid)
+		d.release(r.pod.Workload().UID, r.pod.UID)
 	}
 	d.revisit(r.pod.Workload())
 	for _, budget := range r.pod.Budgets() {
@@ -115,9 +108,9 @@ func (d *Drain) Settle(result cluster.Result) *cluster.Workload {
 // workload: going on to another pod would turn one denial into many. Requests whose time is up stop counting.
 func (d *Drain) failedRequest(w *cluster.Workload) *request {
 	var failed *request
-	for _, pod := range w.Pods {
-		r := d.requests[pod.UID]
-		if r == nil || r.retryAt.IsZero() {
+	for _, pod := range d.flight(w).asked {
+		r := d.requests[pod]
+		if r == nil || pod.Gone() || r.retryAt.IsZero() {
 			continue
 		}
 		budgetMoved := r.fault == cluster.BudgetSpent && budgetStatus(pod) != r.budget

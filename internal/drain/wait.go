@@ -165,7 +165,7 @@ func (s *sight) awaitArrival() *Wait {
 		return wait
 	}
 	switch pod := s.unavailable; {
-	case len(s.going) > 0 && s.requests[s.going[0].UID] != nil && s.requests[s.going[0].UID].fault == cluster.NamespaceTerminating:
+	case len(s.going) > 0 && s.requests[s.going[0]] != nil && s.requests[s.going[0]].fault == cluster.NamespaceTerminating:
 		return &Wait{Pod: s.going[0].Name, Reason: "its namespace is being deleted, which will take pod " + s.going[0].Name}
 	case pod != nil && pod.Ready() && (short || s.leaving == 0):
 		return &Wait{Pod: pod.Name, Reason: fmt.Sprintf("pod %s is Ready and waiting out minReadySeconds", pod.Name), Patient: true}

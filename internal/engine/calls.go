@@ -3,8 +3,6 @@ package engine
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -43,9 +41,6 @@ type callState struct {
 	// succeeded is the summary of the last call, if it succeeded, which must not be needed again.
 	succeeded string
 }
-
-// A request that timed out, or whose sender was killed, may still be on its way in.
-const landingTime = time.Second
 
 // callSettled follows the lane's pending call, and reports whether its step may be asked.
 func (e *Engine) callSettled(l *lane) bool {
@@ -88,123 +83,6 @@ func callObject(call *history.Call) string {
 		return "pool " + call.Target.Pool
 	}
 	return "node group " + call.Target.Group.String()
-}
-
-// resolveIntent reports whether an open intent is now known either to be running or not to have been accepted.
-func (e *Engine) resolveIntent(l *lane, call *history.Call) bool {
-	c := &l.call
-	waitFor := func(reason string) bool {
-		l.waits = []drain.Wait{{Object: serviceOf(call), Reason: reason, Patient: true}}
-		if c.refusal != nil {
-			l.waits[0] = e.refusalWait(call, *c.refusal)
-		}
-		return false
-	}
-	if c.inFlight {
-		return waitFor("being asked to " + call.Summary)
-	}
-	if !c.unsent {
-		if c.lookAfter.IsZero() {
-			c.doubted, c.lookAfter, c.refreshed = true, e.state.Now.Add(landingTime), false
-			if c.refusal == nil && !e.quietUntil.IsZero() {
-				c.lookAfter = e.quietUntil
-			}
-		}
-		if !e.readSince(l, c.lookAfter) {
-			return waitFor("finding out whether the request to " + call.Summary + " arrived")
-		}
-		c.unsent, c.lookAfter = true, time.Time{}
-	}
-	if !c.doubted {
-		return true
-	}
-	if operation, arrived := e.findArrival(l, call); arrived {
-		e.emitFor(l, EventAction, callObject(call), "The request to "+call.Summary+" had arrived, and is not sent again")
-		return e.record(&history.Sent{Lane: l.name, Operation: operation})
-	}
-	if op, running := e.findOperation(l, call); running && !op.Done {
-		return waitFor("waiting for " + op.ID + ", which may be the request to " + call.Summary)
-	}
-	return true
-}
-
-// readSince reports whether the cloud has been read since a time, and asks for that when the time comes.
-func (e *Engine) readSince(l *lane, since time.Time) bool {
-	switch {
-	case !e.state.CloudRead.Before(since):
-		return true
-	case e.state.Now.Before(since):
-		e.wakeAt(since)
-	case !l.call.refreshed:
-		l.call.refreshed = true
-		e.reads = append(e.reads, &cluster.RefreshCloud{})
-	}
-	return false
-}
-
-// findArrival looks for proof that a call which must not be repeated was accepted. The other calls set an absolute
-// value, so their step can tell from the pool whether they are still needed.
-func (e *Engine) findArrival(l *lane, call *history.Call) (operation string, arrived bool) {
-	pool, group := e.state.Pools[call.Target.Pool], e.state.Groups[call.Target.Group]
-	op, started := e.findOperation(l, call)
-	switch call.Target.Verb {
-	case cluster.VerbCreatePool:
-		if pool == nil {
-			return op.ID, started
-		}
-		config := pool.Spec.GetConfig()
-		marked := call.Role != history.Temporary || config.GetResourceLabels()[cluster.RunLabel] == e.run.ID
-		return op.ID, marked && (call.MachineType == "" || config.GetMachineType() == call.MachineType)
-	case cluster.VerbDeletePool:
-		return op.ID, started || pool == nil || pool.Spec.GetStatus() == containerpb.NodePool_STOPPING || !pool.Identity().Same(call.Identity)
-	case cluster.VerbCreateGroup:
-		return "", group != nil
-	case cluster.VerbDeleteGroup:
-		return "", group == nil
-	case cluster.VerbAddHosts, cluster.VerbRemoveHosts:
-		// If the size has not moved yet, the step asks for the same again, and the request ID keeps it from counting twice.
-		return "", group != nil && group.Size != call.Size
-	default:
-		return "", false
-	}
-}
-
-var operationTypes = map[cluster.Verb][]containerpb.Operation_Type{
-	cluster.VerbCreatePool:     {containerpb.Operation_CREATE_NODE_POOL},
-	cluster.VerbDeletePool:     {containerpb.Operation_DELETE_NODE_POOL},
-	cluster.VerbResizePool:     {containerpb.Operation_SET_NODE_POOL_SIZE},
-	cluster.VerbSetAutoscaling: {containerpb.Operation_UPDATE_CLUSTER},
-	cluster.VerbSetManagement:  {containerpb.Operation_SET_NODE_POOL_MANAGEMENT},
-	cluster.VerbUpdatePool:     {containerpb.Operation_UPGRADE_NODES},
-}
-
-// lookalikes are the operations that a call to this target could have started. An operation names no caller.
-func (e *Engine) lookalikes(target cluster.Target) []string {
-	var ids []string
-	for _, id := range slices.Sorted(maps.Keys(e.state.Operations)) {
-		op := e.state.Operations[id]
-		aimed := op.Pool == target.Pool || op.Pool == "" && target.Verb == cluster.VerbSetAutoscaling
-		if aimed && slices.Contains(operationTypes[target.Verb], op.Type) {
-			ids = append(ids, id)
-		}
-	}
-	return ids
-}
-
-// An operation that began this long before an intent is not its operation, however far apart the clocks are.
-const clockAllowance = 10 * time.Minute
-
-func (e *Engine) findOperation(l *lane, call *history.Call) (cluster.Operation, bool) {
-	var found cluster.Operation
-	for _, id := range e.lookalikes(call.Target) {
-		op := e.state.Operations[id]
-		claimed := l.story.Last(func(earlier *history.Call) bool { return earlier.Operation == id }) != nil
-		old := !op.Started.IsZero() && op.Started.Before(call.Time.Add(-clockAllowance))
-		if !claimed && !old && !slices.Contains(call.Known, id) && (found.ID == "" || !op.Done) {
-			found = op
-		}
-	}
-	return found, found.ID != ""
 }
 
 // awaitCall reports whether a running call has ended, and journals how.

@@ -33,7 +33,7 @@ func (q *query) findNeighbours() *neighbours {
 	q.findCompany(found)
 	for _, t := range q.terms(cluster.RequiredAntiTerms(q.Spec.Affinity), q.Namespace, q.Labels) {
 		for pod := range q.podsMatching(t) {
-			found.bar(t.key, q.state.Node(pod.Node), pod)
+			found.bar(t.key, q.hostOf(pod), pod)
 		}
 	}
 	for _, s := range q.states() {
@@ -43,7 +43,7 @@ func (q *query) findNeighbours() *neighbours {
 			}
 			for _, t := range q.terms(cluster.RequiredAntiTerms(pod.Spec.Affinity), pod.Namespace, pod.Labels) {
 				if q.matches(t, q.Namespace, q.Labels) {
-					found.bar(t.key, q.state.Node(pod.Node), pod)
+					found.bar(t.key, q.hostOf(pod), pod)
 				}
 			}
 		}
@@ -72,7 +72,7 @@ func (q *query) findCompany(found *neighbours) {
 			continue
 		}
 		for _, key := range found.wanted {
-			if at, in := domainOf(q.state.Node(pod.Node), key); in {
+			if at, in := domainOf(q.hostOf(pod), key); in {
 				found.company[at] = true
 			}
 		}
@@ -84,7 +84,7 @@ func domainOf(n *cluster.Node, key string) (domain, bool) {
 	if n == nil {
 		return domain{}, false
 	}
-	value, labelled := n.Labels[key]
+	value, labelled := n.Label(key)
 	return domain{key, value}, labelled
 }
 

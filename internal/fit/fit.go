@@ -79,7 +79,7 @@ type Placer struct {
 	held  *cluster.State
 	holds map[types.UID]Candidate
 	// leaving counts the holds that stand in for each real pod.
-	leaving map[types.UID]int
+	leaving map[*cluster.Pod]int
 
 	random    *rand.Rand
 	cursor    int
@@ -95,7 +95,7 @@ func New(s *cluster.State) *Placer { return NewSeeded(s, 0) }
 func NewSeeded(s *cluster.State, seed uint64) *Placer {
 	return &Placer{
 		state: s, held: cluster.NewState(s.Ref, s.Now),
-		holds: map[types.UID]Candidate{}, leaving: map[types.UID]int{},
+		holds: map[types.UID]Candidate{}, leaving: map[*cluster.Pod]int{},
 		random:    rand.New(rand.NewPCG(seed, 0)),
 		selectors: map[*metav1.LabelSelector]labels.Selector{},
 	}
@@ -164,7 +164,7 @@ func (p *Placer) Hold(id types.UID, c Candidate, n *cluster.Node) {
 	p.held.SetPod(pod)
 	p.holds[id] = c
 	if c.Without != nil {
-		p.leaving[c.Without.UID]++
+		p.leaving[c.Without]++
 	}
 }
 
@@ -178,8 +178,8 @@ func (p *Placer) Release(id types.UID) {
 	p.held.RemovePod(id)
 	p.held.TakeChanges()
 	if c.Without != nil {
-		if p.leaving[c.Without.UID]--; p.leaving[c.Without.UID] == 0 {
-			delete(p.leaving, c.Without.UID)
+		if p.leaving[c.Without]--; p.leaving[c.Without] == 0 {
+			delete(p.leaving, c.Without)
 		}
 	}
 }

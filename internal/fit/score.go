@@ -119,7 +119,7 @@ func (q *query) podPreferences(nodes []*cluster.Node) []int64 {
 			t := q.term(&terms[i].PodAffinityTerm, q.Namespace, q.Labels)
 			counts := map[domain]int64{}
 			for pod := range q.podsMatching(t) {
-				if at, in := domainOf(q.state.Node(pod.Node), t.key); in {
+				if at, in := domainOf(q.hostOf(pod), t.key); in {
 					counts[at]++
 				}
 			}
@@ -159,14 +159,14 @@ func (q *query) crowding(nodes []*cluster.Node) []int64 {
 	for i := range q.Spec.TopologySpreadConstraints {
 		if constraint := &q.Spec.TopologySpreadConstraints[i]; constraint.WhenUnsatisfiable == corev1.ScheduleAnyway {
 			s := q.count(constraint)
-			add(s.counts, s.maxSkew, func(n *cluster.Node) string { return n.Labels[s.key] })
+			add(s.counts, s.maxSkew, func(n *cluster.Node) string { return labelOf(n, s.key) })
 		}
 	}
 	// The scheduler gives a replica that has no constraint of its own two soft ones.
 	if len(q.Spec.TopologySpreadConstraints) == 0 && q.Workload != nil && len(q.Workload.Pods) <= mostSiblingsCounted {
 		byNode, byZone := q.siblings()
 		add(byNode, defaultHostSkew, func(n *cluster.Node) string { return n.Name })
-		add(byZone, defaultZoneSkew, func(n *cluster.Node) string { return q.zoneOf(n.Name) })
+		add(byZone, defaultZoneSkew, (*cluster.Node).Zone)
 	}
 	scores := make([]int64, len(nodes))
 	for i, sum := range sums {
@@ -177,10 +177,13 @@ func (q *query) crowding(nodes []*cluster.Node) []int64 {
 
 // zoneOfPod also knows the zone of a hold, which has no Host.
 func (q *query) zoneOfPod(pod *cluster.Pod) string {
-	if pod.Host() == nil {
-		return q.zoneOf(pod.Node)
+	if pod.Host() != nil {
+		return pod.Zone()
 	}
-	return pod.Zone()
+	if host := q.state.Node(pod.Node); host != nil {
+		return host.Zone()
+	}
+	return ""
 }
 
 func (q *query) siblings() (byNode, byZone map[string]int) {

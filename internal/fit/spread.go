@@ -53,22 +53,22 @@ func (q *query) count(constraint *corev1.TopologySpreadConstraint) spread {
 		return s
 	}
 	for pod := range q.podsMatching(term{selector: selector, namespaces: []string{q.Namespace}}) {
-		if n := q.state.Node(pod.Node); n != nil && q.staying(pod) && q.eligible(constraint, n) {
-			s.counts[n.Labels[s.key]]++
+		if n := q.hostOf(pod); n != nil && q.staying(pod) && q.eligible(constraint, n) {
+			s.counts[labelOf(n, s.key)]++
 		}
 	}
 	return s
 }
 
 func (q *query) staying(pod *cluster.Pod) bool {
-	return !pod.Terminating() && (pod.Host() == nil || q.leaving[pod.UID] == 0)
+	return !pod.Terminating() && (pod.Host() == nil || q.leaving[pod] == 0)
 }
 
 // eligible reports whether the node is part of the constraint's topology. By default a cordoned node is.
 func (q *query) eligible(constraint *corev1.TopologySpreadConstraint, n *cluster.Node) bool {
 	for i := range q.Spec.TopologySpreadConstraints {
 		other := &q.Spec.TopologySpreadConstraints[i]
-		if _, labelled := n.Labels[other.TopologyKey]; !labelled && other.WhenUnsatisfiable == constraint.WhenUnsatisfiable {
+		if _, labelled := n.Label(other.TopologyKey); !labelled && other.WhenUnsatisfiable == constraint.WhenUnsatisfiable {
 			return false
 		}
 	}
@@ -83,7 +83,7 @@ func (q *query) eligible(constraint *corev1.TopologySpreadConstraint, n *cluster
 
 func (q *query) vacantDomain(constraint *corev1.TopologySpreadConstraint, counts map[string]int) *cluster.Node {
 	for _, nodes := range q.domains(constraint.TopologyKey) {
-		if counts[nodes[0].Labels[constraint.TopologyKey]] > 0 {
+		if counts[labelOf(nodes[0], constraint.TopologyKey)] > 0 {
 			continue
 		}
 		for _, n := range nodes {
@@ -98,7 +98,7 @@ func (q *query) vacantDomain(constraint *corev1.TopologySpreadConstraint, counts
 func (f *neighbours) skewedAt(n *cluster.Node) *spread {
 	for i := range f.spreads {
 		s := &f.spreads[i]
-		if value, labelled := n.Labels[s.key]; !labelled || s.counts[value]+s.self-s.least > s.maxSkew {
+		if value, labelled := n.Label(s.key); !labelled || s.counts[value]+s.self-s.least > s.maxSkew {
 			return s
 		}
 	}
@@ -109,29 +109,27 @@ func (f *neighbours) skewedAt(n *cluster.Node) *spread {
 type topology struct {
 	edits int
 	byKey map[string][][]*cluster.Node
-	// zones is by node name. Ranking asks for it so often that going through each node's labels shows in a profile.
-	zones map[string]string
 	// next are the nodes that growing each pool would add.
 	next map[*cluster.Pool][]*cluster.Node
 }
 
 func (p *Placer) refreshTopology() {
 	if edits := p.state.NodeEdits(); p.topology.byKey == nil || p.topology.edits != edits {
-		p.topology = topology{edits, map[string][][]*cluster.Node{}, map[string]string{}, map[*cluster.Pool][]*cluster.Node{}}
+		p.topology = topology{edits, map[string][][]*cluster.Node{}, map[*cluster.Pool][]*cluster.Node{}}
 	}
 }
 
-func (p *Placer) zoneOf(node string) string {
-	p.refreshTopology()
-	zone, known := p.topology.zones[node]
-	if known {
-		return zone
+func labelOf(n *cluster.Node, key string) string {
+	value, _ := n.Label(key)
+	return value
+}
+
+// hostOf is the node of a pod or of a hold.
+func (p *Placer) hostOf(pod *cluster.Pod) *cluster.Node {
+	if host := pod.Host(); host != nil {
+		return host
 	}
-	if n := p.state.Node(node); n != nil {
-		zone = n.Zone()
-	}
-	p.topology.zones[node] = zone
-	return zone
+	return p.state.Node(pod.Node)
 }
 
 // domains are the nodes that have the label, grouped by its value. Pools are mixed, so a search for one ends early.
@@ -146,7 +144,7 @@ func (p *Placer) domains(key string) [][]*cluster.Node {
 	stride := strideFor(len(nodes))
 	for i := range nodes {
 		n := nodes[i*stride%len(nodes)]
-		value, labelled := n.Labels[key]
+		value, labelled := n.Label(key)
 		if !labelled {
 			continue
 		}

@@ -1,0 +1,161 @@
+package drain
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"poolmigrate/internal/cluster"
+)
+
+// decide finds the workload's next move, or else what it waits for.
+func (s *sight) decide() (*move, *Wait) {
+	if len(s.detached) > 0 {
+		return s.finishSurge()
+	}
+	if len(s.staying) == 0 {
+		return nil, s.awaitArrival()
+	}
+	if wait := s.awaitConsent(); wait != nil {
+		return nil, wait
+	}
+	if s.Method == Bare || s.Method == AwaitJob {
+		return s.within(&move{wave: last, unplaced: true}, s.staying)
+	}
+	if s.wanted == 0 {
+		return nil, s.awaitController()
+	}
+	if unready := slices.DeleteFunc(slices.Clone(s.staying), s.worthKeeping); len(unready) > 0 {
+		next, wait := s.within(&move{wave: free}, unready)
+		if next != nil && s.entry.misfit == nil || len(unready) == len(s.staying) {
+			return next, wait
+		}
+	}
+	return s.moveReady()
+}
+
+// worthKeeping reports whether evicting the pod would cost the workload something.
+func (s *sight) worthKeeping(pod *cluster.Pod) bool {
+	if Serving(pod) {
+		return true
+	}
+	if pod.Problem.Reason != "" || s.baselines[s.w.UID].Missing > 0 {
+		return false
+	}
+	// It may be about to be Ready: as the only pod, sooner than a replacement, and after a return, in the same place.
+	return s.entry.returns > 0 || s.available == 0 && s.Method == Surge
+}
+
+func (s *sight) moveReady() (*move, *Wait) {
+	if unsettled(s.w, s.census) && !s.baselines[s.w.UID].Unsettled {
+		return nil, s.awaitController()
+	}
+	// Our own rule goes by what the workload wants, so that a stuck rollout's extra pods are never counted as spare.
+	down := s.goal - min(s.available, s.wanted)
+	ready := slices.DeleteFunc(slices.Clone(s.staying), func(pod *cluster.Pod) bool { return !Available(s.state, pod) })
+	lastPod := s.available <= 1
+	if len(ready) == 0 || down >= s.Limit || down > 0 && (lastPod || s.Method == Surge || s.troubledReplacement() != nil) {
+		return nil, s.awaitArrival()
+	}
+	if ready = slices.DeleteFunc(ready, s.outOfOrder); len(ready) == 0 {
+		return nil, s.awaitOrder()
+	}
+	next := &move{wave: spare, risk: s.canaryRisk()}
+	if s.Returns != "" {
+		next.wave = last
+	}
+	if s.Method == Surge && s.entry.misfit.allowsSurge() {
+		next.pods, next.detach = ready, true
+		return next, nil
+	}
+	if lastPod {
+		if !s.accepted(Downtime, s.w) && !s.Exempt {
+			return nil, s.awaitDowntimeConsent(ready[0])
+		}
+		next.wave, next.alone = last, s.Webhook != nil
+	}
+	return s.within(next, ready)
+}
+
+func (s *sight) canaryRisk() int {
+	switch {
+	case s.Webhook != nil || s.DNS:
+		return 4
+	case s.w.Kind != cluster.KindDeployment:
+		return 3
+	case s.Method == Surge:
+		return 1
+	case s.available < 3:
+		return 2
+	}
+	return 0
+}
+
+// finishSurge evicts a detached pod once the workload is whole without it.
+func (s *sight) finishSurge() (*move, *Wait) {
+	if s.available < s.goal {
+		return nil, s.awaitArrival()
+	}
+	slices.SortFunc(s.detached, cluster.ComparePods)
+	if s.available == 0 && s.wanted > 0 && Serving(s.detached[0]) && !s.accepted(Downtime, s.w) {
+		return nil, s.awaitArrival()
+	}
+	return s.within(&move{wave: free, unplaced: true}, s.detached)
+}
+
+// within narrows a move to the pods that their budgets let go.
+func (s *sight) within(next *move, pods []*cluster.Pod) (*move, *Wait) {
+	allowances := map[*cluster.Budget]int{}
+	for _, pod := range pods {
+		if s.budgetAllows(pod, allowances) {
+			next.pods = append(next.pods, pod)
+		}
+	}
+	if next.pods == nil {
+		return nil, s.awaitBudget(pods[0])
+	}
+	return next, nil
+}
+
+// budgetAllows foresees the Eviction API's answer, so that no request is spent on asking.
+func (s *sight) budgetAllows(pod *cluster.Pod, allowances map[*cluster.Budget]int) bool {
+	budgets := pod.Budgets()
+	if len(budgets) == 0 || pod.Phase == corev1.PodPending {
+		return true
+	}
+	if len(budgets) > 1 {
+		return false
+	}
+	budget := budgets[0]
+	if status := budget.Status; !pod.Ready() {
+		healthy := status.Healthy >= status.DesiredHealthy && status.DesiredHealthy > 0
+		return budget.AlwaysAllowUnready || healthy || status.Allowed > 0
+	}
+	if _, known := allowances[budget]; !known {
+		allowances[budget] = s.allowance(budget)
+	}
+	// A pod on a lost node has been left out of the allowance already.
+	return allowances[budget] > 0 || !Serving(pod) && budget.Status.Allowed > 0
+}
+
+// withoutRoom decides what becomes of a move for which no node was found.
+func (s *sight) withoutRoom(next *move) (*move, *Wait) {
+	misfit := s.entry.misfit
+	switch {
+	case misfit.onlyBesideItself && !next.detach:
+		return next, nil
+	case s.MayStrand && s.accepted(Downtime, s.w):
+		next.wave = last
+	case misfit.growthHelps && s.MayGrow, !s.placementAccepted():
+		return nil, s.awaitRoom(misfit)
+	}
+	if s.available < s.goal && next.wave != free || s.leaving > 0 {
+		return nil, s.awaitArrival()
+	}
+	next.unplaced = true
+	return next, nil
+}
+
+func (s *sight) placementAccepted() bool {
+	return slices.ContainsFunc([]Kind{Pinned, Untolerated, NoRoom, LocalVolume, DiskType}, func(kind Kind) bool { return s.accepted(kind, s.w) })
+}
