@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -58,6 +59,27 @@ func TestSurgedPodDoesNotOutliveItsDeletedDeployment(t *testing.T) {
 	if left := len(r.Pods("solo")); left > 0 {
 		t.Errorf("%d pods are left", left)
 	}
+}
+
+func TestStopInASurgeGivesThePodBackAndReportsNoDip(t *testing.T) {
+	harness.Long(t)
+	r := newDrainRig(t, 1, harness.Deployment("solo", 1))
+	release := r.Hold("solo")
+	run := r.migrate("--surge")
+	r.Eventually("the surge", func() bool { return len(r.Pods("solo")) == 2 })
+
+	run.Signal(syscall.SIGINT)
+	run.Wait().Expect(4, "stopped")
+	r.Eventually("one pod with an owner", func() bool {
+		pods := r.Pods("solo")
+		return len(pods) == 1 && len(pods[0].OwnerReferences) == 1
+	})
+
+	release()
+	if workloads := r.resume().Wait().Expect(0, "done").Workloads; workloads[0].MinReady != 1 {
+		t.Errorf("it is reported as %+v", workloads[0])
+	}
+	r.expectAtLeast(map[string]int{"solo": 1})
 }
 
 func TestDrainFollowsNodesThatJoinVanishAndAreReopened(t *testing.T) {

@@ -103,8 +103,8 @@ func (s provide) create(in Input) Decision {
 		Kind: "create",
 		Text: fmt.Sprintf("Create %s pool %s?", s.who.role, s.who.name),
 		Detail: []string{
-			fmt.Sprintf("%s of %s, %d in each of %s.", cluster.Count(size*len(zones), "node"), spec.GetConfig().GetMachineType(), size, strings.Join(zones, ", ")),
-			"They cost money from now on. No pod is moved yet.",
+			fmt.Sprintf("%s of %s, in %s.", cluster.Count(size*len(zones), "node"), spec.GetConfig().GetMachineType(), strings.Join(zones, ", ")),
+			"They cost money from now on. This step moves no pod.",
 		},
 	}, Decision{Actions: []cluster.Action{&cluster.CreatePool{Spec: spec}}, Role: s.who.role})
 }

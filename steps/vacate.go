@@ -41,7 +41,7 @@ func (t transfer) askToDrain(in Input) Ask {
 	}
 	to := "other pools"
 	if t.find(in, t.target).pool != nil {
-		to = t.target.object()
+		to = t.target.object() + ", or any other that the scheduler picks"
 	}
 	ask.Detail = []string{
 		fmt.Sprintf("The pods of %s move to %s, each workload within its budget.", cluster.Count(len(in.State.WorkloadsOn(t.source.name)), "workload"), to),

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -155,4 +156,6 @@ func factsOf(state *cluster.State, name string) poolFacts {
 	}
 }
 
-func memory(m cluster.Machine) string { return fmt.Sprintf("%.5g GB", float64(m.MemoryMiB)/1024) }
+func memory(m cluster.Machine) string {
+	return fmt.Sprintf("%g GB", math.Round(float64(m.MemoryMiB)/1024*100)/100)
+}

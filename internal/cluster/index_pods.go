@@ -139,6 +139,10 @@ func (s *State) SetPod(pod Pod) *Pod {
 		s.own(held)
 		return held
 	}
+	if held.Detached() && !pod.Detached() && pod.Controller.UID == "" {
+		// It has been given back, and is its Deployment's all the same until the ReplicaSet has adopted it.
+		pod.Controller = controllerOf(held)
+	}
 	relabelled := !maps.Equal(held.Labels, pod.Labels)
 	reowned := controllerOf(held) != controllerOf(&pod)
 	s.changes.RoomFreed = s.changes.RoomFreed || pod.Finished() && !held.Finished()

@@ -131,3 +131,20 @@ func TestChangesNameOnlyTheWorkloadsThatWereTouched(t *testing.T) {
 		}
 	}
 }
+
+func TestAPodStaysItsDeploymentsThroughASurgeAndBack(t *testing.T) {
+	s := NewState(Ref{}, time.Time{})
+	s.SetOwner(owned("cart", KindDeployment, OwnerRef{}))
+	s.SetOwner(owned("cart-1", KindReplicaSet, ref("cart", KindDeployment)))
+	set, mark := ref("cart-1", KindReplicaSet), map[string]string{DetachedFromAnnotation: "cart"}
+	for i, stage := range []struct {
+		by   OwnerRef
+		mark map[string]string
+	}{{set, nil}, {set, mark}, {OwnerRef{}, mark}, {OwnerRef{}, nil}, {set, nil}} {
+		pod := podOf("p", stage.by)
+		pod.Annotations = stage.mark
+		if got := s.SetPod(pod).Workload().ID(); got != "shop/deployment/cart" {
+			t.Errorf("at stage %d it belongs to %s", i, got)
+		}
+	}
+}
