@@ -17,7 +17,7 @@ unit:
 # The built binary against a real Kubernetes control plane. -short leaves the slowest tests to `make e2e`.
 # The tests build the binary themselves, so Go's test cache cannot see it change.
 e2e-short: control-plane opentofu
-	go test ./e2e -short -count 1 -timeout 20m
+	POOLMIGRATE_PLANES=3 go test ./e2e -short -count 1 -parallel 3 -timeout 20m
 
 e2e: control-plane opentofu
 	POOLMIGRATE_PLANES=3 go test ./e2e -count 1 -parallel 3 -timeout 90m
