@@ -15,14 +15,18 @@ import (
 
 func TestDrainFollowsWorkloadsThatChangeUnderIt(t *testing.T) {
 	slow := harness.StartsIn(time.Second)
-	r := newDrainRig(t, 3, harness.Deployment("canary", 3), harness.Deployment("shrunk", 8, slow), harness.Deployment("grown", 2, slow),
+	r := newDrainRig(t, 3, harness.Deployment("shrunk", 8, slow), harness.Deployment("grown", 2, slow),
 		harness.Deployment("rolled", 4, slow), harness.Deployment("deleted", 3, slow), harness.Deployment("surged", 1, slow))
+	// A pod that has started on the new pool spares the drain its canary, which could be one of those that are held.
+	r.stopBeforeDrain("--surge")
+	r.Apply(harness.Deployment("proof", 2))
+	r.Settle()
 	var releases []func()
 	for _, app := range []string{"shrunk", "grown", "rolled", "deleted", "surged"} {
 		releases = append(releases, r.Hold(app))
 	}
 
-	run := r.migrate("--surge")
+	run := r.resume()
 	for _, app := range []string{"shrunk", "grown", "rolled", "deleted"} {
 		r.awaitMoves(app, 1)
 	}

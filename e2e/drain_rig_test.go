@@ -54,9 +54,9 @@ func (r drainRig) resume(flags ...string) *harness.Process {
 }
 
 // stopBeforeDrain leaves a run with the temporary pool made and the original cordoned, for trouble that no plan saw.
-func (r drainRig) stopBeforeDrain() {
+func (r drainRig) stopBeforeDrain(flags ...string) {
 	r.t.Helper()
-	r.migrate("--until", "cordon-original").Wait().Expect(4, "stopped")
+	r.migrate(append(flags, "--until", "cordon-original")...).Wait().Expect(4, "stopped")
 }
 
 // expectDone also checks that only the final pool is left, and that no pod was ever deleted instead of evicted.

@@ -28,9 +28,9 @@ func (l labelled) Fatalf(format string, args ...any) {
 // pauses are how long nobody looks after a crash: not at all, while things are in flight, and until all has landed.
 var pauses = []time.Duration{0, 4 * time.Second, 10 * time.Minute}
 
-// atEveryPoint kills an invocation at each point in turn, and hands what is left to recover. The world's own guard on
+// atEveryPoint kills an invocation at each point in turn, and hands what is left to carryOn. The world's own guard on
 // deletion is off, so the engine alone has to be right.
-func atEveryPoint(t *testing.T, s scenario, prepare func(*rig), doomed []option, recover func(*rig)) {
+func atEveryPoint(t *testing.T, s scenario, prepare func(*rig), doomed []option, carryOn func(*rig)) {
 	for point := 1; ; point++ {
 		r, floors := s.stage(labelled{t, fmt.Sprint("point ", point)}, 1)
 		r.Unguard()
@@ -44,7 +44,7 @@ func atEveryPoint(t *testing.T, s scenario, prepare func(*rig), doomed []option,
 			return
 		}
 		r.Advance(pauses[point%len(pauses)])
-		recover(r)
+		carryOn(r)
 		r.expectFloors(floors)
 		r.expectWhole(floors)
 	}
