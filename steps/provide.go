@@ -88,7 +88,8 @@ func (s provide) needed(in Input, f found) bool {
 	case s.find(in, s.source).pool == nil, s.plannedSize(s.who).PerZone == 0:
 		return false
 	}
-	return f.pool != nil || len(in.State.WorkloadsOn(s.source.name)) > 0
+	// A pool can be without pods for a moment, after a preemption, so only one that was planned empty goes by its pods.
+	return f.pool != nil || s.HasTemporary() || len(in.State.WorkloadsOn(s.source.name)) > 0
 }
 
 func (s provide) create(in Input) Decision {

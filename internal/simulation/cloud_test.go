@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -225,5 +226,19 @@ func TestASoakIsNoStallWhereverThePodsWent(t *testing.T) {
 				t.Errorf("two soaks of an hour took %.0f s", result.Seconds)
 			}
 		})
+	}
+}
+
+func TestRollbackOfAPoolThatIsEmptyForAMomentStillHasATemporaryPool(t *testing.T) {
+	r, w := withCart(t, toN2)
+	r.finish()
+	for _, node := range slices.Clone(r.State().NodesOf("web")) {
+		r.Preempt(node.Name)
+	}
+	r.expect(r.run(rollback), engine.RolledBack)
+	r.expectEnd(true)
+	r.expectWhole(floors{w: 0})
+	if creates := r.accepted(cluster.VerbCreatePool); creates != 4 {
+		t.Errorf("%d pools were created", creates)
 	}
 }
