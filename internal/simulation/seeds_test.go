@@ -46,6 +46,13 @@ func TestSimulationOfFaultsCrashesAndTwoOperators(t *testing.T) {
 		last-first+1, tally.invocations.Load(), tally.crashes.Load(), tally.takeovers.Load(), tally.rollbacks.Load())
 }
 
+// These seeds of the soak each once found a fault that the first 200 do not reach.
+func TestSeedsThatOnceFailed(t *testing.T) {
+	for _, seed := range []uint64{2102, 8828} {
+		newNight(labelled{t, fmt.Sprint("seed ", seed)}, seed).play()
+	}
+}
+
 func envNumber(t *testing.T, name string, otherwise int) int {
 	text := os.Getenv(name)
 	if text == "" {

@@ -121,7 +121,8 @@ func (t *Twin) bind(pod *cluster.Pod, node string) {
 }
 
 func (t *Twin) launch(pod *cluster.Pod) {
-	if t.exists(pod) && pod.Live() && t.attachVolumes(pod) {
+	// A volume that was attached to a node that has gone would never be detached.
+	if t.exists(pod) && pod.Live() && pod.Host() != nil && t.attachVolumes(pod) {
 		t.After(t.profileOf(pod.Workload()).start, func() { t.started(pod) })
 	}
 }
