@@ -48,8 +48,10 @@ type app struct {
 	lastKeyAt time.Time
 	commands  []tea.Cmd
 
-	reviewed *rehearse.Review
-	failure  error
+	// lastReason is the latest that was given for an acceptance.
+	lastReason string
+	reviewed   *rehearse.Review
+	failure    error
 }
 
 type tickMsg struct{}

@@ -16,13 +16,15 @@ type checklist struct {
 	// findings are in the order shown: namespaces with a blocker first, and the gravest first within each.
 	findings []*preflight.Finding
 	// mine are the IDs accepted here. One that a flag or the journal accepted cannot be taken back.
-	mine   map[string]bool
-	filter filter
-	scroll scroll
+	mine map[string]bool
+	// reasons are those given here, by ID.
+	reasons map[string]string
+	filter  filter
+	scroll  scroll
 }
 
 func newChecklist(p *reviewPage) checklist {
-	return checklist{page: p, mine: map[string]bool{}, filter: newFilter(func() { p.checklist.scroll.cursor = 0 })}
+	return checklist{page: p, mine: map[string]bool{}, reasons: map[string]string{}, filter: newFilter(func() { p.checklist.scroll.cursor = 0 })}
 }
 
 func gravity(f *preflight.Finding) int {
@@ -76,12 +78,62 @@ func (c *checklist) toNextBlocker() {
 	}
 }
 
-func (c *checklist) mark(f *preflight.Finding, accepted bool) {
-	if f.Accepted = accepted; accepted {
-		c.mine[f.ID] = true
-	} else {
+// givenReasons are those of the findings that are still accepted. It is nil if there is none.
+func (c *checklist) givenReasons() map[string]string {
+	given := map[string]string{}
+	for _, f := range c.findings {
+		if f.Accepted && c.reasons[f.ID] != "" {
+			given[f.ID] = c.reasons[f.ID]
+		}
+	}
+	if len(given) == 0 {
+		return nil
+	}
+	return given
+}
+
+// takesReason is false for what the journal may have already, with a reason that stands.
+func (c *checklist) takesReason(f *preflight.Finding) bool {
+	return f.Accepted && (c.mine[f.ID] || c.page.job.Run == "")
+}
+
+func (c *checklist) reasonFor(f *preflight.Finding) string {
+	if job := c.page.job; c.takesReason(f) {
+		return cmp.Or(c.reasons[f.ID], job.Reasons[f.ID], job.Reason)
+	}
+	return ""
+}
+
+func (c *checklist) accept(findings ...*preflight.Finding) {
+	ids := make([]string, len(findings))
+	for i, f := range findings {
+		ids[i] = f.ID
+	}
+	c.page.app.askReason(c.page.job, "Accept "+cluster.Count(len(ids), "finding"), cluster.Some(ids, 3), "", func(reason string) {
+		for _, f := range findings {
+			f.Accepted, c.mine[f.ID], c.reasons[f.ID] = true, true, reason
+		}
+		if !c.reviewAgainFor(findings) {
+			c.toNextBlocker()
+		}
+	})
+}
+
+func (c *checklist) takeBack(findings ...*preflight.Finding) {
+	for _, f := range findings {
+		f.Accepted = false
 		delete(c.mine, f.ID)
 	}
+	c.reviewAgainFor(findings)
+}
+
+// reviewAgainFor does so, and reports it, if consent to any of the findings changes the forecast.
+func (c *checklist) reviewAgainFor(findings []*preflight.Finding) bool {
+	changes := slices.ContainsFunc(findings, func(f *preflight.Finding) bool { return changesForecast(f.ID) })
+	if changes {
+		c.page.again(c.page.choices, func() {})
+	}
+	return changes
 }
 
 func (c *checklist) toggle() {
@@ -90,41 +142,35 @@ func (c *checklist) toggle() {
 		c.page.app.notice = paint.Muted.Text("This was accepted by a flag, the runbook or the journal, so it stays accepted.")
 	case f.Severity == preflight.Note:
 		c.page.app.notice = paint.Muted.Text("A note needs no accepting.")
+	case f.Accepted:
+		c.takeBack(f)
 	default:
-		c.mark(f, !f.Accepted)
-		if changesForecast(f.ID) {
-			c.page.again(c.page.choices, func() {})
-		} else if f.Accepted {
-			c.toNextBlocker()
-		}
+		c.accept(f)
 	}
 }
 
-// toggleNamespace accepts the blockers in view of the selected namespace or, if none is open, takes them back.
+// toggleNamespace accepts the open blockers in view of the selected namespace or, if there is none, takes them back.
 func (c *checklist) toggleNamespace() {
 	namespace := c.selected().Namespace
 	blockers := slices.DeleteFunc(c.shown(), func(f *preflight.Finding) bool {
 		return f.Namespace != namespace || f.Severity != preflight.Blocker || f.Accepted && !c.mine[f.ID]
 	})
-	accept := slices.ContainsFunc(blockers, (*preflight.Finding).Blocks)
-	for _, f := range blockers {
-		c.mark(f, accept)
-	}
-	if accept {
-		c.toNextBlocker()
+	if open := slices.DeleteFunc(slices.Clone(blockers), func(f *preflight.Finding) bool { return f.Accepted }); len(open) > 0 {
+		c.accept(open...)
+	} else {
+		c.takeBack(blockers...)
 	}
 }
 
-func (c *checklist) askReason() {
-	p := c.page
-	p.app.prompt("Reason", "Why are these findings accepted? It goes into the journal and the report, beside your name.", p.choices.Reason,
-		func(reason string) error { p.choices.Reason = reason; return nil })
+func (c *checklist) editReason() {
+	f := c.selected()
+	c.page.app.askReason(c.page.job, "Reason", f.ID, c.reasonFor(f), func(reason string) { c.reasons[f.ID] = reason })
 }
 
 func (c *checklist) expand() {
 	f := c.selected()
 	c.page.app.dialog = &dialog{title: string(f.Severity), tone: severityTone(f), body: func(width int) []paint.Line {
-		return sections(paint.Strong.Wrap(f.ID, width), explanation(f, width))
+		return sections(paint.Strong.Wrap(f.ID, width), c.explanation(f, width))
 	}}
 }
 
@@ -140,9 +186,9 @@ func (c *checklist) bindings() (lead, rest []binding) {
 			lead = []binding{lead[0].quiet(), lead[1].quiet()}
 		}
 		rest = []binding{bind("enter", "read the whole finding", c.expand).quiet()}
+		lead = append(lead, when(c.takesReason(shown[c.scroll.cursor]), bind("e", "reason", c.editReason).explained("change this finding's reason"))...)
 	}
-	reason := bind("e", "reason", c.askReason).explained("give a reason for accepting (optional)")
-	return append(lead, reason), slices.Concat(rest, c.filter.bindings(), withLetters(c.scroll.cursorKeys(len(shown))))
+	return lead, slices.Concat(rest, c.filter.bindings(), withLetters(c.scroll.cursorKeys(len(shown))))
 }
 
 func severityTone(f *preflight.Finding) paint.Tone {
@@ -152,8 +198,9 @@ func severityTone(f *preflight.Finding) paint.Tone {
 	return map[preflight.Severity]paint.Tone{preflight.Blocker: paint.Bad, preflight.Warning: paint.Warn, preflight.Note: paint.Muted}[f.Severity]
 }
 
-func explanation(f *preflight.Finding, width int) []paint.Line {
-	return append(paint.Plain.Wrap(f.Message, width), paint.Plain.Hang(paint.Accent.Text("Fix: "), f.Fix, width)...)
+func (c *checklist) explanation(f *preflight.Finding, width int) []paint.Line {
+	return slices.Concat(paint.Plain.Hang(paint.Good.Text("Accepted because: "), c.reasonFor(f), width),
+		paint.Plain.Wrap(f.Message, width), paint.Plain.Hang(paint.Accent.Text("Fix: "), f.Fix, width))
 }
 
 func (c *checklist) view(width, height int, focused bool) []paint.Line {
@@ -169,17 +216,13 @@ func (c *checklist) view(width, height int, focused bool) []paint.Line {
 	// The detail has a fixed height, so that the list stays still as the cursor moves.
 	detailHeight := min(height*2/5, 10)
 	list := c.list(shown, width, height-detailHeight-1, focused)
-	title := "Findings"
-	if reason := c.page.choices.Reason; reason != "" {
-		title += ", accepted because: " + reason
-	}
 	var more paint.Line
-	detail := explanation(selected, width-2)
+	detail := c.explanation(selected, width-2)
 	if len(detail) >= detailHeight {
 		more = paint.Muted.Text("enter for all of it")
 	}
 	return slices.Concat(
-		paint.Panel(title, c.scroll.position(), list, width, height-detailHeight),
+		paint.Panel("Findings", c.scroll.position(), list, width, height-detailHeight),
 		paint.Panel(selected.ID, more, paint.Indent(paint.Clip(detail, width-2, detailHeight-1), 1), width, detailHeight))
 }
 

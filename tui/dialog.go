@@ -76,7 +76,7 @@ func (a *app) confirm(title, verb string, yes func(), texts ...string) {
 
 // prompt asks for a line, and stays open for as long as submit refuses it.
 func (a *app) prompt(title, text, value string, submit func(string) error) {
-	d := &dialog{title: title, tone: paint.Accent, body: saying(text), field: newField(value)}
+	d := &dialog{title: title, tone: paint.Accent, body: saying(strings.Split(text, "\n")...), field: newField(value)}
 	d.keys = func() []binding {
 		return []binding{bind("enter", "done", func() {
 			if d.problem = submit(d.field.text()); d.problem == nil && a.dialog == d {

@@ -15,6 +15,8 @@ type field struct {
 	input textinput.Model
 	// changed, if set, is called after each edit.
 	changed func()
+	// offered is set while the text is a suggestion, which the first letter typed replaces.
+	offered bool
 }
 
 func newField(value string) *field {
@@ -29,6 +31,10 @@ func (f *field) text() string { return strings.TrimSpace(f.input.Value()) }
 
 func (f *field) update(key tea.KeyMsg) {
 	before := f.text()
+	if f.offered && key.Type == tea.KeyRunes {
+		f.input.Reset()
+	}
+	f.offered = false
 	// Its commands blink a caret and read the clipboard, and neither is wanted.
 	f.input, _ = f.input.Update(key)
 	if f.changed != nil && f.text() != before {

@@ -91,12 +91,10 @@ func (p *runPage) acceptKey(waits []engine.Wait) []binding {
 	}
 	finding := waits[i].Finding
 	return []binding{bind("a", "accept", func() {
-		p.app.prompt("Accept a finding", "Accept "+finding+" for the rest of the run? Give a reason for the record if you like.", "",
-			func(reason string) error {
-				p.flight.Send(engine.Accept{Finding: finding, Reason: reason})
-				p.app.notice = paint.Good.Text("✓ Accepted " + finding)
-				return nil
-			})
+		p.app.askReason(p.job, "Accept a finding", finding+", for the rest of the run", "", func(reason string) {
+			p.flight.Send(engine.Accept{Finding: finding, Reason: reason})
+			p.app.notice = paint.Good.Text("✓ Accepted " + finding)
+		})
 	}).explained("accept " + finding)}
 }
 

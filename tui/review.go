@@ -26,7 +26,7 @@ type reviewPage struct {
 	app    *app
 	job    *Job
 	review *rehearse.Review
-	// choices lack Accept, which the checklist has.
+	// choices lack Accept and Reasons, which the checklist has.
 	choices   Choices
 	checklist checklist
 	tabs      tabs
@@ -139,7 +139,7 @@ func (p *reviewPage) offerInPlace() {
 
 func (p *reviewPage) chosen() Choices {
 	choices := p.choices
-	choices.Accept = p.checklist.accepted()
+	choices.Accept, choices.Reasons = p.checklist.accepted(), p.checklist.givenReasons()
 	return choices
 }
 

@@ -43,22 +43,41 @@ func TestNoKeyStartsARunWhileABlockerIsOpen(t *testing.T) {
 	same(t, "bells", 1, d.bells())
 }
 
-func TestTwentyBlockersTakeAKeyPerNamespace(t *testing.T) {
+func TestTwentyBlockersWithOneReasonTakeTwoKeysPerNamespace(t *testing.T) {
 	job := newDesk(withStockFindings)
 	d := drive(t, Options{Job: &job.Job})
-	d.press("enter", "a", "a", "a", "a", "e", "CHG-1042", "enter")
+	d.press("enter", "a", "CHG-1042", "enter", "a", "enter", "a", "enter", "a", "enter")
 	d.holds("review-accepted")
 	d.press("r")
 	same(t, "accepted", 20, len(job.starts[0].Accept))
-	same(t, "reason", "CHG-1042", job.starts[0].Reason)
+	for _, id := range job.starts[0].Accept {
+		same(t, "the reason for "+id, "CHG-1042", job.starts[0].Reasons[id])
+	}
+}
+
+func TestEachAcceptanceHasItsOwnReason(t *testing.T) {
+	job := newDesk(func(r *rehearse.Review) { r.Findings = stockFindings()[:4] })
+	job.Reason = "CHG-1042"
+	d := drive(t, Options{Job: &job.Job})
+	d.press("enter", "space")
+	d.holds("review-reason")
+	d.press("esc")
+	d.sees("4 blockers")
+	d.press("space", "enter", "space", "renews at noon", "enter", "space", "enter", "space", "enter")
+	d.sees("Accepted because: renews at noon")
+	d.press("e", "end", ", says its owner", "enter", "r")
+	same(t, "reasons", map[string]string{
+		"downtime:argocd/deployment/app-00": "CHG-1042", "downtime:cert-manager/deployment/app-01": "renews at noon",
+		"downtime:data/statefulset/redis": "renews at noon", "downtime:monitoring/deployment/app-02": "renews at noon, says its owner",
+	}, job.starts[0].Reasons)
 }
 
 func TestSurgeReviewsAgainAndConsentToWhatItAvoidsLapses(t *testing.T) {
 	job := newDesk(withStockFindings)
 	d := drive(t, Options{Job: &job.Job})
-	d.press("enter", "a", "s")
+	d.press("enter", "a", "lapses", "enter", "s")
 	d.sees("1 blocker to accept", "Surge is on")
-	d.press("space", "r")
+	d.press("space", "ctrl+u", "enter", "r")
 	same(t, "reviews", []Choices{{}, {Surge: true, Accept: []string{}}}, job.reviews)
 	same(t, "starts", []Choices{{Surge: true, Accept: []string{"downtime:data/statefulset/redis"}}}, job.starts)
 }
@@ -68,7 +87,7 @@ func TestAnAcceptanceCanBeTakenBackUnlessItWasGivenElsewhere(t *testing.T) {
 		r.Findings = stockFindings()[:2]
 		r.Findings[0].Accepted = true
 	}).Job})
-	d.press("2", "space")
+	d.press("2", "space", "enter")
 	d.sees("Ready to run")
 	d.press("space")
 	d.sees("1 blocker to accept")
@@ -78,13 +97,13 @@ func TestAnAcceptanceCanBeTakenBackUnlessItWasGivenElsewhere(t *testing.T) {
 
 func TestAcceptingANamespaceLeavesWhatTheFilterHides(t *testing.T) {
 	d := drive(t, Options{Job: &newDesk(withStockFindings).Job})
-	d.press("2", "/", "app-03", "enter", "a")
+	d.press("2", "/", "app-03", "enter", "a", "enter")
 	d.sees("19 blockers", "1 accepted")
 }
 
 func TestAcceptingAJobIsRehearsedAgain(t *testing.T) {
 	job := newDesk(withStockFindings)
-	drive(t, Options{Job: &job.Job}).press("2", "/", "export", "enter", "space")
+	drive(t, Options{Job: &job.Job}).press("2", "/", "export", "enter", "space", "enter")
 	same(t, "reviews", []Choices{{}, {Accept: []string{"job:batch/job/export"}}}, job.reviews)
 }
 

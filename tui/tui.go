@@ -63,6 +63,9 @@ type Job struct {
 	Reviewed *rehearse.Review
 	// AnyStrategy is set when the operator named no strategy, so that in-place may be offered.
 	AnyStrategy bool
+	// Reasons and, for any other finding, Reason are what the flags and the runbook give for an acceptance.
+	Reason  string
+	Reasons map[string]string
 
 	// Review reads the cluster and says what the job would do. It changes nothing.
 	Review func(context.Context, Choices) (*rehearse.Review, error)
@@ -85,9 +88,9 @@ type Choices struct {
 	Surge bool
 	// InPlace makes in-place the strategy of every pool.
 	InPlace bool
-	// Accept are the exact IDs of the findings that were accepted, and Reason is why.
-	Accept []string
-	Reason string
+	// Accept are the exact IDs of the findings that were accepted. Reasons say why, by ID, where the operator did.
+	Accept  []string
+	Reasons map[string]string
 }
 
 // Run is a run that is ready to go, such as an *engine.Engine. The screen calls Run exactly once on each that it is

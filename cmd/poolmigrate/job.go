@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"poolmigrate/internal/cluster"
@@ -245,11 +245,12 @@ func (s *sitting) Run(ctx context.Context) engine.Result {
 }
 
 // start takes the run's seat and readies an engine for the latest review. Without a watcher the run is attended.
-func (j *job) start(ctx context.Context, reason string, watcher func(engine.Event)) (*sitting, error) {
-	if reason = strings.TrimSpace(reason); reason == "" {
-		reason = j.options.Reason
-	}
-	taken, err := j.takeSeat(ctx, reason)
+// The typed reasons are those from the screen, by finding.
+func (j *job) start(ctx context.Context, typed map[string]string, watcher func(engine.Event)) (*sitting, error) {
+	reasons := map[string]string{}
+	maps.Copy(reasons, j.options.Reasons)
+	maps.Copy(reasons, typed)
+	taken, err := j.takeSeat(ctx, reasons)
 	if err != nil {
 		return nil, err
 	}
@@ -265,7 +266,7 @@ func (j *job) start(ctx context.Context, reason string, watcher func(engine.Even
 	if j.run != nil {
 		given := j.run.Summary.Accepted()
 		config.Accept = slices.DeleteFunc(j.latest.Accepted(), func(id string) bool { return given[id] })
-		config.Rollback, config.Reason = j.rollback, reason
+		config.Rollback, config.Reason, config.Reasons = j.rollback, j.options.Reason, reasons
 		if j.latest.Settings != j.run.Summary.Settings {
 			config.Settings = &j.latest.Settings
 		}
@@ -278,7 +279,7 @@ func (j *job) start(ctx context.Context, reason string, watcher func(engine.Even
 	return &sitting{ready, taken.leave}, nil
 }
 
-func (j *job) takeSeat(ctx context.Context, reason string) (*seat, error) {
+func (j *job) takeSeat(ctx context.Context, reasons map[string]string) (*seat, error) {
 	if j.run != nil {
 		local := j.run.Local
 		local.HealthCheck = j.gates.HealthCheck
@@ -287,7 +288,8 @@ func (j *job) takeSeat(ctx context.Context, reason string) (*seat, error) {
 	if j.id != "" {
 		return nil, errors.New("run " + j.id + " has been started already: resume it or roll it back")
 	}
-	header := j.latest.Header(plan.NewRunID(j.latest.Plan, j.request.State.Now), j.site.operator(), reason)
+	header := j.latest.Header(plan.NewRunID(j.latest.Plan, j.request.State.Now), j.site.operator(), j.options.Reason)
+	header.Reasons = reasons
 	taken, err := j.site.begin(ctx, header, runs.Local{HealthCheck: j.gates.HealthCheck, Forecast: j.latest.Forecast.Workloads})
 	if err == nil {
 		j.id = header.ID

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"poolmigrate/internal/demo"
 	"poolmigrate/internal/engine"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/report"
 	"poolmigrate/internal/runs"
 	"poolmigrate/tui"
 )
@@ -31,6 +33,12 @@ func shopJob(t *testing.T, stdin string, args ...string) (*job, *demoSite) {
 	}
 	site := &demoSite{stage: must(demo.Scenarios()[0].Stage(time.Now(), false))}
 	return &job{site: site, change: must(a.readChange(t.Context())), writes: true, yes: true}, site
+}
+
+// carry reviews a job and runs it unattended.
+func carry(t *testing.T, j *job) engine.Result {
+	must(j.review(t.Context(), tui.Choices{}))
+	return must(j.start(t.Context(), nil, func(engine.Event) {})).Run(t.Context())
 }
 
 func TestFlagsOverrideTheKeysOfARunbook(t *testing.T) {
@@ -71,16 +79,12 @@ func TestTheScreenCannotStartPastABlockerOrFromAnOutdatedReview(t *testing.T) {
 func TestAResumeInheritsSettingsAndConsentsButNotUntil(t *testing.T) {
 	const gap = "downtime:shop/deployment/mailer"
 	j, _ := shopJob(t, "", "--pool", "web", "--spot", "--accept", "downtime:shop/*", "--reason", "agreed", "--max-moving", "5", "--until", "check")
-	carry := func(j *job) engine.Result {
-		must(j.review(t.Context(), tui.Choices{}))
-		return must(j.start(t.Context(), "", func(engine.Event) {})).Run(t.Context())
-	}
-	if parked := carry(j); parked.Outcome != engine.Stopped {
+	if parked := carry(t, j); parked.Outcome != engine.Stopped {
 		t.Fatalf("%+v", parked)
 	}
 	resumed := must(j.reopen(t.Context(), false))
 	resumed.options.Soak = new(time.Minute)
-	if ended := carry(resumed); ended.Outcome != engine.Done {
+	if ended := carry(t, resumed); ended.Outcome != engine.Done {
 		t.Fatalf("%+v", ended)
 	}
 	summary := must(j.site.find(t.Context(), j.id)).Summary
@@ -105,5 +109,36 @@ func TestAStallThatConsentWouldEndComesWithItsFlag(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, adviceLines(a.waysOn(run, stalls))); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestEachFindingsOwnReasonReachesTheReportAndASavedRunbook(t *testing.T) {
+	const gap, later, last = "downtime:shop/deployment/mailer", "job:batch/job/export", "job:batch/job/import"
+	j, site := shopJob(t, "", "--pool", "web", "--spot", "--accept", later, "--reason", "CHG-1042", "--until", "check")
+	must(j.review(t.Context(), tui.Choices{}))
+	offered, path := (&screen{}).offer(j), filepath.Join(t.TempDir(), "web.yaml")
+	choices := tui.Choices{Accept: []string{gap}, Reasons: map[string]string{gap: "mail is queued"}}
+	if err := offered.Save(path, choices); err != nil {
+		t.Fatal(err)
+	}
+	must(offered.Start(t.Context(), choices)).Run(t.Context())
+	resumed := must(offered.Reopen(t.Context(), false))
+	must(resumed.Review(t.Context(), tui.Choices{}))
+	must(resumed.Start(t.Context(), tui.Choices{Accept: []string{last}, Reasons: map[string]string{last: "it restarts"}})).Run(t.Context())
+
+	reported := func(j *job, site *demoSite) map[string]string {
+		reasons := map[string]string{}
+		for _, accepted := range report.NewRecord(report.History{Summary: must(site.find(t.Context(), j.id)).Summary}).Accepted {
+			reasons[accepted.Finding] = accepted.Reason
+		}
+		return reasons
+	}
+	if diff := cmp.Diff(map[string]string{gap: "mail is queued", later: "CHG-1042", last: "it restarts"}, reported(j, site)); diff != "" {
+		t.Errorf("from the screen: %s", diff)
+	}
+	j, site = shopJob(t, "", "-f", path)
+	carry(t, j)
+	if diff := cmp.Diff(map[string]string{gap: "mail is queued", later: "CHG-1042"}, reported(j, site)); diff != "" {
+		t.Errorf("from the saved runbook: %s", diff)
 	}
 }

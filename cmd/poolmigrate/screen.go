@@ -56,7 +56,7 @@ func (a *app) show(ctx context.Context, keyboard io.Reader, s *screen, j *job, o
 func (s *screen) offer(j *job) *tui.Job {
 	seen := j.latest
 	offered := &tui.Job{
-		Cluster: j.site.ref(), Run: j.id, Reviewed: j.latest,
+		Cluster: j.site.ref(), Run: j.id, Reviewed: j.latest, Reason: j.options.Reason, Reasons: j.options.Reasons,
 		Review: func(ctx context.Context, choices tui.Choices) (*rehearse.Review, error) {
 			review, err := j.review(ctx, choices)
 			if err == nil {
@@ -85,7 +85,7 @@ func (s *screen) offer(j *job) *tui.Job {
 			if err := j.recheck(ctx, seen, choices); err != nil {
 				return nil, err
 			}
-			started, err := j.start(ctx, choices.Reason, nil)
+			started, err := j.start(ctx, choices.Reasons, nil)
 			if err != nil {
 				return nil, err
 			}
@@ -97,7 +97,7 @@ func (s *screen) offer(j *job) *tui.Job {
 		offered.AnyStrategy = j.change.leavesStrategyOpen()
 		offered.Save = func(path string, choices tui.Choices) error {
 			runbook, options := j.runbook.Clone(), chosen(choices)
-			options.Accept, options.Reason = choices.Accept, choices.Reason
+			options.Accept, options.Reasons = choices.Accept, choices.Reasons
 			if err := runbook.Override(options); err != nil {
 				return err
 			}

@@ -49,10 +49,11 @@ type Config struct {
 	Rollback bool
 	// Settings replace the run's, if they are given.
 	Settings *plan.Settings
-	// Accept are the exact IDs of further findings that Operator accepts for Reason.
-	Accept []string
-	Reason string
-	Gates  plan.Gates
+	// Accept are the exact IDs of further findings that Operator accepts, each for its entry in Reasons or else for Reason.
+	Accept  []string
+	Reason  string
+	Reasons map[string]string
+	Gates   plan.Gates
 	// Attended is set when someone answers Questions. Otherwise a stall ends the invocation.
 	Attended bool
 	// Yes agrees beforehand to every create, drain, edit and delete. It accepts no finding.
@@ -171,7 +172,7 @@ func (e *Engine) begin() {
 	}
 	e.emit(Event{Type: EventStarted, Message: fmt.Sprintf("%s %s on %s", verb, e.run.ID, e.run.Plan.Cluster)})
 	if !over {
-		e.accept(config.Accept, config.Reason)
+		e.accept(config.Accept, config.Reason, config.Reasons)
 	}
 	if e.run.Baselines == nil && !over {
 		e.record(&history.Baselined{Workloads: drain.TakeBaselines(e.state)})

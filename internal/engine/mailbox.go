@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/history"
 )
 
 // mailbox is all that the loop shares with other goroutines. Neither side ever blocks on the other.
@@ -89,7 +88,7 @@ func (e *Engine) obey(ctx context.Context) {
 		case Continue:
 			e.setPaused(false, "Continued by "+e.config.Operator)
 		case Accept:
-			e.accept([]string{command.Finding}, command.Reason)
+			e.accept([]string{command.Finding}, command.Reason, nil)
 			e.drain.SetPolicy(e.policy())
 		case Inspect:
 			e.inspect(ctx, command.Workload)
@@ -123,9 +122,9 @@ func (e *Engine) confirm(answer Confirm) {
 	e.emitFor(l, EventOperator, "", fmt.Sprintf("%s confirmed: %s", e.config.Operator, question.Text))
 }
 
-func (e *Engine) accept(findings []string, reason string) {
+func (e *Engine) accept(findings []string, reason string, reasons map[string]string) {
 	findings = slices.DeleteFunc(slices.Clone(findings), func(id string) bool { return e.run.Accepted[id] })
-	if len(findings) == 0 || !e.record(&history.Accepted{Findings: findings, Operator: e.config.Operator, Reason: reason}) {
+	if len(findings) == 0 || !e.record(new(consentTo(findings, e.config.Operator, reason, reasons))) {
 		return
 	}
 	for _, id := range findings {

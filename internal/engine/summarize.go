@@ -13,15 +13,27 @@ import (
 
 // Begin writes a journal's first record.
 func Begin(j Journal, at time.Time, h Header) error {
-	consent := history.Accepted{Findings: slices.Clone(h.Accept), Operator: h.Operator, Reason: h.Reason}
+	accepted := slices.Clone(h.Accept)
 	for _, finding := range h.Findings {
 		if finding.Accepted {
-			consent.Findings = append(consent.Findings, finding.ID)
+			accepted = append(accepted, finding.ID)
 		}
 	}
 	return history.Write(j, at, &history.Planned{
-		ID: h.ID, Plan: h.Plan, Settings: h.Settings, Findings: h.Findings, Expected: history.Expected(h.Expected), Consent: consent,
+		ID: h.ID, Plan: h.Plan, Settings: h.Settings, Findings: h.Findings, Expected: history.Expected(h.Expected),
+		Consent: consentTo(accepted, h.Operator, h.Reason, h.Reasons),
 	})
+}
+
+// consentTo leaves out the reasons for other findings, since the journal is copied to the cluster and has to stay small.
+func consentTo(findings []string, operator, reason string, reasons map[string]string) history.Accepted {
+	consent := history.Accepted{Findings: findings, Operator: operator, Reason: reason, Reasons: map[string]string{}}
+	for _, id := range findings {
+		if own := reasons[id]; own != "" && own != reason {
+			consent.Reasons[id] = own
+		}
+	}
+	return consent
 }
 
 // Summarize reads a journal.

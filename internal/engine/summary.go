@@ -17,7 +17,9 @@ type Header struct {
 	// Accept are exact IDs of findings that may only come up during the run.
 	Accept           []string
 	Operator, Reason string
-	Expected         Expected
+	// Reasons replace Reason for single findings, by ID.
+	Reasons  map[string]string
+	Expected Expected
 }
 
 // Expected is the part of the forecast that is kept with a run, to be set against the outcome.

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -29,7 +30,7 @@ func (e *Accepted) apply(r *Run, at time.Time) error {
 	for _, id := range e.Findings {
 		if !r.Accepted[id] {
 			r.Accepted[id] = true
-			r.Consents = append(r.Consents, Consent{id, e.Operator, e.Reason, at})
+			r.Consents = append(r.Consents, Consent{id, e.Operator, cmp.Or(e.Reasons[id], e.Reason), at})
 		}
 	}
 	return nil

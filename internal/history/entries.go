@@ -53,6 +53,8 @@ type Accepted struct {
 	Findings []string `json:"findings,omitempty"`
 	Operator string   `json:"operator"`
 	Reason   string   `json:"reason,omitempty"`
+	// Reasons are those of single findings, by ID. Reason is for the rest.
+	Reasons map[string]string `json:"reasons,omitempty"`
 }
 
 // TurnedBack makes the original pools the goal.

@@ -92,6 +92,7 @@ func (r *Runbook) binding() binding {
 		{"maxMoving", "The most pods in flight at once. 0 is no limit.", optional(&r.MaxMoving, counts.always)},
 		{"accept", "The IDs of the findings that are accepted. A * stands for any text.", listOf(&r.Accept, texts.always)},
 		{"reason", "Why they are accepted, for the change record.", texts.value(&r.Reason)},
+		{"reasons", "Why single findings are accepted, by exact ID. The others get reason.", textMap(&r.Reasons)},
 		{"until", "Stop after the step with this ID.", texts.value(&r.Until)},
 		{"soak", "Hold this long before each deletion.", optional(&r.Soak, durations.always)},
 		{"healthCheck", "A URL that must answer 2xx, or a command that must exit 0.", texts.value(&r.HealthCheck)},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -33,6 +34,8 @@ type Options struct {
 	// Accept are the IDs of findings, or patterns for them. Reason says why, for the change record.
 	Accept []string
 	Reason string
+	// Reasons replace Reason for single findings, by exact ID.
+	Reasons map[string]string
 	// Deadline stays as it was typed, since 05:30 means another moment each day.
 	Until, HealthCheck, Deadline string
 	// PoolOptions apply to each pool that does not have its own.
@@ -110,10 +113,16 @@ func (r *Runbook) Override(flags Options) error {
 			accept = append(accept, pattern)
 		}
 	}
+	reasons := r.Reasons
+	if len(flags.Reasons) > 0 {
+		reasons = map[string]string{}
+		maps.Copy(reasons, r.Reasons)
+		maps.Copy(reasons, flags.Reasons)
+	}
 	r.Options = Options{
 		Surge: cmp.Or(flags.Surge, r.Surge), StallTimeout: cmp.Or(flags.StallTimeout, r.StallTimeout), Soak: cmp.Or(flags.Soak, r.Soak),
 		MaxMoving: cmp.Or(flags.MaxMoving, r.MaxMoving), MaxConcurrent: cmp.Or(flags.MaxConcurrent, r.MaxConcurrent),
-		Accept: accept, Reason: cmp.Or(flags.Reason, r.Reason),
+		Accept: accept, Reason: cmp.Or(flags.Reason, r.Reason), Reasons: reasons,
 		Until: cmp.Or(flags.Until, r.Until), HealthCheck: cmp.Or(flags.HealthCheck, r.HealthCheck), Deadline: cmp.Or(flags.Deadline, r.Deadline),
 		PoolOptions: flags.or(r.PoolOptions),
 	}
