@@ -276,7 +276,7 @@ func (s remove) ask(in Input) Ask {
 		ask.Typed = s.source.name
 	}
 	if s.source.role == history.Original {
-		ask.Detail = append(ask.Detail, fmt.Sprintf("After this, a rollback has to create %s machines again, which may be out of stock.", s.Original.GetConfig().GetMachineType()))
+		ask.Detail = append(ask.Detail, fmt.Sprintf("After this, a rollback needs %s machines to be in stock.", s.Original.GetConfig().GetMachineType()))
 	}
 	return ask
 }

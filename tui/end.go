@@ -38,14 +38,17 @@ func (p *runPage) resultText(width int) []paint.Line {
 	for _, wait := range result.Stalls {
 		account = append(account, p.waitText(wait, width)...)
 	}
-	var figures []paint.Line
+	var wayBack, figures []paint.Line
+	if result.WayBack != nil {
+		wayBack = paint.Plain.Wrap(result.WayBack.String(), width)
+	}
 	if forecast := p.review.Forecast; p.finished() {
 		figures = slices.Concat(
 			figure("In all", seconds(result.Seconds)+" (forecast "+report.Span(forecast.Total)+")", width),
 			figure("Draining", seconds(result.DrainSeconds)+" (forecast "+report.Span(forecast.Drain)+")", width),
 			figure("At the peak", peak(result.PeakNodes, result.PeakCPUs), width))
 	}
-	return sections(append(account, paragraphs(paint.Plain, result.Situation, width)...),
+	return sections(append(account, paragraphs(paint.Plain, result.Situation, width)...), wayBack,
 		append(availability(result.Workloads, width), figures...), afterwordText(p.afterword, width), recordTable(result.Workloads, width))
 }
 

@@ -35,7 +35,8 @@ var (
 		Outcome: engine.Done, Message: "Pool web is migrated.", Situation: []string{"Pool web has 6 nodes of n2-standard-8."},
 		Seconds: 1260, DrainSeconds: 410, PeakNodes: 12, PeakCPUs: 96, Workloads: records,
 	}
-	stopped = engine.Result{Outcome: engine.Stopped, Message: "Stopped by the operator.", Situation: []string{"Pool web is cordoned."}, Seconds: 540}
+	stopped = engine.Result{Outcome: engine.Stopped, Message: "Stopped by the operator.", Situation: []string{"Pool web is cordoned."}, Seconds: 540, WayBack: wayBack}
+	wayBack = &engine.WayBack{Actions: []string{"uncordon web", "drain and delete web-tmp"}, Estimate: &engine.Estimate{Seconds: 370, Restarts: 10}}
 )
 
 func shopReview() *rehearse.Review {
@@ -166,7 +167,7 @@ func poolOf(lane, name string, role engine.Role, nodes int) engine.PoolStatus {
 
 func draining(nodes int) *engine.Status {
 	status := &engine.Status{
-		Run: "web-20260314-k3f9", Cluster: prod, Started: evening, Time: evening.Add(9 * time.Minute),
+		Run: "web-20260314-k3f9", Cluster: prod, Started: evening, Time: evening.Add(9 * time.Minute), WayBack: wayBack,
 		Lanes: []engine.Lane{laneAt("web", engine.LaneRunning, 3)},
 		Pools: []engine.PoolStatus{poolOf("web", "web", engine.RoleOriginal, nodes), poolOf("web", "web-tmp", engine.RoleTemporary, nodes)},
 	}

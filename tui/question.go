@@ -111,6 +111,12 @@ func (p *runPage) questionBox(width, height int) []paint.Line {
 	for _, wait := range q.Waits {
 		body = append(body, p.waitText(wait, inside)...)
 	}
+	if way := p.status.WayBack; way != nil {
+		body = append(body, paint.Accent.Wrap(way.String(), inside)...)
+	}
+	if way := q.WayBackAfter; way != nil {
+		body = append(body, paint.Warn.Wrap(way.Sentences("After the deletion it"), inside)...)
+	}
 	foot := []paint.Line{hints(p.answers(), inside)[1:]}
 	if q.Typed != "" {
 		instruction := paint.Plain.Wrap("Type "+q.Typed+" and press Enter to confirm.", inside)

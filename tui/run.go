@@ -116,10 +116,14 @@ func (p *runPage) askToStop() {
 }
 
 func (p *runPage) askToRollBack() {
+	texts := []string{"The run stops first. You then review the rollback, and nothing is undone until you start it."}
+	if way := p.status.WayBack; way != nil {
+		texts = slices.Insert(texts, 0, way.String())
+	}
 	p.app.confirm("Roll back?", "stop and review", func() {
 		p.reversing = true
 		p.stop("by the operator, to roll back")
-	}, "The run stops first. You then see what the rollback would do, and nothing is undone until you start it.")
+	}, texts...)
 }
 
 func (p *runPage) canRollBack() bool {

@@ -17,7 +17,8 @@ var (
 	}
 	askDelete = engine.Question{
 		ID: 2, Kind: engine.AskDelete, Step: "delete-original", Text: "Delete pool web?", Typed: "web",
-		Detail: []string{"After this, a rollback has to create the pool anew."},
+		Detail:       []string{"After this, a rollback has to create the pool anew."},
+		WayBackAfter: &engine.WayBack{Actions: []string{"create web as it was", "drain and delete web-tmp"}, Estimate: &engine.Estimate{Seconds: 490, Restarts: 10}},
 	}
 	askStalled = engine.Question{ID: 3, Kind: engine.AskStalled, Step: "drain-original", Text: "No progress for 15m. Keep waiting?", Waits: []engine.Wait{budgetWait}}
 )
@@ -81,6 +82,23 @@ func TestDeletingTheOriginalNeedsItsNameTyped(t *testing.T) {
 	d.shows(job.run, asks(next))
 	d.press("enter", "enter")
 	job.run.wasSent(t, engine.Confirm{Question: 2, Typed: "web"})
+}
+
+func TestTheWayBackIsInViewOnEveryPageAndInEveryQuestion(t *testing.T) {
+	d, job := running(t)
+	for range 5 {
+		d.sees("Rollback (estimate): 6m, 10 restarts · uncordon web, drain and delete web-tmp")
+		d.press("tab")
+	}
+	d.press("b")
+	d.sees("would uncordon web", "10 more pod restarts")
+	d.press("n")
+	for _, question := range []engine.Question{askCreate, askStalled, askDelete} {
+		d.shows(job.run, asks(question))
+		d.sees("A rollback from here would uncordon web", "about 6m")
+	}
+	d.sees("After the deletion it would create web as it was", "about 8m")
+	job.run.wasSent(t)
 }
 
 func TestAHeldKeyDoesNotCarryOverIntoADeletion(t *testing.T) {

@@ -18,7 +18,11 @@ func (p *runPage) view(width, height int) []paint.Line {
 	if p.result == nil && (question == nil || p.status.Outage != "") {
 		head = append(head, paint.Indent(p.situation(width-2, min(max(height/12, 2), 4)), 1)...)
 	}
-	height -= len(head) + len(question)
+	foot := question
+	if way := p.status.WayBack; way != nil && question == nil && p.result == nil {
+		foot = []paint.Line{paint.Muted.Text(" " + way.Brief()).Cut(width)}
+	}
+	height -= len(head) + len(foot)
 	var body []paint.Line
 	switch {
 	case p.tabs.at == stepsTab:
@@ -34,7 +38,7 @@ func (p *runPage) view(width, height int) []paint.Line {
 	default:
 		body = p.overview(width, height)
 	}
-	return slices.Concat(head, paint.Fill(body, height), question)
+	return slices.Concat(head, paint.Fill(body, height), foot)
 }
 
 func (p *runPage) scrolled(title string, text []paint.Line, width, height int) []paint.Line {
@@ -45,7 +49,7 @@ func (p *runPage) scrolled(title string, text []paint.Line, width, height int) [
 
 func (p *runPage) overview(width, height int) []paint.Line {
 	// The map comes first: the log has a view of its own.
-	const mapHeight, leastLog = 15, 3
+	const mapHeight, leastLog = 14, 3
 	logHeight := min(height/4, height-mapHeight)
 	if logHeight < leastLog {
 		logHeight = 0
@@ -147,7 +151,7 @@ func (p *runPage) situation(width, height int) []paint.Line {
 // log is the events that the filter leaves, and how many of them end at the foot of the window.
 func (p *runPage) log() (events []engine.Event, end int) {
 	events = slices.DeleteFunc(slices.Clone(p.status.Events), func(e engine.Event) bool {
-		return e.Type == engine.EventWorkload || !p.filter.matches(e.Message, e.Pool)
+		return e.Type == engine.EventWorkload || e.Type == engine.EventWayBack || !p.filter.matches(e.Message, e.Pool)
 	})
 	if p.logAnchor == nil {
 		return events, len(events)

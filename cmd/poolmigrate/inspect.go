@@ -81,12 +81,18 @@ func (a *app) status(ctx context.Context, args []string) (ending, error) {
 	if err != nil {
 		return ending{}, err
 	}
-	a.print().Status(describe(run))
+	return a.showStatus(run, history), nil
+}
+
+func (a *app) showStatus(run *runs.Run, history report.History) ending {
+	described := describe(run)
+	described.WayBack = history.WayBack()
+	a.print().Status(described)
 	result := report.NewRecord(history).Result()
 	if !run.Over() && !run.Alive {
 		result.Next = a.waysOn(run, nil)
 	}
-	return ending{result, exitOK}, nil
+	return ending{result, exitOK}
 }
 
 func (a *app) report(ctx context.Context, args []string) (ending, error) {

@@ -94,6 +94,7 @@ func (j *job) play(speed float64, watcher func(engine.Event)) (*engine.Engine, e
 	}
 	config.Gates = plan.Gates{Until: j.gates.Until, Deadline: j.gates.Deadline}
 	config.Attended, config.Yes = watcher == nil, j.yes || watcher != nil
+	config.StepSeconds = stepSeconds(j.latest.Forecast)
 	if watcher != nil {
 		config.OnEvent = func(event engine.Event) error {
 			watcher(event)
@@ -101,6 +102,21 @@ func (j *job) play(speed float64, watcher func(engine.Event)) (*engine.Engine, e
 		}
 	}
 	return engine.New(config)
+}
+
+// stepSeconds is nil for a forecast that lacks some of the steps.
+func stepSeconds(forecast rehearse.Forecast) map[string]map[string]float64 {
+	if forecast.Incomplete != "" {
+		return nil
+	}
+	lanes := map[string]map[string]float64{}
+	for _, lane := range forecast.Lanes {
+		lanes[lane.Pool] = map[string]float64{}
+		for _, step := range lane.Steps {
+			lanes[lane.Pool][step.ID] = step.Takes.Expected.Round(time.Second).Seconds()
+		}
+	}
+	return lanes
 }
 
 // gated reports whether a blocker keeps the job from starting. Nothing may stand between an operator and the way out
@@ -256,6 +272,7 @@ func (j *job) start(ctx context.Context, typed map[string]string, watcher func(e
 	}
 	config := taken.config
 	config.Operator, config.Gates, config.Attended, config.Yes = j.site.operator(), j.gates, watcher == nil, j.yes
+	config.StepSeconds = stepSeconds(j.latest.Forecast)
 	config.OnEvent = func(event engine.Event) error {
 		slog.Info(event.Message, "event", event.Type, "pool", event.Pool, "step", event.Step)
 		if watcher != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -39,6 +40,20 @@ func shopJob(t *testing.T, stdin string, args ...string) (*job, *demoSite) {
 func carry(t *testing.T, j *job) engine.Result {
 	must(j.review(t.Context(), tui.Choices{}))
 	return must(j.start(t.Context(), nil, func(engine.Event) {})).Run(t.Context())
+}
+
+// stopAtEviction runs a job until it has evicted this many pods, and then stops it as Ctrl-C would.
+func stopAtEviction(t *testing.T, j *job, evictions int) engine.Result {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	must(j.review(ctx, tui.Choices{}))
+	return must(j.start(ctx, nil, func(event engine.Event) {
+		if event.Type == engine.EventEvicted {
+			if evictions--; evictions == 0 {
+				stop()
+			}
+		}
+	})).Run(ctx)
 }
 
 func TestFlagsOverrideTheKeysOfARunbook(t *testing.T) {

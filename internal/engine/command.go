@@ -13,6 +13,8 @@ type Question struct {
 	Typed string
 	// Waits are the causes of a stall.
 	Waits []Wait
+	// WayBackAfter is what a rollback would do once the pool is deleted. It is nil for any other question.
+	WayBackAfter *WayBack
 }
 
 // QuestionKind says what a question is about.

@@ -65,8 +65,12 @@ func (e *Engine) end(ctx context.Context) Result {
 		}
 		l.question = nil
 	}
-	e.emit(Event{Type: EventEnded, Message: result.Message})
 	status := e.picture()
+	if result.Outcome == Stopped && !result.TakenOver {
+		result.WayBack = status.WayBack
+	}
+	e.emit(Event{Type: EventEnded, Message: result.Message, WayBack: result.WayBack})
+	status.Events = append(status.Events, e.events[len(e.events)-1])
 	result.Lanes, status.Result = status.Lanes, &result
 	e.publish(status)
 	return result

@@ -58,6 +58,9 @@ type Config struct {
 	Attended bool
 	// Yes agrees beforehand to every create, drain, edit and delete. It accepts no finding.
 	Yes bool
+	// StepSeconds is the forecast, by lane and step. Without it no event tells of the way back, which spares a rehearsal
+	// the counting.
+	StepSeconds map[string]map[string]float64
 	// Past is the event log so far, from which the workloads' records carry on.
 	Past []Event
 	// OnEvent is called on the loop. An error stops the run before its next action.
@@ -92,6 +95,7 @@ type Engine struct {
 	inspecting  map[cluster.Action]string
 	outage      string
 	outageSince time.Time
+	toldWayBack string
 	// ending is set once the invocation has to stop.
 	ending *ending
 }
@@ -157,7 +161,10 @@ func (e *Engine) begin() {
 		e.quietUntil = e.started.Add(landingTime)
 	}
 	if !over {
-		e.record(&history.Invoked{Holder: config.Holder, Operator: config.Operator, HealthChecked: config.Gates.HealthCheck != "", Settings: config.Settings})
+		e.record(&history.Invoked{
+			Holder: config.Holder, Operator: config.Operator, HealthChecked: config.Gates.HealthCheck != "", Settings: config.Settings,
+			Forecast: e.forecastToKeep(),
+		})
 		if config.Rollback && !e.run.RollingBack {
 			e.record(&history.TurnedBack{})
 		}

@@ -15,6 +15,8 @@ type Event struct {
 	Message string `json:"message"`
 	// Workload is set for EventWorkload.
 	Workload *WorkloadRecord `json:"workload,omitempty"`
+	// WayBack is set for EventWayBack, and for the EventEnded of a migration that has stopped.
+	WayBack *WayBack `json:"rollback,omitempty"`
 }
 
 // EventType is the kind of an event.
@@ -39,6 +41,8 @@ const (
 	EventOutage    EventType = "outage"
 	EventRecovered EventType = "recovered"
 	EventWarning   EventType = "warning"
+	// EventWayBack follows a step that has changed what a rollback would do.
+	EventWayBack EventType = "rollback-estimate"
 	// EventWorkload carries a workload's whole record so far. The latest for each workload is the one that counts.
 	EventWorkload EventType = "workload"
 )

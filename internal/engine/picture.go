@@ -37,6 +37,11 @@ func (e *Engine) picture() *Status {
 			status.Question = &question
 		}
 	}
+	held := observedHoldings(e.lanes, status.Pools)
+	status.WayBack = retrace(e.run, e.lanes, held, e.state.Now)
+	if status.Question != nil {
+		status.Question.WayBackAfter = e.wayBackAfter(status.Question, held)
+	}
 	status.Workloads = e.workloadStatuses(waits)
 	return status
 }

@@ -22,6 +22,8 @@ type Result struct {
 	Message string
 	// Situation says what is true now, a sentence for each pool and for anything that is left behind.
 	Situation []string
+	// WayBack is set when a migration has stopped and is still ours.
+	WayBack *WayBack
 	// Stalls are the waits that stopped the run, if any did.
 	Stalls []Wait
 	// TakenOver is set when the run stopped because it is now someone else's.

@@ -24,6 +24,8 @@ type Status struct {
 	Workloads []WorkloadStatus
 	// Question is the one that the operator should answer now, if any.
 	Question *Question
+	// WayBack is nil during a rollback.
+	WayBack *WayBack
 	// Events are the latest few hundred, oldest first.
 	Events []Event
 	// Inspected answers the latest Inspect command, once the answer has come.

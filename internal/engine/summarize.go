@@ -66,6 +66,9 @@ func Summarize(records []journal.Record) (*Summary, error) {
 		}
 	}
 	s.Next = nextAction(lanes)
+	if !run.Finished {
+		s.WayBack = journaledWayBack(run, lanes)
+	}
 	return s, nil
 }
 

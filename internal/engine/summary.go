@@ -58,6 +58,8 @@ type Summary struct {
 	Lanes, Forward []Lane
 	// Next says what resuming would do first.
 	Next string
+	// WayBack is set for a migration that is not over.
+	WayBack *WayBack
 	// DrainSeconds sums the finished drains on the way to the present goal.
 	DrainSeconds float64
 	// LeftBehind is what the run could not clean up, a sentence each.

@@ -23,6 +23,9 @@ func (e *Invoked) apply(r *Run, at time.Time) error {
 	if e.Settings != nil {
 		r.Settings = *e.Settings
 	}
+	if e.Forecast != nil {
+		r.Forecast = e.Forecast
+	}
 	return nil
 }
 

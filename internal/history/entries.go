@@ -46,6 +46,16 @@ type Invoked struct {
 	HealthChecked bool   `json:"healthChecked,omitempty"`
 	// Settings replace the run's, if they are given.
 	Settings *plan.Settings `json:"settings,omitempty"`
+	// Forecast is by lane. Only the first invocation has it.
+	Forecast map[string]LaneForecast `json:"forecast,omitempty"`
+}
+
+// LaneForecast is what a rollback is estimated from.
+type LaneForecast struct {
+	// Pods are those that had to move when the run began.
+	Pods int `json:"pods"`
+	// Seconds are by step.
+	Seconds map[string]float64 `json:"seconds"`
 }
 
 // Accepted is the operator's consent to findings.

@@ -25,6 +25,8 @@ type Run struct {
 	// Baselines is nil until they have been taken.
 	Baselines  drain.Baselines
 	LeftBehind []string
+	// Forecast is by lane. It is nil for a run that began without one.
+	Forecast map[string]LaneForecast
 
 	lanes map[string]*Lane
 }

@@ -40,17 +40,36 @@ func (p *page) line(style lipgloss.Style, indent int, text string) {
 	fmt.Fprintln(p.out, strings.Repeat(" ", indent)+style.Render(cluster.Printable(text)))
 }
 
-// paragraph breaks text only at spaces, so that an ID or a flag in it can be copied.
 func (p *page) paragraph(style lipgloss.Style, indent int, text string) {
+	for _, line := range p.wrap(indent, text) {
+		p.line(style, indent, line)
+	}
+}
+
+// wrap breaks text only at spaces, so that an ID or a flag in it can be copied.
+func (p *page) wrap(indent int, text string) []string {
+	var lines []string
 	line := ""
 	for word := range strings.FieldsSeq(cluster.Printable(text)) {
 		if line != "" && p.width > 0 && indent+ansi.StringWidth(line+" "+word) > p.width {
-			p.line(style, indent, line)
-			line = ""
+			lines, line = append(lines, line), ""
 		}
 		line = strings.TrimPrefix(line+" "+word, " ")
 	}
-	p.line(style, indent, line)
+	return append(lines, line)
+}
+
+// fields writes each label that has a value, with the value wrapped beside it.
+func (p *page) fields(fields [][2]string) {
+	const column = 10
+	for _, field := range fields {
+		if label, value := field[0], field[1]; value != "" {
+			for _, line := range p.wrap(column, value) {
+				p.line(p.plain, 0, fmt.Sprintf("%-*s%s", column, label, line))
+				label = ""
+			}
+		}
+	}
 }
 
 type row struct {

@@ -73,6 +73,16 @@ type History struct {
 	Advice              []Advice
 }
 
+// WayBack is the one that was counted when the run stopped, if nothing has happened since, and otherwise the journal's.
+func (h History) WayBack() *engine.WayBack {
+	if n := len(h.Events); n > 0 && h.Summary.WayBack != nil {
+		if last := h.Events[n-1]; last.Type == engine.EventEnded && last.WayBack != nil && !last.Time.Before(h.Summary.Updated) {
+			return last.WayBack
+		}
+	}
+	return h.Summary.WayBack
+}
+
 // NewRecord puts a change record together.
 func NewRecord(h History) *Record {
 	summary := h.Summary
@@ -115,7 +125,7 @@ func workingTime(summary *engine.Summary, moments []Moment) time.Duration {
 func timeline(summary *engine.Summary, events []engine.Event) []Moment {
 	var moments []Moment
 	for _, event := range events {
-		if event.Type != engine.EventEvicted && event.Type != engine.EventWorkload {
+		if event.Type != engine.EventEvicted && event.Type != engine.EventWorkload && event.Type != engine.EventWayBack {
 			moments = append(moments, Moment{event.Time.UTC(), event.Pool, event.Message})
 		}
 	}

@@ -56,6 +56,8 @@ type Result struct {
 	// Situation says what is true now, and Next what to do about it.
 	Situation []string `json:"situation,omitempty"`
 	Next      []Advice `json:"next,omitempty"`
+	// WayBack is set when a migration has stopped.
+	WayBack *engine.WayBack `json:"rollback,omitempty"`
 	// Observed is set when the figures were seen in a run, and are no forecast.
 	Observed bool `json:"-"`
 	// Implied is set when what was printed before says it all, so that text needs no closing line.
@@ -87,7 +89,7 @@ func Observed(run string, review *rehearse.Review, ended engine.Result) Result {
 		Run: run, Outcome: ended.Outcome, Message: ended.Message, Cluster: review.Plan.Cluster, Observed: true,
 		Seconds: ended.Seconds, DrainSeconds: ended.DrainSeconds, PeakNodes: ended.PeakNodes, PeakCPUs: ended.PeakCPUs,
 		Changes: changes(review.Plan, review.Rollback), Findings: review.Findings, Workloads: ended.Workloads,
-		Situation: ended.Situation,
+		Situation: ended.Situation, WayBack: ended.WayBack,
 	}
 }
 

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -35,6 +36,8 @@ type Run struct {
 	Updated  time.Time `json:"updated,omitzero"`
 	// Next is what resuming would do first.
 	Next string `json:"next"`
+	// WayBack is what a rollback would do, for a migration that is not over.
+	WayBack *engine.WayBack `json:"rollback,omitempty"`
 	// Problem is why the run is Unreadable.
 	Problem    string   `json:"problem,omitempty"`
 	LeftBehind []string `json:"leftBehind,omitempty"`
@@ -60,7 +63,7 @@ func Describe(summary *engine.Summary, alive bool) Run {
 	if alive {
 		run.State = Running
 	}
-	run.Step, run.Next = currentSteps(summary.Lanes), summary.Next
+	run.Step, run.Next, run.WayBack = currentSteps(summary.Lanes), summary.Next, summary.WayBack
 	return run
 }
 
@@ -124,19 +127,45 @@ func (p *textPrinter) Runs(runs []Run) {
 	p.table(0, rows)
 }
 
+// Status lists the steps only for a file or a pipe. On a terminal it counts them, so that it fits 80x24.
 func (p *textPrinter) Status(run Run) {
 	p.begun = true
-	var rows []row
-	for _, field := range [][]string{
-		{"Run", run.ID}, {"Cluster", run.Cluster.String()}, {"State", run.standing()}, {"Step", run.Step}, {"Holder", run.Holder},
+	wayBack := ""
+	if run.WayBack != nil {
+		wayBack = run.WayBack.Sentences("It")
+	}
+	p.fields([][2]string{
+		{"Run", run.ID}, {"Cluster", run.Cluster.String()}, {"State", run.standing()}, {"Step", run.progress()}, {"Holder", run.Holder},
 		{"Operator", run.Operator}, {"Started", timestamp(run.Started) + " UTC"}, {"Updated", timestamp(run.Updated) + " UTC"},
-		{"Next", run.Next},
-	} {
-		if field[1] != "" {
-			rows = append(rows, styled(p.plain, field...))
+		{"Next", run.Next}, {"Rollback", wayBack},
+	})
+	if p.width == 0 {
+		p.stepTables(run)
+	}
+	if len(run.LeftBehind) > 0 {
+		p.heading("Left behind")
+		for _, sentence := range run.LeftBehind {
+			p.paragraph(p.caution, 2, sentence)
 		}
 	}
-	p.table(0, rows)
+}
+
+func (r Run) progress() string {
+	behind, all := 0, 0
+	for _, lane := range r.lanes {
+		for _, step := range lane.Steps {
+			if all++; step.State == engine.StepDone || step.State == engine.StepSkipped {
+				behind++
+			}
+		}
+	}
+	if r.Step == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s (%d of %d steps done)", r.Step, behind, all)
+}
+
+func (p *page) stepTables(run Run) {
 	for _, lane := range run.lanes {
 		p.heading(LaneName(lane.Pool))
 		steps := make([]row, len(lane.Steps))
@@ -144,12 +173,6 @@ func (p *textPrinter) Status(run Run) {
 			steps[i] = p.stepRow(step, run.State == Running)
 		}
 		p.table(2, steps)
-	}
-	if len(run.LeftBehind) > 0 {
-		p.heading("Left behind")
-		for _, sentence := range run.LeftBehind {
-			p.paragraph(p.caution, 2, sentence)
-		}
 	}
 }
 

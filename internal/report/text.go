@@ -53,6 +53,8 @@ func (p *textPrinter) Event(event engine.Event) {
 		style = p.strong
 	case engine.EventWaiting, engine.EventWarning, engine.EventOutage:
 		style, label = p.caution, strings.ToUpper(string(event.Type))+": "
+	case engine.EventWayBack:
+		style = p.faint
 	case engine.EventStalled:
 		style, label = p.bad, "STALLED: "
 	}
@@ -119,6 +121,10 @@ func (p *page) closing(result Result) {
 		for _, sentence := range result.Situation {
 			p.paragraph(p.plain, 2, sentence)
 		}
+	}
+	if result.WayBack != nil {
+		p.blank()
+		p.paragraph(p.plain, 0, result.WayBack.String())
 	}
 	for _, advice := range result.Next {
 		p.blank()
