@@ -9,7 +9,6 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
 )
 
@@ -32,41 +31,28 @@ func kubectlNodes(verb, pool string, flags ...string) string {
 	return cluster.ShellCommand(append([]string{"kubectl", verb, "-l", cluster.PoolLabel + "=" + pool}, flags...)...)
 }
 
-// createCommands spell out the common settings. No set of flags is sure to cover a pool, so the rest is pointed to.
-func createCommands(ref cluster.Ref, who member, spec *containerpb.NodePool, perZone int) []string {
-	if who.role == history.Temporary && perZone == 0 {
-		return nil
-	}
-	initial := int(spec.GetInitialNodeCount())
-	if who.role == history.Temporary {
-		initial = perZone
-	}
-	flags := []string{"--num-nodes", strconv.Itoa(initial)}
-	for _, setting := range settingsOf(spec) {
-		if setting.value != "" {
-			flags = append(flags, setting.flag, setting.value)
-		}
-	}
-	if spec.GetConfig().GetSpot() {
-		flags = append(flags, "--spot")
-	}
-	commands := []string{
-		gcloudPools(ref, "create", who.name, append(flags, autoscalingFlags(spec.GetAutoscaling())...)...) + "  # and any other setting in the journal's first record",
-	}
-	if initial != perZone {
-		commands = append(commands, gcloudResize(ref, who.name, perZone))
-	}
-	return commands
-}
-
 // updateCommands give one command for each changed setting, since gcloud takes one kind of change at a time.
 func updateCommands(ref cluster.Ref, pool string, spec *containerpb.NodePool, changes []plan.Change, perZone int) []string {
+	unsaid := slices.Clone(changes)
 	changed := func(field string) bool {
-		return slices.ContainsFunc(changes, func(c plan.Change) bool { return strings.HasPrefix(c.Field, field) })
+		before := len(unsaid)
+		unsaid = slices.DeleteFunc(unsaid, func(c plan.Change) bool { return strings.HasPrefix(c.Field, field) })
+		return len(unsaid) < before
 	}
+	config := spec.GetConfig()
+	taints, _ := taintItems(config.GetTaints())
 	var commands []string
-	for _, setting := range settingsOf(spec) {
-		if setting.updatable && changed(setting.field) {
+	for _, setting := range []struct{ field, flag, value string }{
+		{"config.machineType", "--machine-type", config.GetMachineType()},
+		{"config.diskType", "--disk-type", config.GetDiskType()},
+		{"config.diskSizeGb", "--disk-size", strconv.Itoa(int(config.GetDiskSizeGb()))},
+		{"config.labels", "--node-labels", gcloudList(pairs(config.GetLabels()))},
+		{"config.taints", "--node-taints", gcloudList(taints)},
+		{"config.tags", "--tags", gcloudList(config.GetTags())},
+		{"config.resourceLabels", "--labels", gcloudList(pairs(config.GetResourceLabels()))},
+		{"locations", "--node-locations", gcloudList(spec.GetLocations())},
+	} {
+		if changed(setting.field) {
 			commands = append(commands, gcloudPools(ref, "update", pool, setting.flag+"="+setting.value))
 		}
 	}
@@ -80,66 +66,62 @@ func updateCommands(ref cluster.Ref, pool string, spec *containerpb.NodePool, ch
 	if changed(plan.FieldNodeCount) {
 		commands = append(commands, gcloudResize(ref, pool, perZone))
 	}
-	if commands == nil {
-		return []string{"gcloud container node-pools update --help  # for the flag of " + cluster.Printable(changes[0].Field)}
+	for _, change := range unsaid {
+		commands = append(commands, "gcloud container node-pools update --help  "+comment("for the flag of "+change.Field))
 	}
 	return commands
 }
 
-type setting struct {
-	field, flag, value string
-	updatable          bool
-}
+// comment keeps text on its one line, where the shell reads none of it.
+func comment(text string) string { return "# " + cluster.Printable(text) }
 
-func settingsOf(spec *containerpb.NodePool) []setting {
-	config := spec.GetConfig()
-	var taints []string
-	for _, taint := range config.GetTaints() {
-		taints = append(taints, plan.FormatTaint(taint))
-	}
-	account := config.GetServiceAccount()
-	if account == "default" {
-		account = ""
-	}
-	number := func(n int64) string {
-		if n == 0 {
-			return ""
-		}
-		return strconv.FormatInt(n, 10)
-	}
-	return []setting{
-		{"config.machineType", "--machine-type", config.GetMachineType(), true},
-		{"config.diskType", "--disk-type", config.GetDiskType(), true},
-		{"config.diskSizeGb", "--disk-size", number(int64(config.GetDiskSizeGb())), true},
-		{"config.labels", "--node-labels", pairs(config.GetLabels()), true},
-		{"config.taints", "--node-taints", strings.Join(taints, ","), true},
-		{"config.tags", "--tags", strings.Join(config.GetTags(), ","), true},
-		{"config.resourceLabels", "--labels", pairs(config.GetResourceLabels()), true},
-		{"locations", "--node-locations", strings.Join(spec.GetLocations(), ","), true},
-		{"config.imageType", "--image-type", config.GetImageType(), false},
-		{"version", "--node-version", spec.GetVersion(), false},
-		{"config.serviceAccount", "--service-account", account, false},
-		{"config.oauthScopes", "--scopes", strings.Join(config.GetOauthScopes(), ","), false},
-		{"config.nodeGroup", "--node-group", config.GetNodeGroup(), false},
-		{"maxPodsConstraint", "--max-pods-per-node", number(spec.GetMaxPodsConstraint().GetMaxPodsPerNode()), false},
-	}
-}
-
-func pairs(labels map[string]string) string {
+func pairs(entries map[string]string) []string {
 	var list []string
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		list = append(list, key+"="+labels[key])
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		list = append(list, key+"="+entries[key])
 	}
-	return strings.Join(list, ",")
+	return list
+}
+
+// gcloudList joins items with commas or, if one has a comma in it, as `gcloud topic escaping` says.
+func gcloudList(items []string) string {
+	all := strings.Join(items, "")
+	if !strings.Contains(all, ",") && !strings.HasPrefix(all, "^") {
+		return strings.Join(items, ",")
+	}
+	separator := ";"
+	for n := 0; strings.Contains(all, separator); n++ {
+		separator = "<" + strconv.Itoa(n) + ">"
+	}
+	return "^" + separator + "^" + strings.Join(items, separator)
+}
+
+// taintItems also returns the taints that gcloud cannot take: it keeps one for each key.
+func taintItems(taints []*containerpb.NodeTaint) (items []string, rest []*containerpb.NodeTaint) {
+	seen := map[string]bool{}
+	for _, taint := range taints {
+		if seen[taint.GetKey()] {
+			rest = append(rest, taint)
+			continue
+		}
+		seen[taint.GetKey()] = true
+		// gcloud needs the equals sign even where there is no value.
+		items = append(items, taint.GetKey()+"="+taint.GetValue()+plan.FormatTaint(&containerpb.NodeTaint{Effect: taint.GetEffect()}))
+	}
+	return items, rest
 }
 
 func autoscalingFlags(limits *containerpb.NodePoolAutoscaling) []string {
-	count := func(n int32) string { return strconv.Itoa(int(n)) }
-	switch {
-	case !limits.GetEnabled():
+	if !limits.GetEnabled() {
 		return nil
-	case limits.TotalMaxNodeCount > 0:
-		return []string{"--enable-autoscaling", "--total-min-nodes", count(limits.TotalMinNodeCount), "--total-max-nodes", count(limits.TotalMaxNodeCount)}
 	}
-	return []string{"--enable-autoscaling", "--min-nodes", count(limits.MinNodeCount), "--max-nodes", count(limits.MaxNodeCount)}
+	count := func(n int32) string { return strconv.Itoa(int(n)) }
+	flags := []string{"--enable-autoscaling", "--min-nodes=" + count(limits.MinNodeCount), "--max-nodes=" + count(limits.MaxNodeCount)}
+	if limits.TotalMaxNodeCount > 0 {
+		flags = []string{"--enable-autoscaling", "--total-min-nodes=" + count(limits.TotalMinNodeCount), "--total-max-nodes=" + count(limits.TotalMaxNodeCount)}
+	}
+	if limits.LocationPolicy != containerpb.NodePoolAutoscaling_LOCATION_POLICY_UNSPECIFIED {
+		flags = append(flags, "--location-policy="+limits.LocationPolicy.String())
+	}
+	return flags
 }

@@ -18,7 +18,9 @@ type lane struct {
 	// pool is nil for the lane of the node groups.
 	pool  *plan.Pool
 	steps []steps.Step
-	back  bool
+	// commands are those of each step. They are spelt once, for the first picture.
+	commands [][]string
+	back     bool
 	// sharesPins says, for each other lane once it has been asked, whether some workload selects both pools by name.
 	sharesPins map[*lane]bool
 	story      *history.Lane

@@ -9,7 +9,6 @@ import (
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/machine"
-	"poolmigrate/steps"
 )
 
 // picture draws the Status.
@@ -23,7 +22,7 @@ func (e *Engine) picture() *Status {
 	}
 	waits := map[string]*Wait{}
 	for _, l := range e.lanes {
-		lane := Lane{Pool: l.name, State: l.state, Steps: stepStatuses(e.run.Plan.Cluster, l.steps, l.story.Steps), Waits: l.allWaits()}
+		lane := Lane{Pool: l.name, State: l.state, Steps: l.stepStatuses(e.run.Plan.Cluster, l.story.Steps), Waits: l.allWaits()}
 		for i, wait := range lane.Waits {
 			waits[wait.Object] = cmp.Or(waits[wait.Object], &lane.Waits[i])
 		}
@@ -46,10 +45,13 @@ func (e *Engine) picture() *Status {
 	return status
 }
 
-func stepStatuses(ref cluster.Ref, list []steps.Step, entered map[string]*history.Step) []StepStatus {
-	statuses := make([]StepStatus, len(list))
-	for i, step := range list {
-		status := StepStatus{ID: step.ID(), Title: step.Title(), State: StepPending, Commands: step.Commands(ref)}
+func (l *lane) stepStatuses(ref cluster.Ref, entered map[string]*history.Step) []StepStatus {
+	for _, step := range l.steps[len(l.commands):] {
+		l.commands = append(l.commands, step.Commands(ref))
+	}
+	statuses := make([]StepStatus, len(l.steps))
+	for i, step := range l.steps {
+		status := StepStatus{ID: step.ID(), Title: step.Title(), State: StepPending, Commands: l.commands[i]}
 		if story := entered[step.ID()]; story != nil {
 			status.Started, status.Ended = story.Started, story.Ended
 			switch {

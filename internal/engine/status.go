@@ -68,7 +68,7 @@ type StepStatus struct {
 	State StepState
 	// Started and Ended are zero until they have happened.
 	Started, Ended time.Time
-	// Commands would do the same by hand. Each is one line, quoted for a POSIX shell.
+	// Commands would do the same by hand. Each is one line, quoted for a POSIX shell, and may be a comment.
 	Commands []string
 }
 

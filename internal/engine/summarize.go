@@ -58,11 +58,11 @@ func Summarize(records []journal.Record) (*Summary, error) {
 	}
 	lanes := newLanes(run, run.RollingBack)
 	for _, l := range lanes {
-		s.Lanes = append(s.Lanes, Lane{Pool: l.name, State: l.state, Steps: stepStatuses(run.Plan.Cluster, l.steps, l.story.Steps)})
+		s.Lanes = append(s.Lanes, Lane{Pool: l.name, State: l.state, Steps: l.stepStatuses(run.Plan.Cluster, l.story.Steps)})
 	}
 	if run.RollingBack {
 		for _, l := range newLanes(run, false) {
-			s.Forward = append(s.Forward, Lane{Pool: l.name, State: forwardState(l), Steps: stepStatuses(run.Plan.Cluster, l.steps, l.story.Forward)})
+			s.Forward = append(s.Forward, Lane{Pool: l.name, State: forwardState(l), Steps: l.stepStatuses(run.Plan.Cluster, l.story.Forward)})
 		}
 	}
 	s.Next = nextAction(lanes)
