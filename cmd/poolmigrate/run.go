@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -77,7 +78,7 @@ func (a *app) newJob(ctx context.Context, connection runs.Connection, asked *cha
 	if err != nil {
 		return nil, err
 	}
-	if err := a.vacant(ctx, site, "", false); writes && err != nil {
+	if err := a.askAhead(ctx, site, "", false); writes && err != nil {
 		return nil, err
 	} else if err != nil {
 		a.notice("Warning: a run would be refused now: " + err.Error())
@@ -85,32 +86,33 @@ func (a *app) newJob(ctx context.Context, connection runs.Connection, asked *cha
 	return &job{site: site, change: asked, writes: writes, yes: a.flags.yes, noHealthCheck: a.flags.noHealthCheck}, nil
 }
 
-// vacant returns the refusal that a run would meet because of another. It spares the operator a review that leads
-// nowhere; the locks and the Lease decide.
-func (a *app) vacant(ctx context.Context, site *liveSite, id string, takeOver bool) error {
+// askAhead returns the cluster's refusal because of another run, with the commands that lead past it. It spares the
+// operator a review that leads nowhere; the locks and the Lease decide.
+func (a *app) askAhead(ctx context.Context, site *liveSite, id string, takeOver bool) error {
 	known, err := a.store.List()
 	if err != nil {
 		slog.Warn("look for other runs", "error", err)
 	}
-	known, unread := site.merge(ctx, known)
-	for _, run := range those(known, func(run *runs.Run) bool { return run.Cluster() == site.ref() }) {
-		switch {
-		case run.Alive && !run.Over() && (run.ID != id || run.Holder == a.store.Holder()):
-			return &refusal{run.ID, fmt.Sprintf("run %s is under way on this cluster, held by %s.", run.ID, run.Holder),
-				[]report.Advice{{Text: "To follow it:", Lines: []string{a.commandFor("status", run)}}}}
-		case run.ID == id && !takeOver && !run.Over() && run.Copied && run.Holder != a.store.Holder():
-			return &refusal{run.ID, fmt.Sprintf("run %s is held by %s. --take-over takes it once that holder is silent.", run.ID, run.Holder),
-				a.waysOn(run, nil)}
-		case run.ID != id && run.Err == nil && !run.Over() && (run.Copied || site.isClusterOf(ctx, run)):
-			return &refusal{run.ID, fmt.Sprintf("run %s on this cluster is unfinished, last held by %s. Finish it or roll it back first.",
-				run.ID, run.Holder), a.waysOn(run, nil)}
+	claim := site.claim(id, takeOver)
+	for _, run := range known {
+		if run.Err == nil && !run.Over() && run.Cluster() == site.ref() && (run.Alive || run.ID == id || site.isClusterOf(ctx, run)) {
+			claim.Local = append(claim.Local, live.Run{ID: run.ID, Holder: claim.Holder, Alive: run.Alive, Journal: run.Journal})
 		}
 	}
-	// Any other error comes up again in the review, as a missing permission, or on taking the Lease.
-	if err := site.client.Vacant(ctx, site.claim(id, takeOver)); unread == nil && is[*live.RefusedError](err) {
-		return err
+	refused, is := errors.AsType[*live.RefusedError](site.client.Vacant(ctx, claim))
+	if !is || refused.Run == "" {
+		return nil // Any other error comes up again in the review, as a missing permission, or on taking the Lease.
 	}
-	return nil
+	known, _ = site.merge(ctx, known) // The refusal stands without its advice.
+	explained := &refusal{run: refused.Run, message: refused.Message}
+	switch run := byID(known, refused.Run); {
+	case run == nil || run.Err != nil:
+	case run.Alive:
+		explained.next = []report.Advice{{Text: "To follow it:", Lines: []string{a.commandFor("status", run)}}}
+	default:
+		explained.next = a.waysOn(run, nil)
+	}
+	return explained
 }
 
 // goOn is both resume and rollback.
@@ -162,7 +164,7 @@ func (a *app) jobFor(ctx context.Context, run *runs.Run, rollback, takeOver bool
 	}
 	site, err := a.connect(ctx, connection)
 	if err == nil && !a.flags.dryRun {
-		err = a.vacant(ctx, site, run.ID, takeOver)
+		err = a.askAhead(ctx, site, run.ID, takeOver)
 	}
 	if err != nil {
 		return nil, err

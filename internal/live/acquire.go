@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -22,39 +23,53 @@ type Claim struct {
 	TakeOver bool
 	// Over reports whether a journal is that of a finished run.
 	Over func(journal []byte) bool
+	// Local are the unfinished runs of the cluster that the claimant's state directory has, if it has been read. Alive is
+	// set for one that a process here is working on.
+	Local []Run
 	// OnWait, if set, is called before waiting to see whether another holder is still alive.
 	OnWait func(holder string, atMost time.Duration)
 }
 
-// Vacant returns the refusal that Acquire would give at once. It only reads.
+// Vacant returns the refusal that the claim would meet at once because of a run. It only reads.
 func (c *Client) Vacant(ctx context.Context, claim Claim) error {
-	runs, err := c.Runs(ctx)
-	if err != nil {
-		return err
+	runs, unread := c.Runs(ctx)
+	for _, local := range claim.Local {
+		// A file lock knows better than the Lease, which outlives a process that was killed.
+		switch at := slices.IndexFunc(runs, func(run Run) bool { return run.ID == local.ID }); {
+		case local.Alive:
+			return underWay(local)
+		case at < 0:
+			runs = append(runs, local)
+		case runs[at].Holder == claim.Holder:
+			runs[at].Alive = false
+		}
 	}
 	for _, run := range runs {
 		ours := run.ID == claim.Run
-		if ours && (run.Holder == claim.Holder || claim.TakeOver) || claim.Over(run.Journal) {
-			continue
-		}
-		who := mark{holder: run.Holder, operator: run.Operator}.who()
-		resume := []string{"poolmigrate", "resume", run.ID}
-		if run.Holder != claim.Holder {
-			resume = append(resume, "--take-over")
-		}
 		switch {
+		case ours && (run.Holder == claim.Holder || claim.TakeOver), claim.Over(run.Journal):
 		case run.Alive:
-			return refuse("run %s is under way on this cluster, held by %s: wait for it to end, or have it stopped there", run.ID, who)
+			return underWay(run)
 		case ours:
-			return refuse("run %s is held by %s: to go on with it from here, add --take-over", run.ID, who)
+			return run.refuse("run %s is held by %s. --take-over takes it once that holder is silent.")
 		case run.Journal == nil:
-			return refuse("the copy of run %s, held by %s, is damaged: resume the run there or, if it is over, remove the copy with %s", run.ID, who,
-				cluster.ShellCommand("kubectl", "delete", "configmap", copyName(run.ID), "--namespace", c.lockNamespace))
+			return run.refuse("the copy of run %s, held by %s, is damaged: resume the run there or, if it is over, remove the copy with ",
+				"kubectl", "delete", "configmap", copyName(run.ID), "--namespace", c.lockNamespace)
 		default:
-			return refuse("run %s, held by %s, is unfinished on this cluster: finish it with %s, or roll it back", run.ID, who, cluster.ShellCommand(resume...))
+			return run.refuse("run %s on this cluster is unfinished, last held by %s. Finish it or roll it back first.")
 		}
 	}
-	return nil
+	return unread
+}
+
+func underWay(run Run) error {
+	return run.refuse("run %s is under way on this cluster, held by %s. Wait for it to end, or have it stopped there.")
+}
+
+// refuse fills in the run's ID and its holder, and ends with the command if there is one.
+func (r Run) refuse(format string, command ...string) error {
+	message := fmt.Sprintf(format, r.ID, mark{holder: r.Holder, operator: r.Operator}.who())
+	return &RefusedError{Message: message + cluster.ShellCommand(command...), Run: r.ID}
 }
 
 // Acquire takes the cluster's Lease and the run, after which the World may change things. It returns the journal as the
