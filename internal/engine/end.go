@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,9 +16,10 @@ import (
 
 // ending is why an invocation ends.
 type ending struct {
-	finished bool
-	message  string
-	stalls   []Wait
+	// interrupted is set for a signal and for the operator's Stop.
+	finished, interrupted bool
+	message               string
+	stalls                []Wait
 	// noWrites is set when the journal can no longer be trusted to be ours or to be written, and so nothing may be done.
 	noWrites, takenOver bool
 }
@@ -47,8 +49,8 @@ func (e *Engine) end(ctx context.Context) Result {
 	}
 	e.track(e.state.TakeChanges())
 	result := Result{
-		Outcome: Stopped, Message: e.ending.message, Stalls: e.ending.stalls, TakenOver: e.ending.takenOver,
-		Seconds: e.state.Now.Sub(e.started).Seconds(), DrainSeconds: e.run.DrainTime().Seconds(),
+		Outcome: Stopped, Message: e.ending.message, Stalls: e.ending.stalls, TakenOver: e.ending.takenOver, Interrupted: e.ending.interrupted,
+		Seconds: e.state.Now.Sub(e.started).Seconds(), DrainSeconds: (e.run.DrainTimeAt(e.state.Now) - e.drainedBefore).Seconds(),
 		Workloads: e.closeRecords(), PeakNodes: e.peakNodes, PeakCPUs: e.peakCPUs, InitialNodeCounts: map[string]int{},
 	}
 	if e.ending.finished {
@@ -158,6 +160,7 @@ func (e *Engine) situation() []string {
 		for _, pool := range e.poolsOf(l) {
 			lines = append(lines, e.describePool(l, pool))
 		}
+		lines = append(lines, e.strays(l, cmp.Or(l.story.Forward["cordon-original"], l.story.Steps["cordon-original"]))...)
 		if call := l.story.Pending(); call != nil && call.State == history.Running {
 			lines = append(lines, fmt.Sprintf("The cloud is still working to %s.", call.Summary))
 		} else if call != nil && !l.call.unsent {

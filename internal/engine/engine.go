@@ -85,6 +85,8 @@ type Engine struct {
 	events []Event
 
 	started time.Time
+	// drainedBefore is the part of the run's drain time that earlier invocations spent.
+	drainedBefore time.Duration
 	// quietUntil is when whatever a killed process had sent has landed.
 	quietUntil  time.Time
 	wake        time.Time
@@ -134,7 +136,7 @@ func (e *Engine) Run(ctx context.Context) Result {
 	e.begin()
 	for {
 		if ctx.Err() != nil {
-			e.stop(ending{message: stopReason(ctx)})
+			e.stop(ending{message: stopReason(ctx), interrupted: true})
 		}
 		e.obey(acting)
 		e.pass(acting)
@@ -163,13 +165,13 @@ func (e *Engine) begin() {
 	if !over {
 		e.record(&history.Invoked{
 			Holder: config.Holder, Operator: config.Operator, HealthChecked: config.Gates.HealthCheck != "", Settings: config.Settings,
-			Forecast: e.forecastToKeep(),
+			Forecast: e.forecastToKeep(), PreviousEnd: e.previousEnd(),
 		})
 		if config.Rollback && !e.run.RollingBack {
 			e.record(&history.TurnedBack{})
 		}
 	}
-	e.uncommitted = true
+	e.uncommitted, e.drainedBefore = true, e.run.DrainTimeAt(e.started)
 	verb := "Running"
 	switch {
 	case e.run.RollingBack:
@@ -186,6 +188,14 @@ func (e *Engine) begin() {
 	}
 	e.drain = drain.New(e.state, e.policy(), e.run.Baselines)
 	e.lanes = newLanes(e.run, e.run.RollingBack)
+}
+
+// previousEnd is the time of the last event, if the journal ends before it. A drain journals little of what it does.
+func (e *Engine) previousEnd() time.Time {
+	if past := e.config.Past; len(past) > 0 && past[len(past)-1].Time.After(e.run.Updated) {
+		return past[len(past)-1].Time.UTC()
+	}
+	return time.Time{}
 }
 
 func (e *Engine) policy() drain.Policy {

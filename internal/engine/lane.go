@@ -210,6 +210,7 @@ func (e *Engine) leaveStep(l *lane, skipped bool) {
 		outcome = "done in " + step.Ended.Sub(step.Started).Round(time.Second).String()
 	}
 	e.emitFor(l, EventStepDone, "", fmt.Sprintf("%s: %s", l.steps[l.at].Title(), outcome))
+	e.tellStrays(l)
 	e.tellWayBack(l)
 	l.at++
 	l.call, l.stalled, l.told, l.waitsSince = callState{}, 0, "", time.Time{}

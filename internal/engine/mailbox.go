@@ -93,7 +93,7 @@ func (e *Engine) obey(ctx context.Context) {
 		case Inspect:
 			e.inspect(ctx, command.Workload)
 		case Stop:
-			e.stop(ending{message: "Stopped " + cmp.Or(command.Reason, "by the operator") + "."})
+			e.stop(ending{message: "Stopped " + cmp.Or(command.Reason, "by the operator") + ".", interrupted: true})
 		}
 	}
 }

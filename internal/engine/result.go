@@ -28,7 +28,9 @@ type Result struct {
 	Stalls []Wait
 	// TakenOver is set when the run stopped because it is now someone else's.
 	TakenOver bool
-	// Seconds is the time of this invocation. DrainSeconds sums the drains on the way to the present goal.
+	// Interrupted is set when the operator, or a signal, stopped the run.
+	Interrupted bool
+	// Seconds is the time of this invocation, and DrainSeconds what each pool spent of it on draining, summed.
 	Seconds, DrainSeconds float64
 	Lanes                 []Lane
 	Workloads             []WorkloadRecord

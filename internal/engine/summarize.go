@@ -45,7 +45,7 @@ func Summarize(records []journal.Record) (*Summary, error) {
 	s := &Summary{
 		ID: run.ID, Plan: run.Plan, Settings: run.Settings, Findings: run.Findings, Expected: Expected(run.Expected),
 		Started: run.Started, Updated: run.Updated, RollingBack: run.RollingBack, Outcome: outcomeOf(run),
-		DrainSeconds: run.DrainTime().Seconds(), LeftBehind: run.LeftBehind, Edited: editedWorkloads(run),
+		DrainSeconds: run.DrainTimeAt(run.Updated).Seconds(), LeftBehind: run.LeftBehind, Edited: editedWorkloads(run),
 	}
 	for i, finding := range s.Findings {
 		s.Findings[i].Accepted = run.Accepted[finding.ID]
@@ -54,7 +54,9 @@ func Summarize(records []journal.Record) (*Summary, error) {
 		s.Consents = append(s.Consents, Consent(consent))
 	}
 	for _, turn := range run.Invocations {
-		s.Invocations = append(s.Invocations, Invocation{Time: turn.Time, Holder: turn.Holder, Operator: turn.Operator, HealthChecked: turn.HealthChecked})
+		s.Invocations = append(s.Invocations, Invocation{
+			Time: turn.Time, PreviousEnd: turn.PreviousEnd, Holder: turn.Holder, Operator: turn.Operator, HealthChecked: turn.HealthChecked,
+		})
 	}
 	lanes := newLanes(run, run.RollingBack)
 	for _, l := range lanes {

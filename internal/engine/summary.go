@@ -33,9 +33,10 @@ type Consent struct {
 
 // Invocation is one process's turn at a run.
 type Invocation struct {
-	Time             time.Time
-	Holder, Operator string
-	HealthChecked    bool
+	// PreviousEnd is the last that is known of the invocation before.
+	Time, PreviousEnd time.Time
+	Holder, Operator  string
+	HealthChecked     bool
 }
 
 // Summary is what a journal says of a run, with no look at the cluster.
@@ -60,7 +61,7 @@ type Summary struct {
 	Next string
 	// WayBack is set for a migration that is not over.
 	WayBack *WayBack
-	// DrainSeconds sums the finished drains on the way to the present goal.
+	// DrainSeconds sums the drains on the way to the present goal, without the time for which the run was stopped.
 	DrainSeconds float64
 	// LeftBehind is what the run could not clean up, a sentence each.
 	LeftBehind []string

@@ -19,7 +19,18 @@ func (e *Planned) apply(r *Run, at time.Time) error {
 }
 
 func (e *Invoked) apply(r *Run, at time.Time) error {
-	r.Invocations = append(r.Invocations, Invocation{*e, at})
+	turn := Invocation{*e, at}
+	if turn.PreviousEnd.Before(r.Updated) {
+		turn.PreviousEnd = r.Updated
+	}
+	r.Invocations = append(r.Invocations, turn)
+	// A drain's clock stands still while no process works on the run.
+	for _, lane := range r.lanes {
+		if !lane.DrainingSince.IsZero() {
+			lane.DrainTime += turn.PreviousEnd.Sub(lane.DrainingSince)
+			lane.DrainingSince = at
+		}
+	}
 	if e.Settings != nil {
 		r.Settings = *e.Settings
 	}

@@ -46,6 +46,8 @@ type Invoked struct {
 	HealthChecked bool   `json:"healthChecked,omitempty"`
 	// Settings replace the run's, if they are given.
 	Settings *plan.Settings `json:"settings,omitempty"`
+	// PreviousEnd is when the process before was last known to work, if that is after its last record.
+	PreviousEnd time.Time `json:"previousEnd,omitzero"`
 	// Forecast is by lane. Only the first invocation has it.
 	Forecast map[string]LaneForecast `json:"forecast,omitempty"`
 }

@@ -52,7 +52,7 @@ type Lane struct {
 	// Moved are the fingerprints of the workloads that have to be whole before a pool is deleted.
 	Moved map[string]bool
 	Edits map[types.UID]*Edit
-	// DrainingSince is zero between drains.
+	// DrainingSince is zero between drains, and starts anew with each invocation. DrainTime is all the draining before it.
 	DrainingSince time.Time
 	DrainTime     time.Duration
 }
@@ -150,8 +150,9 @@ func (r *Run) Apply(at time.Time, entry Entry) error {
 	if _, first := entry.(*Planned); first != (r.Plan == nil) {
 		return errors.New("a journal has one plan, as its first record")
 	}
+	err := entry.apply(r, at)
 	r.Updated = at
-	return entry.apply(r, at)
+	return err
 }
 
 // Lane returns the lane of this name, which is empty if nothing has happened in it.
@@ -164,11 +165,13 @@ func (r *Run) Lane(name string) *Lane {
 	return lane
 }
 
-// DrainTime sums the finished drains on the way to the present goal.
-func (r *Run) DrainTime() time.Duration {
+// DrainTimeAt sums the drains on the way to the present goal, counting one that is under way until now.
+func (r *Run) DrainTimeAt(now time.Time) time.Duration {
 	var sum time.Duration
 	for _, lane := range r.lanes {
-		sum += lane.DrainTime
+		if sum += lane.DrainTime; !lane.DrainingSince.IsZero() {
+			sum += now.Sub(lane.DrainingSince)
+		}
 	}
 	return sum
 }

@@ -110,7 +110,13 @@ func NewRecord(h History) *Record {
 func workingTime(summary *engine.Summary, moments []Moment) time.Duration {
 	var total time.Duration
 	for i, invocation := range summary.Invocations {
-		end := invocation.Time
+		end := summary.Updated
+		if i+1 < len(summary.Invocations) {
+			end = summary.Invocations[i+1].PreviousEnd
+		}
+		if end.Before(invocation.Time) {
+			end = invocation.Time
+		}
 		for _, moment := range moments {
 			if moment.Time.After(end) && (i+1 == len(summary.Invocations) || moment.Time.Before(summary.Invocations[i+1].Time)) {
 				end = moment.Time
