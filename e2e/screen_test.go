@@ -62,6 +62,13 @@ func (s seat) on(text, keys string) {
 	}
 }
 
+// starts waits for a text of the review, and starts the job.
+func (s seat) starts(text string) {
+	s.t.Helper()
+	s.on(text, "r")
+	s.on("Go or no-go", "y")
+}
+
 func questionOf(step string) string { return "╭─ " + step + " " }
 
 // agrees answers each question until the text shows, and returns the steps that asked.
@@ -136,7 +143,7 @@ func TestScreenLeadsFromThePlanToTheEnd(t *testing.T) {
 	s := sitAt(t, screenRun(c, "--label", "tier=frontend"))
 	s.sees("prod shop/europe-west1-b", "e2-standard-4 → n2-standard-8", "+ config.labels.tier")
 	c.ExpectNoChange()
-	s.on("Ready to run", "r")
+	s.starts("Ready to run")
 
 	s.on(questionOf("create-temporary"), terminal.Enter)
 	s.sees("Enter does not confirm")
@@ -192,7 +199,7 @@ func TestWizardMigratesAPoolAfterRehearsingAndSavingIt(t *testing.T) {
 	s.on("REHEARSAL", "q")
 	s.on("the cluster was not touched", "\x1b")
 	c.ExpectNoChange()
-	s.on("Ready to run", "r")
+	s.starts("Ready to run")
 	s.agrees("✓ Done")
 	s.on("q quit", "q")
 	s.leaves(0)
@@ -216,11 +223,57 @@ func TestWizardOffersARunThatCtrlCStopped(t *testing.T) {
 
 	s = sitAt(t, harness.Command(t, c.Flags()...))
 	s.on("A run was left unfinished", terminal.Enter)
-	s.on("Ready to resume", "r")
+	s.starts("Ready to resume")
 	s.agrees("✓ Done")
 	s.on("q quit", "q")
 	s.leaves(0)
 	expectOnlyWebOn(t, c, "n2-standard-8")
+}
+
+func TestWizardTakesOverARunOfAnotherMachine(t *testing.T) {
+	t.Parallel()
+	c := screenCluster(t)
+	c.Run("run", "--pool", "web", "--machine-type", "n2-standard-8", "--yes", "--until", "delete-original").Expect(4, "stopped")
+	c.StateDir = t.TempDir()
+	s := sitAt(t, harness.Command(t, c.Flags()...))
+	s.on("Which cluster?", terminal.Enter)
+	s.on("A run was left unfinished", terminal.Enter)
+	s.on("The run is held by", "r")
+	s.on("This takes the run over", "y")
+	s.agrees("✓ Done")
+	s.on("Terraform or Pulumi", "q")
+	s.leaves(0)
+	expectOnlyWebOn(t, c, "n2-standard-8")
+}
+
+func TestDemoWizardLeadsToARunWithNoCluster(t *testing.T) {
+	t.Parallel()
+	s := sitAt(t, harness.Command(t, "demo", "--wizard"))
+	s.on("Which cluster?", terminal.Enter)
+	s.on("Which node pool?", terminal.Down+terminal.Enter)
+	s.on("What should change in pool web?", terminal.Enter)
+	s.on("Which machine type?", "n2 standard 8"+terminal.Enter)
+	s.on("e2-standard-4 → n2-standard-8", "r")
+	s.on("1 blocker to accept or fix", terminal.Enter)
+	s.on("[ ] blocker", " ")
+	s.on("Accept 1 finding", "mail is queued"+terminal.Enter)
+	s.starts("Accepted because: mail is queued")
+	s.on(questionOf("create-temporary"), "y")
+	s.sees(questionOf("cordon-original"))
+	s.on("A rollback from here would delete web-tmp", "b")
+	s.on("Roll back?", "y")
+	s.starts("Ready to roll back")
+	s.agrees("✓ Rolled back")
+	s.on("q quit", "q")
+	s.leaves(0)
+}
+
+func TestDemoOfACrashGoesOnToTheResume(t *testing.T) {
+	t.Parallel()
+	harness.Long(t)
+	s := sitAt(t, harness.Command(t, "demo", "crash", "--yes"))
+	s.sees("▸ drain-original", "poolmigrate resume", "▸ delete-original", "▸ drain-temporary", "▸ delete-temporary")
+	s.leaves(0)
 }
 
 func TestScreenExplainsAStuckWorkloadAndRollsBack(t *testing.T) {
@@ -229,14 +282,14 @@ func TestScreenExplainsAStuckWorkloadAndRollsBack(t *testing.T) {
 	c := screenCluster(t)
 	c.Break("cart", "n2-standard-8")
 	s := sitAt(t, screenRun(c))
-	s.on("Ready to run", "r")
+	s.starts("Ready to run")
 	s.agrees("1 stuck")
 	s.on("❯ ! shop/cart", terminal.Enter)
 	s.sees("CrashLoopBackOff", "Outlook")
 	s.on("b roll back", "b")
 	s.on("Roll back?", "y")
 	s.sees("n2-standard-8 → e2-standard-4")
-	s.on("Ready to roll back", "r")
+	s.starts("Ready to roll back")
 	s.agrees("✓ Rolled back")
 	s.on("q quit", "q")
 	s.leaves(0)
@@ -249,7 +302,7 @@ func TestScreenOffersInPlaceFirstForALabel(t *testing.T) {
 	c := screenCluster(t)
 	s := sitAt(t, c.Command("run", "--pool", "web", "--label", "tier=frontend"))
 	s.on("This change needs no drain", terminal.Enter)
-	s.on("No pod moves.", "r")
+	s.starts("No pod moves.")
 	s.agrees("✓ Done")
 	s.on("q quit", "q")
 	s.leaves(0)
@@ -293,7 +346,7 @@ func TestScreenPlaysADryRunMarkedAsARehearsal(t *testing.T) {
 	c := screenCluster(t)
 	s := sitAt(t, screenRun(c, "--dry-run"))
 	s.sees("DRY RUN")
-	s.on("Ready to rehearse", "r")
+	s.starts("Ready to rehearse")
 	s.sees("REHEARSAL")
 	s.agrees("✓ Rehearsed")
 	s.on("q quit", "q")
@@ -306,7 +359,7 @@ func TestScreenStopsCleanlyOnASignal(t *testing.T) {
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		command := harness.Command(t, "demo")
 		s := sitAt(t, command)
-		s.on("Ready to run", "r")
+		s.starts("Ready to run")
 		s.sees(questionOf("create-temporary"))
 		if err := command.Process.Signal(signal); err != nil {
 			t.Fatal(err)

@@ -14,6 +14,8 @@ type dialog struct {
 	body  func(width int) []paint.Line
 	// open leaves out the border, which would be copied with the text.
 	open bool
+	// asks shows the keys in the box too.
+	asks bool
 	// keys may be nil.
 	keys func() []binding
 	// field, if set, is drawn under the body, and problem under that.
@@ -32,7 +34,7 @@ func (d *dialog) bindings(a *app) []binding {
 	if d.field != nil {
 		return append(bindings, bind("esc", "cancel", a.dismiss))
 	}
-	return slices.Concat(bindings, []binding{bind("esc", "close", a.dismiss)}, withLetters(d.scroll.textKeys()))
+	return slices.Concat(bindings, when(!d.asks, bind("esc", "close", a.dismiss)), withLetters(d.scroll.textKeys()))
 }
 
 func (d *dialog) view(width, height int) []paint.Line {
@@ -40,6 +42,9 @@ func (d *dialog) view(width, height int) []paint.Line {
 	var foot []paint.Line
 	if d.field != nil {
 		foot = append(foot, paint.Join(pointer(true), d.field.view(inside-2)))
+	}
+	if d.asks {
+		foot = append(foot, hints(d.keys(), inside)[1:])
 	}
 	if d.problem != nil {
 		foot = append(foot, paint.Clip(paint.Bad.Wrap(d.problem.Error(), inside), inside, 3)...)
@@ -67,11 +72,17 @@ func errorDialog(err error) *dialog {
 	return &dialog{title: "That did not work", tone: paint.Bad, body: saying(strings.Split(err.Error(), "\n")...)}
 }
 
-// confirm asks a question that only y answers, so that a stray Enter does nothing.
-func (a *app) confirm(title, verb string, yes func(), texts ...string) {
-	a.dialog = &dialog{title: title, tone: paint.Warn, body: saying(texts...), keys: func() []binding {
-		return []binding{bind("y", verb, func() { a.dismiss(); yes() }), bind("n", "no", a.dismiss)}
-	}}
+// yesOrNo are the keys of every question that a key answers. Only y says yes, so that a stray Enter does nothing.
+func (a *app) yesOrNo(yes, no func()) []binding {
+	return []binding{bind("y", "yes", yes), bind("n", "not now", no).or("esc"), bind("enter", "does not confirm", func() {
+		a.notice = paint.Warn.Text("Enter does not confirm. Press y for yes, or n for not now.")
+	}).quiet()}
+}
+
+// confirm asks a question of the screen's own, which looks and is answered like one of the run's.
+func (a *app) confirm(title string, yes func(), texts ...string) {
+	answers := a.yesOrNo(func() { a.dismiss(); yes() }, a.dismiss)
+	a.dialog = &dialog{title: title, tone: paint.Warn, body: saying(texts...), asks: true, keys: func() []binding { return answers }}
 }
 
 // prompt asks for a line, and stays open for as long as submit refuses it.

@@ -48,7 +48,7 @@ func (p *runPage) resultText(width int) []paint.Line {
 			figure("Draining", seconds(result.DrainSeconds)+" (forecast "+report.Span(forecast.Drain)+")", width),
 			figure("At the peak", peak(result.PeakNodes, result.PeakCPUs), width))
 	}
-	return sections(append(account, paragraphs(paint.Plain, result.Situation, width)...), wayBack,
+	return sections(paint.Accent.Wrap(p.sequel, width), append(account, paragraphs(paint.Plain, result.Situation, width)...), wayBack,
 		append(availability(result.Workloads, width), figures...), afterwordText(p.afterword, width), recordTable(result.Workloads, width))
 }
 
@@ -75,7 +75,7 @@ func (p *runPage) endKeys() []binding {
 	}
 	ours := p.job.Reopen != nil && !p.result.TakenOver
 	return slices.Concat(
-		when(ours && !p.finished(), bind("r", "resume", func() { p.reopen(p.review.Rollback) }).explained("review the rest of the run")),
+		when(ours && !p.finished(), bind("r", "resume", func() { p.reopen(p.review.Rollback, false) }).explained("review the rest of the run")),
 		[]binding{quit},
-		when(ours && p.canRollBack(), bind("b", "roll back", func() { p.reopen(true) }).explained("review a rollback")))
+		when(ours && p.canRollBack(), bind("b", "roll back", func() { p.reopen(true, false) }).explained("review a rollback")))
 }

@@ -135,7 +135,7 @@ func withStockFindings(r *rehearse.Review) { r.Findings = stockFindings() }
 func running(t *testing.T) (*driver, *desk) {
 	job := newDesk(nil)
 	d := drive(t, Options{Job: &job.Job})
-	d.press("r")
+	d.press("r", "y")
 	d.shows(job.run, draining(6))
 	return d, job
 }

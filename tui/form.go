@@ -147,7 +147,7 @@ func (f *form) askOneOf(what string, s *setting, values []string) {
 }
 
 // search asks for one of the rows, whose first cell is the value.
-func (f *form) search(what string, s *setting, columns []string, rows [][]string) {
+func (f *form) search(what string, s *setting, columns []string, rows [][]string) *picker {
 	set := func(value string) { s.to = cmp.Or(value, s.to); f.app.pop() }
 	p := &picker{app: f.app, ref: f.ref, title: "Step 3 of 3", question: "Which " + what + "? Type to search.", columns: columns, typed: set}
 	current := 0
@@ -160,6 +160,7 @@ func (f *form) search(what string, s *setting, columns []string, rows [][]string
 	}
 	p.scroll = scroll{cursor: current, top: max(current-3, 0)}
 	p.open()
+	return p
 }
 
 func (f *form) askMachine() {
@@ -196,7 +197,8 @@ func (f *form) searchMachines() {
 		}
 		rows = append(rows, []string{m.Name, fmt.Sprintf("%3d vCPU", m.CPUs), fmt.Sprintf("%9s", memory(m)), note})
 	}
-	f.search("machine type", f.machineType, []string{"MACHINE TYPE", "    CPUS", "   MEMORY"}, rows)
+	p := f.search("machine type", f.machineType, []string{"MACHINE TYPE", "    CPUS", "   MEMORY"}, rows)
+	p.rank = func(at int, query string) (int, bool) { return machineRank(f.machines[at], rows[at][3], query) }
 }
 
 // change is what differs from the pool as it is, and reports whether anything does.

@@ -1,6 +1,7 @@
 package tui
 
 import (
+	"maps"
 	"slices"
 
 	"poolmigrate/internal/cluster"
@@ -16,6 +17,8 @@ type picker struct {
 	options         []option
 	// typed, if set, makes this a search: typing filters at once, and text that matches no row can be chosen as it is.
 	typed func(string)
+	// rank, if set, says whether the option with this index matches, and how well.
+	rank func(at int, query string) (rank int, matches bool)
 
 	filter filter
 	scroll scroll
@@ -39,19 +42,33 @@ func (p *picker) heading() (cluster.Ref, string, paint.Line) { return p.ref, p.t
 
 func (p *picker) field() *field { return p.filter.field() }
 
-// shown are the options that match, with an exact match of the first cell ahead of the rest.
+// rankOf is lower for a better match. By default only an exact match of the first cell goes ahead of the rest.
+func (p *picker) rankOf(at int) (rank int, matches bool) {
+	query := p.filter.input.text()
+	if p.rank != nil {
+		return p.rank(at, query)
+	}
+	texts := make([]string, len(p.options[at].cells))
+	for i, cell := range p.options[at].cells {
+		texts[i] = cell.String()
+	}
+	if texts[0] == query {
+		return 0, true
+	}
+	return 1, p.filter.matches(texts...)
+}
+
+// shown are the options that match, the best first.
 func (p *picker) shown() []option {
+	byRank := map[int][]option{}
+	for at, o := range p.options {
+		if rank, matches := p.rankOf(at); matches {
+			byRank[rank] = append(byRank[rank], o)
+		}
+	}
 	var shown []option
-	for _, o := range p.options {
-		texts := make([]string, len(o.cells))
-		for i, cell := range o.cells {
-			texts[i] = cell.String()
-		}
-		if texts[0] == p.filter.input.text() {
-			shown = slices.Insert(shown, 0, o)
-		} else if p.filter.matches(texts...) {
-			shown = append(shown, o)
-		}
+	for _, rank := range slices.Sorted(maps.Keys(byRank)) {
+		shown = append(shown, byRank[rank]...)
 	}
 	if text := p.filter.input.text(); shown == nil && p.typed != nil {
 		return []option{{

@@ -72,13 +72,11 @@ func (p *runPage) answers() []binding {
 		keys = slices.Concat([]binding{bind("w", "wait and try again", p.answer).or("y")}, p.acceptKey(q.Waits), p.exits(),
 			[]binding{bind("esc", "put the question aside", later).quiet()})
 	default:
-		keys = []binding{bind("y", "yes", func() {
+		keys = p.app.yesOrNo(func() {
 			if q.Kind != engine.AskDelete || !p.app.repeated {
 				p.answer()
 			}
-		}), bind("n", "not now", later).or("esc"), bind("enter", "does not confirm", func() {
-			p.app.notice = paint.Warn.Text("Enter does not confirm. Press y for yes, or n for not now.")
-		}).quiet()}
+		}, later)
 	}
 	return append(keys, when(p.asking.scroll.position() != nil, p.asking.scroll.textKeys()[:2]...)...)
 }

@@ -163,12 +163,6 @@ func (p *reviewPage) ready() bool {
 	return true
 }
 
-func (p *reviewPage) start() {
-	if p.ready() {
-		p.launch(p.job.Start == nil, p.refused)
-	}
-}
-
 // refused reviews again, since the likeliest reason for a refusal is that the cluster has changed.
 func (p *reviewPage) refused(err error) {
 	p.app.fail(err)
@@ -176,11 +170,19 @@ func (p *reviewPage) refused(err error) {
 }
 
 func (p *reviewPage) askToStart() {
-	if p.ready() {
-		p.app.confirm("Go or no-go", p.verb(), p.start,
-			fmt.Sprintf("Start the %s of %s on cluster %s?", p.noun(), subject(p.review.Plan), p.job.Cluster),
-			"It should take "+report.Span(p.review.Forecast.Total)+". You can pause or stop it at any time.")
+	if !p.ready() {
+		return
 	}
+	texts := []string{
+		fmt.Sprintf("Start the %s of %s on cluster %s?", p.noun(), subject(p.review.Plan), p.job.Cluster),
+		"It should take " + report.Span(p.review.Forecast.Total) + ". You can pause or stop it at any time.",
+	}
+	if p.job.Start == nil {
+		texts[1] = "It is played on a twin. The cluster is only read."
+	} else if holder := p.job.TakesOverFrom; holder != "" {
+		texts = append(texts, "This takes the run over from "+holder+". That is refused if its process is still alive, which can take 20s to find out.")
+	}
+	p.app.confirm("Go or no-go", func() { p.launch(p.job.Start == nil, p.refused) }, texts...)
 }
 
 func (p *reviewPage) launch(rehearsal bool, failed func(error)) {

@@ -48,7 +48,7 @@ func TestTwentyBlockersWithOneReasonTakeTwoKeysPerNamespace(t *testing.T) {
 	d := drive(t, Options{Job: &job.Job})
 	d.press("enter", "a", "CHG-1042", "enter", "a", "enter", "a", "enter", "a", "enter")
 	d.holds("review-accepted")
-	d.press("r")
+	d.press("r", "y")
 	same(t, "accepted", 20, len(job.starts[0].Accept))
 	for _, id := range job.starts[0].Accept {
 		same(t, "the reason for "+id, "CHG-1042", job.starts[0].Reasons[id])
@@ -65,7 +65,7 @@ func TestEachAcceptanceHasItsOwnReason(t *testing.T) {
 	d.sees("4 blockers")
 	d.press("space", "enter", "space", "renews at noon", "enter", "space", "enter", "space", "enter")
 	d.sees("Accepted because: renews at noon")
-	d.press("e", "end", ", says its owner", "enter", "r")
+	d.press("e", "end", ", says its owner", "enter", "r", "y")
 	same(t, "reasons", map[string]string{
 		"downtime:argocd/deployment/app-00": "CHG-1042", "downtime:cert-manager/deployment/app-01": "renews at noon",
 		"downtime:data/statefulset/redis": "renews at noon", "downtime:monitoring/deployment/app-02": "renews at noon, says its owner",
@@ -77,7 +77,7 @@ func TestSurgeReviewsAgainAndConsentToWhatItAvoidsLapses(t *testing.T) {
 	d := drive(t, Options{Job: &job.Job})
 	d.press("enter", "a", "lapses", "enter", "s")
 	d.sees("1 blocker to accept", "Surge is on")
-	d.press("space", "ctrl+u", "enter", "r")
+	d.press("space", "ctrl+u", "enter", "r", "y")
 	same(t, "reviews", []Choices{{}, {Surge: true, Accept: []string{}}}, job.reviews)
 	same(t, "starts", []Choices{{Surge: true, Accept: []string{"downtime:data/statefulset/redis"}}}, job.starts)
 }
@@ -118,7 +118,7 @@ func TestInPlaceIsOfferedFirstOnlyWhereItMovesNoPod(t *testing.T) {
 	d.holds("review-in-place")
 	d.press("enter")
 	d.sees("update in place")
-	d.press("r")
+	d.press("r", "y")
 	same(t, "starts", []Choices{{InPlace: true}}, job.starts)
 
 	d, _ = open(label, false)
@@ -132,14 +132,33 @@ func TestInPlaceIsOfferedFirstOnlyWhereItMovesNoPod(t *testing.T) {
 	}
 }
 
-func TestEnterAloneNeverStartsARun(t *testing.T) {
+func TestEveryWayToStartAsksAsTheRunDoes(t *testing.T) {
+	for _, key := range []string{"r", "enter"} {
+		job := newDesk(nil)
+		d := drive(t, Options{Job: &job.Job})
+		d.press(key)
+		d.holds("review-start")
+		d.press(key, "enter")
+		d.sees("Start the migration of pool web on cluster shop/europe-west1/prod?", "Enter does not confirm")
+		same(t, "starts", nil, job.starts)
+		d.press("y")
+		same(t, "starts", []Choices{{}}, job.starts)
+		for _, exit := range []string{"q", "b"} {
+			d.press(exit)
+			d.sees("│ y yes  n not now")
+			d.press("esc")
+		}
+		job.run.wasSent(t)
+	}
+}
+
+func TestATakeoverIsNamedBeforeItStarts(t *testing.T) {
 	job := newDesk(nil)
+	job.Run, job.TakesOverFrom = "web-20260314-k3f9", "bastion:/state"
 	d := drive(t, Options{Job: &job.Job})
-	d.press("enter", "enter", "enter")
-	same(t, "starts", nil, job.starts)
-	d.sees("Start the migration of pool web on cluster shop/europe-west1/prod?")
-	d.press("y")
-	same(t, "starts", []Choices{{}}, job.starts)
+	d.sees("The run is held by bastion:/state")
+	d.press("r")
+	d.sees("This takes the run over from bastion:/state")
 }
 
 func TestARehearsalIsMarkedAndLeadsBackToTheReview(t *testing.T) {
@@ -163,7 +182,7 @@ func TestADryRunCanOnlyRehearse(t *testing.T) {
 	job.Start = nil
 	d := drive(t, Options{Job: &job.Job})
 	d.sees("DRY RUN", "r rehearse")
-	d.press("r")
+	d.press("r", "y")
 	d.sees("REHEARSAL")
 }
 
@@ -189,7 +208,7 @@ func TestARefusedStartIsExplainedAndReviewedAgain(t *testing.T) {
 	job := newDesk(nil)
 	job.Start = func(context.Context, Choices) (Run, error) { return nil, errors.New("ana@laptop holds the cluster") }
 	d := drive(t, Options{Job: &job.Job})
-	d.press("r")
+	d.press("r", "y")
 	d.sees("ana@laptop holds the cluster")
 	same(t, "reviews", 2, len(job.reviews))
 }

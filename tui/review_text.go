@@ -32,7 +32,11 @@ func (p *reviewPage) planText(width int) []paint.Line {
 	if p.job.Run == "" {
 		lesson = paint.Accent.Wrap(p.app.options.Lesson, width)
 	}
-	return sections(lesson, changesText(p.review, width), gapsText(p.review.Forecast, width), stepsText(p.review, width))
+	var takeover []paint.Line
+	if holder := p.job.TakesOverFrom; holder != "" {
+		takeover = paint.Warn.Hang(paint.Warn.Text("! "), "The run is held by "+holder+". Starting takes it over.", width)
+	}
+	return sections(lesson, takeover, changesText(p.review, width), gapsText(p.review.Forecast, width), stepsText(p.review, width))
 }
 
 func changesText(review *rehearse.Review, width int) []paint.Line {

@@ -34,7 +34,7 @@ func (p *reviewPage) bindings() []binding {
 		return p.checklist.filter.bindings()
 	}
 	blockers := p.review.Blockers()
-	start := bind("r", p.verb(), p.start).explained("start the " + p.noun())
+	start := bind("r", p.verb(), p.askToStart).explained("start the " + p.noun() + ", after a question")
 	surge := when(p.choices.Surge || !p.review.Settings.Surge, bind("s", "surge "+onOff(!p.choices.Surge), p.toggleSurge).
 		explained("turn surge "+onOff(!p.choices.Surge)+": a replacement starts before its pod stops"))
 	if surge != nil && !slices.ContainsFunc(blockers, func(f preflight.Finding) bool { return f.SurgeAvoids }) {
@@ -52,7 +52,7 @@ func (p *reviewPage) bindings() []binding {
 	case len(blockers) > 0:
 		own = []binding{bind("enter", "go through the blockers", p.showBlockers)}
 	default:
-		rest = []binding{bind("enter", "start, after a question", p.askToStart).quiet()}
+		rest = []binding{bind("enter", "the same as r", p.askToStart).quiet()}
 	}
 	return slices.Concat(
 		when(len(blockers) == 0, start), own, surge, when(p.choices.InPlace || p.couldStayInPlace(), strategy),

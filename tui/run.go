@@ -30,7 +30,10 @@ type runPage struct {
 	// result and afterword are set once the run has ended.
 	result    *engine.Result
 	afterword []string
-	asking    asking
+	// sequel is what a demo says before it resumes the run by itself, at sequelAt.
+	sequel   string
+	sequelAt time.Time
+	asking   asking
 	// stopping is set once a stop was asked for. leaving closes the screen after it, and reversing reviews a rollback.
 	stopping, leaving, reversing bool
 	// alarmed is set while the bell has been rung for trouble that is still there.
@@ -54,6 +57,9 @@ func newRunPage(from *reviewPage, f *flight) *runPage {
 
 func (p *runPage) poll() {
 	if p.result != nil {
+		if p.sequel != "" && !p.app.now().Before(p.sequelAt) && p.app.task == nil {
+			p.reopen(false, true)
+		}
 		return
 	}
 	// The outcome is read first, so that the status after it is the last one.
@@ -79,9 +85,14 @@ func (p *runPage) end(result *engine.Result) {
 	p.result, p.asking, a.dialog = result, asking{}, nil
 	p.tabs.at, p.scrolls[overviewTab] = overviewTab, scroll{}
 	p.filter.clear()
+	if a.options.Yes && !p.stopping && p.job.Sequel != nil {
+		const timeToRead = 5 * time.Second
+		p.sequel, p.sequelAt = p.job.Sequel(*result), a.now().Add(timeToRead)
+	}
 	switch {
+	case p.sequel != "":
 	case p.reversing && !p.leaving && !result.TakenOver:
-		p.reopen(true)
+		p.reopen(true, false)
 	case p.leaving || a.options.Yes && (!p.flight.rehearsal || p.job.Start == nil):
 		a.quit()
 	case !p.flight.rehearsal && p.job.Afterword != nil:
@@ -93,10 +104,11 @@ func (p *runPage) end(result *engine.Result) {
 	}
 }
 
-func (p *runPage) reopen(rollback bool) {
+func (p *runPage) reopen(rollback, unasked bool) {
 	a := p.app
+	p.sequel = ""
 	load(a, "Reading the run", func(ctx context.Context) (*Job, error) { return p.job.Reopen(ctx, rollback) },
-		func(job *Job) { a.review(job, false) })
+		func(job *Job) { a.review(job, unasked) })
 }
 
 func (p *runPage) stop(reason string) {
@@ -110,7 +122,7 @@ func (p *runPage) askToStop() {
 		stop()
 		return
 	}
-	p.app.confirm("Stop the run?", "stop", stop,
+	p.app.confirm("Stop the run?", stop,
 		"Nothing new is started. What GKE has begun goes on, and the pods stay where they are.",
 		"You can resume the run or roll it back later, from this machine or another.")
 }
@@ -120,7 +132,7 @@ func (p *runPage) askToRollBack() {
 	if way := p.status.WayBack; way != nil {
 		texts = slices.Insert(texts, 0, way.String())
 	}
-	p.app.confirm("Roll back?", "stop and review", func() {
+	p.app.confirm("Roll back?", func() {
 		p.reversing = true
 		p.stop("by the operator, to roll back")
 	}, texts...)

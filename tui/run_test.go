@@ -211,7 +211,7 @@ func TestARollbackIsReviewedBeforeAnythingIsUndone(t *testing.T) {
 	d.ends(job.run, stopped)
 	d.holds("review-rollback")
 	same(t, "starts", nil, job.reopened.starts)
-	d.press("r")
+	d.press("r", "y")
 	d.sees("ROLLBACK", "Rolling back pool web")
 }
 
@@ -247,6 +247,26 @@ func TestYesGoesStraightThroughAndLeaves(t *testing.T) {
 	d.sees("DEMO", "Migrating pool web")
 	d.ends(job.run, done)
 	same(t, "left", true, d.quit)
+}
+
+func TestADemoWithYesShowsItsCrashAndThenResumes(t *testing.T) {
+	job := newDesk(nil)
+	job.Sequel = func(engine.Result) string { return "The operator runs: poolmigrate resume" }
+	d := drive(t, Options{Job: &job.Job, Yes: true, Demo: "crash"})
+	d.ends(job.run, stopped)
+	d.poll()
+	d.sees("! Stopped", "The operator runs: poolmigrate resume")
+	same(t, "left at the crash", false, d.quit)
+	d.clock = d.clock.Add(time.Minute)
+	d.poll()
+	same(t, "resumes", 1, len(job.reopened.starts))
+	d.ends(job.reopened.run, done)
+	same(t, "left", true, d.quit)
+
+	d = drive(t, Options{Job: &job.Job, Yes: true, Demo: "crash"})
+	d.press("ctrl+c")
+	d.ends(job.run, stopped)
+	same(t, "left on Ctrl-C", true, d.quit)
 }
 
 func TestFiveHundredNodesScrollAndFilter(t *testing.T) {

@@ -63,7 +63,7 @@ func TestNoKeySizeOrTextBreaksTheFrame(t *testing.T) {
 		}
 		d := drive(t, options)
 		if start == "run" || start == "end" {
-			d.press("2", "a", awkward, "enter", "a", "enter", "a", "enter", "r")
+			d.press("2", "a", awkward, "enter", "a", "enter", "a", "enter", "r", "y")
 			d.shows(g.job.run, awkwardStatus(6, nil))
 		}
 		if start == "end" {

@@ -59,6 +59,8 @@ type Job struct {
 	Cluster cluster.Ref
 	// Run is the ID of the run that the job resumes or rolls back. It is empty for a new run.
 	Run string
+	// TakesOverFrom is the other machine that holds the run, if starting the job takes it from there.
+	TakesOverFrom string
 	// Reviewed is what Review gives for no choices, if the caller has that already.
 	Reviewed *rehearse.Review
 	// AnyStrategy is set when the operator named no strategy, so that in-place may be offered.
@@ -80,6 +82,9 @@ type Job struct {
 	Reopen func(ctx context.Context, rollback bool) (*Job, error)
 	// Afterword gives the lines that close a real run, such as the next commands. It may be nil.
 	Afterword func(engine.Result) []string
+	// Sequel is for a demo that nobody steers. If it has a line to say of a stop, the screen shows that for a moment and
+	// then resumes the run. It may be nil, and is called on the drawing goroutine once the run has ended.
+	Sequel func(engine.Result) string
 }
 
 // Choices are what the operator decided on the screen, on top of the flags and the runbook.

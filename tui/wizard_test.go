@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
+	"strings"
 	"testing"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
@@ -87,9 +89,39 @@ func TestWizardLeadsFromClusterToRun(t *testing.T) {
 	d.lacks("t2a")
 	d.press("enter")
 	d.holds("wizard-form")
-	d.press("r", "r")
+	d.press("r", "r", "y")
 	d.sees("Migrating pool web")
 	same(t, "changes", []Change{{Pool: "web", MachineType: "n2-standard-8"}}, g.changes)
+}
+
+func TestTheMachineSearchTakesWordsWholeAndPutsTheBestFirst(t *testing.T) {
+	g := newGuide()
+	g.Machines = func(context.Context, cluster.Ref, string) ([]cluster.Machine, error) {
+		var machines []cluster.Machine
+		for name := range strings.FieldsSeq("n2-highmem-96 n2-standard-2 n2-standard-8 n2-standard-80 n2-highcpu-32 n2d-standard-8 t2a-standard-8") {
+			m, _ := machine.FromName(name)
+			machines = append(machines, m)
+		}
+		return machines, nil
+	}
+	for query, want := range map[string]string{
+		"n2 8":          "n2-standard-8 n2-standard-2 n2d-standard-8",
+		"N2 32":         "n2-highcpu-32 n2-standard-8 n2d-standard-8",
+		"8 gb":          "n2-standard-2",
+		"32 cpus":       "n2-highcpu-32",
+		"768":           "n2-highmem-96",
+		"high":          "n2-highcpu-32 n2-highmem-96",
+		"arm":           "t2a-standard-8",
+		"n2-standard-8": "n2-standard-8 n2-standard-80",
+	} {
+		d := g.atForm(t)
+		d.press("enter", query)
+		var got []string
+		for _, row := range regexp.MustCompile(`(\S+) +\d+ vCPU`).FindAllStringSubmatch(d.screen(), -1) {
+			got = append(got, row[1])
+		}
+		same(t, query, want, strings.Join(got, " "))
+	}
 }
 
 func TestEverySettingOfTheFormReachesTheChange(t *testing.T) {

@@ -31,8 +31,14 @@ func (a *app) afterword(j *job, result engine.Result) []report.Advice {
 		run.Summary = &engine.Summary{Plan: j.latest.Plan, RollingBack: j.latest.Rollback}
 		return a.waysOn(run, result.Stalls)
 	}
-	return append(codeAdvice(j.latest.Plan, result.InitialNodeCounts, result.Outcome),
-		report.Advice{Text: "For the change record:", Lines: []string{a.commandFor("report", run)}})
+	advice := codeAdvice(j.latest.Plan, result.InitialNodeCounts, result.Outcome)
+	record := report.Advice{Text: "For the change record:", Lines: []string{a.commandFor("report", run)}}
+	// Nothing says that such a pool has any code. A script has room for it all, and a warning is never held back.
+	if j.latest.Plan.Origin.Tool == "" && a.flags.output != outputJSON && result.Outcome == engine.Done {
+		advice = slices.DeleteFunc(advice, func(each report.Advice) bool { return !each.Warning })
+		record.Text = "If Terraform or Pulumi manages this, its next apply undoes the change. The change record has the lines to edit:"
+	}
+	return append(advice, record)
 }
 
 // waysOn gives the commands that resume an unfinished run and roll it back.

@@ -51,13 +51,13 @@ func (a *app) demo(ctx context.Context, args []string) (ending, error) {
 
 // playStory does what the scenario's operator would do after each stop, since there is nobody to ask.
 func (a *app) playStory(ctx context.Context, j *job, stage *demo.Stage) (ending, error) {
-	var earlier float64
+	var earlier report.Result
 	for {
 		ended, err := a.carryOut(ctx, j, nil)
 		if err != nil || j.result == nil || ctx.Err() != nil {
 			return ended, err
 		}
-		ended.Seconds += earlier
+		ended.Seconds, ended.DrainSeconds = ended.Seconds+earlier.Seconds, ended.DrainSeconds+earlier.DrainSeconds
 		sequel := stage.Sequel(*j.result)
 		if sequel == nil {
 			if ended.Outcome == engine.RolledBack {
@@ -65,7 +65,7 @@ func (a *app) playStory(ctx context.Context, j *job, stage *demo.Stage) (ending,
 			}
 			return ended, nil
 		}
-		earlier = ended.Seconds
+		earlier = ended.Result
 		a.print().Narrate(strings.Join(append([]string{ended.Message}, ended.Situation...), " "))
 		a.print().Narrate(sequel.Narration)
 		if j, err = j.reopen(ctx, sequel.Rollback); err != nil {
@@ -141,4 +141,12 @@ func (s *demoSite) resume(context.Context, string, bool, runs.Local) (*seat, err
 func (s *demoSite) find(_ context.Context, id string) (*runs.Run, error) {
 	run := runs.Merge(nil, s.ref(), []runs.Copy{{ID: id, Journal: s.journal.Bytes()}})[0]
 	return run, run.Err
+}
+
+// resumption narrates the resume that follows a stop in the scenario's story. It is empty if none does.
+func (s *demoSite) resumption(result engine.Result) string {
+	if sequel := s.stage.Sequel(result); sequel != nil && !sequel.Rollback {
+		return sequel.Narration
+	}
+	return ""
 }

@@ -71,6 +71,8 @@ func (j *job) verdict(review *rehearse.Review, rehearsal *engine.Result) report.
 	switch result.Run = j.id; {
 	case j.blocked(review) != "":
 		result.Outcome, result.Message, result.Next = engine.Refused, j.blocked(review), pastBlockers(review)
+	case rehearsal != nil && rehearsal.Interrupted:
+		result.Outcome, result.Message = engine.Stopped, "The rehearsal did not reach its end, and nothing was changed. "+rehearsal.Message
 	case len(review.Plan.Unchanged) > 0 && review.Plan.Empty():
 		result.Outcome, result.Message = engine.Unchanged, "Nothing to change. Already as asked: "+strings.Join(review.Plan.Unchanged, ", ")+"."
 	case review.Plan.Empty():

@@ -44,7 +44,7 @@ func (a *app) show(ctx context.Context, keyboard io.Reader, s *screen, j *job, o
 	}
 	result := s.reviewed.verdict(closed.Review, closed.Rehearsal)
 	switch browsing := j == nil || options.Demo != ""; {
-	case browsing && result.Outcome == engine.Refused:
+	case browsing && (result.Outcome == engine.Refused || result.Outcome == engine.Stopped):
 		result.Outcome, result.Next = engine.Planned, nil
 	case !browsing && j.writes && result.Outcome != engine.Refused:
 		// `poolmigrate run && terraform apply` must not go on after the operator has said no.
@@ -79,6 +79,12 @@ func (s *screen) offer(j *job) *tui.Job {
 			return s.offer(next), nil
 		},
 		Afterword: func(result engine.Result) []string { return adviceLines(s.app.afterword(j, result)) },
+	}
+	if j.takeOver && j.run.Holder != s.app.store.Holder() {
+		offered.TakesOverFrom = j.run.Holder
+	}
+	if demo, is := j.site.(*demoSite); is {
+		offered.Sequel = demo.resumption
 	}
 	if j.writes {
 		offered.Start = func(ctx context.Context, choices tui.Choices) (tui.Run, error) {

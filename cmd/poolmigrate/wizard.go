@@ -88,7 +88,8 @@ func (w *wizard) reopen(ctx context.Context, summary *engine.Summary, rollback b
 		}
 		return nil, &refusal{run: run.ID, message: "run " + run.ID + " is already " + string(run.Summary.Outcome) + ", by " + run.Holder + "."}
 	}
-	j, err := w.jobFor(ctx, run, rollback, false)
+	// The review says whose the run is, and nothing is taken until the operator has agreed to start.
+	j, err := w.jobFor(ctx, run, rollback, run.Copied && run.Holder != w.store.Holder())
 	if refused, ok := errors.AsType[*refusal](err); ok && len(refused.next) > 0 {
 		// The screen shows an error's text alone.
 		refused.message += " " + refused.next[0].Text + " " + refused.next[0].Lines[0]
