@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/demo"
 	"poolmigrate/internal/engine"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/preflight"
@@ -102,17 +100,15 @@ func TestADowntimeFindingGivesTheGapOfTheForecast(t *testing.T) {
 	}
 }
 
-func TestTheDemosQuotasAreThoseOfAProject(t *testing.T) {
-	for _, scenario := range demo.Scenarios() {
-		site := &demoSite{stage: must(scenario.Stage(time.Now(), false))}
-		quotas := must(site.survey(t.Context(), cluster.Survey{})).Facts.Quotas
-		for metric, quota := range quotas {
-			if quota.Limit > 50_000 {
-				t.Errorf("%s: %s is %v", scenario.Name, metric, quota.Limit)
-			}
+func TestTheDemosLimitsAreThoseOfAProject(t *testing.T) {
+	j, _ := shopJob(t, "", "--pool", "web", "--machine-type", "c3-standard-8", "--disk-type", "pd-ssd")
+	headroom := must(j.review(t.Context(), tui.Choices{})).Plan.Headroom
+	for limit, free := range headroom {
+		if free > 1<<18 {
+			t.Errorf("%.0f of %s is free", free, limit)
 		}
-		if len(quotas) == 0 {
-			t.Errorf("%s has no quota", scenario.Name)
-		}
+	}
+	if len(headroom) < 5 {
+		t.Errorf("the only limits are %v", headroom)
 	}
 }

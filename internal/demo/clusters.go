@@ -8,6 +8,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/twin"
+	"poolmigrate/internal/twin/cloud"
 )
 
 const web = "web"
@@ -39,6 +40,16 @@ func limitQuotas(b *twin.Builder) {
 		}
 		b.Cloud().SetQuota(metric, limit)
 	}
+}
+
+// limitRanges gives a cluster that has no pool yet the address ranges that GKE gives by default.
+func limitRanges(b *twin.Builder) {
+	const pods = "10.64.0.0/14"
+	b.Cloud().SetPodRange("", "10.0.0.0/20")
+	b.Cloud().SetPodRange(cloud.DefaultPodRange, pods)
+	b.Cloud().EditCluster(func(c *containerpb.Cluster) {
+		c.ClusterIpv4Cidr, c.IpAllocationPolicy.ClusterIpv4CidrBlock = pods, pods
+	})
 }
 
 // onWeb ties an app to the web nodes by a label that every pool of the migration has.

@@ -90,6 +90,7 @@ func (s *Scenario) Stage(now time.Time, paced bool) (*Stage, error) {
 	}
 	runbook.Cluster = cluster.Ref{Project: "demo-shop", Location: "europe-west1", Name: "prod"}
 	b := twin.NewBuilderOf(runbook.Cluster, now.UTC().Truncate(time.Second))
+	limitRanges(b)
 	if err := s.build(b); err != nil {
 		return nil, fmt.Errorf("build the cluster of demo %s: %w", s.Name, err)
 	}
