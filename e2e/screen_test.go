@@ -354,6 +354,19 @@ func TestScreenPlaysADryRunMarkedAsARehearsal(t *testing.T) {
 	c.ExpectNoChange()
 }
 
+func TestScreenEndsADryRunThatWasStoppedAsStopped(t *testing.T) {
+	t.Parallel()
+	harness.Long(t)
+	c := screenCluster(t)
+	s := sitAt(t, screenRun(c, "--dry-run"))
+	s.starts("Ready to rehearse")
+	s.on(questionOf("create-temporary"), "q")
+	s.on("! Stopped", "q")
+	s.leaves(4)
+	s.sees("The rehearsal did not reach its end")
+	c.ExpectNoChange()
+}
+
 func TestScreenStopsCleanlyOnASignal(t *testing.T) {
 	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {

@@ -14,7 +14,7 @@ import (
 
 func (p *runPage) view(width, height int) []paint.Line {
 	head := []paint.Line{p.progressLine(width), paint.Spread(p.tabs.view(p.tabNames()), p.filter.view(width/4), width)}
-	question := p.questionBox(width, height*3/5)
+	question := p.questionBox(width, height*3/4)
 	if p.result == nil && (question == nil || p.status.Outage != "") {
 		head = append(head, paint.Indent(p.situation(width-2, min(max(height/12, 2), 4)), 1)...)
 	}
