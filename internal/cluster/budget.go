@@ -2,7 +2,7 @@ package cluster
 
 import (
 	"iter"
-	"maps"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -34,7 +34,7 @@ type BudgetStatus struct {
 func (b *Budget) Key() Key { return Key{b.Namespace, b.Name} }
 
 // Pods yields the pods that the budget selects, in no fixed order.
-func (b *Budget) Pods() iter.Seq[*Pod] { return maps.Keys(b.pods) }
+func (b *Budget) Pods() iter.Seq[*Pod] { return slices.Values(b.pods.pods) }
 
 // DesiredHealthy is how many pods the budget keeps healthy when their owners want expected pods in all.
 func (b *Budget) DesiredHealthy(expected int) int {

@@ -37,7 +37,7 @@ func (s *State) SetBudget(budget Budget) *Budget {
 		return held
 	}
 	s.RemoveBudget(budget.Key())
-	held = &budget
+	held = new(budget)
 	held.pods = podSet{}
 	s.budgets[held.Key()] = held
 	at := s.leastUsedAnchor(held)
@@ -47,6 +47,12 @@ func (s *State) SetBudget(budget Budget) *Budget {
 	}
 	s.touchPodsOf(held)
 	return held
+}
+
+// SetBudgetStatus changes the status of one of the State's own budgets.
+func (s *State) SetBudgetStatus(held *Budget, status BudgetStatus) {
+	held.Status = status
+	s.touchPodsOf(held)
 }
 
 // RemoveBudget forgets a budget.
@@ -60,7 +66,7 @@ func (s *State) RemoveBudget(key Key) {
 	for _, at := range anchorsOf(budget) {
 		s.byAnchor[at] = slices.DeleteFunc(s.byAnchor[at], isIt)
 	}
-	for pod := range budget.pods {
+	for _, pod := range budget.pods.pods {
 		pod.links.budgets = slices.DeleteFunc(pod.links.budgets, isIt)
 	}
 	s.touchPodsOf(budget)
@@ -101,14 +107,14 @@ func (s *State) enterBudgets(pod *Pod) {
 }
 
 func enter(budget *Budget, pod *Pod) {
-	budget.pods[pod] = struct{}{}
+	budget.pods.add(pod)
 	pod.links.budgets = append(pod.links.budgets, budget)
 	slices.SortFunc(pod.links.budgets, compareBudgets)
 }
 
 func (s *State) touchPodsOf(budget *Budget) {
 	first := len(s.changes.Workloads)
-	for pod := range budget.pods {
+	for _, pod := range budget.pods.pods {
 		s.touch(pod.Workload())
 	}
 	slices.SortFunc(s.changes.Workloads[first:], CompareWorkloads)

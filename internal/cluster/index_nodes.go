@@ -34,25 +34,17 @@ func (s *State) SetNode(node Node) *Node {
 			s.touchPodsOn(node.Name)
 		}
 		*held = node
-		held.hold()
-		s.relocate(node.Name)
+		s.hold(held)
 		return held
 	}
 	s.RemoveNode(node.Name)
 	held = &node
-	held.hold()
+	s.hold(held)
 	s.nodes[node.Name] = held
 	s.sorted = insertByName(s.sorted, held)
 	s.byPool[held.Pool()] = insertByName(s.byPool[held.Pool()], held)
-	s.relocate(node.Name)
 	s.touchPodsOn(node.Name)
 	return held
-}
-
-func (s *State) relocate(node string) {
-	if on := s.loads[node]; on != nil {
-		on.locate(s.nodes[node])
-	}
 }
 
 // RemoveNode forgets a node. Its pods stay until they are removed too, as they do in Kubernetes.
@@ -66,7 +58,7 @@ func (s *State) RemoveNode(name string) {
 	delete(s.nodes, name)
 	s.sorted = removeByName(s.sorted, name)
 	s.byPool[node.Pool()] = removeByName(s.byPool[node.Pool()], name)
-	s.relocate(name)
+	s.letGo(name)
 	s.touchPodsOn(name)
 }
 

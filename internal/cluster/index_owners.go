@@ -16,6 +16,8 @@ type ownerIndex struct {
 	owners    map[types.UID]*Owner
 	children  map[types.UID][]*Owner
 	workloads map[types.UID]*Workload
+	// rows numbers every workload that there has been, for a Table.
+	rows map[types.UID]int
 }
 
 // Owner returns the owner with this UID, or nil.
@@ -79,7 +81,7 @@ func replicasOf(o *Owner) (int, bool) {
 // ReplacementSpec is the spec that a pod's replacement will have. It starts from the pod, which has what webhooks
 // added, and takes from the template what ties the pod to a node or to a pool's name, since a run may have edited that.
 func (s *State) ReplacementSpec(pod *Pod) *corev1.PodSpec {
-	owner := s.owners[controllerOf(pod).UID]
+	owner := pod.links.owner
 	if owner == nil || owner.Template == nil {
 		return pod.Spec
 	}
@@ -136,7 +138,7 @@ func (s *State) reassign(uid types.UID, depth int) {
 	if owner := s.owners[uid]; owner != nil {
 		s.touch(s.workloadOf(owner))
 	}
-	for _, pod := range slices.SortedFunc(maps.Keys(s.byController[uid]), ComparePods) {
+	for _, pod := range slices.SortedFunc(slices.Values(s.byController.at(uid)), ComparePods) {
 		s.disown(pod)
 		s.own(pod)
 	}
@@ -181,7 +183,10 @@ func managesPods(parent, child *Owner) bool {
 func (s *State) workload(uid types.UID, kind, namespace, name string) *Workload {
 	workload := s.workloads[uid]
 	if workload == nil {
-		workload = &Workload{UID: uid, Kind: kind, Namespace: namespace, Name: name}
+		if _, known := s.rows[uid]; !known {
+			s.rows[uid] = len(s.rows)
+		}
+		workload = &Workload{UID: uid, Kind: kind, Namespace: namespace, Name: name, row: s.rows[uid]}
 		s.workloads[uid] = workload
 	}
 	return workload
@@ -190,30 +195,27 @@ func (s *State) workload(uid types.UID, kind, namespace, name string) *Workload 
 func (s *State) own(pod *Pod) {
 	ref := controllerOf(pod)
 	var workload *Workload
-	switch owner := s.owners[ref.UID]; {
-	case owner != nil:
-		workload = s.workloadOf(owner)
+	switch pod.links.owner = s.owners[ref.UID]; {
+	case pod.links.owner != nil:
+		workload = s.workloadOf(pod.links.owner)
 	case ref.Custom && !pod.Mirror():
 		workload = s.workload(ref.UID, ref.Kind, pod.Namespace, ref.Name)
 	default:
 		workload = s.workload(pod.UID, KindPod, pod.Namespace, pod.Name)
 	}
 	if ref.UID != "" {
-		addTo(s.byController, ref.UID, pod)
+		s.byController.add(ref.UID, pod)
 	}
-	pod.links.workload, pod.links.workloadSlot = workload, len(workload.Pods)
+	pod.links.workload, pod.links.workloadSlot = workload, int32(len(workload.Pods))
 	workload.Pods = append(workload.Pods, pod)
 	s.touch(workload)
 }
 
 // disown leaves the pod pointing at its workload, so that whoever still holds a removed pod can name it.
 func (s *State) disown(pod *Pod) {
-	removeFrom(s.byController, controllerOf(pod).UID, pod)
+	s.byController.remove(controllerOf(pod).UID, pod)
 	workload := pod.links.workload
-	last := workload.Pods[len(workload.Pods)-1]
-	last.links.workloadSlot = pod.links.workloadSlot
-	workload.Pods[pod.links.workloadSlot] = last
-	workload.Pods = slices.Delete(workload.Pods, len(workload.Pods)-1, len(workload.Pods))
+	workload.Pods = vacate(workload.Pods, pod, func(p *Pod) *int32 { return &p.links.workloadSlot })
 	s.touch(workload)
 	s.forgetIfEmpty(workload)
 }
@@ -230,5 +232,6 @@ func (s *State) forgetIfEmpty(workload *Workload) {
 		return
 	}
 	delete(s.workloads, workload.UID)
+	workload.gone = true
 	s.touch(workload)
 }

@@ -15,7 +15,7 @@ func (s *State) Repellers(namespace string, podLabels map[string]string) iter.Se
 	return func(yield func(*Pod) bool) {
 		yieldAt := func(key, value string) bool {
 			for _, scope := range [...]string{namespace, ""} {
-				for pod := range s.repellers[anchor{scope, key, value}] {
+				for _, pod := range s.repellers.at(anchor{scope, key, value}) {
 					if !yield(pod) {
 						return false
 					}
@@ -52,7 +52,9 @@ func repelledAnchors(pod *Pod) []anchor {
 			at.namespace = pod.Namespace
 		}
 		at.key, at.value = pinnedLabel(term.LabelSelector)
-		anchors = append(anchors, at)
+		if !slices.Contains(anchors, at) {
+			anchors = append(anchors, at)
+		}
 	}
 	return anchors
 }

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"time"
-	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -10,29 +9,27 @@ import (
 
 // Node is a Kubernetes node. Auto-repair reuses names, so only the UID tells one machine from the next.
 type Node struct {
-	UID           types.UID
-	Name          string
-	Labels        map[string]string
-	Taints        []corev1.Taint
-	Allocatable   Resources
-	Created       time.Time
+	// What placing a pod reads of every node comes first, so that it shares a few cache lines.
 	Ready         bool
 	Unschedulable bool
+	Taints        []corev1.Taint
+	held          heldNode
+	Allocatable   Resources
+
+	Name    string
+	Labels  map[string]string
+	UID     types.UID
+	Created time.Time
 	// CordonedBy is the value of CordonAnnotation.
 	CordonedBy string
-
-	held heldNode
 }
 
 // heldNode saves a State's own nodes the look into their labels, which in a large cluster is seldom in the CPU's cache.
 // A copy of such a node is told from it by its address.
 type heldNode struct {
-	of                   *Node
-	pool, zone, hostname string
-}
-
-func (n *Node) hold() {
-	n.held = heldNode{n, unique.Make(n.Labels[PoolLabel]).Value(), unique.Make(n.Labels[corev1.LabelTopologyZone]).Value(), n.Labels[corev1.LabelHostname]}
+	of       *Node
+	site     *site
+	hostname string
 }
 
 // Label is the value of one of the node's labels.
@@ -40,9 +37,9 @@ func (n *Node) Label(key string) (value string, has bool) {
 	if n.held.of == n {
 		switch key {
 		case PoolLabel:
-			value = n.held.pool
+			value = n.held.site.pool
 		case corev1.LabelTopologyZone:
-			value = n.held.zone
+			value = n.held.site.zone
 		case corev1.LabelHostname:
 			value = n.held.hostname
 		}

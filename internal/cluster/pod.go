@@ -37,11 +37,14 @@ type Pod struct {
 
 // podLinks is the pod's place in the indexes of the State that holds it.
 type podLinks struct {
-	workload               *Workload
-	budgets                []*Budget
-	load                   *load
-	nodeSlot, workloadSlot int
-	gone                   bool
+	site                                  *site
+	workload                              *Workload
+	host                                  *Node
+	budgets                               []*Budget
+	owner                                 *Owner
+	load                                  *load
+	nodeSlot, workloadSlot, namespaceSlot int32
+	gone                                  bool
 }
 
 // Key is the pod's namespace and name.
@@ -51,13 +54,19 @@ func (p *Pod) Key() Key { return Key{p.Namespace, p.Name} }
 func (p *Pod) Workload() *Workload { return p.links.workload }
 
 // Host is the pod's node. It is nil if the pod has none, or the node is gone.
-func (p *Pod) Host() *Node { return p.links.load.node }
+func (p *Pod) Host() *Node { return p.links.host }
 
 // Pool is the pool of the pod's Host, and empty if it has none.
-func (p *Pod) Pool() string { return p.links.load.pool }
+func (p *Pod) Pool() string { return p.links.site.pool }
 
 // Zone is the zone of the pod's Host, and empty if it has none.
-func (p *Pod) Zone() string { return p.links.load.zone }
+func (p *Pod) Zone() string { return p.links.site.zone }
+
+// Serving reports whether the pod is Ready on a node that is. A pod's own status outlives its node by a minute or so.
+func (p *Pod) Serving() bool { return p.Ready() && p.links.site.ready }
+
+// Owner is the pod's controller or, for a detached pod, its Deployment. It is nil if that is not in the State.
+func (p *Pod) Owner() *Owner { return p.links.owner }
 
 // Gone reports whether the pod has been removed from its State.
 func (p *Pod) Gone() bool { return p.links.gone }

@@ -53,6 +53,11 @@ func (r Resources) Plus(other Resources) Resources { return r.add(other, 1) }
 // Minus returns r - other.
 func (r Resources) Minus(other Resources) Resources { return r.add(other, -1) }
 
+func (r Resources) equal(other Resources) bool {
+	return r.MilliCPU == other.MilliCPU && r.Memory == other.Memory && r.Storage == other.Storage && r.Pods == other.Pods &&
+		maps.Equal(r.Extended, other.Extended)
+}
+
 func (r Resources) add(other Resources, sign int64) Resources {
 	r.MilliCPU += sign * other.MilliCPU
 	r.Memory += sign * other.Memory

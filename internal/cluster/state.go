@@ -39,6 +39,7 @@ type State struct {
 	Webhooks map[string][]Webhook
 
 	nodeIndex
+	loadIndex
 	podIndex
 	ownerIndex
 	budgetIndex
@@ -61,12 +62,14 @@ func NewState(ref Ref, now time.Time) *State {
 		Services: map[Key]Service{}, Autoscalers: map[Key]Autoscaler{}, Namespaces: map[string]Namespace{},
 		Webhooks:  map[string][]Webhook{},
 		nodeIndex: nodeIndex{nodes: map[string]*Node{}, byPool: map[string][]*Node{}},
+		loadIndex: loadIndex{loads: map[string]*load{}, sites: map[site]*site{}},
 		podIndex: podIndex{
-			pods: map[types.UID]*Pod{}, loads: map[string]*load{}, repellers: map[anchor]podSet{},
-			byController: map[types.UID]podSet{}, byNamespace: map[string]*namespacePods{},
+			pods: map[types.UID]*Pod{}, repellers: podSets[anchor]{},
+			byController: podSets[types.UID]{}, byNamespace: map[string]*namespacePods{},
 		},
 		ownerIndex: ownerIndex{
 			owners: map[types.UID]*Owner{}, children: map[types.UID][]*Owner{}, workloads: map[types.UID]*Workload{},
+			rows: map[types.UID]int{},
 		},
 		budgetIndex: budgetIndex{budgets: map[Key]*Budget{}, byAnchor: map[anchor][]*Budget{}},
 		attachments: map[string]Attachment{}, attachedTo: map[string]map[string]string{},

@@ -69,7 +69,8 @@ func describeIndexes(s *State) []string {
 		lines = append(lines, fmt.Sprint("budget ", budget.Name, ": ", names(slices.Collect(budget.Pods()))))
 	}
 	for _, pod := range s.Pods() {
-		lines = append(lines, fmt.Sprint(pod.Name, " of ", pod.Workload().ID(), " under ", len(pod.Budgets())))
+		lines = append(lines, fmt.Sprint(pod.Name, " of ", pod.Workload().ID(), " under ", len(pod.Budgets()), " in ", pod.Pool(), pod.Serving(),
+			pod.Host() == s.Node(pod.Node), pod.Owner() == s.Owner(pod.Controller.UID)))
 	}
 	for _, node := range []string{"", "n0", "n1"} {
 		lines = append(lines, fmt.Sprint("on ", node, " ", s.Requested(node), ": ", names(s.PodsOn(node))))
@@ -93,16 +94,60 @@ func TestIndexesDoNotDependOnTheOrderOfEvents(t *testing.T) {
 			pod := podOf(fmt.Sprint("p", random.IntN(6)), controllers[random.IntN(len(controllers))])
 			pod.Node, pod.Labels = []string{"", "n0", "n1"}[random.IntN(3)], map[string]string{"app": fmt.Sprint(random.IntN(2))}
 			pod.Phase = []corev1.PodPhase{corev1.PodRunning, corev1.PodSucceeded}[random.IntN(2)]
+			pod.ReadySince, pod.Requests.MilliCPU = time.Unix(1, 0), random.Int64N(2)
+			node := Node{Name: fmt.Sprint("n", random.IntN(2)), Ready: random.IntN(2) == 0, Labels: map[string]string{PoolLabel: fmt.Sprint("pool", random.IntN(2))}}
 			owner := owners[random.IntN(len(owners))]
 			budget := Budget{Namespace: "shop", Name: fmt.Sprint("b", random.IntN(2)), Selector: selectors[random.IntN(len(selectors))]}
 			[]func(){
 				func() { s.SetPod(pod) }, func() { s.SetPod(pod) }, func() { s.RemovePod(pod.UID) },
 				func() { s.SetOwner(owner) }, func() { s.RemoveOwner(owner.UID) },
 				func() { s.SetBudget(budget) }, func() { s.RemoveBudget(budget.Key()) },
-			}[random.IntN(7)]()
+				func() { s.SetNode(node) }, func() { s.RemoveNode(node.Name) },
+			}[random.IntN(9)]()
 			if diff := cmp.Diff(describeIndexes(s.Clone()), describeIndexes(s)); diff != "" {
 				t.Fatalf("seed %d, step %d (-afresh +kept up):\n%s", seed, step, diff)
 			}
+		}
+	}
+}
+
+func TestAPodSetHoldsWhatAMapWouldAtAnySize(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	pods, want := make([]Pod, 4*longestSearch), map[*Pod]bool{}
+	var set podSet
+	for step := range 5000 {
+		if pod := &pods[random.IntN(len(pods))]; random.IntN(2) == 0 {
+			set.remove(pod)
+			delete(want, pod)
+		} else if !want[pod] {
+			set.add(pod)
+			want[pod] = true
+		}
+		if len(set.pods) != len(want) || slices.ContainsFunc(set.pods, func(pod *Pod) bool { return !want[pod] }) {
+			t.Fatalf("at step %d it has %d pods, want %d and no others", step, len(set.pods), len(want))
+		}
+	}
+	if set.slots == nil {
+		t.Error("the set never outgrew its list")
+	}
+}
+
+func TestATableKnowsAWorkloadThatComesBack(t *testing.T) {
+	s := NewState(Ref{}, time.Time{})
+	var table Table[int]
+	operated := func(i int) Pod {
+		return podOf(fmt.Sprint("p", i), OwnerRef{UID: types.UID(fmt.Sprint("cr", i)), Kind: "Kafka", Custom: true})
+	}
+	for i := range 3 * tablePage {
+		w := s.SetPod(operated(i)).Workload()
+		*table.Of(w) = i
+		if s.RemovePod(operated(i).UID); !w.Gone() {
+			t.Fatal("a custom kind's workload outlasted its pods")
+		}
+	}
+	for i := range 3 * tablePage {
+		if got := *table.Of(s.SetPod(operated(i)).Workload()); got != i {
+			t.Errorf("workload %d has the value of %d", i, got)
 		}
 	}
 }

@@ -18,11 +18,16 @@ type Workload struct {
 	// Pods includes terminating and finished ones, in no meaningful order.
 	Pods []*Pod
 
-	changed bool
+	row           int
+	changed, gone bool
 }
 
 // ID is the workload's stable name, such as shop/deployment/cart.
 func (w *Workload) ID() string { return ObjectID(w.Namespace, w.Kind, w.Name) }
+
+// Gone reports whether the workload has been removed from its State. One of a custom kind is so with its last pod, and
+// comes back as a new value with the next.
+func (w *Workload) Gone() bool { return w.gone }
 
 // ObjectID is the form in which findings and events name an object.
 func ObjectID(namespace, kind, name string) string {

@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"poolmigrate/internal/cluster"
@@ -71,8 +70,8 @@ type Approach struct {
 	Webhook *cluster.Webhook
 	DNS     bool
 
-	lastSpec       *corev1.PodSpec
-	lastController types.UID
+	lastSpec  *corev1.PodSpec
+	lastOwner *cluster.Owner
 }
 
 // Assess says how a workload would move if a run began now.
@@ -141,12 +140,12 @@ func (a *Approach) noteMarks(state *cluster.State, pod *cluster.Pod) {
 	if len(pod.Budgets()) > 1 {
 		a.Overlap = slices.Clone(pod.Budgets())
 	}
-	a.DNS = a.DNS || pod.Namespace == "kube-system" && pod.Labels["k8s-app"] == "kube-dns"
+	a.DNS = a.DNS || pod.Workload().Namespace == "kube-system" && pod.Labels["k8s-app"] == "kube-dns"
 	// Siblings mostly share their spec and their controller, and this is asked on every change.
-	if a.lastSpec == pod.Spec && a.lastController == pod.Controller.UID {
+	if a.lastSpec == pod.Spec && a.lastOwner == pod.Owner() {
 		return
 	}
-	a.lastSpec, a.lastController = pod.Spec, pod.Controller.UID
+	a.lastSpec, a.lastOwner = pod.Spec, pod.Owner()
 	if node := state.ReplacementSpec(pod).NodeName; node != "" {
 		a.Returns, a.Bound = "its template names the node "+node, true
 	} else if !a.Bound && slices.ContainsFunc(pod.Spec.Tolerations, toleratesCordon) {

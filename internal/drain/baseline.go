@@ -57,7 +57,7 @@ func baselineOf(state *cluster.State, w *cluster.Workload) Baseline {
 	}
 	baseline := Baseline{Missing: max(c.wanted-c.available, 0), Unsettled: unsettled(w, c)}
 	for _, pod := range w.Pods {
-		if pod.Ready() && Serving(pod) && !Available(state, pod) {
+		if pod.Ready() && pod.Serving() && !Available(state, pod) {
 			baseline.Missing = max(baseline.Missing-1, 0)
 		}
 		baseline.Flaps = baseline.Flaps || pod.Live() && !pod.Ready() && pod.Restarts > 0

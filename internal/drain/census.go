@@ -30,16 +30,16 @@ const stopAllowance = 5 * time.Second
 func takeCensus(state *cluster.State, w *cluster.Workload, requests requests, had int) census {
 	var c census
 	for _, pod := range w.Pods {
-		switch {
+		switch r := requests[pod]; {
 		case pod.Finished():
 		case pod.Terminating():
 			if overdue := pod.GraceEnds.Add(stopAllowance); state.Now.Before(overdue) {
 				c.leaving++
 				c.changesAt = earlier(c.changesAt, overdue)
 			}
-		case requests.evicted(pod):
+		case r.evicts():
 			c.leaving++
-		case requests.detached(pod):
+		case pod.Detached() || r.detaches():
 			c.detached = append(c.detached, pod)
 		default:
 			c.countLive(state, pod)
@@ -87,15 +87,9 @@ func gravity(pod *cluster.Pod) int {
 	return 0
 }
 
-// Serving reports whether a pod is Ready on a node that is. A pod's own status outlives its node by a minute or so.
-func Serving(pod *cluster.Pod) bool {
-	node := pod.Host()
-	return pod.Ready() && node != nil && node.Ready
-}
-
 // Available reports whether a pod has been Serving for its workload's minReadySeconds.
 func Available(state *cluster.State, pod *cluster.Pod) bool {
-	return Serving(pod) && !state.Now.Before(availableAt(pod))
+	return pod.Serving() && !state.Now.Before(availableAt(pod))
 }
 
 func availableAt(pod *cluster.Pod) time.Time {

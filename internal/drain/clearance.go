@@ -11,7 +11,7 @@ import (
 func (r *Report) Deletion(identity cluster.Identity) *cluster.DeletePool {
 	e := r.of
 	deletion := &cluster.DeletePool{Name: e.Source, Identity: identity, Attached: slices.Sorted(maps.Keys(e.volumesThatStay()))}
-	for _, en := range sortedEntries(maps.Values(e.entries)) {
+	for _, en := range sortedEntries(slices.Values(e.entries)) {
 		for _, pod := range en.left {
 			deletion.Leave = append(deletion.Leave, pod.UID)
 		}

@@ -25,7 +25,7 @@ func (s *sight) decide() (*move, *Wait) {
 	if s.wanted == 0 {
 		return nil, s.awaitController()
 	}
-	if unready := slices.DeleteFunc(slices.Clone(s.staying), s.worthKeeping); len(unready) > 0 {
+	if unready := without(s.staying, s.worthKeeping); len(unready) > 0 {
 		next, wait := s.within(&move{wave: free}, unready)
 		if next != nil && s.entry.misfit == nil || len(unready) == len(s.staying) {
 			return next, wait
@@ -34,9 +34,20 @@ func (s *sight) decide() (*move, *Wait) {
 	return s.moveReady()
 }
 
+// without leaves its argument as it is. It makes no copy in the usual cases, where all pods or none are dropped.
+func without(pods []*cluster.Pod, drop func(*cluster.Pod) bool) []*cluster.Pod {
+	for len(pods) > 0 && drop(pods[0]) {
+		pods = pods[1:]
+	}
+	if !slices.ContainsFunc(pods, drop) {
+		return pods
+	}
+	return slices.DeleteFunc(slices.Clone(pods), drop)
+}
+
 // worthKeeping reports whether evicting the pod would cost the workload something.
 func (s *sight) worthKeeping(pod *cluster.Pod) bool {
-	if Serving(pod) {
+	if pod.Serving() {
 		return true
 	}
 	if pod.Problem.Reason != "" || s.baselines[s.w.UID].Missing > 0 {
@@ -52,12 +63,15 @@ func (s *sight) moveReady() (*move, *Wait) {
 	}
 	// Our own rule goes by what the workload wants, so that a stuck rollout's extra pods are never counted as spare.
 	down := s.goal - min(s.available, s.wanted)
-	ready := slices.DeleteFunc(slices.Clone(s.staying), func(pod *cluster.Pod) bool { return !Available(s.state, pod) })
 	lastPod := s.available <= 1
-	if len(ready) == 0 || down >= s.Limit || down > 0 && (lastPod || s.Method == Surge || s.troubledReplacement() != nil) {
+	if down >= s.Limit || down > 0 && (lastPod || s.Method == Surge || s.troubledReplacement() != nil) {
 		return nil, s.awaitArrival()
 	}
-	if ready = slices.DeleteFunc(ready, s.outOfOrder); len(ready) == 0 {
+	ready := without(s.staying, func(pod *cluster.Pod) bool { return !Available(s.state, pod) })
+	if len(ready) == 0 {
+		return nil, s.awaitArrival()
+	}
+	if ready = without(ready, s.outOfOrder); len(ready) == 0 {
 		return nil, s.awaitOrder()
 	}
 	next := &move{wave: spare, risk: s.canaryRisk()}
@@ -97,7 +111,7 @@ func (s *sight) finishSurge() (*move, *Wait) {
 		return nil, s.awaitArrival()
 	}
 	slices.SortFunc(s.detached, cluster.ComparePods)
-	if s.available == 0 && s.wanted > 0 && Serving(s.detached[0]) && !s.accepted(Downtime, s.w) {
+	if s.available == 0 && s.wanted > 0 && s.detached[0].Serving() && !s.accepted(Downtime, s.w) {
 		return nil, s.awaitArrival()
 	}
 	return s.within(&move{wave: free, unplaced: true}, s.detached)
@@ -106,12 +120,8 @@ func (s *sight) finishSurge() (*move, *Wait) {
 // within narrows a move to the pods that their budgets let go.
 func (s *sight) within(next *move, pods []*cluster.Pod) (*move, *Wait) {
 	allowances := map[*cluster.Budget]int{}
-	for _, pod := range pods {
-		if s.budgetAllows(pod, allowances) {
-			next.pods = append(next.pods, pod)
-		}
-	}
-	if next.pods == nil {
+	next.pods = without(pods, func(pod *cluster.Pod) bool { return !s.budgetAllows(pod, allowances) })
+	if len(next.pods) == 0 {
 		return nil, s.awaitBudget(pods[0])
 	}
 	return next, nil
@@ -135,7 +145,7 @@ func (s *sight) budgetAllows(pod *cluster.Pod, allowances map[*cluster.Budget]in
 		allowances[budget] = s.allowance(budget)
 	}
 	// A pod on a lost node has been left out of the allowance already.
-	return allowances[budget] > 0 || !Serving(pod) && budget.Status.Allowed > 0
+	return allowances[budget] > 0 || !pod.Serving() && budget.Status.Allowed > 0
 }
 
 // withoutRoom decides what becomes of a move for which no node was found.

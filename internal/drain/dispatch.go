@@ -164,7 +164,7 @@ func (e *emptying) place(pod *cluster.Pod, candidate fit.Candidate, beside bool)
 	node, why := e.placer.Place(candidate, e.open)
 	if node != nil {
 		e.placer.Hold(pod.UID, candidate, node)
-		f := e.flight(pod.Workload())
+		f := e.flights.Of(pod.Workload())
 		if !slices.Contains(f.holds, pod.UID) {
 			f.holds = append(f.holds, pod.UID)
 		}
@@ -182,14 +182,14 @@ func (d *Drain) open(node *cluster.Node) bool { return !d.closed[node.Pool()] }
 
 func (e *emptying) send(en *entry, pod *cluster.Pod) {
 	w, next := en.workload, en.next
-	r := &request{pod: pod, budget: budgetStatus(pod), action: &cluster.Evict{Pod: pod.Key(), UID: pod.UID}}
+	r := &request{pod: pod, detach: next.detach, budget: budgetStatus(pod), action: &cluster.Evict{Pod: pod.Key(), UID: pod.UID}}
 	if next.detach {
 		r.action = &cluster.Detach{Pod: pod.Key(), UID: pod.UID, Deployment: w.UID, Hash: pod.Labels[cluster.TemplateHashLabel]}
 	}
 	if before := e.requests[pod]; before != nil {
 		r.failures = before.failures
 	} else {
-		f := e.flight(w)
+		f := e.flights.Of(w)
 		f.asked = append(f.asked, pod)
 	}
 	e.requests[pod], e.unanswered[r.action] = r, r

@@ -31,7 +31,7 @@ type Drain struct {
 
 	requests   requests
 	unanswered map[cluster.Action]*request
-	flights    map[types.UID]*flight
+	flights    cluster.Table[flight]
 	// moving is the sum of the flights' pods.
 	moving int
 	// alone is a workload that nothing may move alongside.
@@ -42,7 +42,9 @@ type Drain struct {
 
 // flight is what we have set in motion for one workload.
 type flight struct {
-	pods int
+	// followed is set once a pool has looked at the workload.
+	followed bool
+	pods     int
 	// holds are the pods whose replacements have room set aside but no node yet.
 	holds []types.UID
 	// asked are the pods that have a request.
@@ -62,7 +64,7 @@ func New(state *cluster.State, policy Policy, baselines Baselines) *Drain {
 		news:     News{Baselines: Baselines{}},
 		emptying: map[string]*emptying{}, closed: map[string]bool{}, closing: map[string]bool{},
 		nodes:    nodeCache{arrived: map[types.UID]bool{}},
-		requests: requests{}, unanswered: map[cluster.Action]*request{}, flights: map[types.UID]*flight{},
+		requests: requests{}, unanswered: map[cluster.Action]*request{},
 	}
 	maps.Copy(d.baselines, baselines)
 	return d
@@ -114,7 +116,7 @@ func (d *Drain) EndPass() News {
 
 // revisit brings a workload's flight up to date and has every pool look at it again.
 func (d *Drain) revisit(w *cluster.Workload) {
-	if d.flights[w.UID] != nil {
+	if d.flights.Of(w).followed {
 		d.updateFlight(w, d.census(w))
 	}
 	for _, e := range d.emptying {
@@ -125,7 +127,7 @@ func (d *Drain) revisit(w *cluster.Workload) {
 func (d *Drain) census(w *cluster.Workload) census {
 	c := takeCensus(d.state, w, d.requests, d.baselines[w.UID].Size)
 	// A custom kind cannot be seen to go, but no drain takes all of several pods at once.
-	if d.state.Workload(w.UID) == nil && (w.Owner != nil || c.wanted > 1) {
+	if w.Gone() && d.state.Workload(w.UID) == nil && (w.Owner != nil || c.wanted > 1) {
 		c.wanted = 0
 	}
 	return c
@@ -139,29 +141,20 @@ func (d *Drain) goal(w *cluster.Workload, c census) int {
 	return max(c.wanted-d.baselines[w.UID].Missing, 0)
 }
 
-func (d *Drain) flight(w *cluster.Workload) *flight {
-	f := d.flights[w.UID]
-	if f == nil {
-		f = &flight{}
-		d.flights[w.UID] = f
-	}
-	return f
-}
-
 func (d *Drain) updateFlight(w *cluster.Workload, c census) {
-	f, goal := d.flight(w), d.goal(w, c)
+	f, goal := d.flights.Of(w), d.goal(w, c)
 	pods := max(goal-c.available, len(c.detached), c.leaving)
 	if c.stranded && d.accepted(Downtime, w) {
 		// These wait for a pool that does not exist yet, and must not keep others from moving.
 		pods = c.leaving
 	}
 	d.moving += pods - f.pods
-	f.pods = pods
+	f.followed, f.pods = true, pods
 	if pods == 0 && d.alone == w.UID {
 		d.alone = ""
 	}
 	for len(f.holds) > max(c.wanted-c.placed, 0) {
-		d.release(w.UID, f.holds[0])
+		d.release(f, f.holds[0])
 	}
 	f.asked = slices.DeleteFunc(f.asked, func(pod *cluster.Pod) bool {
 		over := pod.Gone() && d.requests[pod].answered
@@ -172,8 +165,8 @@ func (d *Drain) updateFlight(w *cluster.Workload, c census) {
 	})
 }
 
-func (d *Drain) release(workload, pod types.UID) {
-	if f := d.flights[workload]; f != nil && slices.Contains(f.holds, pod) {
+func (d *Drain) release(f *flight, pod types.UID) {
+	if slices.Contains(f.holds, pod) {
 		f.holds = slices.DeleteFunc(f.holds, func(held types.UID) bool { return held == pod })
 		d.placer.Release(pod)
 	}

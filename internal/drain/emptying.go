@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"poolmigrate/internal/cluster"
 )
 
@@ -59,7 +57,8 @@ type emptying struct {
 	*Drain
 	Request
 	asked   bool
-	entries map[types.UID]*entry
+	entries []*entry
+	entryOf cluster.Table[*entry]
 	stale   []*entry
 	timers  timers
 	// ready holds the entries that could make a move, by wave, in the order in which they became able to.
@@ -82,14 +81,16 @@ type emptying struct {
 // entry is one workload that has, or had, pods on the source.
 type entry struct {
 	workload *cluster.Workload
+	id       string
 	verdict
 	isStale bool
 	inWave  [waves]bool
 	timerAt time.Time
 	// misfit is why its next pod had nowhere to go when that was last tried.
 	misfit *misfit
-	// seen are the pods that have been on the source, and returns how many in a row came there after an eviction.
-	seen    map[*cluster.Pod]bool
+	// seen are its pods that have been on the source, in the order of compareToEvict. returns is how many in a row came
+	// there after an eviction.
+	seen    []*cluster.Pod
 	returns int
 	evicted bool
 	// leastWork and fewestPods are the best that it has been.
@@ -122,7 +123,7 @@ func (d *Drain) Next(request Request, moved map[string]bool) *Report {
 	d.Close(request.Source)
 	e := d.emptying[request.Source]
 	if e == nil {
-		e = &emptying{Drain: d, Request: request, progressSeen: d.progress, entries: map[types.UID]*entry{}, roomless: map[*entry]bool{}}
+		e = &emptying{Drain: d, Request: request, progressSeen: d.progress, roomless: map[*entry]bool{}}
 		d.emptying[request.Source] = e
 		for _, w := range d.state.Workloads() {
 			if w.Kind != cluster.KindDaemonSet && (len(moved) > 0 && moved[Fingerprint(w.UID)] || e.hasPodOnSource(w)) {
@@ -142,8 +143,8 @@ func (d *Drain) Next(request Request, moved map[string]bool) *Report {
 }
 
 func (e *emptying) join(w *cluster.Workload) {
-	en := &entry{workload: w, seen: map[*cluster.Pod]bool{}, leastWork: -1}
-	e.entries[w.UID] = en
+	en := &entry{workload: w, id: w.ID(), leastWork: -1}
+	e.entries, *e.entryOf.Of(w) = append(e.entries, en), en
 	e.report.Joined = append(e.report.Joined, w)
 	e.markStale(en)
 }
@@ -157,9 +158,10 @@ func (e *emptying) hasPodOnSource(w *cluster.Workload) bool {
 }
 
 func (e *emptying) revisit(w *cluster.Workload) {
-	if en := e.entries[w.UID]; en != nil {
-		// A custom kind's workload is forgotten with its last pod, and comes back as a new value with the next.
-		en.workload = cmp.Or(e.state.Workload(w.UID), w)
+	if en := *e.entryOf.Of(w); en != nil {
+		if en.workload = w; w.Gone() {
+			en.workload = cmp.Or(e.state.Workload(w.UID), w)
+		}
 		en.misfit = nil
 		e.markStale(en)
 	} else if e.hasPodOnSource(w) {
@@ -168,7 +170,7 @@ func (e *emptying) revisit(w *cluster.Workload) {
 }
 
 func (e *emptying) revisitAll() {
-	for _, en := range sortedEntries(maps.Values(e.entries)) {
+	for _, en := range sortedEntries(slices.Values(e.entries)) {
 		en.misfit = nil
 		e.markStale(en)
 	}
@@ -248,7 +250,7 @@ func (e *emptying) update(en *entry) {
 // dateWait keeps the start of a wait that is only repeated, and reports one that is new.
 func (e *emptying) dateWait(en *entry, before *Wait) {
 	wait := en.wait
-	wait.Object, wait.Since = en.workload.ID(), e.state.Now
+	wait.Object, wait.Since = en.id, e.state.Now
 	if before != nil && before.Pod == wait.Pod && before.Trouble == wait.Trouble {
 		wait.Since = before.Since
 	}

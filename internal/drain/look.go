@@ -135,20 +135,22 @@ func (s *sight) excused() int {
 // sortPods fills staying and going, and returns the pods that are left behind.
 func (s *sight) sortPods() (left []*cluster.Pod) {
 	en := s.entry
-	for _, pod := range s.w.Pods {
-		if !s.onSource(pod) {
-			continue
-		}
-		if !en.seen[pod] && en.evicted && pod.Host().Unschedulable {
-			en.returns++
-		}
-		en.seen[pod] = true
-		switch {
+	s.noteArrivals()
+	s.staying = make([]*cluster.Pod, 0, len(en.seen))
+	tried := 0
+	for _, pod := range en.seen {
+		switch r := s.requests[pod]; {
+		case !s.onSource(pod):
 		case s.overdue(pod) && s.accepted(Terminating, s.w):
 			left = append(left, pod)
-		case pod.Terminating() || s.requests.evicted(pod):
+		case pod.Terminating() || r.evicts():
 			s.going = append(s.going, pod)
-		case !s.requests.detached(pod):
+		case pod.Detached() || r.detaches():
+		case r != nil:
+			// A pod that was tried before goes first, so that a lost reply is settled before anything else.
+			s.staying = slices.Insert(s.staying, tried, pod)
+			tried++
+		default:
 			s.staying = append(s.staying, pod)
 		}
 	}
@@ -160,20 +162,44 @@ func (s *sight) sortPods() (left []*cluster.Pod) {
 			}
 		}
 	}
-	slices.SortFunc(s.staying, s.compareToEvict)
 	slices.SortFunc(s.going, cluster.ComparePods)
 	return left
 }
 
-// compareToEvict puts first a pod that was tried before, so that a lost reply is settled before anything else. Then a
-// StatefulSet goes from its highest ordinal down, as in its own rollout, and other workloads node by node.
-func (s *sight) compareToEvict(a, b *cluster.Pod) int {
-	if triedA, triedB := s.requests[a] != nil, s.requests[b] != nil; triedA != triedB {
-		if triedA {
-			return -1
-		}
-		return 1
+// noteArrivals brings the entry's list of pods up to date. It seldom gains one, so it is seldom sorted.
+func (s *sight) noteArrivals() {
+	en := s.entry
+	en.seen = slices.DeleteFunc(en.seen, func(pod *cluster.Pod) bool { return pod.Gone() || pod.Workload() != s.w })
+	if s.countOnSource(en.seen) == s.countOnSource(s.w.Pods) {
+		return
 	}
+	known := make(map[*cluster.Pod]bool, len(en.seen))
+	for _, pod := range en.seen {
+		known[pod] = true
+	}
+	for _, pod := range s.w.Pods {
+		if !s.onSource(pod) || known[pod] {
+			continue
+		}
+		if en.seen = append(en.seen, pod); en.evicted && pod.Host().Unschedulable {
+			en.returns++
+		}
+	}
+	slices.SortFunc(en.seen, compareToEvict)
+}
+
+func (e *emptying) countOnSource(pods []*cluster.Pod) int {
+	count := 0
+	for _, pod := range pods {
+		if e.onSource(pod) {
+			count++
+		}
+	}
+	return count
+}
+
+// compareToEvict has a StatefulSet go from its highest ordinal down, as in its own rollout, and others node by node.
+func compareToEvict(a, b *cluster.Pod) int {
 	if a.Controller.Kind == cluster.KindStatefulSet && b.Controller.Kind == cluster.KindStatefulSet {
 		return cmp.Or(cmp.Compare(ordinal(b), ordinal(a)), cmp.Compare(a.Name, b.Name))
 	}

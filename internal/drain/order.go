@@ -16,13 +16,13 @@ func ordinal(pod *cluster.Pod) int {
 
 // outOfOrder reports whether a StatefulSet would not make this pod again, because one before it is not available.
 func (s *sight) outOfOrder(pod *cluster.Pod) bool {
-	set := s.state.Owner(pod.Controller.UID)
+	set := pod.Owner()
 	if set == nil || set.Kind != cluster.KindStatefulSet || set.ParallelPods || s.available >= s.wanted {
 		return false
 	}
 	ahead, highest := 0, 0
 	for _, other := range s.w.Pods {
-		if other.Controller.UID != set.UID {
+		if other.Owner() != set {
 			continue
 		}
 		highest = max(highest, ordinal(other))

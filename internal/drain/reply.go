@@ -10,6 +10,7 @@ import (
 type request struct {
 	action cluster.Action
 	pod    *cluster.Pod
+	detach bool
 	// answered is set once the reply has come, and fault is then what it said.
 	answered bool
 	fault    cluster.Fault
@@ -37,23 +38,12 @@ func (r *request) mayHaveWorked() bool {
 	}
 }
 
-func (rs requests) evicted(pod *cluster.Pod) bool {
-	r := rs[pod]
-	if r == nil {
-		return false
-	}
-	_, evicts := r.action.(*cluster.Evict)
-	return evicts && r.mayHaveWorked()
-}
+// evicts and detaches are false of a pod that has no request.
+func (r *request) evicts() bool   { return r != nil && !r.detach && r.mayHaveWorked() }
+func (r *request) detaches() bool { return r != nil && r.detach && r.mayHaveWorked() }
 
-func (rs requests) detached(pod *cluster.Pod) bool {
-	r := rs[pod]
-	if r == nil || pod.Detached() {
-		return pod.Detached()
-	}
-	_, detaches := r.action.(*cluster.Detach)
-	return detaches && r.mayHaveWorked()
-}
+func (rs requests) evicted(pod *cluster.Pod) bool  { return rs[pod].evicts() }
+func (rs requests) detached(pod *cluster.Pod) bool { return pod.Detached() || rs[pod].detaches() }
 
 const (
 	longestBackoff = time.Minute
@@ -93,7 +83,7 @@ func (d *Drain) Settle(result cluster.Result) *cluster.Workload {
 		d.quietUntil = r.retryAt
 	}
 	if !r.mayHaveWorked() {
-		d.release(r.pod.Workload().UID, r.pod.UID)
+		d.release(d.flights.Of(r.pod.Workload()), r.pod.UID)
 	}
 	d.revisit(r.pod.Workload())
 	for _, budget := range r.pod.Budgets() {
@@ -108,7 +98,7 @@ func (d *Drain) Settle(result cluster.Result) *cluster.Workload {
 // workload: going on to another pod would turn one denial into many. Requests whose time is up stop counting.
 func (d *Drain) failedRequest(w *cluster.Workload) *request {
 	var failed *request
-	for _, pod := range d.flight(w).asked {
+	for _, pod := range d.flights.Of(w).asked {
 		r := d.requests[pod]
 		if r == nil || pod.Gone() || r.retryAt.IsZero() {
 			continue

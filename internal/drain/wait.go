@@ -3,7 +3,6 @@ package drain
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -44,7 +43,7 @@ func (w *Wait) urgency() int {
 func (r *Report) Waits() []Wait {
 	e := r.of
 	waits := slices.Clone(e.volumeWaits)
-	for _, en := range sortedEntries(maps.Values(e.entries)) {
+	for _, en := range sortedEntries(slices.Values(e.entries)) {
 		if en.wait != nil {
 			waits = append(waits, *en.wait)
 		}
@@ -110,7 +109,7 @@ func (s *sight) awaitJob(pod *cluster.Pod) *Wait {
 
 func (s *sight) jobReason(pod *cluster.Pod) string {
 	reason := "pod " + pod.Name + " is left to finish"
-	job := s.state.Owner(pod.Controller.UID)
+	job := pod.Owner()
 	if job == nil || job.Kind != cluster.KindJob {
 		return reason
 	}
@@ -202,11 +201,13 @@ func (s *sight) troubledReplacement() *Wait {
 			Pod: pod.Name, Reason: fmt.Sprintf("pod %s on node %s is not Ready: %s", pod.Name, pod.Node, pod.Problem),
 			Fix: "Fix the workload and the run goes on, or roll back.", Hopeless: slices.Contains(lastingProblems, pod.Problem.Reason),
 		}
-	case pod != nil && pod.Ready() && !Serving(pod):
+	case pod != nil && pod.Ready() && !pod.Serving():
 		return &Wait{Pod: pod.Name, Reason: fmt.Sprintf("node %s of pod %s is gone or not Ready", pod.Node, pod.Name)}
+	case s.live >= s.wanted:
+		return nil
 	}
 	for _, owner := range append([]*cluster.Owner{s.w.Owner}, s.state.Children(s.w.UID)...) {
-		if owner != nil && owner.Problem.Reason != "" && s.live < s.wanted {
+		if owner != nil && owner.Problem.Reason != "" {
 			return &Wait{Reason: "its replacement cannot be created: " + owner.Problem.String(), Fix: "Look at the quota or the webhook that the message names."}
 		}
 	}
@@ -286,7 +287,7 @@ func firstUnready(budget *cluster.Budget) *cluster.Pod {
 func (s *sight) pendingBudget(budget *cluster.Budget) bool {
 	healthy := 0
 	for pod := range budget.Pods() {
-		if f := s.flights[pod.Workload().UID]; f != nil && f.pods > 0 && pod.Workload() != s.w {
+		if other := pod.Workload(); other != s.w && s.flights.Of(other).pods > 0 {
 			return true
 		}
 		if Available(s.state, pod) {

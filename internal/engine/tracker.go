@@ -58,7 +58,7 @@ func Workloads(events []Event) []WorkloadRecord {
 func (e *Engine) readyPods(w *cluster.Workload) int {
 	ready := 0
 	for _, pod := range w.Pods {
-		if drain.Serving(pod) {
+		if pod.Serving() {
 			ready++
 		}
 	}
@@ -104,7 +104,7 @@ func (e *Engine) track(changes cluster.Changes) {
 func (e *Engine) observeWorkload(t *tracked) {
 	w := t.workload
 	replicas, scaled := e.state.Replicas(w)
-	unwanted := scaled && replicas == 0 || w.Owner != nil && e.state.Owner(w.UID) == nil
+	unwanted := scaled && replicas == 0 || w.Owner != nil && w.Gone()
 	ready := e.readyPods(w)
 	switch {
 	case (ready > 0 || unwanted) && !t.downSince.IsZero():

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/machine"
@@ -84,8 +85,11 @@ type Placer struct {
 	random    *rand.Rand
 	cursor    int
 	selectors map[*metav1.LabelSelector]labels.Selector
+	reaches   map[*corev1.NodeSelector]*nodeaffinity.LazyErrorNodeSelector
 	topology  topology
 	crowded   crowded
+	// scratch carries a node's name and labels to the library's matchers.
+	scratch corev1.Node
 }
 
 // New returns a Placer for the State.
@@ -98,6 +102,7 @@ func NewSeeded(s *cluster.State, seed uint64) *Placer {
 		holds: map[types.UID]Candidate{}, leaving: map[*cluster.Pod]int{},
 		random:    rand.New(rand.NewPCG(seed, 0)),
 		selectors: map[*metav1.LabelSelector]labels.Selector{},
+		reaches:   map[*corev1.NodeSelector]*nodeaffinity.LazyErrorNodeSelector{},
 	}
 }
 
@@ -113,8 +118,9 @@ func (p *Placer) Place(c Candidate, open func(*cluster.Node) bool) (*cluster.Nod
 	if enough > smallCluster {
 		enough = sampleSize
 	}
-	var feasible []*cluster.Node
+	feasible := make([]*cluster.Node, 0, sampleSize)
 	var furthest rejection
+	firstAt := 0
 	stride := strideFor(len(nodes))
 	full := q.knownTooLarge()
 	// With no room anywhere, the search is only for a node to explain that by.
@@ -125,10 +131,10 @@ func (p *Placer) Place(c Candidate, open func(*cluster.Node) bool) (*cluster.Nod
 		if furthest.stage > atClosed && q.closed(node) || open != nil && !open(node) {
 			continue
 		}
-		if stage := q.filter(node); stage == passed {
-			feasible = append(feasible, node)
-		} else {
+		if stage := q.filter(node); stage != passed {
 			furthest.consider(stage, node)
+		} else if feasible = append(feasible, node); len(feasible) == 1 {
+			firstAt = p.cursor
 		}
 	}
 	if len(feasible) == 0 {
@@ -137,6 +143,8 @@ func (p *Placer) Place(c Candidate, open func(*cluster.Node) bool) (*cluster.Nod
 		}
 		return nil, q.explain(furthest)
 	}
+	// The sample slides by one node, so that the others are still in the CPU's cache for the next pod.
+	p.cursor = firstAt
 	return q.best(feasible), nil
 }
 

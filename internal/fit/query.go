@@ -47,8 +47,6 @@ type query struct {
 	neighbours *neighbours
 	// agents stand for the pods of a node that does not exist yet.
 	agents []*cluster.Pod
-	// scratch carries a node's name and labels to the library's matchers.
-	scratch corev1.Node
 }
 
 func (p *Placer) newQuery(c Candidate) *query {
@@ -125,6 +123,9 @@ func (q *query) selects(n *cluster.Node) bool {
 	if q.Spec.NodeName != "" && q.Spec.NodeName != n.Name {
 		return false
 	}
+	if len(q.Spec.NodeSelector) == 0 && (q.Spec.Affinity == nil || q.Spec.Affinity.NodeAffinity == nil) {
+		return true
+	}
 	// A term that cannot be parsed matches nothing, for the scheduler too.
 	matches, _ := q.required.Match(q.asAPINode(n))
 	return matches
@@ -169,7 +170,7 @@ func (p *Placer) states() [2]*cluster.State { return [2]*cluster.State{p.state, 
 
 // counts reports whether the scheduler knows of the pod as being on a node.
 func (q *query) counts(pod *cluster.Pod) bool {
-	return pod.Node != "" && !pod.Finished() && (q.Without == nil || pod.UID != q.Without.UID)
+	return pod.Node != "" && !pod.Finished() && pod != q.gone[0] && pod != q.gone[1]
 }
 
 func (q *query) podsOn(n *cluster.Node) iter.Seq[*cluster.Pod] {

@@ -146,33 +146,71 @@ func (q *query) podPreferences(nodes []*cluster.Node) []int64 {
 // crowding is how many of the candidate's kind are near each node. A key with more domains weighs more.
 func (q *query) crowding(nodes []*cluster.Node) []int64 {
 	sums := make([]float64, len(nodes))
-	add := func(counts map[string]int, maxSkew int, domainOf func(*cluster.Node) string) {
-		values := make([]string, len(nodes))
-		for i, n := range nodes {
-			values[i] = domainOf(n)
-		}
-		weight := math.Log(float64(2 + len(slices.Compact(slices.Sorted(slices.Values(values))))))
-		for i, value := range values {
-			sums[i] += float64(counts[value])*weight + float64(maxSkew-1)
+	add := func(near []int, domains, maxSkew int) {
+		weight := math.Log(float64(2 + domains))
+		for i, count := range near {
+			sums[i] += float64(count)*weight + float64(maxSkew-1)
 		}
 	}
 	for i := range q.Spec.TopologySpreadConstraints {
 		if constraint := &q.Spec.TopologySpreadConstraints[i]; constraint.WhenUnsatisfiable == corev1.ScheduleAnyway {
-			s := q.count(constraint)
-			add(s.counts, s.maxSkew, func(n *cluster.Node) string { return labelOf(n, s.key) })
+			s, near := q.count(constraint), make([]int, len(nodes))
+			for j, n := range nodes {
+				near[j] = s.counts[labelOf(n, s.key)]
+			}
+			add(near, len(valuesOf(nodes, s.key)), s.maxSkew)
 		}
 	}
 	// The scheduler gives a replica that has no constraint of its own two soft ones.
 	if len(q.Spec.TopologySpreadConstraints) == 0 && q.Workload != nil && len(q.Workload.Pods) <= mostSiblingsCounted {
-		byNode, byZone := q.siblings()
-		add(byNode, defaultHostSkew, func(n *cluster.Node) string { return n.Name })
-		add(byZone, defaultZoneSkew, (*cluster.Node).Zone)
+		zones := valuesOf(nodes, corev1.LabelTopologyZone)
+		onNode, inZone := q.siblings(nodes, zones)
+		add(onNode, len(nodes), defaultHostSkew)
+		add(inZone, len(zones), defaultZoneSkew)
 	}
 	scores := make([]int64, len(nodes))
 	for i, sum := range sums {
 		scores[i] = int64(math.Round(sum))
 	}
 	return scores
+}
+
+// valuesOf are the different values that the nodes have for a label.
+func valuesOf(nodes []*cluster.Node, key string) []string {
+	var values []string
+	for _, n := range nodes {
+		if value := labelOf(n, key); !slices.Contains(values, value) {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+// siblings counts the workload's pods on each of the nodes, and in the zone of each.
+func (q *query) siblings(nodes []*cluster.Node, zones []string) (onNode, inZone []int) {
+	onNode, inZone = make([]int, len(nodes)), make([]int, len(nodes))
+	byZone := make([]int, len(zones))
+	for _, s := range q.states() {
+		workload := s.Workload(q.Workload.UID)
+		if workload == nil {
+			continue
+		}
+		for _, pod := range workload.Pods {
+			if !q.counts(pod) || !q.staying(pod) {
+				continue
+			}
+			if i := slices.Index(nodes, q.hostOf(pod)); i >= 0 {
+				onNode[i]++
+			}
+			if i := slices.Index(zones, q.zoneOfPod(pod)); i >= 0 {
+				byZone[i]++
+			}
+		}
+	}
+	for i, n := range nodes {
+		inZone[i] = byZone[slices.Index(zones, n.Zone())]
+	}
+	return onNode, inZone
 }
 
 // zoneOfPod also knows the zone of a hold, which has no Host.
@@ -184,21 +222,4 @@ func (q *query) zoneOfPod(pod *cluster.Pod) string {
 		return host.Zone()
 	}
 	return ""
-}
-
-func (q *query) siblings() (byNode, byZone map[string]int) {
-	byNode, byZone = make(map[string]int, len(q.Workload.Pods)), map[string]int{}
-	for _, s := range q.states() {
-		workload := s.Workload(q.Workload.UID)
-		if workload == nil {
-			continue
-		}
-		for _, pod := range workload.Pods {
-			if q.counts(pod) && q.staying(pod) {
-				byNode[pod.Node]++
-				byZone[q.zoneOfPod(pod)]++
-			}
-		}
-	}
-	return byNode, byZone
 }

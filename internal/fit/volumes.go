@@ -27,11 +27,19 @@ func (p *Placer) boundVolumes(claims []cluster.Key) []boundVolume {
 		bound := boundVolume{Volume: volume, name: name}
 		bound.Claim = claim
 		if volume.NodeAffinity != nil {
-			bound.reach = nodeaffinity.NewLazyErrorNodeSelector(volume.NodeAffinity)
+			bound.reach = p.reachOf(volume.NodeAffinity)
 		}
 		volumes = append(volumes, bound)
 	}
 	return volumes
+}
+
+// reachOf remembers what it has parsed, as selector does.
+func (p *Placer) reachOf(affinity *corev1.NodeSelector) *nodeaffinity.LazyErrorNodeSelector {
+	if p.reaches[affinity] == nil {
+		p.reaches[affinity] = nodeaffinity.NewLazyErrorNodeSelector(affinity)
+	}
+	return p.reaches[affinity]
 }
 
 // unreachableVolume finds a volume that the node cannot use. The scheduler does not look at disk types, but a pod

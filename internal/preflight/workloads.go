@@ -66,7 +66,7 @@ func (c *checker) settling(w *cluster.Workload) bool {
 	patience := 2*w.StartTime() + 5*time.Second
 	return slices.ContainsFunc(w.Pods, (*cluster.Pod).Ready) && !slices.ContainsFunc(w.Pods, func(pod *cluster.Pod) bool {
 		starting := pod.Problem.Reason == "" && pod.Restarts == 0 && c.State.Now.Sub(pod.Created) < patience
-		return pod.Live() && !drain.Serving(pod) && !starting
+		return pod.Live() && !pod.Serving() && !starting
 	}) && c.creationProblem(w) == ""
 }
 
@@ -161,7 +161,7 @@ func (c *checker) checkBroken(m move) {
 	}
 	cause := c.creationProblem(m.Workload)
 	for _, pod := range slices.SortedFunc(slices.Values(m.Pods), cluster.ComparePods) {
-		if cause == "" && pod.Live() && !drain.Serving(pod) {
+		if cause == "" && pod.Live() && !pod.Serving() {
 			cause = "pod " + pod.Name + " is not Ready"
 			if pod.Problem.Reason != "" {
 				cause += ", " + pod.Problem.String()

@@ -30,7 +30,7 @@ func (s *scene) forecast(expected, slowest *play) Forecast {
 			longest, f.Pacesetter = w.DrainSeconds, w.ID()
 		}
 	}
-	f.Assumptions = s.assumptions(f.Workloads)
+	f.Assumptions = s.assumptions(expected)
 	return f
 }
 
@@ -61,13 +61,16 @@ func (s *scene) laneForecast(usual, slow engine.Lane, queuedBecause string) Lane
 	return lane
 }
 
-func (s *scene) assumptions(moved []engine.WorkloadRecord) []string {
-	times := cloud.UsualTimes()
+func (s *scene) assumptions(expected *play) []string {
+	times, moved := cloud.UsualTimes(), expected.result.Workloads
 	assumed := []string{
 		fmt.Sprintf("GKE takes about %.0f s to create a pool and %.0f minutes to delete one, and has the machines in stock.", times.Create.Seconds(), times.Delete.Minutes()),
 	}
 	if len(moved) > 0 {
 		assumed = append(assumed, "A pod starts as fast as its siblings did, and stops a second after its preStop sleep.")
+	}
+	if rate := expected.podsPerSecond; rate > 0 {
+		assumed = append(assumed, fmt.Sprintf("A GKE cluster of this size creates about %d pods a second, so replacements have to queue. --max-moving keeps that queue short.", rate))
 	}
 	assumed = append(assumed, "The upper bound has a slow cloud and pods that use all of their grace period. Time spent on questions is not counted.")
 	if slices.ContainsFunc(moved, func(w engine.WorkloadRecord) bool { return w.Kind == cluster.KindJob || w.Kind == cluster.KindCronJob }) {

@@ -40,6 +40,8 @@ type play struct {
 
 	// tight is set if a drain left little room.
 	tight bool
+	// podsPerSecond is the rate at which the cluster creates pods, if that slowed the drain to speak of.
+	podsPerSecond int
 
 	twin *twin.Twin
 	run  *engine.Engine
@@ -92,6 +94,9 @@ func (s *scene) play(ctx context.Context, number int) (*play, error) {
 	}
 	p.twin.After(horizon+settings.Soak*time.Duration(2*len(s.plan.Pools)), func() { p.run.Send(engine.Stop{Reason: "after a simulated week"}) })
 	p.result = p.run.Run(ctx)
+	if rate, atLimit := p.twin.PodRate(); atLimit.Seconds() > p.result.DrainSeconds/10 {
+		p.podsPerSecond = rate
+	}
 	p.twin, p.run, p.byID = nil, nil, nil
 	return p, context.Cause(ctx)
 }

@@ -3,6 +3,7 @@ package rehearse_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -122,6 +123,23 @@ func TestForecastFollowsFromStartTimesAndBudgets(t *testing.T) {
 	}
 	if (f.Total.Expected - sum).Abs() > time.Second {
 		t.Errorf("the steps take %s and the whole %s", sum, f.Total.Expected)
+	}
+}
+
+func TestManyPodsMoveNoFasterThanTheClusterCreatesThem(t *testing.T) {
+	for workloads, limited := range map[int]bool{10: false, 400: true} {
+		b := twin.NewBuilder()
+		b.Pool(twin.Pool{Name: "web", PerZone: 4})
+		for i := range workloads {
+			b.Deployment(twin.App{Name: fmt.Sprint("app", i), Replicas: 2, MilliCPU: 10, MemoryMiB: 10, Start: time.Second})
+		}
+		f := reviewOf(t, requestFor(t, b.State(), newMachines)).Forecast
+		// Two pods of each workload move twice: at 20 a second, or else one after the other behind a canary.
+		want := max(float64(workloads)*2*2/20, 2*2+1)
+		said := slices.ContainsFunc(f.Assumptions, func(line string) bool { return strings.Contains(line, "20 pods a second") })
+		if math.Abs(f.Drain.Expected.Seconds()-want) > 3 || said != limited {
+			t.Errorf("%d workloads take %s, want about %.0f s: %q", workloads, f.Drain.Expected, want, f.Assumptions)
+		}
 	}
 }
 

@@ -87,7 +87,7 @@ func (t *Twin) podOf(key cluster.Key, uid types.UID) (*cluster.Pod, cluster.Resu
 	if pod := t.state.Pod(uid); pod != nil {
 		return pod, cluster.Result{}
 	}
-	if namesake := t.named[key]; namesake != nil && t.exists(namesake) {
+	if namesake := t.named[key]; namesake != nil && !namesake.Gone() {
 		return nil, failure(cluster.Conflict, fmt.Sprintf("Precondition failed: UID in precondition: %s, UID in object meta: %s", uid, namesake.UID))
 	}
 	return nil, notFound("pods", key.Name)

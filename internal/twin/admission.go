@@ -20,6 +20,10 @@ func (t *Twin) createFor(owner *cluster.Owner, pod cluster.Pod) bool {
 		problem = limit.problem
 	} else {
 		t.create(pod)
+		// The pods of a DaemonSet come no faster than its nodes.
+		if owner.Kind != cluster.KindDaemonSet {
+			t.rate.charge(t.state.Now)
+		}
 	}
 	if owner.Problem != problem {
 		t.editOwner(owner, func(o *cluster.Owner) { o.Problem = problem })
@@ -31,7 +35,7 @@ func (t *Twin) create(pod cluster.Pod) {
 	pod.UID, pod.Created, pod.Phase = t.newUID(), t.state.Now, corev1.PodPending
 	node := cmp.Or(pod.Node, pod.Spec.NodeName)
 	pod.Node = ""
-	held := t.setPod(pod)
+	held := t.addPod(pod)
 	if pod.Controller.Custom && !pod.Mirror() || pod.Controller.Kind == cluster.KindStatefulSet {
 		t.named[held.Key()] = held
 	}
@@ -68,7 +72,7 @@ func (t *Twin) served(key cluster.Key) bool {
 		return true
 	}
 	for pod := range t.state.PodsMatching(key.Namespace, labels.SelectorFromValidatedSet(selector)) {
-		if t.serving(pod) {
+		if pod.Serving() {
 			return true
 		}
 	}
@@ -76,8 +80,8 @@ func (t *Twin) served(key cluster.Key) bool {
 }
 
 func (t *Twin) retryRefused() {
-	for _, uid := range t.waiting.take() {
-		t.wake(uid)
+	for range t.waiting.length() {
+		t.wake(t.waiting.pop())
 	}
 	for _, retry := range t.refused {
 		t.After(tick, retry)

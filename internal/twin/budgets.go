@@ -48,9 +48,8 @@ func (t *Twin) spend(budget *cluster.Budget, pod *cluster.Pod) cluster.Result {
 		return failure(cluster.BudgetSpent, fmt.Sprintf("%s%s needs %d healthy pods and has %d currently",
 			refused, budget.Name, status.DesiredHealthy, status.Healthy))
 	}
-	spent := *budget
-	spent.Status.Allowed--
-	t.state.SetBudget(spent)
+	status.Allowed--
+	t.state.SetBudgetStatus(budget, status)
 	return cluster.Result{}
 }
 
@@ -60,10 +59,9 @@ func (t *Twin) syncBudget(key cluster.Key) {
 	if budget == nil {
 		return
 	}
-	synced := *budget
-	synced.Status = budgetStatus(t.state, budget, func(w *cluster.Workload) int { return t.profileOf(w).size })
-	if synced.Status != budget.Status {
-		t.state.SetBudget(synced)
+	status := budgetStatus(t.state, budget, func(w *cluster.Workload) int { return t.profileOf(w).size })
+	if status != budget.Status {
+		t.state.SetBudgetStatus(budget, status)
 		t.changed = true
 	}
 }

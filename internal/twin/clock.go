@@ -1,8 +1,8 @@
 package twin
 
 import (
-	"container/heap"
 	"context"
+	"slices"
 	"time"
 )
 
@@ -10,36 +10,34 @@ import (
 // has many in each instant and not many instants.
 const tick = 20 * time.Millisecond
 
-type event struct {
-	at time.Time
-	// order keeps the events of one instant in the order in which they were set.
-	order int
-	do    func()
+// instant is the events of one time, in the order in which they were set.
+type instant struct {
+	at     time.Time
+	events []func()
 }
 
-type agenda []event
+// agenda has the latest instant first, since most events are set for the near future.
+type agenda []*instant
 
-func (a agenda) Len() int      { return len(a) }
-func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
-func (a agenda) Less(i, j int) bool {
-	if c := a[i].at.Compare(a[j].at); c != 0 {
-		return c < 0
+func (a *agenda) add(at time.Time, do func()) {
+	i, known := slices.BinarySearchFunc(*a, at, func(in *instant, at time.Time) int { return at.Compare(in.at) })
+	if !known {
+		*a = slices.Insert(*a, i, &instant{at: at})
 	}
-	return a[i].order < a[j].order
+	(*a)[i].events = append((*a)[i].events, do)
 }
-func (a *agenda) Push(e any) { *a = append(*a, e.(event)) }
-func (a *agenda) Pop() any {
-	last := len(*a) - 1
-	e := (*a)[last]
-	(*a)[last], *a = event{}, (*a)[:last]
-	return e
+
+// next is nil if nothing is going to happen.
+func (a *agenda) next() *instant {
+	if len(*a) == 0 {
+		return nil
+	}
+	return (*a)[len(*a)-1]
 }
 
 // After runs do once d of virtual time has passed, inside a Wait or an Advance.
 func (t *Twin) After(d time.Duration, do func()) {
-	t.scheduled++
-	at := t.state.Now.Add(max(d, 0) + tick - 1).Truncate(tick)
-	heap.Push(&t.agenda, event{at, t.scheduled, do})
+	t.agenda.add(t.state.Now.Add(max(d, 0)+tick-1).Truncate(tick), do)
 }
 
 // Advance lets d of virtual time pass at once, as it does while no process is running.
@@ -52,19 +50,22 @@ func (t *Twin) Advance(d time.Duration) {
 }
 
 func (t *Twin) nextInstant(limit time.Time) time.Time {
-	if len(t.agenda) > 0 && t.agenda[0].at.Before(limit) {
-		return t.agenda[0].at
+	if next := t.agenda.next(); next != nil && next.at.Before(limit) {
+		return next.at
 	}
 	return limit
 }
 
-// runTo moves the clock to an instant that no event precedes, and runs the events of that instant.
-func (t *Twin) runTo(instant time.Time) {
-	if instant.After(t.state.Now) {
-		t.state.Now = instant
+// runTo moves the clock to a time that no event precedes, and runs the events of that time.
+func (t *Twin) runTo(now time.Time) {
+	if now.After(t.state.Now) {
+		t.state.Now = now
 	}
-	for len(t.agenda) > 0 && !t.agenda[0].at.After(t.state.Now) {
-		heap.Pop(&t.agenda).(event).do()
+	for due := t.agenda.next(); due != nil && !due.at.After(t.state.Now); due = t.agenda.next() {
+		t.agenda = slices.Delete(t.agenda, len(t.agenda)-1, len(t.agenda))
+		for _, do := range due.events {
+			do()
+		}
 	}
 	t.publishCloud()
 }
@@ -121,8 +122,11 @@ func (q *queue[T]) add(item T) {
 	q.items = append(q.items, item)
 }
 
-func (q *queue[T]) take() []T {
-	items := q.items
-	*q = queue[T]{}
-	return items
+func (q *queue[T]) length() int { return len(q.items) }
+
+func (q *queue[T]) pop() T {
+	item := q.items[0]
+	q.items = q.items[1:]
+	delete(q.has, item)
+	return item
 }

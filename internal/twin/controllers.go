@@ -16,6 +16,7 @@ type controllers struct {
 	awake        bool
 	dirtyOwners  queue[types.UID]
 	dirtyBudgets queue[cluster.Key]
+	rate         podRate
 	// refused are the attempts to create a pod that a webhook failed. They are made again when a pod turns Ready.
 	refused []func()
 	waiting queue[types.UID]
@@ -83,7 +84,7 @@ func (t *Twin) mouldOf(owner *cluster.Owner) *mould {
 
 func (t *Twin) startControllers(workloads []*cluster.Workload) {
 	t.moulds, t.named, t.jobRetries = map[types.UID]*mould{}, map[cluster.Key]*cluster.Pod{}, map[types.UID]int{}
-	t.ceilings = map[types.UID]ceiling{}
+	t.ceilings, t.rate = map[types.UID]ceiling{}, newPodRate(len(t.state.Nodes()))
 	for _, name := range slices.Sorted(maps.Keys(t.state.Webhooks)) {
 		t.webhooks = append(t.webhooks, t.state.Webhooks[name]...)
 	}
@@ -128,9 +129,9 @@ func (t *Twin) wakeFor(pod *cluster.Pod) {
 		t.wakeBudget(budget)
 	}
 	// A DaemonSet has a pod on every node, so it is woken by nodes instead.
-	if owner := t.state.Owner(pod.Controller.UID); owner != nil && owner.Kind != cluster.KindDaemonSet {
-		if parent := t.state.Owner(owner.Controller.UID); parent != nil && parent.Rolling {
-			t.wake(parent.UID)
+	if owner := pod.Owner(); owner != nil && owner.Kind != cluster.KindDaemonSet {
+		if top := pod.Workload().Owner; top != nil && top.Rolling {
+			t.wake(top.UID)
 		}
 		t.wake(owner.UID)
 	}
@@ -153,12 +154,16 @@ func (t *Twin) wakeControllers() {
 	t.awake = true
 	t.After(tick, func() {
 		t.awake = false
-		owners, budgets := t.dirtyOwners.take(), t.dirtyBudgets.take()
-		for _, uid := range owners {
-			t.reconcile(uid)
+		owners, budgets := t.dirtyOwners.length(), t.dirtyBudgets.length()
+		for ; owners > 0 && !t.rate.exhausted(t.state.Now); owners-- {
+			t.reconcile(t.dirtyOwners.pop())
 		}
-		for _, key := range budgets {
-			t.syncBudget(key)
+		for range budgets {
+			t.syncBudget(t.dirtyBudgets.pop())
+		}
+		if owners > 0 {
+			t.rate.heldUp += tick
+			t.wakeControllers()
 		}
 	})
 }
@@ -206,7 +211,7 @@ func (t *Twin) podsOf(owner *cluster.Owner) []*cluster.Pod {
 	}
 	pods := make([]*cluster.Pod, 0, len(workload.Pods))
 	for _, pod := range workload.Pods {
-		if pod.Controller.UID == owner.UID && !pod.Detached() {
+		if pod.Owner() == owner && !pod.Detached() {
 			pods = append(pods, pod)
 		}
 	}
@@ -251,7 +256,7 @@ func (t *Twin) reconcileJob(job *cluster.Owner) {
 
 // interruptJob spends one of the Job's retries on a pod that was stopped. With none left the Job has failed.
 func (t *Twin) interruptJob(pod *cluster.Pod) {
-	if job := t.state.Owner(pod.Controller.UID); job != nil && job.Kind == cluster.KindJob && job.RetriesLeft > 0 {
+	if job := pod.Owner(); job != nil && job.Kind == cluster.KindJob && job.RetriesLeft > 0 {
 		t.editOwner(job, func(o *cluster.Owner) { o.RetriesLeft-- })
 		t.jobRetries[job.UID]++
 		t.wake(job.UID)

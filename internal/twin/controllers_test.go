@@ -59,7 +59,7 @@ func TestReattachedPodOutlivesItsUnreadyReplacement(t *testing.T) {
 	expect(t, tw, &cluster.Reattach{Pod: pod.Key(), UID: pod.UID, Hash: detach.Hash}, "")
 	tw.Advance(time.Minute)
 	equal(t, "pods", len(podsOf(tw, w)), 1)
-	equal(t, "the original is adopted", tw.exists(pod) && pod.Controller.Kind == cluster.KindReplicaSet && !pod.Detached(), true)
+	equal(t, "the original is adopted", !pod.Gone() && pod.Controller.Kind == cluster.KindReplicaSet && !pod.Detached(), true)
 }
 
 func TestRolloutReplacesEveryPodWithinItsLimits(t *testing.T) {

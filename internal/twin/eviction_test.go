@@ -126,7 +126,7 @@ func TestPodStopsInItsPreStopSleepAndASecond(t *testing.T) {
 			tw := b.Twin(Options{Slowest: test.slowest})
 			pod := podsOf(tw, w)[0]
 			expect(t, tw, eviction(pod), "")
-			equal(t, "stop time", timeUntil(t, tw, func() bool { return !tw.exists(pod) }), test.want)
+			equal(t, "stop time", timeUntil(t, tw, func() bool { return pod.Gone() }), test.want)
 		})
 	}
 }
@@ -139,12 +139,12 @@ func TestPodStaysWhileItsFinalizerIsHeld(t *testing.T) {
 	pod := podsOf(tw, w)[0]
 	expect(t, tw, eviction(pod), "")
 	tw.Advance(time.Hour)
-	equal(t, "exists with no containers", tw.exists(pod) && !pod.ContainersRunning, true)
+	equal(t, "exists with no containers", !pod.Gone() && !pod.ContainersRunning, true)
 
 	second := New(tw.Snapshot(), Options{})
 	second.Advance(time.Hour)
 	equal(t, "stays in a twin of that cluster", second.State().Pod(pod.UID) != nil, true)
 
 	tw.HoldFinalizer("example.com/keep", false)
-	equal(t, "exists", tw.exists(pod), false)
+	equal(t, "exists", !pod.Gone(), false)
 }

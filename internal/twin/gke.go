@@ -152,7 +152,7 @@ func (t *Twin) objectionTo(action cluster.CloudAction, harm string) string {
 	for _, uid := range a.Serving {
 		if pod := t.state.Pod(uid); pod == nil {
 			return "a pod that was serving has gone"
-		} else if !t.serving(pod) {
+		} else if !pod.Serving() {
 			return "pod " + pod.Key().String() + " is no longer ready"
 		}
 	}

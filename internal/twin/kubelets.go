@@ -31,7 +31,7 @@ const (
 
 // kubelets starts and stops the pods of all nodes.
 type kubelets struct {
-	profiles map[types.UID]*profile
+	profiles cluster.Table[*profile]
 	// broken are the pods that will never be Ready, with what they show instead.
 	broken map[types.UID]cluster.Problem
 	// stuck are the finalizers that nothing removes, and lingering the pods that wait for them.
@@ -52,14 +52,15 @@ type profile struct {
 }
 
 func (t *Twin) profileOf(w *cluster.Workload) *profile {
-	if t.profiles[w.UID] == nil {
-		t.profiles[w.UID] = &profile{start: w.StartTime()}
+	p := t.profiles.Of(w)
+	if *p == nil {
+		*p = &profile{start: w.StartTime()}
 	}
-	return t.profiles[w.UID]
+	return *p
 }
 
 func (t *Twin) startKubelets(workloads []*cluster.Workload) {
-	t.profiles, t.broken, t.stuck = map[types.UID]*profile{}, map[types.UID]cluster.Problem{}, map[string]bool{}
+	t.broken, t.stuck = map[types.UID]cluster.Problem{}, map[string]bool{}
 	for _, workload := range workloads {
 		p := t.profileOf(workload)
 		var broken []cluster.Problem
@@ -93,7 +94,7 @@ func (t *Twin) takeUp(pod *cluster.Pod, p *profile) {
 	case pod.Controller.Kind == cluster.KindJob && pod.Problem.Reason == "" && pod.Phase == corev1.PodRunning:
 		t.runToCompletion(pod)
 	case pod.Ready():
-	case !t.alive(pod.Node):
+	case !onLiveNode(pod):
 	case pod.Problem.Reason == "" && age < 2*p.start+overdue:
 		t.After(p.start-age, func() { t.started(pod) })
 	default:
@@ -105,6 +106,8 @@ func (t *Twin) alive(name string) bool {
 	node := t.state.Node(name)
 	return node != nil && node.Ready
 }
+
+func onLiveNode(pod *cluster.Pod) bool { return pod.Host() != nil && pod.Host().Ready }
 
 func (t *Twin) inherit(pod *cluster.Pod) {
 	switch p := t.profileOf(pod.Workload()); {
@@ -122,13 +125,13 @@ func (t *Twin) bind(pod *cluster.Pod, node string) {
 
 func (t *Twin) launch(pod *cluster.Pod) {
 	// A volume that was attached to a node that has gone would never be detached.
-	if t.exists(pod) && pod.Live() && pod.Host() != nil && t.attachVolumes(pod) {
+	if !pod.Gone() && pod.Live() && pod.Host() != nil && t.attachVolumes(pod) {
 		t.After(t.profileOf(pod.Workload()).start, func() { t.started(pod) })
 	}
 }
 
 func (t *Twin) started(pod *cluster.Pod) {
-	if !t.exists(pod) || !pod.Live() || !t.alive(pod.Node) {
+	if pod.Gone() || !pod.Live() || !onLiveNode(pod) {
 		return
 	}
 	if problem, fails := t.failureOf(pod); fails {
@@ -142,7 +145,7 @@ func (t *Twin) started(pod *cluster.Pod) {
 	if pod.Controller.Kind == cluster.KindJob {
 		t.runToCompletion(pod)
 	}
-	if owner := t.state.Owner(pod.Controller.UID); owner != nil && owner.MinReady > 0 {
+	if owner := pod.Owner(); owner != nil && owner.MinReady > 0 {
 		t.After(owner.MinReady, func() { t.wakeFor(pod) })
 	}
 }
@@ -172,7 +175,7 @@ func (t *Twin) runToCompletion(pod *cluster.Pod) {
 		}
 	}
 	t.After(left, func() {
-		if !t.exists(pod) || !pod.Live() {
+		if pod.Gone() || !pod.Live() {
 			return
 		}
 		t.editPod(pod, func(p *cluster.Pod) {
@@ -185,7 +188,7 @@ func (t *Twin) runToCompletion(pod *cluster.Pod) {
 
 // terminate is a graceful deletion.
 func (t *Twin) terminate(pod *cluster.Pod) {
-	if !t.exists(pod) || pod.Terminating() {
+	if pod.Gone() || pod.Terminating() {
 		return
 	}
 	if problem, broken := t.broken[pod.UID]; broken {
@@ -208,7 +211,7 @@ func (t *Twin) terminate(pod *cluster.Pod) {
 // stopped is the kubelet's word that a pod's containers have ended. A dead node gives none.
 func (t *Twin) stopped(pod *cluster.Pod) {
 	switch {
-	case !t.exists(pod), !t.alive(pod.Node):
+	case pod.Gone(), !onLiveNode(pod):
 	case t.heldByFinalizer(pod):
 		t.editPod(pod, func(p *cluster.Pod) { p.ContainersRunning, p.ReadySince = false, time.Time{} })
 		t.lingering = append(t.lingering, pod)

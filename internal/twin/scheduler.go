@@ -55,7 +55,7 @@ func (t *Twin) retryUnschedulable() {
 	t.retrying = true
 	tries := time.Duration(len(t.unschedulable) * len(t.state.Nodes()))
 	t.After(max(tick, tries*pausePerTry), func() {
-		pods := slices.DeleteFunc(t.unschedulable, func(pod *cluster.Pod) bool { return !t.exists(pod) })
+		pods := slices.DeleteFunc(t.unschedulable, func(pod *cluster.Pod) bool { return pod.Gone() })
 		t.unschedulable, t.retrying = nil, false
 		for _, pod := range pods {
 			t.schedule(pod)

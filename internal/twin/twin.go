@@ -5,7 +5,7 @@ package twin
 
 import (
 	"bytes"
-	"fmt"
+	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -30,14 +30,15 @@ type Twin struct {
 	options Options
 	placer  *fit.Placer
 
-	agenda    agenda
-	scheduled int
-	pacer     pacer
+	agenda agenda
+	pacer  pacer
 	// changed is set when the State has changed since a Wait last returned.
 	changed bool
 	// born and made keep the UIDs of this twin apart from those of a twin that its snapshot came from.
 	born time.Time
 	made int
+	// draft is the pod that is being edited. Allocating one each time would double the garbage of a rehearsal.
+	draft cluster.Pod
 
 	holder *Session
 	copy   []byte
@@ -80,7 +81,7 @@ func (t *Twin) Copy() []byte { return bytes.Clone(t.copy) }
 func (t *Twin) newUID() types.UID {
 	for {
 		t.made++
-		uid := types.UID(fmt.Sprintf("%x-%d", t.born.UnixMilli(), t.made))
+		uid := types.UID(strconv.FormatInt(t.born.UnixMilli(), 16) + "-" + strconv.Itoa(t.made))
 		if t.state.Pod(uid) == nil && t.state.Owner(uid) == nil {
 			return uid
 		}
@@ -103,29 +104,33 @@ func suffix(n, length int) string {
 // templateHash is unlike the suffixes of the pods that are made along with it.
 func templateHash(n int) string { return suffix(n+1<<20, 9) }
 
-// setPod is the one way in which a pod is added or changed.
-func (t *Twin) setPod(pod cluster.Pod) *cluster.Pod {
-	if before := t.state.Pod(pod.UID); before != nil {
-		t.countServing(before, -1)
-		t.wakeFor(before)
-	}
+// addPod is the one way in which a pod comes.
+func (t *Twin) addPod(pod cluster.Pod) *cluster.Pod {
 	held := t.state.SetPod(pod)
-	t.countServing(held, +1)
-	t.noteFewest(held.Workload())
-	t.wakeFor(held)
-	t.changed = true
+	t.notePod(held)
 	return held
 }
 
+// editPod is the one way in which a pod changes.
 func (t *Twin) editPod(pod *cluster.Pod, edit func(*cluster.Pod)) {
-	edited := *pod
-	edit(&edited)
-	t.setPod(edited)
+	t.countServing(pod, -1)
+	t.wakeFor(pod)
+	t.draft = *pod
+	edit(&t.draft)
+	t.state.ReplacePod(pod, &t.draft)
+	t.notePod(pod)
+}
+
+func (t *Twin) notePod(pod *cluster.Pod) {
+	t.countServing(pod, +1)
+	t.noteFewest(pod.Workload())
+	t.wakeFor(pod)
+	t.changed = true
 }
 
 // removePod is the one way in which a pod goes.
 func (t *Twin) removePod(pod *cluster.Pod) {
-	if !t.exists(pod) {
+	if pod.Gone() {
 		return
 	}
 	t.countServing(pod, -1)
@@ -137,8 +142,6 @@ func (t *Twin) removePod(pod *cluster.Pod) {
 	t.succeed(pod)
 	t.retryUnschedulable()
 }
-
-func (t *Twin) exists(pod *cluster.Pod) bool { return t.state.Pod(pod.UID) == pod }
 
 func (t *Twin) editOwner(owner *cluster.Owner, edit func(*cluster.Owner)) {
 	edited := *owner

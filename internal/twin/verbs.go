@@ -109,10 +109,9 @@ func (t *Twin) Break(w *cluster.Workload, machineType string, problem cluster.Pr
 }
 
 func (t *Twin) failureOf(pod *cluster.Pod) (cluster.Problem, bool) {
-	machineType := t.state.Node(pod.Node).Labels[corev1.LabelInstanceTypeStable]
 	for _, b := range t.breakages {
 		concerned := b.workload == nil && !pod.PerNode() || b.workload != nil && b.workload.UID == pod.Workload().UID
-		if concerned && (b.machineType == "" || b.machineType == machineType) {
+		if concerned && (b.machineType == "" || b.machineType == pod.Host().Labels[corev1.LabelInstanceTypeStable]) {
 			return b.problem, true
 		}
 	}

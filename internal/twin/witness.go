@@ -5,47 +5,55 @@ import (
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"google.golang.org/protobuf/proto"
-	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/internal/cluster"
 )
 
 // witness keeps the twin's own account of harm done, which owes nothing to what a run reports.
 type witness struct {
-	ready, fewest map[types.UID]int
-	violations    []string
-	created       map[string]*creation
+	serving    cluster.Table[served]
+	violations []string
+	created    map[string]*creation
 }
 
+// served is how many pods of a workload are serving, and the least that this has been.
+type served struct{ now, fewest int }
+
 func (t *Twin) startWitness(workloads []*cluster.Workload) {
-	t.ready, t.fewest, t.created = map[types.UID]int{}, map[types.UID]int{}, map[string]*creation{}
+	t.created = map[string]*creation{}
 	for _, workload := range workloads {
 		for _, pod := range workload.Pods {
 			t.countServing(pod, +1)
 		}
-		t.fewest[workload.UID] = t.ready[workload.UID]
+		count := t.serving.Of(workload)
+		count.fewest = count.now
 	}
 }
 
-func (t *Twin) serving(pod *cluster.Pod) bool { return pod.Ready() && t.alive(pod.Node) }
-
 func (t *Twin) countServing(pod *cluster.Pod, change int) {
-	if t.serving(pod) {
-		t.ready[pod.Workload().UID] += change
+	if pod.Serving() {
+		t.serving.Of(pod.Workload()).now += change
 	}
 }
 
 func (t *Twin) noteFewest(w *cluster.Workload) {
-	if fewest, known := t.fewest[w.UID]; known && t.ready[w.UID] < fewest {
-		t.fewest[w.UID] = t.ready[w.UID]
+	count := t.serving.Of(w)
+	count.fewest = min(count.fewest, count.now)
+}
+
+// servedOf takes a workload of the snapshot too.
+func (t *Twin) servedOf(w *cluster.Workload) served {
+	if own := t.state.Workload(w.UID); own != nil {
+		return *t.serving.Of(own)
 	}
+	return served{}
 }
 
 // Ready is how many of the workload's pods are serving now. The workload may be the snapshot's or the twin's.
-func (t *Twin) Ready(w *cluster.Workload) int { return t.ready[w.UID] }
+func (t *Twin) Ready(w *cluster.Workload) int { return t.servedOf(w).now }
 
 // FewestReady is the least that Ready has been, at any moment.
-func (t *Twin) FewestReady(w *cluster.Workload) int { return t.fewest[w.UID] }
+func (t *Twin) FewestReady(w *cluster.Workload) int { return t.servedOf(w).fewest }
 
 // Violations describes everything that the cloud was made to do and never should be.
 func (t *Twin) Violations() []string { return slices.Clone(t.violations) }

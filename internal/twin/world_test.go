@@ -176,7 +176,7 @@ func TestPodsOfASilentNodeStayTerminating(t *testing.T) {
 	pod := podsOf(tw, w)[0]
 	tw.Silence(pod.Node)
 	tw.Advance(time.Hour)
-	equal(t, "stuck", tw.exists(pod) && pod.Terminating() && len(tw.State().AttachedTo(pod.Node)) == 1, true)
+	equal(t, "stuck", !pod.Gone() && pod.Terminating() && len(tw.State().AttachedTo(pod.Node)) == 1, true)
 }
 
 func TestTakeoverShutsOutTheEarlierSessionButLetsItsRequestLand(t *testing.T) {
@@ -194,7 +194,7 @@ func TestTakeoverShutsOutTheEarlierSessionButLetsItsRequestLand(t *testing.T) {
 	equal(t, "commit is refused", errors.Is(first.Commit(t.Context(), []byte("two")), cluster.ErrNotOurs), true)
 	equal(t, "copy", string(tw.Copy()), "one")
 	tw.Advance(time.Minute)
-	equal(t, "only the first pod went", !tw.exists(pods[0]) && tw.exists(pods[1]), true)
+	equal(t, "only the first pod went", pods[0].Gone() && !pods[1].Gone(), true)
 }
 
 func TestEndedContextLosesNoResult(t *testing.T) {

@@ -1,0 +1,112 @@
+package cluster
+
+import corev1 "k8s.io/api/core/v1"
+
+type loadIndex struct {
+	// loads is keyed by node name, and by "" for pods that are not scheduled.
+	loads   map[string]*load
+	sites   map[site]*site
+	unbound int
+}
+
+// load is the pods that name one node. It lasts while there are any, or the node exists.
+type load struct {
+	requested Resources
+	pods      []*Pod
+	node      *Node
+}
+
+// site is what a drain asks of every pod's node on every look. Nodes that are alike share one, so that it stays in the
+// CPU's cache however many there are.
+type site struct {
+	pool, zone string
+	ready      bool
+}
+
+var nowhere = &site{}
+
+// PodsOn are the pods bound to a node or, for "", those not scheduled. The slice is good until the next change.
+func (s *State) PodsOn(node string) []*Pod {
+	if load := s.loads[node]; load != nil {
+		return load.pods
+	}
+	return nil
+}
+
+// RoomEdits rises whenever what a node has free may have grown.
+func (s *State) RoomEdits() int { return s.unbound }
+
+// Requested is the sum of the requests of a node's unfinished pods.
+func (s *State) Requested(node string) Resources {
+	if load := s.loads[node]; load != nil {
+		return load.requested
+	}
+	return Resources{}
+}
+
+func (s *State) loadOf(node string) *load {
+	if s.loads[node] == nil {
+		s.loads[node] = &load{}
+	}
+	return s.loads[node]
+}
+
+func (s *State) dropIfIdle(node string, on *load) {
+	if len(on.pods) == 0 && on.node == nil {
+		delete(s.loads, node)
+	}
+}
+
+// hold ties a node that has come or changed to its pods.
+func (s *State) hold(node *Node) {
+	at := site{node.Labels[PoolLabel], node.Labels[corev1.LabelTopologyZone], node.Ready}
+	if s.sites[at] == nil {
+		s.sites[at] = new(at)
+	}
+	node.held = heldNode{of: node, site: s.sites[at], hostname: node.Labels[corev1.LabelHostname]}
+	s.loadOf(node.Name).setNode(node)
+}
+
+func (s *State) letGo(node string) {
+	on := s.loads[node]
+	on.setNode(nil)
+	s.dropIfIdle(node, on)
+}
+
+func (l *load) setNode(node *Node) {
+	l.node = node
+	for _, pod := range l.pods {
+		l.locate(pod)
+	}
+}
+
+func (l *load) locate(pod *Pod) {
+	if pod.links.host, pod.links.site = l.node, nowhere; l.node != nil {
+		pod.links.site = l.node.held.site
+	}
+}
+
+func (s *State) bind(pod *Pod) {
+	on := s.loadOf(pod.Node)
+	pod.links.load, pod.links.nodeSlot = on, int32(len(on.pods))
+	on.locate(pod)
+	on.pods = append(on.pods, pod)
+	if !pod.Finished() {
+		on.requested = on.requested.Plus(pod.Requests)
+	}
+}
+
+func (s *State) unbind(pod *Pod) {
+	s.unbound++
+	on := pod.links.load
+	on.pods = vacate(on.pods, pod, func(p *Pod) *int32 { return &p.links.nodeSlot })
+	if !pod.Finished() {
+		on.requested = on.requested.Minus(pod.Requests)
+	}
+	s.dropIfIdle(pod.Node, on)
+}
+
+// sameLoad reports whether two versions of a pod take the same from the same node.
+func sameLoad(a, b *Pod) bool {
+	return a.Node == b.Node && a.Finished() == b.Finished() && a.Requests.equal(b.Requests)
+}

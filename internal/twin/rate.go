@@ -1,0 +1,43 @@
+package twin
+
+import "time"
+
+// GKE's guide to large clusters gives the rate at which its controllers create pods. The burst is the default of
+// kube-controller-manager.
+const (
+	usualPodsPerSecond = 20
+	largePodsPerSecond = 100
+	mostNodesOfUsual   = 500
+	podBurst           = 30
+)
+
+// podRate is the controllers' rate limit. Where thousands of workloads move at once, it sets the pace and not their
+// budgets. An owner makes all the pods that it lacks at once, and the next one waits the longer for it.
+type podRate struct {
+	perPod time.Duration
+	// paidUntil is when the pods that have been created would have been, at an even rate.
+	paidUntil time.Time
+	// heldUp is the time for which some owner has had to wait.
+	heldUp time.Duration
+}
+
+func newPodRate(nodes int) podRate {
+	if nodes > mostNodesOfUsual {
+		return podRate{perPod: time.Second / largePodsPerSecond}
+	}
+	return podRate{perPod: time.Second / usualPodsPerSecond}
+}
+
+// PodRate is how many pods the controllers create in a second at most, and for how long they have been at that limit.
+func (t *Twin) PodRate() (perSecond int, atLimit time.Duration) {
+	return int(time.Second / t.rate.perPod), t.rate.heldUp
+}
+
+func (r *podRate) charge(now time.Time) {
+	if r.paidUntil.Before(now) {
+		r.paidUntil = now
+	}
+	r.paidUntil = r.paidUntil.Add(r.perPod)
+}
+
+func (r *podRate) exhausted(now time.Time) bool { return r.paidUntil.Sub(now) >= podBurst*r.perPod }
