@@ -82,12 +82,13 @@ type Placer struct {
 	// leaving counts the holds that stand in for each real pod.
 	leaving map[*cluster.Pod]int
 
-	random    *rand.Rand
-	cursor    int
-	selectors map[*metav1.LabelSelector]labels.Selector
-	reaches   map[*corev1.NodeSelector]*nodeaffinity.LazyErrorNodeSelector
-	topology  topology
-	crowded   crowded
+	random        *rand.Rand
+	cursor        int
+	fewestChoices int
+	selectors     map[*metav1.LabelSelector]labels.Selector
+	reaches       map[*corev1.NodeSelector]*nodeaffinity.LazyErrorNodeSelector
+	topology      topology
+	crowded       crowded
 	// scratch carries a node's name and labels to the library's matchers.
 	scratch corev1.Node
 }
@@ -100,7 +101,7 @@ func NewSeeded(s *cluster.State, seed uint64) *Placer {
 	return &Placer{
 		state: s, held: cluster.NewState(s.Ref, s.Now),
 		holds: map[types.UID]Candidate{}, leaving: map[*cluster.Pod]int{},
-		random:    rand.New(rand.NewPCG(seed, 0)),
+		random: rand.New(rand.NewPCG(seed, 0)), fewestChoices: sampleSize,
 		selectors: map[*metav1.LabelSelector]labels.Selector{},
 		reaches:   map[*corev1.NodeSelector]*nodeaffinity.LazyErrorNodeSelector{},
 	}
@@ -144,9 +145,12 @@ func (p *Placer) Place(c Candidate, open func(*cluster.Node) bool) (*cluster.Nod
 		return nil, q.explain(furthest)
 	}
 	// The sample slides by one node, so that the others are still in the CPU's cache for the next pod.
-	p.cursor = firstAt
+	p.cursor, p.fewestChoices = firstAt, min(p.fewestChoices, len(feasible))
 	return q.best(feasible), nil
 }
+
+// FewestChoices is the least number of nodes that Place has had to pick from. It stops counting at a handful.
+func (p *Placer) FewestChoices() int { return p.fewestChoices }
 
 // strideFor gives a step that visits each of n nodes once and mixes pools and zones, which are adjacent by name.
 func strideFor(n int) int {

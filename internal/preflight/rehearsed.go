@@ -18,6 +18,8 @@ type Stall struct {
 	Step, Reason, Fix, Offered string
 	// Trouble is unset for a wait that is only longer than the stall timeout.
 	Trouble bool
+	// Enough are flags with which a rehearsal had room for every pod of the pool, if such were found.
+	Enough string
 }
 
 // ID is that of the stall's finding.
@@ -49,7 +51,7 @@ func (s Stall) Certain() Finding {
 		// A real scheduler may well rank the emptied node otherwise.
 		finding.Severity = Warning
 	case kind == drain.NoRoom:
-		finding.Fix = roomFix(s.Reason) + " " + schedulerDecides
+		finding.Fix = s.roomFix() + " " + schedulerDecides
 	case kind == KindBudget && strings.Contains(s.Reason, corev1.PodReasonUnschedulable):
 		finding.Fix = "Give its pods somewhere to go with --temporary-nodes, or delete the budget for the length of the run. " + onlyWaits
 	case kind == KindStall, kind == KindBudget:
@@ -63,24 +65,36 @@ func (s Stall) Possible(stalled, plays int) Finding {
 	finding := s.Certain()
 	if finding.Severity == Blocker {
 		finding.ID, finding.Severity = id(kindCloseFit, strings.ReplaceAll(s.Object, " ", "/")), Warning
-		finding.Fix = roomFix(s.Reason) + " Otherwise the run may have to wait there."
+		finding.Fix = s.roomFix() + " Otherwise the run may have to wait there."
 	}
 	finding.Message = fmt.Sprintf("Whether %s gets through step %s hangs on the order of the moves and on how the scheduler breaks ties. In %d of %d plays, %s.",
 		s.Object, s.Step, stalled, plays, strings.TrimSuffix(s.Reason, "."))
 	return finding
 }
 
-func roomFix(reason string) string {
-	const more = "Add nodes with --num-nodes or --temporary-nodes"
-	switch {
-	case strings.Contains(reason, "cordoned node"):
-		return "Set nodeTaintsPolicy: Honor on the spread constraint, so that cordoned nodes do not count, or " + strings.ToLower(more[:1]) + more[1:] + "."
-	case strings.Contains(reason, "pod affinity"):
-		return "Make the affinity a preferred one for the length of the run, or move the pods that it needs first."
-	case strings.Contains(reason, "affinity"), strings.Contains(reason, "spread"), strings.Contains(reason, "host port"):
-		return more + ", or relax that rule."
+func (s Stall) roomFix() string {
+	more := "add nodes with --num-nodes or --temporary-nodes"
+	if s.Enough != "" {
+		more = "add nodes (every pod has room with " + s.Enough + ")"
 	}
-	return more + ", or choose a larger machine type."
+	switch {
+	case strings.Contains(s.Reason, "cordoned node"):
+		return "Set nodeTaintsPolicy: Honor on the spread constraint, so that cordoned nodes do not count, or " + more + "."
+	case strings.Contains(s.Reason, "pod affinity"):
+		return "Make the affinity a preferred one for the length of the run, or move the pods that it needs first."
+	case strings.Contains(s.Reason, "affinity"), strings.Contains(s.Reason, "spread"), strings.Contains(s.Reason, "host port"):
+		return capitalized(more) + ", or relax that rule."
+	}
+	return capitalized(more) + ", or choose a larger machine type."
+}
+
+// TooFewPlays is the finding for a close fit in a cluster that is too large to play often.
+func TooFewPlays(plays int) Finding {
+	return Finding{
+		ID: id(kindNotChecked, kindCloseFit), Severity: Note,
+		Message: fmt.Sprintf("Whether the fit hangs on the scheduler's tie-breaks: not checked (room is tight, and a cluster this large is played only %d times).", plays),
+		Fix:     "For a margin, add nodes with --num-nodes or --temporary-nodes. A pod with nowhere to go is never evicted.",
+	}
 }
 
 // Cloud Shell ends a session that has had no input for about twice this long.

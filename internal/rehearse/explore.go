@@ -21,6 +21,9 @@ const (
 	// one gets as many plays as podsToPlay covers, and never fewer than the two that the forecast needs.
 	mostPlays  = 24
 	podsToPlay = 4000
+	// A close fit is worth more time: this many plays, as far as podsToPlayClose covers them.
+	closePlays      = 8
+	podsToPlayClose = 48000
 	// Each play holds a copy of the cluster.
 	playsAtOnce = 2
 )
@@ -29,14 +32,28 @@ const (
 // and the forecast of the last round.
 func (s *scene) explore(ctx context.Context) ([]preflight.Finding, Forecast, error) {
 	var found []preflight.Finding
+	enough := map[string]string{}
 	for round := 1; ; round++ {
 		plays, err := s.playAll(ctx)
 		if err != nil {
 			return nil, Forecast{}, err
 		}
-		findings, toMend := judge(plays)
+		findings, certain, toMend := judge(plays)
+		for _, stall := range certain {
+			// Later rounds have the pods that lacked room taken out, so only the first can tell how much they need.
+			if _, sought := enough[stall.pool]; stall.lacksRoom() && !sought {
+				if enough[stall.pool], err = s.enoughNodes(ctx, stall.pool); err != nil {
+					return nil, Forecast{}, err
+				}
+			}
+			stall.Enough = enough[stall.pool]
+			findings = append(findings, stall.Certain())
+		}
 		found = append(found, s.worthTelling(findings)...)
 		if len(toMend) == 0 || round == mostRounds {
+			if len(plays) < closePlays && len(enough) == 0 && slices.ContainsFunc(plays, (*play).close) {
+				found = append(found, preflight.TooFewPlays(len(plays)))
+			}
 			return found, s.forecast(plays[expectedPlay], plays[slowestPlay]), nil
 		}
 		for _, stall := range toMend {
@@ -48,11 +65,20 @@ func (s *scene) explore(ctx context.Context) ([]preflight.Finding, Forecast, err
 // playAll returns the expected play, the slowest and, where chance could matter, more that vary the ties and the order.
 func (s *scene) playAll(ctx context.Context) ([]*play, error) {
 	plays, err := s.playOn(ctx, nil, slowestPlay+1)
-	if err != nil || !s.constrained && !slices.ContainsFunc(plays, func(p *play) bool { return p.tight || len(p.stalls) > 0 }) {
-		return plays, err
+	total := min(podsToPlay/(s.pods+1), mostPlays)
+	switch {
+	case err != nil:
+		return nil, err
+	case slices.ContainsFunc(plays, (*play).close):
+		return s.playOn(ctx, plays, max(total, min(podsToPlayClose/(s.pods+1), closePlays)))
+	case s.constrained:
+		return s.playOn(ctx, plays, total)
 	}
-	return s.playOn(ctx, plays, min(podsToPlay/(s.pods+1), mostPlays))
+	return plays, nil
 }
+
+// close reports whether another play could well have gone otherwise.
+func (p *play) close() bool { return p.tight || len(p.mendable()) > 0 }
 
 // playOn adds plays until there are this many.
 func (s *scene) playOn(ctx context.Context, played []*play, total int) ([]*play, error) {
@@ -96,8 +122,8 @@ func mindsOtherPods(spec *corev1.PodSpec) bool {
 }
 
 // judge tells the stalls that are certain from those that hang on chance, and returns the ones to mend before the next
-// round. While any is certain the others wait, since mending it may end them too.
-func judge(plays []*play) (findings []preflight.Finding, toMend []stall) {
+// round. While any is certain the others wait, since mending it may end them too. The findings leave out the certain.
+func judge(plays []*play) (findings []preflight.Finding, certain, toMend []stall) {
 	troubles, times, stalledPlays := map[string]stall{}, map[string]int{}, 0
 	// Going backwards leaves each stall as the expected play met it.
 	for _, p := range slices.Backward(plays) {
@@ -120,19 +146,16 @@ func judge(plays []*play) (findings []preflight.Finding, toMend []stall) {
 		}
 		// The forecast needs only its own two plays to get through.
 		if len(expected.mendable())+len(plays[slowestPlay].mendable()) == 0 {
-			return findings, nil
+			return findings, nil, nil
 		}
-		return findings, inOrder(troubles)
+		return findings, nil, inOrder(troubles)
 	}
 	toMend = slices.DeleteFunc(inOrder(troubles), func(s stall) bool { return times[s.ID()] < len(plays) })
 	if len(toMend) == 0 {
 		// There is too little room however it goes, and chance only picks who is left out.
 		toMend = expected.mendable()
 	}
-	for _, stall := range toMend {
-		findings = append(findings, stall.Certain())
-	}
-	return findings, toMend
+	return findings, toMend, toMend
 }
 
 func (p *play) mendable() []stall {

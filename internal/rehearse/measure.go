@@ -18,7 +18,7 @@ func (s *scene) forecast(expected, slowest *play) Forecast {
 		Total: spanOf(seconds(usual.Seconds), seconds(slow.Seconds)), Drain: spanOf(seconds(usual.DrainSeconds), seconds(slow.DrainSeconds)),
 		Workloads: usual.Workloads, PeakNodes: usual.PeakNodes, PeakCPUs: usual.PeakCPUs,
 	}
-	if usual.Outcome == engine.Stopped {
+	if expected.stopped() {
 		f.Incomplete = usual.Message
 	}
 	for i, lane := range usual.Lanes {

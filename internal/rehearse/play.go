@@ -30,6 +30,9 @@ const longestSlowWait = 2 * time.Hour
 // A rehearsal comes before every resume and rollback, so it has to end even if the twin never ends a wait.
 const horizon = 7 * 24 * time.Hour
 
+// A pod that only this many nodes would take might have found none, had others landed otherwise.
+const narrowChoice = 2
+
 // play is one run on one twin.
 type play struct {
 	result engine.Result
@@ -38,7 +41,7 @@ type play struct {
 	// queuedBecause has, for each lane, the first reason that it gave for not starting.
 	queuedBecause map[string]string
 
-	// tight is set if a drain left little room.
+	// tight is set if a drain left little room, or some pod had hardly any choice of node.
 	tight bool
 	// podsPerSecond is the rate at which the cluster creates pods, if that slowed the drain to speak of.
 	podsPerSecond int
@@ -59,6 +62,12 @@ type stall struct {
 	preflight.Stall
 	// workload is empty for a wait on anything else.
 	workload types.UID
+	// pool is the one whose lane is stuck. It is empty if several are.
+	pool string
+}
+
+func (s stall) lacksRoom() bool {
+	return s.Trouble && s.workload != "" && strings.HasPrefix(s.Offered, string(drain.NoRoom)+":")
 }
 
 func (s stall) mendable() bool { return s.Trouble && (s.workload != "" || s.Offered != "") }
@@ -94,12 +103,15 @@ func (s *scene) play(ctx context.Context, number int) (*play, error) {
 	}
 	p.twin.After(horizon+settings.Soak*time.Duration(2*len(s.plan.Pools)), func() { p.run.Send(engine.Stop{Reason: "after a simulated week"}) })
 	p.result = p.run.Run(ctx)
+	p.tight = p.tight || p.twin.FewestChoices() <= narrowChoice
 	if rate, atLimit := p.twin.PodRate(); atLimit.Seconds() > p.result.DrainSeconds/10 {
 		p.podsPerSecond = rate
 	}
 	p.twin, p.run, p.byID = nil, nil, nil
 	return p, context.Cause(ctx)
 }
+
+func (p *play) stopped() bool { return p.result.Outcome == engine.Stopped }
 
 // shuffled returns a copy in which the workloads start their pods at other speeds, and so take their turns in another
 // order. A real run's order is no more certain than its scheduler's ties.
@@ -214,10 +226,14 @@ func (p *play) stallOf(wait engine.Wait) stall {
 	}
 	found := stall{Stall: preflight.Stall{Object: wait.Object, Reason: wait.Reason, Fix: wait.Fix, Offered: wait.Finding, Trouble: wait.Trouble}}
 	found.Step = strings.Join(slices.Sorted(maps.Values(p.stuckAt)), " or ")
+	if len(p.stuckAt) == 1 {
+		found.pool = slices.Collect(maps.Keys(p.stuckAt))[0]
+	}
 	if w := p.byID[wait.Object]; w != nil {
 		found.workload, found.Namespace = w.UID, w.Namespace
 		// The scheduler gave the room that was counted on to another pod.
-		if wait.Finding == drain.Unready.Of(w) && strings.Contains(wait.Reason, "cannot be scheduled") {
+		unscheduled := func(pod *cluster.Pod) bool { return pod.Name == wait.Pod && pod.Node == "" }
+		if wait.Finding == drain.Unready.Of(w) && slices.ContainsFunc(w.Pods, unscheduled) {
 			found.Offered = drain.NoRoom.Of(w)
 		}
 	}

@@ -143,53 +143,6 @@ func TestManyPodsMoveNoFasterThanTheClusterCreatesThem(t *testing.T) {
 	}
 }
 
-func TestRoomIsJudgedByPlacementWithTheCordonedNodesPresent(t *testing.T) {
-	const blocked = "blocker no-room:default/deployment/app"
-	for _, test := range []struct {
-		name   string
-		nodes  int
-		app    twin.App
-		change string
-		says   string
-	}{
-		{"spread counts emptied nodes", 2, twin.App{Replicas: 4, Spec: spread("app", corev1.NodeInclusionPolicyIgnore)}, newMachines, "nodeTaintsPolicy: Honor"},
-		{"spread honours taints", 2, twin.App{Replicas: 4, Spec: spread("app", corev1.NodeInclusionPolicyHonor)}, newMachines, ""},
-		{"fewer, larger nodes", 3, twin.App{Replicas: 3, Spec: apart("app")},
-			"pools: [{name: web, numNodes: 2, set: {config: {machineType: n2-standard-16}}}]", "anti-affinity"},
-		{"as many nodes as replicas", 3, twin.App{Replicas: 3, Spec: apart("app")}, newMachines, ""},
-		{"smaller nodes", 2, twin.App{Replicas: 6, MilliCPU: 900}, "pools: [{name: web, set: {config: {machineType: n2-standard-2}}}]", "900m CPU"},
-		{"a small temporary pool", 2, twin.App{Replicas: 6, MilliCPU: 900}, "temporaryNodes: 1\n" + newMachines, "drain-original"},
-	} {
-		t.Run(test.name, func(t *testing.T) {
-			b := twin.NewBuilder()
-			b.Pool(twin.Pool{Name: "web", PerZone: test.nodes, Zones: oneZone})
-			test.app.Name = "app"
-			b.Deployment(test.app)
-			review := reviewOf(t, requestFor(t, b.State(), test.change))
-			if test.says == "" {
-				wantAlarms(t, review)
-			} else if text := wantAlarms(t, review, blocked); !strings.Contains(text, test.says) {
-				t.Errorf("the finding does not say %q: %s", test.says, text)
-			}
-		})
-	}
-}
-
-func TestEveryPodThatIsCrowdedOutIsReportedAsHavingNoRoom(t *testing.T) {
-	review := reviewOf(t, requestFor(t, largeCluster(60), "surge: true\npools: [{name: web0, set: {config: {machineType: n2-standard-2}}}]"))
-	blockers := review.Blockers()
-	if len(blockers) == 0 || slices.ContainsFunc(blockers, func(f preflight.Finding) bool { return f.Kind() != "no-room" }) {
-		t.Errorf("got %+v", blockers)
-	}
-}
-
-func TestAnAutoscaledPoolIsGrownInsteadOfBlocked(t *testing.T) {
-	b := twin.NewBuilder()
-	b.Pool(twin.Pool{Name: "web", PerZone: 2, Zones: oneZone, Min: 1, Max: 6})
-	b.Deployment(twin.App{Name: "app", Replicas: 6, MilliCPU: 900})
-	wantAlarms(t, reviewOf(t, requestFor(t, b.State(), "pools: [{name: web, set: {config: {machineType: n2-standard-2}}}]")))
-}
-
 func TestOnePlanListsEveryBlockerAndStillForecastsTheWholeRun(t *testing.T) {
 	b := shop()
 	b.Cloud().SetHeadroom("N4_CPUS", 1)
@@ -223,20 +176,6 @@ func TestOnePlanListsEveryBlockerAndStillForecastsTheWholeRun(t *testing.T) {
 	}
 	if again := reviewOf(t, request); !cmp.Equal(review.Findings, again.Findings) || !cmp.Equal(review.Forecast, again.Forecast) {
 		t.Errorf("a second review differs:\n%s%s", cmp.Diff(review.Findings, again.Findings), cmp.Diff(review.Forecast, again.Forecast))
-	}
-}
-
-func TestAnOutcomeThatHangsOnOrderIsAWarning(t *testing.T) {
-	b := twin.NewBuilder()
-	b.Pool(twin.Pool{Name: "web", PerZone: 2, Zones: oneZone, Machine: "e2-standard-8"})
-	// Two nodes of 3920m hold these only as one large and two small each.
-	b.Deployment(twin.App{Name: "large", Replicas: 2, MilliCPU: 2400})
-	b.Deployment(twin.App{Name: "small", Replicas: 2, MilliCPU: 700})
-	b.Deployment(twin.App{Name: "other", Replicas: 2, MilliCPU: 800, MemoryMiB: 4000})
-	b.Deployment(twin.App{Name: "none", Replicas: 2, MilliCPU: 1, MemoryMiB: 8000})
-	review := reviewOf(t, requestFor(t, b.State(), newMachines))
-	if len(review.Blockers()) > 0 || !slices.ContainsFunc(review.Findings, func(f preflight.Finding) bool { return f.Kind() == "close-fit" }) {
-		t.Errorf("got %+v", review.Findings)
 	}
 }
 

@@ -47,6 +47,9 @@ func (t *Twin) schedule(pod *cluster.Pod) {
 	t.unschedulable = append(t.unschedulable, pod)
 }
 
+// FewestChoices is the least number of nodes that a pod could have been scheduled to, up to a handful.
+func (t *Twin) FewestChoices() int { return t.placer.FewestChoices() }
+
 // retryUnschedulable is called after any change that could make room.
 func (t *Twin) retryUnschedulable() {
 	if t.retrying || len(t.unschedulable) == 0 {

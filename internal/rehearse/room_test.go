@@ -1,0 +1,142 @@
+package rehearse_test
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	corev1 "k8s.io/api/core/v1"
+
+	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/rehearse"
+	"poolmigrate/internal/twin"
+)
+
+func TestRoomIsJudgedByPlacementWithTheCordonedNodesPresent(t *testing.T) {
+	const blocked = "blocker no-room:default/deployment/app"
+	for _, test := range []struct {
+		name   string
+		nodes  int
+		app    twin.App
+		change string
+		says   string
+	}{
+		{"spread counts emptied nodes", 2, twin.App{Replicas: 4, Spec: spread("app", corev1.NodeInclusionPolicyIgnore)}, newMachines, "nodeTaintsPolicy: Honor"},
+		{"spread honours taints", 2, twin.App{Replicas: 4, Spec: spread("app", corev1.NodeInclusionPolicyHonor)}, newMachines, ""},
+		{"fewer, larger nodes", 3, twin.App{Replicas: 3, Spec: apart("app")},
+			"pools: [{name: web, numNodes: 2, set: {config: {machineType: n2-standard-16}}}]", "anti-affinity"},
+		{"as many nodes as replicas", 3, twin.App{Replicas: 3, Spec: apart("app")}, newMachines, ""},
+		{"smaller nodes", 2, twin.App{Replicas: 6, MilliCPU: 900}, "pools: [{name: web, set: {config: {machineType: n2-standard-2}}}]", "900m CPU"},
+		{"a small temporary pool", 2, twin.App{Replicas: 6, MilliCPU: 900}, "temporaryNodes: 1\n" + newMachines, "drain-original"},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			b := twin.NewBuilder()
+			b.Pool(twin.Pool{Name: "web", PerZone: test.nodes, Zones: oneZone})
+			test.app.Name = "app"
+			b.Deployment(test.app)
+			review := reviewOf(t, requestFor(t, b.State(), test.change))
+			if test.says == "" {
+				wantAlarms(t, review)
+			} else if text := wantAlarms(t, review, blocked); !strings.Contains(text, test.says) {
+				t.Errorf("the finding does not say %q: %s", test.says, text)
+			}
+		})
+	}
+}
+
+func TestEveryPodThatIsCrowdedOutIsReportedAsHavingNoRoom(t *testing.T) {
+	review := reviewOf(t, requestFor(t, largeCluster(60), "surge: true\npools: [{name: web0, set: {config: {machineType: n2-standard-2}}}]"))
+	blockers := review.Blockers()
+	if len(blockers) == 0 || slices.ContainsFunc(blockers, func(f preflight.Finding) bool { return f.Kind() != "no-room" }) {
+		t.Errorf("got %+v", blockers)
+	}
+}
+
+func TestAnAutoscaledPoolIsGrownInsteadOfBlocked(t *testing.T) {
+	b := twin.NewBuilder()
+	b.Pool(twin.Pool{Name: "web", PerZone: 2, Zones: oneZone, Min: 1, Max: 6})
+	b.Deployment(twin.App{Name: "app", Replicas: 6, MilliCPU: 900})
+	wantAlarms(t, reviewOf(t, requestFor(t, b.State(), "pools: [{name: web, set: {config: {machineType: n2-standard-2}}}]")))
+}
+
+func hasFinding(review *rehearse.Review, prefix string) bool {
+	return slices.ContainsFunc(review.Findings, func(f preflight.Finding) bool { return strings.HasPrefix(f.ID, prefix) })
+}
+
+// addBystanders gives the cluster many pods that do not move.
+func addBystanders(b *twin.Builder, pods int) {
+	own := map[string]string{"team": "other"}
+	b.Pool(twin.Pool{Name: "other", PerZone: pods/100 + 1, Zones: oneZone, Labels: own, Edit: func(spec *containerpb.NodePool) {
+		spec.Config.Taints = []*containerpb.NodeTaint{{Key: "team", Effect: containerpb.NodeTaint_NO_SCHEDULE}}
+	}})
+	b.Deployment(twin.App{Name: "bystander", Replicas: pods, MilliCPU: 1, MemoryMiB: 1, Selector: own, Spec: func(s *corev1.PodSpec) {
+		s.Tolerations = []corev1.Toleration{{Key: "team", Operator: corev1.TolerationOpExists}}
+	}})
+}
+
+func TestAnOutcomeThatHangsOnOrderIsAWarning(t *testing.T) {
+	for _, bystanders := range []int{1, 3000} {
+		b := twin.NewBuilder()
+		b.Pool(twin.Pool{Name: "web", PerZone: 2, Zones: oneZone, Machine: "e2-standard-8"})
+		// Two nodes of 3920m hold these only as one large and two small each.
+		b.Deployment(twin.App{Name: "large", Replicas: 2, MilliCPU: 2400})
+		b.Deployment(twin.App{Name: "small", Replicas: 2, MilliCPU: 700})
+		b.Deployment(twin.App{Name: "other", Replicas: 2, MilliCPU: 800, MemoryMiB: 4000})
+		b.Deployment(twin.App{Name: "none", Replicas: 2, MilliCPU: 1, MemoryMiB: 8000})
+		addBystanders(b, bystanders)
+		if review := reviewOf(t, requestFor(t, b.State(), newMachines)); len(review.Blockers()) > 0 || !hasFinding(review, "close-fit:") {
+			t.Errorf("with %d other pods, got %+v", bystanders, review.Findings)
+		}
+	}
+}
+
+func TestATightFitThatIsTooLargeToExploreSaysSo(t *testing.T) {
+	for replicas, tight := range map[int]bool{2: false, 6: true} {
+		b := twin.NewBuilder()
+		b.Pool(twin.Pool{Name: "web", PerZone: 6, Zones: oneZone})
+		b.Deployment(twin.App{Name: "app", Replicas: replicas, Spec: apart("app")})
+		addBystanders(b, 17000)
+		if review := reviewOf(t, requestFor(t, b.State(), newMachines)); hasFinding(review, "not-checked:close-fit") != tight {
+			t.Errorf("%d replicas on 6 nodes: got %+v", replicas, review.Findings)
+		}
+	}
+}
+
+func TestNoRoomNamesTheFewestNodesThatWouldDo(t *testing.T) {
+	// One of these nodes holds two of the pods.
+	const smaller = "config: {machineType: n2-standard-2}"
+	for _, test := range []struct {
+		name               string
+		most               int
+		runbook, flag, fix string
+	}{
+		{"a fixed pool", 0, "pools: [{name: web, set: {" + smaller + "}}]", "--num-nodes", "pools: [{name: web, numNodes: %d, set: {" + smaller + "}}]"},
+		{"an autoscaled pool", 4, "pools: [{name: web, set: {" + smaller + "}}]", "--set autoscaling.maxNodeCount=",
+			"pools: [{name: web, set: {autoscaling: {maxNodeCount: %d}, " + smaller + "}}]"},
+		{"a small temporary pool", 0, "temporaryNodes: 1\npools: [{name: web, numNodes: 9, set: {" + smaller + "}}]", "--temporary-nodes",
+			"temporaryNodes: %d\npools: [{name: web, numNodes: 9, set: {" + smaller + "}}]"},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			b := twin.NewBuilder()
+			b.Pool(twin.Pool{Name: "web", PerZone: 3, Zones: oneZone, Machine: "e2-standard-8", Max: test.most})
+			b.Deployment(twin.App{Name: "app", Replicas: 14, MilliCPU: 900})
+			text := wantAlarms(t, reviewOf(t, requestFor(t, b.State(), test.runbook)), "blocker no-room:default/deployment/app")
+			if !regexp.MustCompile(`every pod has room with ` + test.flag + ` ?7\)`).MatchString(text) {
+				t.Errorf("the finding does not advise %s 7: %s", test.flag, text)
+			}
+			wantAlarms(t, reviewOf(t, requestFor(t, b.State(), fmt.Sprintf(test.fix, 7))))
+		})
+	}
+}
+
+func TestNoNodeCountIsNamedWhereMoreNodesWouldNotHelp(t *testing.T) {
+	b := twin.NewBuilder()
+	b.Pool(twin.Pool{Name: "web", PerZone: 1, Zones: oneZone})
+	b.Deployment(twin.App{Name: "app", Replicas: 30, MilliCPU: 10, Spec: spread("app", corev1.NodeInclusionPolicyIgnore)})
+	if text := wantAlarms(t, reviewOf(t, requestFor(t, b.State(), newMachines)), "blocker no-room:default/deployment/app"); strings.Contains(text, "has room with") {
+		t.Errorf("got %s", text)
+	}
+}
