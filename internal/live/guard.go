@@ -3,7 +3,6 @@ package live
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
@@ -21,7 +20,7 @@ func (c *Client) checkDeletable(ctx context.Context, action *cluster.DeletePool)
 	if err != nil {
 		return fmt.Errorf("pool %s could not be checked for pods: %s", action.Name, kubeTrouble(withoutURL(err)))
 	}
-	if err := checkVacated(now, action); err != nil {
+	if err := action.Objection(now); err != nil {
 		return err
 	}
 	spec, err := readCloud(ctx, func(ctx context.Context) (*containerpb.NodePool, error) {
@@ -58,31 +57,6 @@ func (c *Client) readPlacement(ctx context.Context) (*cluster.State, error) {
 	return now, err
 }
 
-func checkVacated(now *cluster.State, action *cluster.DeletePool) error {
-	for _, node := range now.NodesOf(action.Name) {
-		for _, pod := range now.PodsOn(node.Name) {
-			if pod.Movable() && !slices.Contains(action.Leave, pod.UID) {
-				return fmt.Errorf("pod %s is still on node %s of pool %s", pod.Key(), node.Name, action.Name)
-			}
-		}
-		for _, volume := range now.AttachedTo(node.Name) {
-			if !slices.Contains(action.Attached, volume) {
-				return fmt.Errorf("volume %s is still attached to node %s of pool %s", volume, node.Name, action.Name)
-			}
-		}
-	}
-	for _, uid := range action.Serving {
-		pod := now.Pod(uid)
-		if pod == nil {
-			return fmt.Errorf("a pod that took over from pool %s has gone", action.Name)
-		}
-		if node := now.Node(pod.Node); !pod.Ready() || node == nil || !node.Ready {
-			return fmt.Errorf("pod %s, which took over from pool %s, is no longer serving", pod.Key(), action.Name)
-		}
-	}
-	return nil
-}
-
 // checkHostsEmpty returns why a change must not be made to a node group.
 func (c *Client) checkHostsEmpty(ctx context.Context, action *cluster.ChangeGroup) error {
 	if action.Verb != cluster.VerbRemoveHosts && action.Verb != cluster.VerbDeleteGroup {
@@ -92,10 +66,5 @@ func (c *Client) checkHostsEmpty(ctx context.Context, action *cluster.ChangeGrou
 	if err != nil {
 		return fmt.Errorf("node group %s could not be read: %s", action.Group, cloudMessage(err))
 	}
-	for _, host := range group.Hosts {
-		if len(host.VMs) > 0 && (action.Verb == cluster.VerbDeleteGroup || slices.Contains(action.Remove, host.Name)) {
-			return fmt.Errorf("host %s of node group %s still runs %s", host.Name, action.Group, cluster.Some(host.VMs, 3))
-		}
-	}
-	return nil
+	return action.Objection(group)
 }

@@ -2,8 +2,6 @@ package twin
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -84,11 +82,10 @@ func (t *Twin) sendToCloud(action cluster.CloudAction) cluster.Result {
 	if err := t.cloud.Outage(); err != nil {
 		return cloudFailure(err)
 	}
-	harm := t.harmOf(action)
-	if objection := t.objectionTo(action, harm); objection != "" && !t.unguarded {
-		return failure(cluster.NotSent, objection)
+	if objection := t.objectionTo(action); objection != nil && !t.unguarded {
+		return failure(cluster.NotSent, objection.Error())
 	}
-	accepted := len(t.cloud.Mutations())
+	harm, accepted := t.harmOf(action), len(t.cloud.Mutations())
 	id, err := t.cloud.Do(action)
 	if mutations := t.cloud.Mutations(); len(mutations) > accepted {
 		t.witnessMutation(action, mutations[accepted].Operation, harm)
@@ -100,63 +97,25 @@ func (t *Twin) sendToCloud(action cluster.CloudAction) cluster.Result {
 	return cluster.Result{Operation: id}
 }
 
-// harmOf says what would be destroyed along with the machines that the action removes.
-func (t *Twin) harmOf(action cluster.CloudAction) string {
-	switch a := action.(type) {
-	case *cluster.DeletePool:
-		for _, node := range t.state.NodesOf(a.Name) {
-			for _, pod := range t.state.PodsOn(node.Name) {
-				if pod.Movable() && !slices.Contains(a.Leave, pod.UID) {
-					return fmt.Sprintf("pod %s is on node %s", pod.Key(), node.Name)
-				}
-			}
-		}
-	case *cluster.ChangeGroup:
-		group := t.cloud.Group(a.Group)
-		if group == nil {
-			return ""
-		}
-		for _, host := range group.Hosts {
-			goes := a.Verb == cluster.VerbDeleteGroup || a.Verb == cluster.VerbRemoveHosts && slices.Contains(a.Remove, host.Name)
-			if goes && len(host.VMs) > 0 {
-				return fmt.Sprintf("VM %s is on host %s", host.VMs[0], host.Name)
-			}
-		}
-	}
-	return ""
-}
-
 // objectionTo makes the checks that a world owes before it sends an action.
-func (t *Twin) objectionTo(action cluster.CloudAction, harm string) string {
-	a, deletes := action.(*cluster.DeletePool)
-	if !deletes {
-		return harm
-	}
-	switch pool := t.cloud.Pool(a.Name); {
-	case t.state.KubernetesOutage != "":
-		return "cannot list the pods of pool " + a.Name + ": " + t.state.KubernetesOutage
-	case pool == nil:
-		return ""
-	case !pool.Identity().Same(a.Identity):
-		return "pool " + a.Name + " is not the one that this run means"
-	case harm != "":
-		return harm
-	}
-	for _, node := range t.state.NodesOf(a.Name) {
-		for _, volume := range slices.Sorted(maps.Values(t.state.AttachedTo(node.Name))) {
-			if !slices.Contains(a.Attached, volume) {
-				return fmt.Sprintf("volume %s is attached to node %s", volume, node.Name)
-			}
+func (t *Twin) objectionTo(action cluster.CloudAction) error {
+	switch a := action.(type) {
+	case *cluster.ChangeGroup:
+		if group := t.cloud.Group(a.Group); group != nil {
+			return a.Objection(group)
+		}
+	case *cluster.DeletePool:
+		switch pool := t.cloud.Pool(a.Name); {
+		case t.state.KubernetesOutage != "":
+			return fmt.Errorf("cannot list the pods of pool %s: %s", a.Name, t.state.KubernetesOutage)
+		case pool == nil:
+		case !pool.Identity().Same(a.Identity):
+			return fmt.Errorf("pool %s is not the one that this run means", a.Name)
+		default:
+			return a.Objection(t.state)
 		}
 	}
-	for _, uid := range a.Serving {
-		if pod := t.state.Pod(uid); pod == nil {
-			return "a pod that was serving has gone"
-		} else if !pod.Serving() {
-			return "pod " + pod.Key().String() + " is no longer ready"
-		}
-	}
-	return ""
+	return nil
 }
 
 func cloudFailure(err error) cluster.Result {

@@ -1,6 +1,7 @@
 package twin
 
 import (
+	"fmt"
 	"slices"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
@@ -63,6 +64,33 @@ type creation struct {
 	spec      *containerpb.NodePool
 	operation string
 	deleted   bool
+}
+
+// harmOf says what would be destroyed along with the machines that the action removes. It does not use the
+// action's own Objection, so that it can show a fault there.
+func (t *Twin) harmOf(action cluster.CloudAction) string {
+	switch a := action.(type) {
+	case *cluster.DeletePool:
+		for _, node := range t.state.NodesOf(a.Name) {
+			for _, pod := range t.state.PodsOn(node.Name) {
+				if pod.Movable() && !slices.Contains(a.Leave, pod.UID) {
+					return fmt.Sprintf("pod %s is on node %s", pod.Key(), node.Name)
+				}
+			}
+		}
+	case *cluster.ChangeGroup:
+		group := t.cloud.Group(a.Group)
+		if group == nil {
+			return ""
+		}
+		for _, host := range group.Hosts {
+			goes := a.Verb == cluster.VerbDeleteGroup || a.Verb == cluster.VerbRemoveHosts && slices.Contains(a.Remove, host.Name)
+			if goes && len(host.VMs) > 0 {
+				return fmt.Sprintf("VM %s is on host %s", host.VMs[0], host.Name)
+			}
+		}
+	}
+	return ""
 }
 
 // witnessMutation notes an action that the cloud has accepted. A pool that is made, deleted and made again just the
