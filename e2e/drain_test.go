@@ -35,6 +35,19 @@ func TestWorkloadsWithNoBudgetKeepTheirReadyPods(t *testing.T) {
 	}
 }
 
+// So large a workload's pods are evicted several at a time, and with no budget the API server would let them all go.
+func TestALargeWorkloadWithNoBudgetKeepsThreeQuarters(t *testing.T) {
+	harness.Long(t)
+	r := newDrainRig(t, 6, harness.Deployment("many", 100, harness.StartsIn(2*time.Second)))
+
+	r.expectDone(r.migrate())
+
+	r.expectAtLeast(map[string]int{"many": 75})
+	if moves := r.Moves("many"); moves != 200 {
+		t.Errorf("its 100 pods made %d moves", moves)
+	}
+}
+
 func TestSurgeOpensShutBudgetsAndEditsNoWorkload(t *testing.T) {
 	harness.Long(t)
 	flux := harness.Deployment("flux-app", 1)

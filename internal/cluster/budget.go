@@ -18,7 +18,8 @@ type Budget struct {
 	AlwaysAllowUnready bool
 	Status             BudgetStatus
 
-	pods podSet
+	pods     podSet
+	restated bool
 }
 
 // BudgetStatus is what the disruption controller last worked out.

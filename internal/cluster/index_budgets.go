@@ -11,6 +11,9 @@ import (
 type budgetIndex struct {
 	budgets  map[Key]*Budget
 	byAnchor map[anchor][]*Budget
+	// restated have had a new status since the changes were taken. Every eviction gives one, and going through a large
+	// budget's pods each time would be quadratic.
+	restated []*Budget
 }
 
 // anchor is one label that every pod of a budget has, so that a pod is tried only against budgets that could select
@@ -31,14 +34,14 @@ func compareBudgets(a, b *Budget) int {
 func (s *State) SetBudget(budget Budget) *Budget {
 	held := s.budgets[budget.Key()]
 	if held != nil && sameSelector(held.Selector, budget.Selector) {
-		budget.pods = held.pods
+		budget.pods, budget.restated = held.pods, held.restated
 		*held = budget
 		s.touchPodsOf(held)
 		return held
 	}
 	s.RemoveBudget(budget.Key())
 	held = new(budget)
-	held.pods = podSet{}
+	held.pods, held.restated = podSet{}, false
 	s.budgets[held.Key()] = held
 	at := s.leastUsedAnchor(held)
 	s.byAnchor[at] = append(s.byAnchor[at], held)
@@ -51,8 +54,9 @@ func (s *State) SetBudget(budget Budget) *Budget {
 
 // SetBudgetStatus changes the status of one of the State's own budgets.
 func (s *State) SetBudgetStatus(held *Budget, status BudgetStatus) {
-	held.Status = status
-	s.touchPodsOf(held)
+	if held.Status = status; !held.restated {
+		held.restated, s.restated = true, append(s.restated, held)
+	}
 }
 
 // RemoveBudget forgets a budget.

@@ -123,6 +123,11 @@ type Changes struct {
 
 // TakeChanges returns the changes and forgets them. It is for the one loop that acts on the State.
 func (s *State) TakeChanges() Changes {
+	for _, budget := range s.restated {
+		budget.restated = false
+		s.touchPodsOf(budget)
+	}
+	s.restated = nil
 	changes := s.changes
 	s.changes = Changes{}
 	for _, workload := range changes.Workloads {

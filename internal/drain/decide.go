@@ -88,7 +88,21 @@ func (s *sight) moveReady() (*move, *Wait) {
 		}
 		next.wave, next.alone = last, s.Webhook != nil
 	}
+	next.more = s.moreAtOnce(down)
 	return s.within(next, ready)
+}
+
+// Workloads take turns, a pod at a time, with a look before each. A look goes through all of a workload's pods, so for
+// one that has more than this it would be quadratic.
+const mostPodsByTurns = 32
+
+// moreAtOnce is how many more pods moveReady would let go, one by one, if it were asked again after each. It is sure of
+// that only once a pod is missing, since some of its checks apply from then on, and only where order does not matter.
+func (s *sight) moreAtOnce(down int) int {
+	if len(s.w.Pods) <= mostPodsByTurns || down <= 0 || s.live >= s.wanted || s.w.Kind != cluster.KindDeployment || s.Returns != "" {
+		return 0
+	}
+	return max(min(s.Limit-down-1, s.available-2), 0)
 }
 
 func (s *sight) canaryRisk() int {
@@ -123,6 +137,9 @@ func (s *sight) within(next *move, pods []*cluster.Pod) (*move, *Wait) {
 	next.pods = without(pods, func(pod *cluster.Pod) bool { return !s.budgetAllows(pod, allowances) })
 	if len(next.pods) == 0 {
 		return nil, s.awaitBudget(pods[0])
+	}
+	for _, allowed := range allowances {
+		next.more = max(min(next.more, allowed-1), 0)
 	}
 	return next, nil
 }
@@ -162,7 +179,7 @@ func (s *sight) withoutRoom(next *move) (*move, *Wait) {
 	if s.available < s.goal && next.wave != free || s.leaving > 0 {
 		return nil, s.awaitArrival()
 	}
-	next.unplaced = true
+	next.unplaced, next.more = true, 0
 	return next, nil
 }
 

@@ -3,6 +3,7 @@ package drain
 import (
 	"cmp"
 	"iter"
+	"math"
 	"slices"
 	"time"
 
@@ -32,25 +33,30 @@ func (e *emptying) dispatch() {
 // sweep makes every move of a wave that the limits on pods in flight allow.
 func (e *emptying) sweep(wave wave) {
 	var deferred []*entry
-	for len(e.ready[wave]) > 0 && e.alone == "" && (wave == free || e.roomInFlight()) {
+	for len(e.ready[wave]) > 0 && e.alone == "" && (wave == free || e.roomInFlight() > 0) {
 		en := e.ready[wave][0]
 		e.ready[wave] = e.ready[wave][1:]
 		// Another move of this pass may have spent a budget that this one shares.
-		e.update(en)
+		if en.lookedIn != e.round {
+			e.update(en)
+		}
 		if en.next != nil && en.next.alone && e.moving > 0 {
 			deferred = append(deferred, en)
 			continue
 		}
 		en.inWave[wave] = false
 		if en.next != nil && en.next.wave == wave {
-			e.try(en)
+			e.try(en, min(1+en.next.more, max(e.roomInFlight(), 1)))
 		}
 	}
 	e.ready[wave] = append(e.ready[wave], deferred...)
 }
 
-func (e *emptying) roomInFlight() bool {
-	return e.policy.MaxMoving == 0 || e.moving < e.policy.MaxMoving
+func (e *emptying) roomInFlight() int {
+	if e.policy.MaxMoving == 0 {
+		return math.MaxInt
+	}
+	return max(e.policy.MaxMoving-e.moving, 0)
 }
 
 // queued reports whether a move is held back by nothing but what other pools have in flight.
@@ -73,7 +79,7 @@ func (e *emptying) proven() bool {
 // sendCanary moves one pod, of the workload that can best spare one and starts soonest.
 func (e *emptying) sendCanary() {
 	for _, wave := range []wave{spare, last} {
-		if e.tally.onTrial > 0 || e.alone != "" || !e.roomInFlight() || wave == last && e.tally.holdingGaps > 0 {
+		if e.tally.onTrial > 0 || e.alone != "" || e.roomInFlight() == 0 || wave == last && e.tally.holdingGaps > 0 {
 			return
 		}
 		for _, en := range e.rankCanaries(wave) {
@@ -84,7 +90,7 @@ func (e *emptying) sendCanary() {
 			// A pod that nothing replaces shows nothing, so it neither counts as a canary nor waits for one.
 			replaced := e.goal(en.workload, e.census(en.workload)) > 0
 			e.canary = en
-			if e.try(en) && replaced {
+			if e.try(en, 1) && replaced {
 				e.canaries++
 				return
 			}
@@ -113,8 +119,8 @@ func (e *emptying) rankCanaries(wave wave) []*entry {
 	return ranked
 }
 
-// try makes an entry's next move with the first of its pods that fits elsewhere, and reports whether there was one.
-func (e *emptying) try(en *entry) bool {
+// try makes an entry's next move with the first of its pods that fit elsewhere, up to most, and reports whether any did.
+func (e *emptying) try(en *entry, most int) bool {
 	defer e.update(en)
 	next := en.next
 	if next.unplaced {
@@ -122,25 +128,31 @@ func (e *emptying) try(en *entry) bool {
 		return true
 	}
 	var first *misfit
-	var zonesTried []string
+	var zonesInVain []string
+	sent := 0
 	for _, pod := range next.pods {
 		candidate := fit.Replacement(e.state, pod)
 		// Pods with no volume differ only in the zone that they leave.
-		if zone := pod.Zone(); len(candidate.Claims) == 0 {
-			if slices.Contains(zonesTried, zone) {
-				continue
-			}
-			zonesTried = append(zonesTried, zone)
+		alike := len(candidate.Claims) == 0
+		if alike && slices.Contains(zonesInVain, pod.Zone()) {
+			continue
 		}
 		node, why := e.place(pod, candidate, next.detach)
-		if node != nil {
-			e.send(en, pod)
-			return true
+		if node == nil {
+			if first = cmp.Or(first, why); alike {
+				zonesInVain = append(zonesInVain, pod.Zone())
+			}
+			continue
 		}
-		first = cmp.Or(first, why)
+		e.send(en, pod)
+		if sent++; sent == most {
+			break
+		}
 	}
-	en.misfit = first
-	return false
+	if sent == 0 {
+		en.misfit = first
+	}
+	return sent > 0
 }
 
 // misfit is why a pod has nowhere to go.
@@ -195,6 +207,7 @@ func (e *emptying) send(en *entry, pod *cluster.Pod) {
 	e.requests[pod], e.unanswered[r.action] = r, r
 	e.report.Actions = append(e.report.Actions, r.action)
 	en.evicted, en.misfit = true, nil
+	e.round++
 	if next.alone {
 		e.alone = w.UID
 	}

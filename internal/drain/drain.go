@@ -31,7 +31,9 @@ type Drain struct {
 
 	requests   requests
 	unanswered map[cluster.Action]*request
-	flights    cluster.Table[flight]
+	// answered are the pods whose requests have had a reply since the last pass.
+	answered []*cluster.Pod
+	flights  cluster.Table[flight]
 	// moving is the sum of the flights' pods.
 	moving int
 	// alone is a workload that nothing may move alongside.
@@ -83,7 +85,7 @@ func (d *Drain) Observe(changes cluster.Changes) {
 	if changes.Nodes {
 		d.nodes.forget()
 	}
-	for _, w := range changes.Workloads {
+	for _, w := range d.withAnswered(changes.Workloads) {
 		if w.Kind != cluster.KindDaemonSet {
 			d.heal(w)
 			d.revisit(w)
@@ -198,11 +200,14 @@ func (d *Drain) allowance(budget *cluster.Budget) int {
 }
 
 func workloadsUnder(budget *cluster.Budget) []*cluster.Workload {
-	found := map[*cluster.Workload]bool{}
+	var found []*cluster.Workload
 	for pod := range budget.Pods() {
-		found[pod.Workload()] = true
+		if len(found) == 0 || found[len(found)-1] != pod.Workload() {
+			found = append(found, pod.Workload())
+		}
 	}
-	return slices.SortedFunc(maps.Keys(found), cluster.CompareWorkloads)
+	slices.SortFunc(found, cluster.CompareWorkloads)
+	return slices.Compact(found)
 }
 
 // Reattachments returns the actions that give the detached pods of these pools back to their ReplicaSets, each of which

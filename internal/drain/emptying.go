@@ -71,6 +71,8 @@ type emptying struct {
 	canary   *entry
 	canaries int
 
+	// round rises with every pass and every request, either of which can change any verdict.
+	round int
 	tally tally
 	// progressSeen is the progress of all pools as of the last report.
 	progressSeen int
@@ -84,8 +86,10 @@ type entry struct {
 	id       string
 	verdict
 	isStale bool
-	inWave  [waves]bool
-	timerAt time.Time
+	// lookedIn is the round of its verdict.
+	lookedIn int
+	inWave   [waves]bool
+	timerAt  time.Time
 	// misfit is why its next pod had nowhere to go when that was last tried.
 	misfit *misfit
 	// seen are its pods that have been on the source, in the order of compareToEvict. returns is how many in a row came
@@ -136,6 +140,7 @@ func (d *Drain) Next(request Request, moved map[string]bool) *Report {
 	}
 	request.Proven = request.Proven || e.Proven
 	e.Request, e.asked = request, true
+	e.round++
 
 	e.lookAtStale()
 	e.dispatch()
@@ -219,7 +224,7 @@ func (e *emptying) lookAtStale() {
 // update looks at an entry afresh and files it under what it found.
 func (e *emptying) update(en *entry) {
 	was := en.verdict
-	en.verdict = e.look(en)
+	en.verdict, en.lookedIn = e.look(en), e.round
 	e.tally.add(was, -1)
 	e.tally.add(en.verdict, +1)
 	if was.unmoved && !en.unmoved {

@@ -35,6 +35,8 @@ type move struct {
 	unplaced bool
 	// alone is set when no pod can be created while this one is away.
 	alone bool
+	// more is how many of the pods may go along with the first, before the workload is looked at again.
+	more int
 	// risk ranks the workload as a canary, lowest first.
 	risk int
 }

@@ -85,13 +85,36 @@ func (d *Drain) Settle(result cluster.Result) *cluster.Workload {
 	if !r.mayHaveWorked() {
 		d.release(d.flights.Of(r.pod.Workload()), r.pod.UID)
 	}
-	d.revisit(r.pod.Workload())
-	for _, budget := range r.pod.Budgets() {
-		for _, w := range workloadsUnder(budget) {
-			d.revisit(w)
+	d.answered = append(d.answered, r.pod)
+	return r.pod.Workload()
+}
+
+// withAnswered adds, to the workloads that have changed, those that the latest replies bear on. Each comes once.
+func (d *Drain) withAnswered(changed []*cluster.Workload) []*cluster.Workload {
+	if len(d.answered) == 0 {
+		return changed
+	}
+	var all []*cluster.Workload
+	budgets, listed := map[*cluster.Budget]bool{}, map[*cluster.Workload]bool{}
+	add := func(workloads ...*cluster.Workload) {
+		for _, w := range workloads {
+			if !listed[w] {
+				listed[w], all = true, append(all, w)
+			}
 		}
 	}
-	return r.pod.Workload()
+	for _, pod := range d.answered {
+		add(pod.Workload())
+		for _, budget := range pod.Budgets() {
+			if !budgets[budget] {
+				budgets[budget] = true
+				add(workloadsUnder(budget)...)
+			}
+		}
+	}
+	d.answered = nil
+	add(changed...)
+	return all
 }
 
 // failedRequest returns the workload's failed request that is still backing off, if there is one. It holds the whole

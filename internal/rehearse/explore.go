@@ -101,6 +101,7 @@ func (s *scene) survey(w *cluster.Workload) {
 		if !pod.Movable() {
 			continue
 		}
+		s.mostPods = max(s.mostPods, len(w.Pods))
 		wants := pod.Requests
 		s.largest = cluster.Resources{
 			MilliCPU: max(s.largest.MilliCPU, wants.MilliCPU), Memory: max(s.largest.Memory, wants.Memory),

@@ -33,6 +33,8 @@ const horizon = 7 * 24 * time.Hour
 // A pod that only this many nodes would take might have found none, had others landed otherwise.
 const narrowChoice = 2
 
+const podsPerMover = 32
+
 // play is one run on one twin.
 type play struct {
 	result engine.Result
@@ -77,7 +79,8 @@ func (s *scene) play(ctx context.Context, number int) (*play, error) {
 	if number > slowestPlay {
 		state = shuffled(state, uint64(number))
 		if number%2 == 0 {
-			settings.MaxMoving = 1
+			// Strictly one by one, a large workload would take the twin too long.
+			settings.MaxMoving = 1 + s.mostPods/podsPerMover
 		}
 	}
 	p := &play{

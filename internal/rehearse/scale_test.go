@@ -16,9 +16,8 @@ import (
 
 const podsPerNode = 30
 
-// largeCluster has one pool in two zones, and thirty pods a node: two of DaemonSets, and the rest in workloads of
-// several sizes with budgets, anti-affinity, spread, disks and autoscalers among them.
-func largeCluster(nodes int) *cluster.State {
+// withPools has the nodes in two zones, each with the pods of two DaemonSets.
+func withPools(nodes int) *twin.Builder {
 	b := twin.NewBuilder()
 	b.Cloud().SetPodRange("pods", "10.0.0.0/8")
 	zones := []string{"europe-west1-b", "europe-west1-c"}
@@ -32,6 +31,28 @@ func largeCluster(nodes int) *cluster.State {
 	}
 	b.DaemonSet(twin.App{Name: "kube-system/logs"})
 	b.DaemonSet(twin.App{Name: "kube-system/metrics"})
+	return b
+}
+
+// withoutQuotas leaves nothing in the way of the drain, which is what is measured.
+func withoutQuotas(b *twin.Builder) *cluster.State {
+	state := b.State()
+	clear(state.Facts.Quotas)
+	return state
+}
+
+// fewLargeWorkloads grows by replicas: each Deployment has as many as there are nodes, and every other one a budget.
+func fewLargeWorkloads(nodes int) *cluster.State {
+	b := withPools(nodes)
+	for i := range podsPerNode - 2 {
+		b.Deployment(twin.App{Name: fmt.Sprint("app", i), Replicas: nodes, MaxUnavailable: []string{"", "10%"}[i%2], Start: time.Duration(3+i%17) * time.Second})
+	}
+	return withoutQuotas(b)
+}
+
+// largeCluster grows by workloads, of several sizes, with budgets, anti-affinity, spread, disks and autoscalers among them.
+func largeCluster(nodes int) *cluster.State {
+	b := withPools(nodes)
 	for i, left := 0, nodes*(podsPerNode-2); left > 0; i++ {
 		name := fmt.Sprint("app", i)
 		app := twin.App{Name: fmt.Sprintf("team%d/%s", i/20, name), Replicas: min(left, []int{10, 4, 20, 1, 3, 12}[i%6]), Start: time.Duration(3+i%17) * time.Second}
@@ -53,10 +74,7 @@ func largeCluster(nodes int) *cluster.State {
 			b.Service(b.Deployment(app), false)
 		}
 	}
-	state := b.State()
-	// What is measured is the drain, so no quota or range is in its way.
-	clear(state.Facts.Quotas)
-	return state
+	return withoutQuotas(b)
 }
 
 func changeAll(state *cluster.State, concurrent int) string {
@@ -70,9 +88,9 @@ func changeAll(state *cluster.State, concurrent int) string {
 // cost is what one review takes: the time, the bytes allocated, and the most that were live at once.
 type cost struct{ seconds, allocatedMiB, peakMiB float64 }
 
-func costOfReview(b *testing.B, nodes int) cost {
+func costOfReview(b *testing.B, build func(nodes int) *cluster.State, nodes int) cost {
 	b.Helper()
-	state := largeCluster(nodes)
+	state := build(nodes)
 	request := requestFor(b, state, changeAll(state, 0))
 	read := func(name string) float64 {
 		sample := []metrics.Sample{{Name: name}}
@@ -112,13 +130,18 @@ func (c cost) report(b *testing.B, size string) {
 
 // BenchmarkTenfold reviews 100 nodes with 3,000 pods, and ten times that.
 func BenchmarkTenfold(b *testing.B) {
+	b.Run("workloads", func(b *testing.B) { tenfold(b, largeCluster) })
+	b.Run("replicas", func(b *testing.B) { tenfold(b, fewLargeWorkloads) })
+}
+
+func tenfold(b *testing.B, build func(nodes int) *cluster.State) {
 	for b.Loop() {
 		// The least of three, since so short a run is easily slowed and would flatter the ratio.
-		small := costOfReview(b, 100)
+		small := costOfReview(b, build, 100)
 		for range 2 {
-			small.seconds = min(small.seconds, costOfReview(b, 100).seconds)
+			small.seconds = min(small.seconds, costOfReview(b, build, 100).seconds)
 		}
-		large := costOfReview(b, 1000)
+		large := costOfReview(b, build, 1000)
 		small.report(b, "100-nodes")
 		large.report(b, "1000-nodes")
 		b.ReportMetric(large.seconds/small.seconds, "time-ratio")
@@ -127,10 +150,22 @@ func BenchmarkTenfold(b *testing.B) {
 	}
 }
 
+// BenchmarkOneByOne is the worst case: a workload of 1,000 pods whose budget lets one go at a time.
+func BenchmarkOneByOne(b *testing.B) {
+	build := func(nodes int) *cluster.State {
+		builder := withPools(nodes)
+		builder.Deployment(twin.App{Name: "app", Replicas: 1000, MaxUnavailable: "1"})
+		return withoutQuotas(builder)
+	}
+	for b.Loop() {
+		costOfReview(b, build, 100).report(b, "100-nodes")
+	}
+}
+
 // BenchmarkLargest reviews 5,000 nodes with 150,000 pods, the most that Kubernetes supports.
 func BenchmarkLargest(b *testing.B) {
 	for b.Loop() {
-		costOfReview(b, 5000).report(b, "5000-nodes")
+		costOfReview(b, largeCluster, 5000).report(b, "5000-nodes")
 	}
 }
 

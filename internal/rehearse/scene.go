@@ -28,8 +28,9 @@ type scene struct {
 	// mended is set once the scene differs from the request in more than consents.
 	mended bool
 
-	pods    int
-	largest cluster.Resources
+	// pods is how many the cluster has, and mostPods how many the largest workload that can move has.
+	pods, mostPods int
+	largest        cluster.Resources
 	// constrained is set if where one pod lands can matter to another for more than CPU and memory.
 	constrained bool
 }

@@ -1,0 +1,66 @@
+package simulation
+
+import (
+	"testing"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/twin"
+)
+
+// The pods of a workload this large are evicted several at a time, with no look in between.
+func large(name string) twin.App {
+	return twin.App{Name: name, Replicas: 200, MilliCPU: 1, MemoryMiB: 1}
+}
+
+func withLargeWeb() *twin.Builder {
+	b := twin.NewBuilder()
+	b.Pool(twin.Pool{Name: "web", PerZone: 5})
+	return b
+}
+
+func TestALargeWorkloadGivesUpWhatItCanSpareAndNoMore(t *testing.T) {
+	b := withLargeWeb()
+	budget, eager, left, right := large("budget"), large("eager"), large("left"), large("right")
+	budget.MaxUnavailable = "10"
+	eager.Owner = func(o *cluster.Owner) { o.MaxUnavailable = intstr.FromString("100%") }
+	shared := map[string]string{"tier": "shared"}
+	left.Labels, right.Labels = shared, shared
+	fewest := floors{b.Deployment(large("rollout")): 150, b.Deployment(budget): 190, b.Deployment(eager): 1}
+	b.Deployment(left)
+	b.Deployment(right)
+	b.Budget("shared", shared, "383", "")
+	r := newRig(t, b, toN2)
+	r.Intercept(func(action cluster.Action, carryOut func() cluster.Result) (cluster.Result, bool) {
+		result := carryOut()
+		if _, evicts := action.(*cluster.Evict); evicts && result.Fault != "" {
+			t.Errorf("it was left to the API server to refuse to %s: %s", action, result.Message)
+		}
+		return result, true
+	})
+	r.finish()
+	for w, want := range fewest {
+		r.expectFewest(w, want)
+	}
+}
+
+func TestMaxMovingHoldsForALargeWorkload(t *testing.T) {
+	b := withLargeWeb()
+	w := b.Deployment(large("app"))
+	r := newRig(t, b, "maxMoving: 11\n"+toN2)
+	r.finish()
+	r.expectFewest(w, 189)
+}
+
+func TestALargeWorkloadThatCannotStartLosesOneBudgetsWorth(t *testing.T) {
+	b := withLargeWeb()
+	b.Deployment(twin.App{Name: "canary", Replicas: 4, Start: 1})
+	w := b.Deployment(large("app"))
+	r := newRig(t, b, toN2)
+	r.Break(w, "n2-standard-4", twin.CrashLoop)
+	r.expect(r.run(), engine.Stopped, "CrashLoopBackOff")
+	r.expectFewest(w, 150)
+	r.expectOriginalKept()
+}
