@@ -136,12 +136,12 @@ func BenchmarkTenfold(b *testing.B) {
 
 func tenfold(b *testing.B, build func(nodes int) *cluster.State) {
 	for b.Loop() {
-		// The least of three, since so short a run is easily slowed and would flatter the ratio.
-		small := costOfReview(b, build, 100)
+		// The best of three turns each, since whatever else the machine does can only slow a review.
+		small, large := costOfReview(b, build, 100), costOfReview(b, build, 1000)
 		for range 2 {
 			small.seconds = min(small.seconds, costOfReview(b, build, 100).seconds)
+			large.seconds = min(large.seconds, costOfReview(b, build, 1000).seconds)
 		}
-		large := costOfReview(b, build, 1000)
 		small.report(b, "100-nodes")
 		large.report(b, "1000-nodes")
 		b.ReportMetric(large.seconds/small.seconds, "time-ratio")
