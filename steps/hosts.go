@@ -122,7 +122,7 @@ func (s growHosts) grow(in Input, g *plan.Group) Decision {
 	case group == nil && (end == nil || s.back && !touchedGroup(in, g)):
 		return done
 	case group == nil && start != nil && !s.back:
-		return halt(groupObject(g), "someone else has deleted it", "Create it again, or roll back.", "")
+		return halt(groupObject(g), "someone else has deleted it", "Create it again"+drain.OrRollBack, "")
 	case group == nil:
 		spec := *end
 		spec.Size, spec.Autoscaling = size, heldGroupAutoscaling(end.Autoscaling, size)

@@ -95,10 +95,10 @@ func (m migration) applyWide(in Input, chosen func(*history.Edit) bool) (Decisio
 		case !chosen(edit):
 			return Decision{}
 		case !m.knownForm(edit, current):
-			return halt(editedObject(edit), "someone else has changed its node selector or affinity during the run", "Undo that change, or roll back.", "")
+			return halt(editedObject(edit), "someone else has changed its node selector or affinity during the run", "Undo that change"+drain.OrRollBack, "")
 		case edit.WidenedIn == now && !samePlacement(current, want):
 			return halt(editedObject(edit), "its edit has been reverted, most likely by GitOps, so it cannot run on pool "+m.otherName(),
-				"Suspend its sync and resume, or roll back.", "")
+				"Suspend its sync and resume"+drain.OrRollBack, "")
 		}
 		// Once the edit is in place, a pause is the owner's own.
 		var decision Decision

@@ -117,7 +117,7 @@ func (d *Drain) awaitAgent(node *cluster.Node, daemonSet *cluster.Owner) *Wait {
 	wait.Pod, wait.Reason = pod.Name, fmt.Sprintf("pod %s on node %s is not Ready yet", pod.Name, node.Name)
 	if pod.Problem.Reason != "" {
 		wait.Reason, wait.Trouble = fmt.Sprintf("pod %s on node %s is not Ready: %s", pod.Name, node.Name, pod.Problem), true
-		wait.Fix = "Fix the DaemonSet, or roll back."
+		wait.Fix = "Fix the DaemonSet" + OrRollBack
 	}
 	return wait
 }

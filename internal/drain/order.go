@@ -41,7 +41,7 @@ func (s *sight) awaitOrder() *Wait {
 		return s.awaitArrival()
 	}
 	return &Wait{
-		Pod: pod.Name, Trouble: true, Fix: "Mend that pod, or roll back.",
+		Pod: pod.Name, Trouble: true, Fix: "Mend that pod" + OrRollBack,
 		Reason: fmt.Sprintf("its pods start in order, so one that is moved would not come back while pod %s is not Ready: %s", pod.Name, pod.Problem),
 	}
 }

@@ -29,6 +29,17 @@ type Wait struct {
 	Finding string
 }
 
+// OrRollBack ends a Fix for which turning back is the other way out.
+const OrRollBack = ", or roll back."
+
+// FixGoingBack is the Fix for a run that has turned back already.
+func (w *Wait) FixGoingBack() string {
+	if fix, offers := strings.CutSuffix(w.Fix, OrRollBack); offers {
+		return fix + "."
+	}
+	return w.Fix
+}
+
 // Worth reports whether the wait is more than a pod on its way, and so worth an event.
 func (w *Wait) Worth() bool { return w.Trouble || w.Patient && w.Finding != "" }
 
@@ -195,11 +206,11 @@ func (s *sight) troubledReplacement() *Wait {
 		// The pod that it replaces may be what is in its way.
 		return nil
 	case pod != nil && pod.Node == "" && pod.Problem.Reason != "":
-		return &Wait{Pod: pod.Name, Reason: fmt.Sprintf("pod %s cannot be scheduled: %s", pod.Name, pod.Problem.Message), Fix: "Make room for it, or roll back."}
+		return &Wait{Pod: pod.Name, Reason: fmt.Sprintf("pod %s cannot be scheduled: %s", pod.Name, pod.Problem.Message), Fix: "Make room for it" + OrRollBack}
 	case pod != nil && pod.Problem.Reason != "":
 		return &Wait{
 			Pod: pod.Name, Reason: fmt.Sprintf("pod %s on node %s is not Ready: %s", pod.Name, pod.Node, pod.Problem),
-			Fix: "Fix the workload and the run goes on, or roll back.", Hopeless: slices.Contains(lastingProblems, pod.Problem.Reason),
+			Fix: "Fix the workload and the run goes on" + OrRollBack, Hopeless: slices.Contains(lastingProblems, pod.Problem.Reason),
 		}
 	case pod != nil && pod.Ready() && !pod.Serving():
 		return &Wait{Pod: pod.Name, Reason: fmt.Sprintf("node %s of pod %s is gone or not Ready", pod.Node, pod.Name)}
@@ -335,7 +346,7 @@ func (s *sight) awaitRoom(m *misfit) *Wait {
 	case kind == NoRoom:
 		return &Wait{Pod: m.pod.Name, Reason: reason, Fix: "Add nodes or free some room, or accept the finding to let the scheduler try.", Trouble: true, Finding: kind.Of(s.w)}
 	}
-	return hopeless(m.pod, reason, "Change the workload so that it can run on the other nodes, or roll back.", kind.Of(s.w))
+	return hopeless(m.pod, reason, "Change the workload so that it can run on the other nodes"+OrRollBack, kind.Of(s.w))
 }
 
 // refusal explains a request that failed.

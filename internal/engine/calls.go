@@ -257,7 +257,7 @@ func (e *Engine) refusalWait(call *history.Call, result cluster.Result) drain.Wa
 	case cluster.Forbidden:
 		wait.Fix, wait.Hopeless, wait.Halt = "Grant the permission.", true, true
 	case cluster.Invalid:
-		wait.Fix, wait.Hopeless, wait.Halt = "Remove the cause, or roll back.", true, true
+		wait.Fix, wait.Hopeless, wait.Halt = "Remove the cause"+drain.OrRollBack, true, true
 	default:
 	}
 	return wait

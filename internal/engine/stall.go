@@ -97,7 +97,7 @@ func (l *lane) allWaits() []Wait {
 			Trouble: w.Trouble, Hopeless: w.Hopeless, Finding: w.Finding,
 		}
 		if l.back {
-			waits[i].Fix = strings.Replace(w.Fix, ", or roll back.", ".", 1)
+			waits[i].Fix = w.FixGoingBack()
 		}
 		if l.state == LaneStuck && !w.Patient {
 			waits[i].Trouble = true
