@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
 	"poolmigrate/internal/report"
 	"poolmigrate/tui/internal/paint"
@@ -40,14 +41,14 @@ func underWay(lane engine.Lane) bool {
 func (p *runPage) stepTime(lane engine.Lane, step engine.StepStatus) paint.Line {
 	switch step.State {
 	case engine.StepDone:
-		return paint.Muted.Text(report.Duration(step.Ended.Sub(step.Started).Round(time.Second)))
+		return paint.Muted.Text(cluster.Duration(step.Ended.Sub(step.Started).Round(time.Second)))
 	case engine.StepRunning:
-		return paint.Plain.Text(report.Duration(p.since(step.Started)))
+		return paint.Plain.Text(cluster.Duration(p.since(step.Started)))
 	case engine.StepPending:
 		for _, forecast := range p.review.Forecast.Lanes {
 			for _, s := range forecast.Steps {
 				if forecast.Pool == lane.Pool && s.ID == step.ID && s.Takes.Expected >= time.Second {
-					return paint.Muted.Text("~" + report.Duration(s.Takes.Expected))
+					return paint.Muted.Text("~" + cluster.Duration(s.Takes.Expected))
 				}
 			}
 		}

@@ -112,7 +112,7 @@ func availability(workloads []engine.WorkloadRecord, width int) []paint.Line {
 	return paint.Good.Hang(paint.Good.Text("✓ "), fmt.Sprintf("%s in %s, with no gap.", cluster.Count(moves, "pod move"), cluster.Count(len(workloads), "workload")), width)
 }
 
-func seconds(s float64) string { return report.Duration(time.Duration(s * float64(time.Second))) }
+func seconds(s float64) string { return cluster.Duration(time.Duration(s * float64(time.Second))) }
 
 func stepsText(review *rehearse.Review, width int) []paint.Line {
 	var blocks [][]paint.Line

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
 	"poolmigrate/internal/report"
 	"poolmigrate/tui/internal/paint"
@@ -94,9 +95,9 @@ func (p *runPage) progressLine(width int) paint.Line {
 	}
 	forecast := &p.review.Forecast
 	left := forecast.Remaining(p.status)
-	times := paint.Plain.Text(report.Duration(p.since(p.status.Started)) + " elapsed")
+	times := paint.Plain.Text(cluster.Duration(p.since(p.status.Started)) + " elapsed")
 	if left > 0 && forecast.Incomplete == "" {
-		times = paint.Join(times, dot, paint.Plain.Text("about "+report.Duration(left.Round(time.Second))+" left"))
+		times = paint.Join(times, dot, paint.Plain.Text("about "+cluster.Duration(left.Round(time.Second))+" left"))
 	}
 	bar := paint.Accent.Bar(p.share(), width/5)
 	return paint.Spread(paint.Join(paint.Accent.Text(" "+mark+" "), paint.Strong.Text(doing+subject(p.review.Plan))),
@@ -125,7 +126,7 @@ func (p *runPage) situation(width, height int) []paint.Line {
 		say(paint.Warn, "Stopping. Nothing new is started, and the journal is being written.")
 	}
 	if s := p.status; s.Outage != "" {
-		say(paint.Bad, fmt.Sprintf("! Stale for %s, so nothing new is started: %s", report.Duration(p.since(s.StaleSince)), s.Outage))
+		say(paint.Bad, fmt.Sprintf("! Stale for %s, so nothing new is started: %s", cluster.Duration(p.since(s.StaleSince)), s.Outage))
 	}
 	if q := p.unanswered(); q != nil && p.asking.aside {
 		say(paint.Warn, "? Press a to answer: "+q.Text)

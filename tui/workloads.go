@@ -7,7 +7,6 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
-	"poolmigrate/internal/report"
 	"poolmigrate/tui/internal/paint"
 )
 
@@ -238,7 +237,7 @@ func (p *runPage) waitLine(w engine.Wait, width int) []paint.Line {
 		lead, tone = "! Held up", paint.Warn
 	}
 	if !w.Since.IsZero() {
-		lead += " " + report.Duration(p.since(w.Since))
+		lead += " " + cluster.Duration(p.since(w.Since))
 	}
 	return paint.Plain.Follow(paint.Join(tone.Text(lead), dot), text, width)
 }

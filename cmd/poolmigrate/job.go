@@ -17,7 +17,6 @@ import (
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/preflight"
 	"poolmigrate/internal/rehearse"
-	"poolmigrate/internal/report"
 	"poolmigrate/internal/runs"
 	"poolmigrate/tui"
 )
@@ -64,10 +63,6 @@ func (j *job) review(ctx context.Context, choices tui.Choices) (*rehearse.Review
 	if err != nil {
 		return nil, err
 	}
-	// The findings of a run that has begun are from its journal, and the forecast is only of what is left.
-	if j.run == nil {
-		restateGaps(review)
-	}
 	// A deadline such as 05:30 is read once: at a later review it might mean tomorrow.
 	if j.latest == nil {
 		if err := j.setGates(); err != nil {
@@ -79,15 +74,6 @@ func (j *job) review(ctx context.Context, choices tui.Choices) (*rehearse.Review
 		return review, nil
 	}
 	return review, checkUntil(j.gates.Until, engine.StepIDs(review.Plan, review.Rollback))
-}
-
-// restateGaps leaves the operator with one figure for each workload's gap.
-func restateGaps(review *rehearse.Review) {
-	for _, w := range review.Forecast.Workloads {
-		if w.DowntimeSeconds > 0 && review.Forecast.Incomplete == "" {
-			preflight.RestateGap(review.Findings, w.ID(), report.Duration(time.Duration(w.DowntimeSeconds*float64(time.Second))), w.Moves)
-		}
-	}
 }
 
 func (j *job) setGates() (err error) {

@@ -8,7 +8,6 @@ import (
 
 	"poolmigrate/internal/engine"
 	"poolmigrate/internal/plan"
-	"poolmigrate/internal/preflight"
 	"poolmigrate/internal/report"
 	"poolmigrate/internal/runs"
 	"poolmigrate/internal/twin"
@@ -85,18 +84,6 @@ func TestAdviceOnCodeIsAPointerUnlessTheChangeCameFromCode(t *testing.T) {
 	j.latest.Plan.Origin = plan.Origin{Tool: plan.Terraform, Addresses: map[string]string{"web": "google_container_node_pool.web"}}
 	if got := said(nil); !strings.Contains(got, "terraform apply -refresh-only") {
 		t.Errorf("after a Terraform plan:\n%s", got)
-	}
-}
-
-func TestADowntimeFindingGivesTheGapOfTheForecast(t *testing.T) {
-	j, _ := shopJob(t, "", "--pool", "web", "--machine-type", "n2-standard-4")
-	review := must(j.review(t.Context(), tui.Choices{}))
-	const mailer = "shop/deployment/mailer"
-	finding := review.Findings[slices.IndexFunc(review.Findings, func(f preflight.Finding) bool { return f.ID == "downtime:"+mailer })]
-	forecast := review.Forecast.Workloads[slices.IndexFunc(review.Forecast.Workloads, func(w engine.WorkloadRecord) bool { return w.ID() == mailer })]
-	gap := report.Duration(time.Duration(forecast.DowntimeSeconds * float64(time.Second)))
-	if !strings.HasSuffix(finding.Message, "a gap of about "+gap+" in all, over 2 moves.") {
-		t.Errorf("the forecast has %s, and the finding says: %s", gap, finding.Message)
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
 	"poolmigrate/internal/live"
-	"poolmigrate/internal/report"
 	"poolmigrate/internal/runs"
 )
 
@@ -144,7 +143,7 @@ func (s *liveSite) claim(id string, takeOver bool) live.Claim {
 	return live.Claim{
 		Run: id, Holder: s.store.Holder(), Operator: s.operator(), TakeOver: takeOver, Over: runs.Over,
 		OnWait: func(holder string, atMost time.Duration) {
-			s.notice(fmt.Sprintf("Waiting up to %s to be sure that %s has gone silent.", report.Duration(atMost), holder))
+			s.notice(fmt.Sprintf("Waiting up to %s to be sure that %s has gone silent.", cluster.Duration(atMost), holder))
 		},
 	}
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"fmt"
 	"strings"
+	"time"
 	"unicode"
 )
 
@@ -51,4 +52,21 @@ func ShellCommand(words ...string) string {
 func specialToShell(r rune) bool {
 	plain := r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("-_./:=,@%+", r))
 	return !plain
+}
+
+// Duration writes a length of time to the precision that people care about: 0.4s, 45s, 4m10s, 21m, 3h05m.
+func Duration(d time.Duration) string {
+	if d > 0 && d < time.Second {
+		return fmt.Sprintf("%.1fs", max(d.Seconds(), 0.1))
+	}
+	if d = d.Round(time.Second); d < time.Minute {
+		return d.String()
+	}
+	if d < 10*time.Minute {
+		return strings.TrimSuffix(fmt.Sprintf("%dm%02ds", d/time.Minute, d%time.Minute/time.Second), "00s")
+	}
+	if d = d.Round(time.Minute); d < time.Hour {
+		return fmt.Sprintf("%dm", d/time.Minute)
+	}
+	return fmt.Sprintf("%dh%02dm", d/time.Hour, d%time.Hour/time.Minute)
 }

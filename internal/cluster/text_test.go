@@ -4,6 +4,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestPrintableLeavesNothingThatATerminalWouldObey(t *testing.T) {
@@ -20,5 +21,16 @@ func TestEveryWordOfAShellCommandReachesTheProgramAsItIs(t *testing.T) {
 	out, err := exec.Command("sh", "-c", ShellCommand(append([]string{"printf", `%s\n`}, words...)...)).Output()
 	if want := strings.Join(words, "\n") + "\n"; err != nil || string(out) != want {
 		t.Errorf("got %q, %v", out, err)
+	}
+}
+
+func TestDurationsKeepThePrecisionThatMatters(t *testing.T) {
+	for d, want := range map[time.Duration]string{
+		0: "0s", time.Millisecond: "0.1s", 45 * time.Second: "45s", 59900 * time.Millisecond: "1m", 250 * time.Second: "4m10s",
+		1270 * time.Second: "21m", 3599 * time.Second: "1h00m", 185 * time.Minute: "3h05m",
+	} {
+		if got := Duration(d); got != want {
+			t.Errorf("%v: got %s, want %s", d, got, want)
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
 )
 
@@ -86,6 +87,22 @@ func (s Stall) roomFix() string {
 		return capitalized(more) + ", or relax that rule."
 	}
 	return capitalized(more) + ", or choose a larger machine type."
+}
+
+// Gap is how long a rehearsal had a workload down, over how many moves.
+type Gap struct {
+	Down  time.Duration
+	Moves int
+}
+
+// StateGaps adds to each downtime finding the gap of its workload, which is looked up by ID.
+func StateGaps(findings []Finding, gaps map[string]Gap) {
+	for i, finding := range findings {
+		kind, workload, _ := strings.Cut(finding.ID, ":")
+		if gap := gaps[workload]; drain.Kind(kind) == drain.Downtime && gap.Down > 0 {
+			findings[i].Message += fmt.Sprintf(" Expect it to be down for about %s in all, over %s.", cluster.Duration(gap.Down), cluster.Count(gap.Moves, "move"))
+		}
+	}
 }
 
 // TooFewPlays is the finding for a close fit in a cluster that is too large to play often.

@@ -95,11 +95,7 @@ func (c *checker) reportGap(m move) {
 	if m.Replicas > 1 {
 		cause = fmt.Sprintf("has only 1 of its %d replicas available", m.Replicas)
 	}
-	gap := "about " + max(m.StartTime(), time.Second).Round(time.Second).String()
-	if pool := c.poolOf(m.pods[0]); pool.HasTemporary() {
-		gap += ", up to twice"
-	}
-	message := fmt.Sprintf("%s %s, so moving it leaves a gap of %s.", title(m.Workload), cause, gap)
+	message := fmt.Sprintf("%s %s, so moving it leaves a gap.", title(m.Workload), cause)
 	fix := "Use --surge to start its replacement first, add a replica, or accept the gap."
 	if !m.surgeAvoids() {
 		message += " A surge cannot avoid it: " + m.NoSurge + "."

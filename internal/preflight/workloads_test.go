@@ -13,7 +13,7 @@ import (
 func TestGapsAndLossesAreBlockersAndNothingElseIs(t *testing.T) {
 	runScenarios(t, []scenario{
 		{name: "two replicas", build: deployment(twin.App{Replicas: 2})},
-		{name: "one replica", build: deployment(twin.App{}), want: []string{"blocker downtime:shop/deployment/cart"}, says: []string{"--surge", "about 5s, up to twice"}},
+		{name: "one replica", build: deployment(twin.App{}), want: []string{"blocker downtime:shop/deployment/cart"}, says: []string{"--surge", "leaves a gap"}},
 		{name: "one replica with surge", build: deployment(twin.App{}), top: "surge: true", want: []string{"note surge:shop"}, says: []string{"cart"}},
 		{name: "one replica on another pool", build: func(b *twin.Builder) {
 			b.Pool(twin.Pool{Name: "other"})

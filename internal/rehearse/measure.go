@@ -7,6 +7,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/preflight"
 	"poolmigrate/internal/twin"
 	"poolmigrate/internal/twin/cloud"
 )
@@ -32,6 +33,14 @@ func (s *scene) forecast(expected, slowest *play) Forecast {
 	}
 	f.Assumptions = s.assumptions(expected)
 	return f
+}
+
+func gapsOf(f Forecast) map[string]preflight.Gap {
+	gaps := map[string]preflight.Gap{}
+	for _, w := range f.Workloads {
+		gaps[w.ID()] = preflight.Gap{Down: seconds(w.DowntimeSeconds), Moves: w.Moves}
+	}
+	return gaps
 }
 
 func seconds(n float64) time.Duration { return time.Duration(n * float64(time.Second)) }

@@ -52,6 +52,10 @@ func Rehearse(ctx context.Context, request Request) (*Review, error) {
 		}
 		// A check words a cause better than a stall does, so it is first in line for an ID that both have.
 		review.Findings, review.Forecast = preflight.Sorted(append(review.Findings, found...)), forecast
+		// The findings of a run that has begun are from its journal, and the forecast is only of what is left.
+		if request.Journal == nil && forecast.Incomplete == "" {
+			preflight.StateGaps(review.Findings, gapsOf(forecast))
+		}
 	}
 	if request.CloudShell {
 		review.Findings = append(review.Findings, preflight.CheckCloudShell(review.Forecast.Total.Expected)...)

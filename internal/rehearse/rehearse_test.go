@@ -179,6 +179,16 @@ func TestOnePlanListsEveryBlockerAndStillForecastsTheWholeRun(t *testing.T) {
 	}
 }
 
+func TestADowntimeFindingGivesTheGapOfTheForecast(t *testing.T) {
+	b := shop()
+	b.StatefulSet(twin.App{Name: "db", Start: 10 * time.Second, PreStop: 4 * time.Second})
+	review := reviewOf(t, requestFor(t, b.State(), newMachines))
+	text := wantAlarms(t, review, "blocker downtime:default/statefulset/db")
+	if down := workload(t, review, "db").DowntimeSeconds; math.Round(down) != 30 || !strings.Contains(text, "about 30s in all, over 2 moves.") {
+		t.Errorf("the forecast has %.1f s, and the finding says: %s", down, text)
+	}
+}
+
 func TestWithNoTemporaryPoolPodsWithNowhereToGoHaveAGap(t *testing.T) {
 	review := reviewOf(t, requestFor(t, shop().State(), "temporaryNodes: 0\n"+newMachines))
 	wantAlarms(t, review, "warning no-temporary-pool:web", "blocker downtime:default/deployment/front", "blocker downtime:default/deployment/cart", "blocker budget:default/deployment/cart")

@@ -3,8 +3,6 @@
 package report
 
 import (
-	"fmt"
-	"strings"
 	"time"
 
 	"poolmigrate/internal/cluster"
@@ -118,28 +116,11 @@ func Directed(forward []plan.Change, rollback bool) []plan.Change {
 	return back
 }
 
-// Duration writes a length of time to the precision that people care about: 0.4s, 45s, 4m10s, 21m, 3h05m.
-func Duration(d time.Duration) string {
-	if d > 0 && d < time.Second {
-		return fmt.Sprintf("%.1fs", max(d.Seconds(), 0.1))
-	}
-	if d = d.Round(time.Second); d < time.Minute {
-		return d.String()
-	}
-	if d < 10*time.Minute {
-		return strings.TrimSuffix(fmt.Sprintf("%dm%02ds", d/time.Minute, d%time.Minute/time.Second), "00s")
-	}
-	if d = d.Round(time.Minute); d < time.Hour {
-		return fmt.Sprintf("%dm", d/time.Minute)
-	}
-	return fmt.Sprintf("%dh%02dm", d/time.Hour, d%time.Hour/time.Minute)
-}
-
-func seconds(s float64) string { return Duration(time.Duration(s * float64(time.Second))) }
+func seconds(s float64) string { return cluster.Duration(time.Duration(s * float64(time.Second))) }
 
 // Span writes a forecast's range.
 func Span(span rehearse.Span) string {
-	expected, atMost := Duration(span.Expected), Duration(span.AtMost)
+	expected, atMost := cluster.Duration(span.Expected), cluster.Duration(span.AtMost)
 	if span.AtMost <= span.Expected || expected == atMost {
 		return expected
 	}

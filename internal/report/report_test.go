@@ -169,14 +169,3 @@ func TestEveryTimeInWhichNothingWasObservedIsListed(t *testing.T) {
 		}
 	}
 }
-
-func TestDurationsKeepThePrecisionThatMatters(t *testing.T) {
-	for d, want := range map[time.Duration]string{
-		0: "0s", time.Millisecond: "0.1s", 45 * time.Second: "45s", 59900 * time.Millisecond: "1m", 250 * time.Second: "4m10s",
-		1270 * time.Second: "21m", 3599 * time.Second: "1h00m", 185 * time.Minute: "3h05m",
-	} {
-		if got := Duration(d); got != want {
-			t.Errorf("%v: got %s, want %s", d, got, want)
-		}
-	}
-}

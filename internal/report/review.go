@@ -171,7 +171,7 @@ func LaneTitle(lane rehearse.LaneForecast) string {
 	if lane.QueuedBecause == "" {
 		return LaneName(lane.Pool)
 	}
-	return fmt.Sprintf("%s, after about %s: %s", LaneName(lane.Pool), Duration(lane.StartsAfter), lane.QueuedBecause)
+	return fmt.Sprintf("%s, after about %s: %s", LaneName(lane.Pool), cluster.Duration(lane.StartsAfter), lane.QueuedBecause)
 }
 
 func (p *page) forecast(review *rehearse.Review) {
@@ -208,7 +208,7 @@ func (p *page) forecast(review *rehearse.Review) {
 
 // Settings puts a run's settings into words.
 func Settings(s plan.Settings) string {
-	parts := []string{"no surge", "stall timeout " + Duration(s.StallTimeout)}
+	parts := []string{"no surge", "stall timeout " + cluster.Duration(s.StallTimeout)}
 	if s.Surge {
 		parts[0] = "surge"
 	}
@@ -216,7 +216,7 @@ func Settings(s plan.Settings) string {
 		parts = append(parts, "at most "+cluster.Count(s.MaxMoving, "pod")+" moving")
 	}
 	if s.Soak > 0 {
-		parts = append(parts, "soak "+Duration(s.Soak))
+		parts = append(parts, "soak "+cluster.Duration(s.Soak))
 	}
 	return strings.Join(parts, ", ")
 }

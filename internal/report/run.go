@@ -179,7 +179,7 @@ func (p *page) stepTables(run Run) {
 func (p *page) stepRow(step engine.StepStatus, alive bool) row {
 	switch {
 	case step.State == engine.StepDone && !step.Started.IsZero():
-		return styled(p.plain, step.ID, "done in "+Duration(step.Ended.Sub(step.Started)), step.Title)
+		return styled(p.plain, step.ID, "done in "+cluster.Duration(step.Ended.Sub(step.Started)), step.Title)
 	case step.State == engine.StepRunning && alive:
 		return styled(p.strong, step.ID, "running", step.Title)
 	case step.State == engine.StepRunning:
