@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/e2e/harness"
 	"poolmigrate/internal/machine"
@@ -257,5 +258,28 @@ func TestAutoscaledTargetIsGrownAndTheSourceHeldStill(t *testing.T) {
 	r.expectAtLeast(map[string]int{"wide": 3})
 	if limits, nodes := r.Pool("web").GetAutoscaling(), len(r.Nodes("web")); !limits.GetEnabled() || limits.GetMinNodeCount() != 0 || limits.GetMaxNodeCount() != 6 || nodes < 4 {
 		t.Errorf("the final pool has %d nodes and autoscaling %v", nodes, limits)
+	}
+}
+
+func TestAutoscaledTargetIsGrownForAPendingReplacement(t *testing.T) {
+	harness.Long(t)
+	t.Parallel()
+	r := drainRig{harness.New(t), t}
+	pool := harness.Pool("web", 2)
+	pool.Autoscaling = &containerpb.NodePoolAutoscaling{Enabled: true, MaxNodeCount: 6}
+	r.AddPool(pool)
+	set := rolloutOf("heavier", 3)
+	r.Apply(set)
+	r.Settle()
+	// The replacements ask for more than the pods do, which the drain cannot foresee: a node takes only one.
+	patch := `[{"op":"add","path":"/spec/template/spec/containers/0/resources","value":{"requests":{"cpu":"1500m"}}}]`
+	_, err := r.Client.AppsV1().ReplicaSets(harness.Namespace).Patch(t.Context(), set.Name, types.JSONPatchType, []byte(patch), metav1.PatchOptions{})
+	r.must(err)
+
+	r.migrate("--machine-type", "n2-standard-2").Wait().Expect(0, "done")
+
+	r.expectAtLeast(map[string]int{"heavier": 2})
+	if nodes := len(r.Nodes("web")); nodes != 3 {
+		t.Errorf("the final pool has %d nodes, want one for each pod", nodes)
 	}
 }

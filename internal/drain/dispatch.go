@@ -213,33 +213,6 @@ func (e *emptying) send(en *entry, pod *cluster.Pod) {
 	}
 }
 
-// moreNodes estimates how many nodes the target lacks, from the requests of the pods that more nodes would take.
-func (e *emptying) moreNodes() int {
-	nodes := e.state.NodesOf(e.Target)
-	var needed cluster.Resources
-	for en := range e.roomless {
-		if !en.misfit.growthHelps {
-			continue
-		}
-		for _, pod := range en.workload.Pods {
-			if pod.Live() && e.onSource(pod) {
-				needed = needed.Plus(pod.Requests)
-			}
-		}
-	}
-	if needed.Pods == 0 || len(nodes) == 0 {
-		return int(min(needed.Pods, 1))
-	}
-	room := nodes[0].Allocatable
-	for _, pod := range e.state.PodsOn(nodes[0].Name) {
-		if pod.PerNode() {
-			room = room.Minus(pod.Requests)
-		}
-	}
-	nodesFor := func(need, each int64) int64 { return (need + each - 1) / max(each, 1) }
-	return int(max(1, nodesFor(needed.MilliCPU, room.MilliCPU), nodesFor(needed.Memory, room.Memory), nodesFor(needed.Pods, room.Pods)))
-}
-
 func sortedEntries(entries iter.Seq[*entry]) []*entry {
 	return slices.SortedFunc(entries, func(a, b *entry) int { return cluster.CompareWorkloads(a.workload, b.workload) })
 }

@@ -230,7 +230,7 @@ func (e *emptying) update(en *entry) {
 	if was.unmoved && !en.unmoved {
 		e.report.Whole = append(e.report.Whole, en.workload)
 	}
-	if en.misfit != nil {
+	if en.misfit != nil || en.crowdedOut != nil {
 		e.roomless[en] = true
 	} else {
 		delete(e.roomless, en)

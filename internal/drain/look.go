@@ -53,6 +53,8 @@ type verdict struct {
 	// wait is nil if it is whole and only its turn is awaited. lastWait is the one before a move that is being tried again.
 	wait, lastWait *Wait
 	lookAt         time.Time
+	// crowdedOut are its Pending pods that only more nodes of the target would take.
+	crowdedOut []*cluster.Pod
 	// left are its pods that may be deleted with the pool, and keep how many available pods it must have by then.
 	left []*cluster.Pod
 	keep int
@@ -97,6 +99,9 @@ func (e *emptying) look(en *entry) verdict {
 		return v
 	}
 	v.onTrial = !e.Proven && (short > 0 || len(s.detached) > 0) && (e.canary == en || s.underWayHere())
+
+	crowdedOut, lookAgain := s.findCrowdedOut()
+	v.crowdedOut, v.lookAt = crowdedOut, earlier(v.lookAt, lookAgain)
 
 	if failed != nil {
 		v.wait, v.lookAt = refusal(failed), earlier(v.lookAt, failed.retryAt)

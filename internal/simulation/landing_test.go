@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -97,6 +98,33 @@ func TestAPodThatMustFollowAnotherGoesAfterIt(t *testing.T) {
 	r := newRig(t, b, `accept: ["downtime:default/statefulset/cache"]`+"\n"+toN2)
 	r.finish()
 	r.expectFewest(w, 1)
+}
+
+func TestAnAutoscaledTargetIsGrownForAReplacementThatWasCrowdedOut(t *testing.T) {
+	for most, outcome := range map[int]engine.Outcome{6: engine.Done, 2: engine.Stopped} {
+		b := twin.NewBuilder()
+		b.Pool(twin.Pool{Name: "web", PerZone: 2, Zones: oneZone, Min: 1, Max: most})
+		w := b.Deployment(twin.App{Name: "app", Replicas: 2, MilliCPU: 3000})
+		rival := b.StatefulSet(twin.App{Name: "rival", MilliCPU: 3000, Owner: func(o *cluster.Owner) { o.Replicas, o.ParallelPods = 0, true }})
+		r := newRig(t, b, toN2)
+		r.Intercept(func(action cluster.Action, _ func() cluster.Result) (cluster.Result, bool) {
+			if _, evicts := action.(*cluster.Evict); evicts {
+				r.Scale(rival, 2)
+			}
+			return cluster.Result{}, false
+		})
+		var grownAfter time.Duration
+		r.onEvent = func(e engine.Event) {
+			if grownAfter == 0 && e.Type == engine.EventAction && strings.HasPrefix(e.Message, "Resize pool web-tmp") {
+				grownAfter = e.Time.Sub(r.evictions(w)[0].Time)
+			}
+		}
+		r.expect(r.run(), outcome)
+		r.expectFewest(w, 1)
+		if outcome == engine.Done && (grownAfter < 45*time.Second || grownAfter > time.Minute) {
+			t.Errorf("the pool was grown after %s, want just after the autoscaler's turn", grownAfter)
+		}
+	}
 }
 
 func TestAnAutoscaledTargetIsGrownUpToItsMaximum(t *testing.T) {
