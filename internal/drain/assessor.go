@@ -19,17 +19,14 @@ type Assessor struct {
 	minimums map[string]int
 }
 
-// An index that is younger than this is used as it is. One of many Services lasts longer, since their drain does too.
-const (
-	indexLife           = 2 * time.Second
-	indexLifePerService = 5 * time.Millisecond
-)
+// An index that is younger than this is used as it is.
+const indexLife = 2 * time.Second
 
 // NewAssessor returns an Assessor that follows the state.
 func NewAssessor(state *cluster.State) *Assessor { return &Assessor{state: state} }
 
 func (x *Assessor) hashSelector(w *cluster.Workload) string {
-	if x.state.Now.Sub(x.indexed) >= max(indexLife, time.Duration(len(x.state.Services))*indexLifePerService) {
+	if x.state.Now.Sub(x.indexed) >= indexLife {
 		x.indexed, x.byHash = x.state.Now, nil
 		for key, service := range x.state.Services {
 			if service.Selector[cluster.TemplateHashLabel] != "" {
