@@ -138,7 +138,11 @@ func (s *sight) within(next *move, pods []*cluster.Pod) (*move, *Wait) {
 	if len(next.pods) == 0 {
 		return nil, s.awaitBudget(pods[0])
 	}
-	for _, allowed := range allowances {
+	for budget, allowed := range allowances {
+		// Only turns spread a shared budget over its workloads. One that took it all could fall to its last pod.
+		if next.more > 0 && len(workloadsUnder(budget)) > 1 {
+			next.more = 0
+		}
 		next.more = max(min(next.more, allowed-1), 0)
 	}
 	return next, nil

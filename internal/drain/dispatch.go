@@ -46,10 +46,18 @@ func (e *emptying) sweep(wave wave) {
 		}
 		en.inWave[wave] = false
 		if en.next != nil && en.next.wave == wave {
-			e.try(en, min(1+en.next.more, max(e.roomInFlight(), 1)))
+			e.try(en, e.share(en.next))
 		}
 	}
 	e.ready[wave] = append(e.ready[wave], deferred...)
+}
+
+// share is how many pods a move may take in one turn. Under a limit that others are waiting for, that is one.
+func (e *emptying) share(next *move) int {
+	if e.policy.MaxMoving > 0 && len(e.ready[next.wave]) > 0 {
+		return 1
+	}
+	return min(1+next.more, max(e.roomInFlight(), 1))
 }
 
 func (e *emptying) roomInFlight() int {

@@ -46,6 +46,32 @@ func TestALargeWorkloadGivesUpWhatItCanSpareAndNoMore(t *testing.T) {
 	}
 }
 
+func TestLargeWorkloadsShareWhatLimitsThemTogether(t *testing.T) {
+	shared := map[string]string{"tier": "shared"}
+	for _, test := range []struct {
+		name, budget, settings string
+		fewest                 int
+	}{{"a budget", "100", "", 120}, {"pods in flight", "", "maxMoving: 20\n", 188}} {
+		t.Run(test.name, func(t *testing.T) {
+			b := withLargeWeb()
+			left, right := large("left"), large("right")
+			left.Labels, right.Labels = shared, shared
+			both := []*cluster.Workload{b.Deployment(left), b.Deployment(right)}
+			if test.budget != "" {
+				b.Budget("shared", shared, "", test.budget)
+			}
+			r := newRig(t, b, test.settings+toN2)
+			r.finish()
+			for _, w := range both {
+				// Turns are not quite even, but neither comes near having the limit to itself.
+				if got := r.FewestReady(w); got < test.fewest {
+					t.Errorf("%s fell to %d ready, want at least %d", w.ID(), got, test.fewest)
+				}
+			}
+		})
+	}
+}
+
 func TestMaxMovingHoldsForALargeWorkload(t *testing.T) {
 	b := withLargeWeb()
 	w := b.Deployment(large("app"))

@@ -121,7 +121,9 @@ func (t *Twin) failureOf(pod *cluster.Pod) (cluster.Problem, bool) {
 
 // Crash makes one of the twin's running pods crash-loop until Mend. Its replacement is sound.
 func (t *Twin) Crash(pod *cluster.Pod) {
-	t.editPod(pod, func(p *cluster.Pod) { showFailure(p, CrashLoop) })
+	if !pod.Gone() {
+		t.editPod(pod, func(p *cluster.Pod) { showFailure(p, CrashLoop) })
+	}
 }
 
 // Mend undoes every Break of this workload, or of nil, and lets its failed pods start, however they came to fail.
