@@ -19,13 +19,18 @@ func (s *sight) findCrowdedOut() (pods []*cluster.Pod, lookAt time.Time) {
 	if s.nodesOnTheirWay() {
 		return nil, s.state.Now.Add(autoscalersTurn)
 	}
+	holds := s.flights.Of(s.w).holds
 	for _, pod := range s.w.Pods {
 		if pod.Node != "" || !pod.Live() || pod.Problem.Reason == "" {
 			continue
 		}
+		candidate := fit.Pending(pod)
+		if len(holds) > 0 {
+			candidate.OwnHold, holds = holds[0], holds[1:]
+		}
 		if ourTurn := pod.Created.Add(autoscalersTurn); s.state.Now.Before(ourTurn) {
 			lookAt = earlier(lookAt, ourTurn)
-		} else if node, _ := s.placer.Place(fit.Pending(pod), s.open); node == nil && s.placer.FitsAnotherNodeOf(fit.Pending(pod), s.Target) {
+		} else if node, _ := s.placer.Place(candidate, s.open); node == nil && s.placer.FitsAnotherNodeOf(candidate, s.Target) {
 			pods = append(pods, pod)
 		}
 	}

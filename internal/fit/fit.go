@@ -34,6 +34,8 @@ type Candidate struct {
 	Claims    []cluster.Key
 	// Without is taken as gone. It is nil for a surge.
 	Without *cluster.Pod
+	// OwnHold, if set, is a hold that stands for this very pod, and so is not in its way.
+	OwnHold types.UID
 	// Workload, if set, has the pods that the scheduler prefers to keep this one away from.
 	Workload *cluster.Workload
 }

@@ -53,6 +53,8 @@ func (p *Placer) newQuery(c Candidate) *query {
 	var gone [2]*cluster.Pod
 	if c.Without != nil {
 		gone = [2]*cluster.Pod{p.state.Pod(c.Without.UID), p.held.Pod(c.Without.UID)}
+	} else if c.OwnHold != "" {
+		gone[1] = p.held.Pod(c.OwnHold)
 	}
 	return &query{
 		Placer: p, Candidate: c, gone: gone,

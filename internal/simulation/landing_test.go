@@ -100,19 +100,25 @@ func TestAPodThatMustFollowAnotherGoesAfterIt(t *testing.T) {
 	r.expectFewest(w, 1)
 }
 
+// rigWithRival has large pods of another workload take the room at the moment of the first eviction.
+func rigWithRival(t *testing.T, b *twin.Builder, pods int) *rig {
+	rival := b.StatefulSet(twin.App{Name: "rival", MilliCPU: 3000, Owner: func(o *cluster.Owner) { o.Replicas, o.ParallelPods = 0, true }})
+	r := newRig(t, b, toN2)
+	r.Intercept(func(action cluster.Action, _ func() cluster.Result) (cluster.Result, bool) {
+		if _, evicts := action.(*cluster.Evict); evicts {
+			r.Scale(rival, pods)
+		}
+		return cluster.Result{}, false
+	})
+	return r
+}
+
 func TestAnAutoscaledTargetIsGrownForAReplacementThatWasCrowdedOut(t *testing.T) {
 	for most, outcome := range map[int]engine.Outcome{6: engine.Done, 2: engine.Stopped} {
 		b := twin.NewBuilder()
 		b.Pool(twin.Pool{Name: "web", PerZone: 2, Zones: oneZone, Min: 1, Max: most})
 		w := b.Deployment(twin.App{Name: "app", Replicas: 2, MilliCPU: 3000})
-		rival := b.StatefulSet(twin.App{Name: "rival", MilliCPU: 3000, Owner: func(o *cluster.Owner) { o.Replicas, o.ParallelPods = 0, true }})
-		r := newRig(t, b, toN2)
-		r.Intercept(func(action cluster.Action, _ func() cluster.Result) (cluster.Result, bool) {
-			if _, evicts := action.(*cluster.Evict); evicts {
-				r.Scale(rival, 2)
-			}
-			return cluster.Result{}, false
-		})
+		r := rigWithRival(t, b, 2)
 		var grownAfter time.Duration
 		r.onEvent = func(e engine.Event) {
 			if grownAfter == 0 && e.Type == engine.EventAction && strings.HasPrefix(e.Message, "Resize pool web-tmp") {
@@ -125,6 +131,14 @@ func TestAnAutoscaledTargetIsGrownForAReplacementThatWasCrowdedOut(t *testing.T)
 			t.Errorf("the pool was grown after %s, want just after the autoscaler's turn", grownAfter)
 		}
 	}
+}
+
+func TestTheRoomHeldForAReplacementIsNotInItsWay(t *testing.T) {
+	b := twin.NewBuilder()
+	b.Pool(twin.Pool{Name: "web", Min: 1, Max: 6})
+	b.Deployment(twin.App{Name: "app", Replicas: 3, MilliCPU: 3000, Spec: func(s *corev1.PodSpec) { s.Affinity = apart("app", corev1.LabelTopologyZone) }})
+	r := rigWithRival(t, b, 3)
+	r.expect(r.run(), engine.Done)
 }
 
 func TestAnAutoscaledTargetIsGrownUpToItsMaximum(t *testing.T) {
