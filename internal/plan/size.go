@@ -91,6 +91,15 @@ func (p *Pool) size(state *cluster.State, numNodes, temporaryNodes *int) error {
 	return nil
 }
 
+// LargestCount is the highest node count that could be given for the pool. It is zero if none could.
+func (p *Pool) LargestCount(zones int) int {
+	if changed(p.Changes, "autoscaling") {
+		return 0
+	}
+	_, most := zoneLimits(p.Target.GetAutoscaling(), zones)
+	return most
+}
+
 // describeSizes gives one number for a pool whose zones are alike, and otherwise that of each zone.
 func describeSizes(sizes []int) string {
 	if sizes[0] == sizes[len(sizes)-1] {

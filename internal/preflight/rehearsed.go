@@ -19,7 +19,7 @@ type Stall struct {
 	Step, Reason, Fix, Offered string
 	// Trouble is unset for a wait that is only longer than the stall timeout.
 	Trouble bool
-	// Enough are flags with which a rehearsal had room for every pod of the pool, if such were found.
+	// Enough are settings with which a rehearsal had room for the pods, if such were found.
 	Enough string
 }
 
@@ -76,7 +76,7 @@ func (s Stall) Possible(stalled, plays int) Finding {
 func (s Stall) roomFix() string {
 	more := "add nodes with --num-nodes or --temporary-nodes"
 	if s.Enough != "" {
-		more = "add nodes (every pod has room with " + s.Enough + ")"
+		more = "add nodes (it has room with " + s.Enough + ")"
 	}
 	switch {
 	case strings.Contains(s.Reason, "cordoned node"):

@@ -13,13 +13,14 @@ import (
 
 const (
 	// A pool that is eight times as large and still has no room lacks something other than nodes.
-	mostDoublings = 3
+	mostDoublings     = 3
+	mostConfirmations = 4
 	// The search takes half a dozen rounds of plays, which a larger cluster would keep the operator waiting for.
 	mostPodsToEnlarge = 6000
 )
 
-// enoughNodes returns flags with which no pod of the pool lacks room, or nothing if it finds none. It comes within a
-// tenth of the fewest nodes that would do.
+// enoughNodes returns the settings, as the operator would give them, with which no pod of the pool lacks room. It comes
+// near the fewest nodes that would do, and returns nothing if it finds no such count.
 func (s *scene) enoughNodes(ctx context.Context, name string) (string, error) {
 	index := slices.IndexFunc(s.plan.Pools, func(pool *plan.Pool) bool { return pool.Name == name })
 	if index < 0 || s.request.Journal != nil || s.pods > mostPodsToEnlarge {
@@ -27,41 +28,63 @@ func (s *scene) enoughNodes(ctx context.Context, name string) (string, error) {
 	}
 	pool := s.plan.Pools[index]
 	zones := len(plan.Zones(s.state, pool.Target.NodePool))
-	tooFew, enough, found := max(mostNodes(pool, zones), 1), 0, ""
-	if pool.TemporarySize.Fixed && pool.HasTemporary() {
-		tooFew = min(tooFew, pool.TemporarySize.PerZone)
-	}
-	for limit := mostNodes(pool, zones) << mostDoublings; tooFew < limit && (enough == 0 || enough-tooFew > max(1, enough/10)); {
+	tooFew, limit := searchRange(pool, zones)
+	step := func(nodes int) int { return max(1, nodes/10) }
+	enough := 0
+	for tooFew < limit && (enough == 0 || enough-tooFew > step(enough)) {
 		nodes := min(2*tooFew, limit)
 		if enough > 0 {
 			nodes = (tooFew + enough) / 2
 		}
-		larger, flags := enlarged(pool, zones, nodes)
-		switch fits, err := s.hasRoomWith(ctx, index, larger); {
+		larger, _ := enlarged(pool, zones, nodes)
+		switch fits, err := s.hasRoomWith(ctx, index, larger, (*scene).playForecast); {
 		case err != nil:
 			return "", err
 		case fits:
-			enough, found = nodes, flags
+			enough = nodes
 		default:
 			tooFew = nodes
 		}
 	}
-	return found, nil
+	// The search ends at the tightest count, where chance matters most.
+	for tries := 0; enough > 0 && tries < mostConfirmations; tries++ {
+		larger, settings := enlarged(pool, zones, enough)
+		if fits, err := s.hasRoomWith(ctx, index, larger, (*scene).playAll); fits || err != nil {
+			return s.spell(pool, settings), err
+		}
+		if enough == limit {
+			break
+		}
+		enough = min(enough+step(enough)<<tries, limit)
+	}
+	return "", nil
+}
+
+// searchRange is the count that has proved too small, and the highest that is worth trying and would not be refused.
+func searchRange(pool *plan.Pool, zones int) (tooFew, limit int) {
+	tooFew, limit = max(mostNodes(pool, zones), 1), mostNodes(pool, zones)<<mostDoublings
+	if pool.TemporarySize.Fixed && pool.HasTemporary() {
+		tooFew = min(tooFew, pool.TemporarySize.PerZone)
+	}
+	if !grows(pool) {
+		limit = min(limit, max(pool.LargestCount(zones), pool.Size.PerZone))
+	}
+	return tooFew, limit
 }
 
 // hasRoomWith plays the scene with another plan for one pool. A quota that this exceeds is for the next plan to report.
-func (s *scene) hasRoomWith(ctx context.Context, index int, pool *plan.Pool) (bool, error) {
+func (s *scene) hasRoomWith(ctx context.Context, index int, pool *plan.Pool, playOut func(*scene, context.Context) ([]*play, error)) (bool, error) {
 	trial := *s
 	trial.state = s.state.Clone()
 	trial.liftLimits()
 	trial.plan.Pools = slices.Clone(trial.plan.Pools)
 	trial.plan.Pools[index] = pool
-	plays, err := trial.playOn(ctx, nil, slowestPlay+1)
+	plays, err := playOut(&trial, ctx)
 	if err != nil {
 		return false, err
 	}
 	return !slices.ContainsFunc(plays, func(p *play) bool {
-		return p.stopped() || slices.ContainsFunc(p.mendable(), func(found stall) bool { return found.lacksRoom() && found.pool == pool.Name })
+		return p.stopped() || slices.ContainsFunc(p.mendable(), func(found stall) bool { return found.lacksRoom() && (found.pool == pool.Name || found.pool == "") })
 	}), nil
 }
 
@@ -78,23 +101,41 @@ func mostNodes(pool *plan.Pool, zones int) int {
 	return max(int(limits.GetMaxNodeCount()), int(limits.GetTotalMaxNodeCount())/zones)
 }
 
-// enlarged returns a plan whose pools may have this many nodes in each zone, and the flags that would ask for it.
-func enlarged(pool *plan.Pool, zones, nodes int) (*plan.Pool, string) {
+// setting is a count, with the flag and the runbook key that set it.
+type setting struct {
+	flag, key string
+	count     int
+}
+
+// spell gives flags for a single pool. Among several, a flag would be refused or apply to them all.
+func (s *scene) spell(pool *plan.Pool, settings []setting) string {
+	var flags, keys []string
+	for _, each := range settings {
+		flags, keys = append(flags, fmt.Sprint(each.flag, each.count)), append(keys, fmt.Sprint(each.key, ": ", each.count))
+	}
+	if len(s.plan.Pools)+len(s.plan.Unchanged) > 1 {
+		return strings.Join(keys, " and ") + " for pool " + pool.Name
+	}
+	return strings.Join(flags, " ")
+}
+
+// enlarged returns a plan whose pools may have this many nodes in each zone, and the settings that would ask for it.
+func enlarged(pool *plan.Pool, zones, nodes int) (*plan.Pool, []setting) {
 	larger := *pool
-	var flags []string
+	var settings []setting
 	switch {
 	case nodes <= mostNodes(pool, zones):
 	case !grows(pool):
 		larger.Size = plan.Size{PerZone: nodes, Fixed: true}
-		flags = append(flags, fmt.Sprint("--num-nodes ", nodes))
+		settings = append(settings, setting{"--num-nodes ", "numNodes", nodes})
 	default:
 		larger.Target.NodePool = proto.CloneOf(pool.Target.NodePool)
 		if limits := larger.Target.Autoscaling; limits.TotalMaxNodeCount > 0 {
 			limits.TotalMaxNodeCount = int32(nodes * zones)
-			flags = append(flags, fmt.Sprint("--set autoscaling.totalMaxNodeCount=", nodes*zones))
+			settings = append(settings, setting{"--set autoscaling.totalMaxNodeCount=", "autoscaling.totalMaxNodeCount", nodes * zones})
 		} else {
 			limits.MaxNodeCount = int32(nodes)
-			flags = append(flags, fmt.Sprint("--set autoscaling.maxNodeCount=", nodes))
+			settings = append(settings, setting{"--set autoscaling.maxNodeCount=", "autoscaling.maxNodeCount", nodes})
 		}
 	}
 	switch {
@@ -103,7 +144,7 @@ func enlarged(pool *plan.Pool, zones, nodes int) (*plan.Pool, string) {
 		larger.TemporarySize = larger.Size
 	case nodes > pool.TemporarySize.PerZone:
 		larger.TemporarySize.PerZone = nodes
-		flags = append(flags, fmt.Sprint("--temporary-nodes ", nodes))
+		settings = append(settings, setting{"--temporary-nodes ", "temporaryNodes", nodes})
 	}
-	return &larger, strings.Join(flags, " ")
+	return &larger, settings
 }

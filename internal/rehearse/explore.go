@@ -40,7 +40,7 @@ func (s *scene) explore(ctx context.Context) ([]preflight.Finding, Forecast, err
 		}
 		findings, certain, toMend := judge(plays)
 		for _, stall := range certain {
-			// Later rounds have the pods that lacked room taken out, so only the first can tell how much they need.
+			// Once mended, the pods that lack room ask for none, so a pool's need is sought only when it first shows.
 			if _, sought := enough[stall.pool]; stall.lacksRoom() && !sought {
 				if enough[stall.pool], err = s.enoughNodes(ctx, stall.pool); err != nil {
 					return nil, Forecast{}, err
@@ -64,7 +64,7 @@ func (s *scene) explore(ctx context.Context) ([]preflight.Finding, Forecast, err
 
 // playAll returns the expected play, the slowest and, where chance could matter, more that vary the ties and the order.
 func (s *scene) playAll(ctx context.Context) ([]*play, error) {
-	plays, err := s.playOn(ctx, nil, slowestPlay+1)
+	plays, err := s.playForecast(ctx)
 	total := min(podsToPlay/(s.pods+1), mostPlays)
 	switch {
 	case err != nil:
@@ -75,6 +75,10 @@ func (s *scene) playAll(ctx context.Context) ([]*play, error) {
 		return s.playOn(ctx, plays, total)
 	}
 	return plays, nil
+}
+
+func (s *scene) playForecast(ctx context.Context) ([]*play, error) {
+	return s.playOn(ctx, nil, slowestPlay+1)
 }
 
 // close reports whether another play could well have gone otherwise.

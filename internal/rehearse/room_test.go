@@ -2,7 +2,6 @@ package rehearse_test
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -105,38 +104,65 @@ func TestATightFitThatIsTooLargeToExploreSaysSo(t *testing.T) {
 	}
 }
 
+// smaller has room for two of crowdedPool's pods on a node.
+const smaller = "config: {machineType: n2-standard-2}"
+
+func crowdedPool(most int) *twin.Builder {
+	b := twin.NewBuilder()
+	own := map[string]string{"team": "web"}
+	b.Pool(twin.Pool{Name: "web", PerZone: 3, Zones: oneZone, Machine: "e2-standard-8", Max: most, Labels: own})
+	b.Pool(twin.Pool{Name: "api", Zones: oneZone})
+	b.Deployment(twin.App{Name: "app", Replicas: 14, MilliCPU: 900, Selector: own})
+	return b
+}
+
 func TestNoRoomNamesTheFewestNodesThatWouldDo(t *testing.T) {
-	// One of these nodes holds two of the pods.
-	const smaller = "config: {machineType: n2-standard-2}"
 	for _, test := range []struct {
-		name               string
-		most               int
-		runbook, flag, fix string
+		name, advice string
+		most         int
+		// before and after are the pool's entry without and with the advice, and others the rest of the list.
+		before, after, others string
 	}{
-		{"a fixed pool", 0, "pools: [{name: web, set: {" + smaller + "}}]", "--num-nodes", "pools: [{name: web, numNodes: %d, set: {" + smaller + "}}]"},
-		{"an autoscaled pool", 4, "pools: [{name: web, set: {" + smaller + "}}]", "--set autoscaling.maxNodeCount=",
-			"pools: [{name: web, set: {autoscaling: {maxNodeCount: %d}, " + smaller + "}}]"},
-		{"a small temporary pool", 0, "temporaryNodes: 1\npools: [{name: web, numNodes: 9, set: {" + smaller + "}}]", "--temporary-nodes",
-			"temporaryNodes: %d\npools: [{name: web, numNodes: 9, set: {" + smaller + "}}]"},
+		{name: "a fixed pool", advice: "--num-nodes 7", before: "set: {%s}", after: "numNodes: 7, set: {%s}"},
+		{name: "an autoscaled pool", most: 4, advice: "--set autoscaling.maxNodeCount=7", before: "set: {%s}", after: "set: {autoscaling: {maxNodeCount: 7}, %s}"},
+		{name: "a small temporary pool", advice: "--temporary-nodes 7", before: "numNodes: 9, temporaryNodes: 1, set: {%s}", after: "numNodes: 9, temporaryNodes: 7, set: {%s}"},
+		{name: "one pool of two", advice: "numNodes: 7 for pool web", before: "set: {%s}", after: "numNodes: 7, set: {%s}", others: ", {name: api, set: {config: {spot: true}}}"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			b := twin.NewBuilder()
-			b.Pool(twin.Pool{Name: "web", PerZone: 3, Zones: oneZone, Machine: "e2-standard-8", Max: test.most})
-			b.Deployment(twin.App{Name: "app", Replicas: 14, MilliCPU: 900})
-			text := wantAlarms(t, reviewOf(t, requestFor(t, b.State(), test.runbook)), "blocker no-room:default/deployment/app")
-			if !regexp.MustCompile(`every pod has room with ` + test.flag + ` ?7\)`).MatchString(text) {
-				t.Errorf("the finding does not advise %s 7: %s", test.flag, text)
+			review := func(entry string) *rehearse.Review {
+				runbook := "pools: [{name: web, " + fmt.Sprintf(entry, smaller) + "}" + test.others + "]"
+				return reviewOf(t, requestFor(t, crowdedPool(test.most).State(), runbook))
 			}
-			wantAlarms(t, reviewOf(t, requestFor(t, b.State(), fmt.Sprintf(test.fix, 7))))
+			if text := wantAlarms(t, review(test.before), "blocker no-room:default/deployment/app"); !strings.Contains(text, "has room with "+test.advice+")") {
+				t.Errorf("the finding does not advise %s: %s", test.advice, text)
+			}
+			wantAlarms(t, review(test.after))
 		})
 	}
 }
 
-func TestNoNodeCountIsNamedWhereMoreNodesWouldNotHelp(t *testing.T) {
+func TestTheCountThatIsNamedDoesNotHangOnChance(t *testing.T) {
 	b := twin.NewBuilder()
-	b.Pool(twin.Pool{Name: "web", PerZone: 1, Zones: oneZone})
-	b.Deployment(twin.App{Name: "app", Replicas: 30, MilliCPU: 10, Spec: spread("app", corev1.NodeInclusionPolicyIgnore)})
-	if text := wantAlarms(t, reviewOf(t, requestFor(t, b.State(), newMachines)), "blocker no-room:default/deployment/app"); strings.Contains(text, "has room with") {
-		t.Errorf("got %s", text)
+	b.Pool(twin.Pool{Name: "web", PerZone: 2, Zones: oneZone, Machine: "e2-standard-8"})
+	b.Deployment(twin.App{Name: "big", Replicas: 3, MilliCPU: 1500})
+	b.Deployment(twin.App{Name: "small", Replicas: 12, MilliCPU: 500})
+	blockers := reviewOf(t, requestFor(t, b.State(), "pools: [{name: web, set: {"+smaller+"}}]")).Blockers()
+	_, advice, _ := strings.Cut(blockers[0].Fix, "has room with --num-nodes ")
+	count, _, _ := strings.Cut(advice, ")")
+	wantAlarms(t, reviewOf(t, requestFor(t, b.State(), "pools: [{name: web, numNodes: "+count+", set: {"+smaller+"}}]")))
+}
+
+func TestNoNodeCountIsNamedThatWouldNotHelpOrBeRefused(t *testing.T) {
+	spreadThin := twin.NewBuilder()
+	spreadThin.Pool(twin.Pool{Name: "web", PerZone: 1, Zones: oneZone})
+	spreadThin.Deployment(twin.App{Name: "app", Replicas: 30, MilliCPU: 10, Spec: spread("app", corev1.NodeInclusionPolicyIgnore)})
+	for runbook, b := range map[string]*twin.Builder{
+		newMachines: spreadThin,
+		"pools: [{name: web, numNodes: 3, set: {" + smaller + "}}]":                   crowdedPool(4),
+		"pools: [{name: web, set: {autoscaling: {enabled: false}, " + smaller + "}}]": crowdedPool(4),
+	} {
+		if text := wantAlarms(t, reviewOf(t, requestFor(t, b.State(), runbook)), "blocker no-room:default/deployment/app"); strings.Contains(text, "has room with") {
+			t.Errorf("%s: %s", runbook, text)
+		}
 	}
 }
