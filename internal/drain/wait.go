@@ -27,6 +27,8 @@ type Wait struct {
 	Trouble, Hopeless, Halt bool
 	// Finding would end the wait if it were accepted.
 	Finding string
+	// Obstacle is set if the wait is for a node to take a pod that has yet to be evicted.
+	Obstacle fit.Cause
 }
 
 // OrRollBack ends a Fix for which turning back is the other way out.
@@ -334,19 +336,23 @@ func PlacementKind(cause fit.Cause) Kind {
 }
 
 func (s *sight) awaitRoom(m *misfit) *Wait {
-	reason := fmt.Sprintf("pod %s has nowhere to go: %s", m.pod.Name, m.Message)
-	kind := PlacementKind(m.Cause)
 	switch {
 	case m.growthHelps && s.MayGrow:
 		return &Wait{Pod: m.pod.Name, Reason: fmt.Sprintf("pod %s waits for pool %s to grow", m.pod.Name, s.Target)}
 	case s.available < s.goal || s.leaving > 0:
 		return s.awaitArrival()
-	case s.MayStrand:
-		return hopeless(m.pod, reason, "Make room on another pool, or accept that it is down until the final pool is ready.", Downtime.Of(s.w))
-	case kind == NoRoom:
-		return &Wait{Pod: m.pod.Name, Reason: reason, Fix: "Add nodes or free some room, or accept the finding to let the scheduler try.", Trouble: true, Finding: kind.Of(s.w)}
 	}
-	return hopeless(m.pod, reason, "Change the workload so that it can run on the other nodes"+OrRollBack, kind.Of(s.w))
+	kind := PlacementKind(m.Cause)
+	wait := hopeless(m.pod, fmt.Sprintf("pod %s has nowhere to go: %s", m.pod.Name, m.Message),
+		"Change the workload so that it can run on the other nodes"+OrRollBack, kind.Of(s.w))
+	wait.Obstacle = m.Cause
+	switch {
+	case s.MayStrand:
+		wait.Fix, wait.Finding = "Make room on another pool, or accept that it is down until the final pool is ready.", Downtime.Of(s.w)
+	case kind == NoRoom:
+		wait.Fix, wait.Hopeless = "Add nodes or free some room, or accept the finding to let the scheduler try.", false
+	}
+	return wait
 }
 
 // refusal explains a request that failed.

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/fit"
 )
 
 // Status is a picture of a run at one instant. It shares nothing with the loop, so any goroutine may keep it.
@@ -97,6 +98,8 @@ type Wait struct {
 	Hopeless bool
 	// Finding is the ID of a finding that would end the wait if it were accepted.
 	Finding string
+	// Obstacle is set if the wait is for a node to take a pod that has yet to be evicted.
+	Obstacle fit.Cause
 }
 
 // Role is the part that a pool plays in a run.

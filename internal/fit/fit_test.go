@@ -314,7 +314,7 @@ func TestSpreadCountsAsTheSchedulerDoes(t *testing.T) {
 	nothing, closeB := func(*world) {}, func(w *world) { w.cordon("b1") }
 	play(t, map[string]scene{
 		"fills the empty domain":         {"b1", oneEach(nothing, spreads(host))},
-		"an empty cordoned node counts":  {"spread", oneEach(closeB, spreads(host))},
+		"an empty cordoned node counts":  {"cordoned-spread", oneEach(closeB, spreads(host))},
 		"unless taints are honoured":     {"a1 a2", oneEach(closeB, spreads(host, func(c *constraint) { c.NodeTaintsPolicy = new(corev1.NodeInclusionPolicyHonor) }))},
 		"unselected nodes do not count":  {"a1 a2", oneEach(nothing, spreads(host), selects(zone, "a"))},
 		"unless affinity is ignored":     {"spread", oneEach(nothing, selects(zone, "a"), spreads(host, func(c *constraint) { c.NodeAffinityPolicy = new(corev1.NodeInclusionPolicyIgnore) }))},

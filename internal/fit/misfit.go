@@ -36,6 +36,8 @@ const (
 	AttachLimit     Cause = "attach-limit"
 	LocalVolume     Cause = "local-volume"
 	DiskType        Cause = "disk-type"
+	// CordonedSpread is a Spread that counts a cordoned node as a place to put pods.
+	CordonedSpread Cause = "cordoned-spread"
 )
 
 type rejection struct {
@@ -79,7 +81,7 @@ func (q *query) explain(r rejection) *Misfit {
 		at := q.neighbours.barredAt(n)
 		return because(PodAntiAffinity, "pod anti-affinity rules out every "+unit(at.key)+" with room"+heldBy(q.neighbours.barred[at]))
 	default:
-		return because(Spread, explainSpread(q.neighbours.skewedAt(n), n))
+		return explainSpread(q.neighbours.skewedAt(n), n)
 	}
 }
 
@@ -90,15 +92,15 @@ func heldBy(pod *cluster.Pod) string {
 	return " (one has pod " + pod.Key().String() + ")"
 }
 
-func explainSpread(s *spread, n *cluster.Node) string {
+func explainSpread(s *spread, n *cluster.Node) *Misfit {
 	if _, labelled := n.Labels[s.key]; !labelled {
-		return "it is spread over the label " + s.key + ", which the nodes lack"
+		return &Misfit{Spread, "it is spread over the label " + s.key + ", which the nodes lack"}
 	}
 	message := fmt.Sprintf("its topology spread allows a skew of %d per %s", s.maxSkew, unit(s.key))
 	if s.vacant != nil && s.vacant.Unschedulable {
-		return message + ", and cordoned node " + s.vacant.Name + " counts as a place with no pods"
+		return &Misfit{CordonedSpread, message + ", and cordoned node " + s.vacant.Name + " counts as a place with no pods"}
 	}
-	return message + ", which every node with room would exceed"
+	return &Misfit{Spread, message + ", which every node with room would exceed"}
 }
 
 func unit(topologyKey string) string {

@@ -5,10 +5,9 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
+	"poolmigrate/internal/fit"
 )
 
 // Stall is a wait that a rehearsal did not get past.
@@ -19,6 +18,8 @@ type Stall struct {
 	Step, Reason, Fix, Offered string
 	// Trouble is unset for a wait that is only longer than the stall timeout.
 	Trouble bool
+	// Obstacle is set if the stall is over a pod that no node takes.
+	Obstacle fit.Cause
 	// Enough are settings with which a rehearsal had room for the pods, if such were found.
 	Enough string
 }
@@ -53,7 +54,7 @@ func (s Stall) Certain() Finding {
 		finding.Severity = Warning
 	case kind == drain.NoRoom:
 		finding.Fix = s.roomFix() + " " + schedulerDecides
-	case kind == KindBudget && strings.Contains(s.Reason, corev1.PodReasonUnschedulable):
+	case kind == KindBudget && s.Obstacle != "":
 		finding.Fix = "Give its pods somewhere to go with --temporary-nodes, or delete the budget for the length of the run. " + onlyWaits
 	case kind == KindStall, kind == KindBudget:
 		finding.Fix = strings.TrimSpace(s.Fix + " " + onlyWaits)
@@ -78,15 +79,16 @@ func (s Stall) roomFix() string {
 	if s.Enough != "" {
 		more = "add nodes (it has room with " + s.Enough + ")"
 	}
-	switch {
-	case strings.Contains(s.Reason, "cordoned node"):
+	switch s.Obstacle {
+	case fit.CordonedSpread:
 		return "Set nodeTaintsPolicy: Honor on the spread constraint, so that cordoned nodes do not count, or " + more + "."
-	case strings.Contains(s.Reason, "pod affinity"):
+	case fit.PodAffinity:
 		return "Make the affinity a preferred one for the length of the run, or move the pods that it needs first."
-	case strings.Contains(s.Reason, "affinity"), strings.Contains(s.Reason, "spread"), strings.Contains(s.Reason, "host port"):
+	case fit.Selector, fit.PodAntiAffinity, fit.Spread, fit.HostPort:
 		return capitalized(more) + ", or relax that rule."
+	default:
+		return capitalized(more) + ", or choose a larger machine type."
 	}
-	return capitalized(more) + ", or choose a larger machine type."
 }
 
 // Gap is how long a rehearsal had a workload down, over how many moves.

@@ -227,16 +227,24 @@ func (p *play) stallOf(wait engine.Wait) stall {
 			p.byID[w.ID()] = w
 		}
 	}
-	found := stall{Stall: preflight.Stall{Object: wait.Object, Reason: wait.Reason, Fix: wait.Fix, Offered: wait.Finding, Trouble: wait.Trouble}}
+	found := stall{Stall: preflight.Stall{
+		Object: wait.Object, Reason: wait.Reason, Fix: wait.Fix, Offered: wait.Finding, Trouble: wait.Trouble, Obstacle: wait.Obstacle,
+	}}
 	found.Step = strings.Join(slices.Sorted(maps.Values(p.stuckAt)), " or ")
 	if len(p.stuckAt) == 1 {
 		found.pool = slices.Collect(maps.Keys(p.stuckAt))[0]
 	}
-	if w := p.byID[wait.Object]; w != nil {
-		found.workload, found.Namespace = w.UID, w.Namespace
+	w := p.byID[wait.Object]
+	if w == nil {
+		return found
+	}
+	found.workload, found.Namespace = w.UID, w.Namespace
+	// The pod at issue may be that of another workload under the same budget.
+	pending := p.twin.State().PodsOn("")
+	if i := slices.IndexFunc(pending, func(pod *cluster.Pod) bool { return pod.Name == wait.Pod && pod.Namespace == w.Namespace }); i >= 0 {
+		found.Obstacle = p.twin.Obstacle(pending[i])
 		// The scheduler gave the room that was counted on to another pod.
-		unscheduled := func(pod *cluster.Pod) bool { return pod.Name == wait.Pod && pod.Node == "" }
-		if wait.Finding == drain.Unready.Of(w) && slices.ContainsFunc(w.Pods, unscheduled) {
+		if wait.Finding == drain.Unready.Of(w) {
 			found.Offered = drain.NoRoom.Of(w)
 		}
 	}

@@ -46,6 +46,29 @@ func TestRoomIsJudgedByPlacementWithTheCordonedNodesPresent(t *testing.T) {
 	}
 }
 
+func TestTheFixForNoRoomFollowsTheCauseWhateverThingsAreCalled(t *testing.T) {
+	const fewerNodes = "pools: [{name: web, numNodes: 2, set: {config: {machineType: n2-standard-16}}}]"
+	for _, name := range []string{"app", "spreadsheet", "affinity-router"} {
+		for _, test := range []struct {
+			app         twin.App
+			change, fix string
+		}{
+			{twin.App{Replicas: 9, MilliCPU: 900}, "pools: [{name: web, set: {" + smaller + "}}]", "choose a larger machine type"},
+			{twin.App{Replicas: 3, Spec: apart(name)}, fewerNodes, "relax that rule"},
+			{twin.App{Replicas: 6, Spec: spread(name, corev1.NodeInclusionPolicyIgnore)}, newMachines, "nodeTaintsPolicy: Honor"},
+		} {
+			b := twin.NewBuilder()
+			b.Pool(twin.Pool{Name: "web", PerZone: 3, Zones: oneZone})
+			test.app.Name = name
+			b.Deployment(test.app)
+			blockers := reviewOf(t, requestFor(t, b.State(), test.change)).Blockers()
+			if len(blockers) != 1 || !strings.Contains(blockers[0].Fix, test.fix) {
+				t.Errorf("%s: want one blocker that advises %q, got %+v", name, test.fix, blockers)
+			}
+		}
+	}
+}
+
 func TestEveryPodThatIsCrowdedOutIsReportedAsHavingNoRoom(t *testing.T) {
 	review := reviewOf(t, requestFor(t, largeCluster(60), "surge: true\npools: [{name: web0, set: {config: {machineType: n2-standard-2}}}]"))
 	blockers := review.Blockers()

@@ -47,6 +47,14 @@ func (t *Twin) schedule(pod *cluster.Pod) {
 	t.unschedulable = append(t.unschedulable, pod)
 }
 
+// Obstacle is what keeps a Pending pod from every node, if anything does.
+func (t *Twin) Obstacle(pod *cluster.Pod) fit.Cause {
+	if _, misfit := t.placer.Place(fit.Pending(pod), nil); misfit != nil {
+		return misfit.Cause
+	}
+	return ""
+}
+
 // FewestChoices is the least number of nodes that a pod could have been scheduled to, up to a handful.
 func (t *Twin) FewestChoices() int { return t.placer.FewestChoices() }
 
