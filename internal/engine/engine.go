@@ -97,6 +97,7 @@ type Engine struct {
 	inspecting  map[cluster.Action]string
 	outage      string
 	outageSince time.Time
+	toldOutage  toldOutage
 	toldWayBack string
 	// ending is set once the invocation has to stop.
 	ending *ending
@@ -225,24 +226,6 @@ func (e *Engine) pass(ctx context.Context) {
 	}
 	e.flush(ctx)
 	e.judge(finished)
-}
-
-func (e *Engine) noteOutage() {
-	outage := ""
-	switch {
-	case e.state.KubernetesOutage != "":
-		outage = "the Kubernetes API cannot be read: " + e.state.KubernetesOutage
-	case e.state.CloudOutage != "":
-		outage = "the GKE API cannot be read: " + e.state.CloudOutage
-	}
-	switch {
-	case outage != "" && e.outage == "":
-		e.outageSince = e.state.Now
-		e.emit(Event{Type: EventOutage, Message: "Nothing new starts while " + outage})
-	case outage == "" && e.outage != "":
-		e.emit(Event{Type: EventRecovered, Message: "The cluster can be read again after " + e.state.Now.Sub(e.outageSince).Round(time.Second).String()})
-	}
-	e.outage = outage
 }
 
 // await waits for the world, or for a command, and takes in the results.

@@ -37,7 +37,7 @@ const (
 	EventStalled EventType = "stalled"
 	// EventOperator is a confirmation, an acceptance, a pause or its end.
 	EventOperator EventType = "operator"
-	// Nothing is observed from an EventOutage to the next EventRecovered.
+	// Nothing is observed from an EventOutage to the next EventRecovered. Another EventOutage between them has a new cause.
 	EventOutage    EventType = "outage"
 	EventRecovered EventType = "recovered"
 	EventWarning   EventType = "warning"

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"slices"
@@ -29,7 +30,7 @@ func kubeResult(err error) cluster.Result {
 	if reply.Details == nil {
 		reply.Details = &metav1.StatusDetails{}
 	}
-	message := reply.Message
+	message := cmp.Or(reply.Message, http.StatusText(int(reply.Code)))
 	for _, cause := range reply.Details.Causes {
 		if cause.Type == policyv1.DisruptionBudgetCause {
 			message += " " + cause.Message

@@ -87,6 +87,31 @@ func TestAnOutageHoldsEverythingAndEndsTheRunOnlyIfItLasts(t *testing.T) {
 	r.finish()
 }
 
+func TestAnOutageIsToldAgainWhenItsCauseChangesButNotAtEveryAttempt(t *testing.T) {
+	for name, sequel := range map[string]func(*rig){
+		"log in again":           func(r *rig) { r.SetKubernetesOutage("log in again") },
+		"GKE API cannot be read": func(r *rig) { r.SetKubernetesOutage("") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, _ := withCart(t, toN2)
+			r.once(engine.EventEvicted, "drain-original", func() {
+				r.SetKubernetesOutage("Unauthorized")
+				r.Cloud().SetOutage(cloud.ErrExpired)
+				for attempt := range 9 {
+					r.After(time.Duration(attempt+1)*time.Second, func() { r.SetKubernetesOutage(fmt.Sprint("attempt ", attempt)) })
+				}
+				r.After(10*time.Second, func() { sequel(r) })
+				r.After(time.Minute, func() { r.SetKubernetesOutage(""); r.Cloud().SetOutage(nil) })
+			})
+			r.finish()
+			told := slices.DeleteFunc(slices.Clone(r.events), func(e engine.Event) bool { return e.Type != engine.EventOutage && e.Type != engine.EventRecovered })
+			if len(told) != 3 || !strings.Contains(told[1].Message, name) || !strings.Contains(told[2].Message, "after 1m") {
+				t.Errorf("want an outage, its cause %q and its end after a minute, got:\n%s", name, r.story())
+			}
+		})
+	}
+}
+
 func TestNodesLostDuringASoakHoldTheDeletionBack(t *testing.T) {
 	r, w := withCart(t, "soak: 1m\n"+toN2)
 	r.Unguard()
