@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 
@@ -62,7 +63,7 @@ func Nearest(name string, choices []string) string {
 	if name = fold(name); name == "" || len(name) > longestName {
 		return ""
 	}
-	best, least := "", len(name)/3+2
+	best, least := "", utf8.RuneCountInString(name)/3+2
 	for _, choice := range choices {
 		folded := fold(choice)
 		distance := levenshtein.ComputeDistance(name, folded)

@@ -101,3 +101,9 @@ func TestDeadlineIsAMomentATimeOfDayOrALength(t *testing.T) {
 		}
 	}
 }
+
+func TestANameIsMeasuredInLettersWhenANearOneIsSought(t *testing.T) {
+	for name, want := range map[string]string{"wéb": "web", "前端节点": "", "ウェブのプール": ""} {
+		equal(t, want, Nearest(name, []string{"web"}))
+	}
+}
