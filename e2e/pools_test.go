@@ -186,14 +186,33 @@ func TestInPlaceNeedsConsentWhereGKEWouldDisruptAndIsRefusedWhereItCannot(t *tes
 	inPlace("--machine-type", "e2-standard-8").Expect(3, "refused").Says("in-place-roll:web")
 	c.ExpectNoChange()
 
-	inPlace("--machine-type", "e2-standard-8", "--accept", "in-place-roll:web").Expect(0, "done")
+	result := inPlace("--machine-type", "e2-standard-8", "--accept", "in-place-roll:web").Expect(0, "done")
 
 	expectRequests(t, c, "update-pool web")
+	if got := result.Workloads; len(got) != 1 || got[0].Moves != c.Moves("cart") || got[0].Moves == 0 {
+		t.Errorf("GKE moved %d pods, and the result has %+v", c.Moves("cart"), got)
+	}
 	for _, node := range c.Nodes("web") {
 		if got := node.Labels[corev1.LabelInstanceTypeStable]; got != "e2-standard-8" {
 			t.Errorf("the run ended while node %s was still an %s", node.Name, got)
 		}
 	}
+}
+
+func TestInPlaceIsNotDoneWhileTheNewNodesLackRoom(t *testing.T) {
+	t.Parallel()
+	harness.Long(t)
+	c := harness.New(t)
+	c.AddPool(harness.Pool("web", 2))
+	c.Apply(harness.Deployment("cart", 6, harness.Requests("900m", "50Mi")))
+	c.Settle()
+	change := []string{"--pool", "web", "--strategy", "in-place", "--machine-type", "e2-standard-2", "--yes", "--stall-timeout", "5s", "--accept", "in-place-roll:web"}
+
+	c.Run("run", change...).Expect(3, "refused").Says("no-room:shop/deployment/cart")
+	c.ExpectNoChange()
+
+	c.Run("run", append(change, "--accept", "no-room:*")...).Expect(4, "stopped").Says("verify", "Insufficient cpu")
+	c.Run("rollback", "--yes", "--stall-timeout", "2m").Expect(0, "rolled-back")
 }
 
 func TestReplaceMovesEachPodOnce(t *testing.T) {

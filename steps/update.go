@@ -47,6 +47,12 @@ func (s update) Next(in Input) Decision {
 	if len(actions) == 0 {
 		return done
 	}
+	// Journaled first, so that verify knows whom to wait for after a crash too.
+	if s.Disruption(s.back).Any() {
+		if record := s.noteMoving(in, in.State.WorkloadsOn(s.Name)); record != nil {
+			return Decision{Record: record}
+		}
+	}
 	return in.askFirst(s.ask(), act(actions[0]))
 }
 
@@ -60,10 +66,16 @@ func (s update) resizes(in Input) bool {
 }
 
 func (s update) ask() Ask {
-	ask := Ask{Kind: "edit", Text: fmt.Sprintf("Update pool %s in place?", s.Name), Detail: []string{"No node is replaced and no pod is moved."}}
-	if rolls, _ := plan.ClassifyInPlace(s.Changes); len(rolls) > 0 {
-		ask.Kind = "drain"
-		ask.Detail = []string{fmt.Sprintf("GKE drains nodes to change %s. It overrides a budget after an hour, and cannot be paused from here.", cluster.Some(rolls, 3))}
+	ask, disruption := Ask{Kind: "drain", Text: fmt.Sprintf("Update pool %s in place?", s.Name)}, s.Disruption(s.back)
+	if disruption.Evicts {
+		ask.Detail = append(ask.Detail, "A NoExecute taint stops every pod that does not tolerate it at once, whatever its budget.")
+	}
+	if len(disruption.Drains) > 0 {
+		ask.Detail = append(ask.Detail, fmt.Sprintf("GKE drains nodes to change %s. It overrides a budget after an hour, and cannot be paused from here.",
+			cluster.Some(disruption.Drains, 3)))
+	}
+	if !disruption.Any() {
+		ask.Kind, ask.Detail = "edit", []string{"No node is replaced and no pod is moved."}
 	}
 	return ask
 }

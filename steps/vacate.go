@@ -70,16 +70,22 @@ func (m migration) evacuate(in Input, request drain.Request) Decision {
 	report := in.Drain.Next(request, in.Lane.Moved)
 	decision.Drain, decision.Wake = report, report.Wake
 	decision.Actions = append(decision.Actions, report.Actions...)
+	decision.Record = append(decision.Record, m.noteMoving(in, report.Joined)...)
+	return decision
+}
+
+// noteMoving is the record of those workloads that the journal does not yet have as moved. It is nil if there are none.
+func (m migration) noteMoving(in Input, workloads []*cluster.Workload) []history.Entry {
 	var joined []string
-	for _, w := range report.Joined {
+	for _, w := range workloads {
 		if fingerprint := drain.Fingerprint(w.UID); !in.Lane.Moved[fingerprint] {
 			joined = append(joined, fingerprint)
 		}
 	}
-	if joined != nil {
-		decision.Record = append(decision.Record, &history.Moving{Lane: m.Name, Workloads: joined})
+	if joined == nil {
+		return nil
 	}
-	return decision
+	return []history.Entry{&history.Moving{Lane: m.Name, Workloads: joined}}
 }
 
 // move evacuates the source towards the target, and grows an autoscaled target that runs out of room: no pod of ours

@@ -57,8 +57,12 @@ func (s verify) Next(in Input) Decision {
 			return decision
 		}
 	}
-	// With no temporary pool, this is the first time that the workloads are waited for. No pool can have the name
-	// that this drains, so all that it does is wait.
+	// With no temporary pool, this is the first time that the workloads are waited for.
+	return s.awaitWorkloads(in)
+}
+
+// awaitWorkloads drains a name that no pool can have, so all that it does is wait for those that were moved.
+func (s verify) awaitWorkloads(in Input) Decision {
 	report := in.Drain.Next(drain.Request{Source: "after " + s.Name, Hold: true}, in.Lane.Moved)
 	return Decision{Done: report.Empty, Drain: report, Wake: report.Wake}
 }
@@ -77,5 +81,6 @@ func (s verify) verifyUpdate(in Input) Decision {
 	if i := slices.IndexFunc(in.State.NodesOf(s.Name), func(node *cluster.Node) bool { return !node.Ready && node.Created.After(in.Run.Started) }); i >= 0 {
 		return wait(drain.Wait{Object: "node " + in.State.NodesOf(s.Name)[i].Name, Reason: "it is not Ready yet"})
 	}
-	return done
+	// GKE's operation ends when the nodes are there, whatever has become of the pods.
+	return s.awaitWorkloads(in)
 }

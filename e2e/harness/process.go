@@ -44,6 +44,7 @@ type Workload struct {
 	Namespace, Kind, Name string
 	Replicas, MinReady    int
 	DowntimeSeconds       float64
+	Moves                 int
 }
 
 // Finding returns the first finding whose ID starts with the prefix, or nil.

@@ -9,7 +9,6 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
-	"poolmigrate/internal/plan"
 )
 
 // admit reports whether a lane may take its turn. A pool is admitted only if everything that it will need is free at
@@ -21,16 +20,13 @@ func (e *Engine) admit(l *lane) bool {
 		}
 		return !e.hostsAwaitPools(l)
 	}
-	if l.state != LaneQueued {
-		return true
+	if l.state == LaneQueued {
+		if why := e.whyQueued(l); why != "" {
+			l.waits = []drain.Wait{{Object: l.object(), Reason: why, Patient: true}}
+			return false
+		}
 	}
-	if why := e.whyQueued(l); why != "" {
-		l.waits = []drain.Wait{{Object: l.object(), Reason: why, Patient: true}}
-		return false
-	}
-	if l.pool.Strategy == plan.InPlace {
-		e.follow(e.state.WorkloadsOn(l.name))
-	}
+	e.watchUpdate(l)
 	return true
 }
 

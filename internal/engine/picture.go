@@ -119,9 +119,12 @@ func (e *Engine) workloadStatuses(waits map[string]*Wait) []WorkloadStatus {
 			status.Replicas = replicas
 		}
 		for _, pod := range t.workload.Pods {
-			if node := e.state.Node(pod.Node); node != nil && pod.Live() && e.drain.Closed(node.Pool()) {
+			if node := e.state.Node(pod.Node); node != nil && pod.Live() && (e.drain.Closed(node.Pool()) || e.awaitsUpdate(node)) {
 				status.Remaining++
 			}
+		}
+		if status.Wait == nil {
+			status.Wait = e.updateWait(status)
 		}
 		statuses = append(statuses, status)
 	}

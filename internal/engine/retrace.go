@@ -112,7 +112,7 @@ func (r *retracing) inPlace(held holdings) {
 		return
 	}
 	r.add("update "+r.name+" back", "update")
-	if rolls, _ := plan.ClassifyInPlace(r.pool.Changes); len(rolls) > 0 {
+	if r.pool.Disruption(true).Any() {
 		for _, pods := range held {
 			r.restarts += pods
 		}

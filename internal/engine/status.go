@@ -140,7 +140,7 @@ type NodeStatus struct {
 type WorkloadStatus struct {
 	WorkloadRecord
 	Ready int
-	// Remaining counts its pods on pools that are being emptied.
+	// Remaining counts its pods on nodes that are to be emptied.
 	Remaining int
 	// Wait is set while it holds up a drain.
 	Wait *Wait
@@ -154,7 +154,7 @@ type WorkloadRecord struct {
 	Replicas        int     `json:"replicas"`
 	MinReady        int     `json:"minReady"`
 	DowntimeSeconds float64 `json:"downtimeSeconds"`
-	// Moves counts its evicted pods.
+	// Moves counts its evicted pods, and those that an update in place was seen to stop.
 	Moves int `json:"moves"`
 	// DrainSeconds sums, over the drains, the time from the cordon until this workload was whole again.
 	DrainSeconds float64 `json:"drainSeconds"`

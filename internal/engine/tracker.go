@@ -15,7 +15,9 @@ import (
 type tracker struct {
 	records map[string]*tracked
 	// followed saves spelling a workload's ID on every change.
-	followed            map[*cluster.Workload]*tracked
+	followed map[*cluster.Workload]*tracked
+	// updates are by pool.
+	updates             map[string]*update
 	peakNodes, peakCPUs int
 }
 
@@ -30,10 +32,12 @@ type tracked struct {
 	drainStart   time.Time
 	drainsBefore float64
 	unreported   bool
+	// seated are its pods that an update in place may still move.
+	seated []*cluster.Pod
 }
 
 func newTracker(past []Event) tracker {
-	t := tracker{records: map[string]*tracked{}, followed: map[*cluster.Workload]*tracked{}}
+	t := tracker{records: map[string]*tracked{}, followed: map[*cluster.Workload]*tracked{}, updates: map[string]*update{}}
 	for _, record := range Workloads(past) {
 		t.records[record.ID()] = &tracked{WorkloadRecord: record}
 	}
@@ -102,6 +106,7 @@ func (e *Engine) track(changes cluster.Changes) {
 }
 
 func (e *Engine) observeWorkload(t *tracked) {
+	e.countDepartures(t)
 	w := t.workload
 	replicas, scaled := e.state.Replicas(w)
 	unwanted := scaled && replicas == 0 || w.Owner != nil && w.Gone()

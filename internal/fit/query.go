@@ -163,8 +163,15 @@ func (q *query) untolerated(n *cluster.Node) *corev1.Taint {
 	return nil
 }
 
-func (q *query) tolerates(taint *corev1.Taint) bool {
-	return schedulinghelpers.TolerationsTolerateTaint(klog.Logger{}, q.Spec.Tolerations, taint, true)
+func (q *query) tolerates(taint *corev1.Taint) bool { return tolerates(q.Spec, taint) }
+
+func tolerates(spec *corev1.PodSpec, taint *corev1.Taint) bool {
+	return schedulinghelpers.TolerationsTolerateTaint(klog.Logger{}, spec.Tolerations, taint, true)
+}
+
+// Tolerates reports whether a pod tolerates all of the taints.
+func Tolerates(spec *corev1.PodSpec, taints ...corev1.Taint) bool {
+	return !slices.ContainsFunc(taints, func(taint corev1.Taint) bool { return !tolerates(spec, &taint) })
 }
 
 // states are the real pods and the holds.

@@ -107,7 +107,8 @@ func setByPeople(key string) bool {
 // inheritedAllocatable prefers what a real node of the same shape offers to the estimate. It does so too for a machine
 // of unknown size, since a node of no size at all would be the worse guess.
 func inheritedAllocatable(estimate cluster.Resources, sized bool, spec, pool *containerpb.NodePool, live *cluster.Node) cluster.Resources {
-	sameType := TypeOf(spec.GetConfig()) == TypeOf(pool.GetConfig())
+	// During an update in place, a pool's spec is ahead of its nodes.
+	sameType := TypeOf(spec.GetConfig()) == cmp.Or(live.Labels[corev1.LabelInstanceTypeStable], TypeOf(pool.GetConfig()))
 	if !sized || sameType && MaxPods(spec) == MaxPods(pool) {
 		estimate.MilliCPU, estimate.Memory = live.Allocatable.MilliCPU, live.Allocatable.Memory
 	}

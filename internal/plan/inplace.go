@@ -88,13 +88,17 @@ func removesNodes(change Change) bool {
 	case "locations":
 		return slices.ContainsFunc(from, func(zone string) bool { return !slices.Contains(to, zone) })
 	case FieldNodeCount:
-		after, _ := strconv.Atoi(change.To)
-		return slices.ContainsFunc(from, func(count string) bool {
-			before, _ := strconv.Atoi(count)
-			return before > after
-		})
+		return highest(from) > highest(to)
 	}
 	return false
+}
+
+func highest(counts []string) (most int) {
+	for _, count := range counts {
+		n, _ := strconv.Atoi(count)
+		most = max(most, n)
+	}
+	return most
 }
 
 // InPlaceTarget is the live pool with this plan's changes made or, for a rollback, unmade. Whatever else has changed

@@ -47,6 +47,7 @@ const (
 const (
 	onlyWaits        = "Accepting this only starts a run that waits here."
 	googleDecides    = "Accepting this only lets Google Cloud refuse it."
+	stoppedAnyway    = "If you accept this, its pods are stopped all the same, and the run waits for as long as they have no node."
 	schedulerDecides = "If you accept this, one pod is evicted for the scheduler to try, and the run waits if it stays Pending."
 )
 

@@ -10,8 +10,6 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/klog/v2"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
@@ -175,8 +173,9 @@ func (c *checker) reportMisfit(w *cluster.Workload, candidate fit.Candidate, s *
 	message := fmt.Sprintf("%s cannot run on %s: %s.", title(w), where, misfit.Message)
 	kind, fix := c.remedy(w, candidate, s, misfit)
 	severity := Blocker
+	evicted := misfit.Cause == fit.Taint && s.pool.Disruption(false).Evicts
 	switch {
-	case !makesNodes(s.pool):
+	case !makesNodes(s.pool) && !evicted:
 		severity = Warning
 		message += " Pods that are running stay, but a new one would find no node."
 	case w.Kind == cluster.KindDaemonSet && misfit.Cause == fit.Taint:
@@ -188,6 +187,8 @@ func (c *checker) reportMisfit(w *cluster.Workload, candidate fit.Candidate, s *
 		fix += " " + onlyWaits
 	case candidate.Without == nil:
 		fix += " It has no pod to move now; if you accept this, any that it starts stays Pending."
+	case s.pool.Strategy == plan.InPlace:
+		fix += " " + stoppedAnyway
 	case misfit.Cause == fit.DiskType:
 		fix += " If you accept this, one pod is evicted and the run waits for a replacement that cannot start there."
 	default:
@@ -247,12 +248,6 @@ func namesPool(spec *corev1.PodSpec, pool string) bool {
 		return slices.ContainsFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool {
 			return e.Key == cluster.PoolLabel && e.Operator == corev1.NodeSelectorOpIn && slices.Contains(e.Values, pool)
 		})
-	})
-}
-
-func tolerates(spec *corev1.PodSpec, taints ...corev1.Taint) bool {
-	return !slices.ContainsFunc(taints, func(taint corev1.Taint) bool {
-		return !schedulinghelpers.TolerationsTolerateTaint(klog.Logger{}, spec.Tolerations, &taint, true)
 	})
 }
 

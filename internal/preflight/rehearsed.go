@@ -20,6 +20,8 @@ type Stall struct {
 	Trouble bool
 	// Obstacle is set if the stall is over a pod that no node takes.
 	Obstacle fit.Cause
+	// InPlace is set if it is GKE that moves the pods, with no look at where they could go.
+	InPlace bool
 	// Enough are settings with which a rehearsal had room for the pods, if such were found.
 	Enough string
 }
@@ -52,6 +54,8 @@ func (s Stall) Certain() Finding {
 	case kind == drain.Returns:
 		// A real scheduler may well rank the emptied node otherwise.
 		finding.Severity = Warning
+	case kind == drain.NoRoom && s.InPlace:
+		finding.Fix = s.roomFix() + " " + stoppedAnyway
 	case kind == drain.NoRoom:
 		finding.Fix = s.roomFix() + " " + schedulerDecides
 	case kind == KindBudget && s.Obstacle != "":

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/fit"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
 )
@@ -20,7 +21,7 @@ func (c *checker) checkStrategy(pool *plan.Pool) {
 	rolls, immutable := plan.ClassifyInPlace(pool.Changes)
 	pods := c.movablePods(pool)
 	if pool.Strategy == plan.InPlace {
-		c.checkInPlace(pool, rolls, pods)
+		c.checkInPlace(pool, pods)
 		return
 	}
 	if pool.Strategy == plan.Recreate && !pool.HasTemporary() && len(pods) > 0 {
@@ -54,13 +55,17 @@ func (c *checker) checkStrategy(pool *plan.Pool) {
 		"Use --strategy in-place if that risk is acceptable.")
 }
 
-func (c *checker) checkInPlace(pool *plan.Pool, rolls []string, pods []*cluster.Pod) {
+func (c *checker) checkInPlace(pool *plan.Pool, pods []*cluster.Pod) {
 	if len(c.State.NodesOf(pool.Name)) == 0 {
 		return
 	}
-	if len(rolls) > 0 {
+	if disruption := pool.Disruption(false); len(disruption.Drains) > 0 {
+		does := "removes some nodes"
+		if disruption.Replaces {
+			does = "replaces every node"
+		}
 		c.aboutPool(pool, Blocker, kindInPlaceRoll,
-			fmt.Sprintf("To change %s in place, GKE replaces every node of pool %s. It %s.", strings.Join(rolls, ", "), pool.Name, rollRisks),
+			fmt.Sprintf("To change %s in place, GKE %s of pool %s. It %s.", strings.Join(disruption.Drains, ", "), does, pool.Name, rollRisks),
 			"Use --strategy recreate or replace, which keep every budget, or accept this and leave the pods to GKE.")
 	}
 	before := machine.Taints(pool.Original.NodePool)
@@ -74,7 +79,7 @@ func (c *checker) checkInPlace(pool *plan.Pool, rolls []string, pods []*cluster.
 	if len(added) == 0 {
 		return
 	}
-	stopped := slices.DeleteFunc(slices.Clone(pods), func(pod *cluster.Pod) bool { return tolerates(pod.Spec, added...) })
+	stopped := slices.DeleteFunc(slices.Clone(pods), func(pod *cluster.Pod) bool { return fit.Tolerates(pod.Spec, added...) })
 	c.aboutPool(pool, Blocker, kindNoExecute,
 		fmt.Sprintf("Adding taint %s to pool %s in place stops every pod that does not tolerate it at once, whatever its budget. That is %s now.",
 			strings.Join(names, ", "), pool.Name, cluster.Count(len(stopped), "pod")),

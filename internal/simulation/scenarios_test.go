@@ -26,6 +26,7 @@ var scenarios = []scenario{
 	{"recreate", "surge: true\nretarget: true\n" + toN2, shop, 2},
 	{"replace", "surge: true\nretarget: true\npools: [{name: web, strategy: replace, newName: web-v2, set: {config: {spot: true}}}]", shop, 1},
 	{"in-place", "pools: [{name: web, strategy: in-place, set: {config: {labels: {tier: front}, tags: [edge]}, management: {autoRepair: false}}}]", shop, 0},
+	{"in-place roll", rollToN2, cartAlone, 0},
 	{"two pools", `nodePoolUpdatePolicy: {maximumConcurrentNodePoolUpdate: 0}
 pools: [{name: web, set: {config: {spot: true}}}, {name: api, set: {config: {machineType: n2-standard-4}}}]`, twoPools, 4},
 	{"sole-tenant", "pools: [{name: web, set: {config: {diskSizeGb: 200}}}]", soleTenant, 2},
@@ -45,6 +46,11 @@ func shop(b *twin.Builder) floors {
 		b.Deployment(twin.App{Name: "shop/search", Replicas: 2, Selector: pinned}):                   1,
 		b.StatefulSet(twin.App{Name: "data/db", Replicas: 2, Disk: "pd-balanced", Selector: pinned}): 1,
 	}
+}
+
+func cartAlone(b *twin.Builder) floors {
+	b.Pool(twin.Pool{Name: "web", Zones: oneZone, PerZone: 2})
+	return floors{b.Deployment(twin.App{Name: "shop/cart", Replicas: 3, MaxUnavailable: "1"}): 2}
 }
 
 func twoPools(b *twin.Builder) floors {

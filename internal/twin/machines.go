@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/fit"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/twin/cloud"
 )
@@ -148,9 +149,24 @@ func (t *Twin) driversFor(node *cluster.Node, outfit outfit) cluster.Drivers {
 
 func (t *Twin) nodeUpdated(in cloud.Instance, before *containerpb.NodePool) {
 	if node := t.state.Node(in.Name); node != nil {
+		taintsBefore := node.Taints
 		node = t.setNode(cloud.Relabel(t.state, *node, before, in.Spec))
+		for _, taint := range node.Taints {
+			if taint.Effect == corev1.TaintEffectNoExecute && !slices.Contains(taintsBefore, taint) {
+				t.evictByTaint(node, &taint)
+			}
+		}
 		for _, set := range t.daemonSets {
 			t.reconcileDaemon(set, node)
+		}
+	}
+}
+
+// evictByTaint is Kubernetes' own, which asks no budget.
+func (t *Twin) evictByTaint(node *cluster.Node, taint *corev1.Taint) {
+	for _, pod := range slices.Clone(t.state.PodsOn(node.Name)) {
+		if !pod.Mirror() && !fit.Tolerates(pod.Spec, *taint) {
+			t.terminate(pod)
 		}
 	}
 }

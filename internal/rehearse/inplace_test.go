@@ -1,0 +1,59 @@
+package rehearse_test
+
+import (
+	"strings"
+	"testing"
+
+	"poolmigrate/internal/twin"
+)
+
+func TestAnUpdateInPlaceIsForecastWithThePodsThatItMoves(t *testing.T) {
+	const roll, taint = "blocker in-place-roll:web", "blocker no-execute:web"
+	for _, test := range []struct {
+		name, change, alarm, says string
+		// GKE may move a pod again, if it lands on a node whose turn is still to come.
+		leastMoves, minReady int
+	}{
+		{name: "a label", change: "set: {config: {labels: {team: web, tier: front}}}", minReady: 4},
+		{name: "more nodes", change: "numNodes: 3", minReady: 4},
+		{"a roll", "set: {config: {machineType: n2-standard-4}}", roll, "replaces every node", 4, 3},
+		{"fewer nodes", "numNodes: 1", roll, "removes some nodes", 1, 3},
+		{"a NoExecute taint", "set: {config: {taints: [{key: a, effect: NO_EXECUTE}]}}", taint, "", 4, 0},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			b := twin.NewBuilder()
+			b.Pool(twin.Pool{Name: "web", PerZone: 2, Zones: oneZone})
+			b.Deployment(twin.App{Name: "app", Replicas: 4, MaxUnavailable: "1"})
+			if test.alarm == taint {
+				b.Pool(twin.Pool{Name: "other", Zones: oneZone})
+			}
+			review := reviewOf(t, requestFor(t, b.State(), "pools: [{name: web, strategy: in-place, "+test.change+"}]"))
+			if test.alarm == "" {
+				wantAlarms(t, review)
+			} else if text := wantAlarms(t, review, test.alarm); !strings.Contains(text, test.says) {
+				t.Errorf("the finding does not say %q: %s", test.says, text)
+			}
+			app := workload(t, review, "app")
+			if app.Moves < test.leastMoves || app.Moves > 2*test.leastMoves || app.MinReady != test.minReady || (app.DowntimeSeconds > 1) != (test.minReady == 0) {
+				t.Errorf("got %+v", app)
+			}
+		})
+	}
+}
+
+func TestAnUpdateInPlaceThatLeavesPodsNoNodeIsBlocked(t *testing.T) {
+	const roll = "blocker in-place-roll:web"
+	for change, want := range map[string][]string{
+		"set: {" + smaller + "}": {roll, "blocker no-room:default/deployment/app"},
+		"numNodes: 1":            {roll, "blocker no-room:default/deployment/app"},
+		"set: {config: {taints: [{key: a, effect: NO_EXECUTE}]}}": {"blocker no-execute:web", "blocker untolerated:default/deployment/app"},
+	} {
+		b := twin.NewBuilder()
+		b.Pool(twin.Pool{Name: "web", PerZone: 2, Zones: oneZone})
+		b.Deployment(twin.App{Name: "app", Replicas: 6, MilliCPU: 900})
+		text := wantAlarms(t, reviewOf(t, requestFor(t, b.State(), "pools: [{name: web, strategy: in-place, "+change+"}]")), want...)
+		if !strings.Contains(text, "its pods are stopped all the same") {
+			t.Errorf("%s: the finding does not say what accepting it does: %s", change, text)
+		}
+	}
+}
