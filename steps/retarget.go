@@ -43,7 +43,11 @@ func (m migration) narrowed(before cluster.Editable) cluster.Editable {
 type widen struct{ migration }
 
 func (widen) ID() string { return "retarget" }
+
 func (s widen) Title() string {
+	if s.back && s.Strategy == plan.Replace {
+		return "Let workloads pinned to " + s.FinalName + " run on " + s.Name
+	}
 	return "Let workloads pinned to " + s.Name + " run on " + s.otherName()
 }
 
@@ -133,7 +137,8 @@ func (narrow) Commands(cluster.Ref) []string {
 }
 
 func (s narrow) Next(in Input) Decision {
-	if len(in.Lane.Edits) == 0 {
+	// The journal forgets an edit once it is undone, so only the step that made it shows that there was any.
+	if widened := in.Lane.Steps[widen{}.ID()]; len(in.Lane.Edits) == 0 && (widened == nil || widened.Skipped) {
 		return skipped
 	}
 	decision, acts := eachEdit(in, func(edit *history.Edit, owner *cluster.Owner) Decision {

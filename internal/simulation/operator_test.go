@@ -236,3 +236,18 @@ func TestAStuckPoolKeepsItsSlotWhileTheOthersGoOn(t *testing.T) {
 		t.Errorf("the lanes are %v, with at most %d under way", states, r.mostUnderWay())
 	}
 }
+
+func TestAStepThatEditsAWorkloadIsNotCalledSkipped(t *testing.T) {
+	for _, strategy := range []string{"recreate", "replace, newName: web2"} {
+		t.Run(strategy, func(t *testing.T) {
+			b := withWeb(t)
+			b.Deployment(twin.App{Name: "cart", Replicas: 2, Selector: map[string]string{cluster.PoolLabel: "web"}})
+			r := newRig(t, b, "retarget: true\npools: [{name: web, strategy: "+strategy+", set: {config: {spot: true}}}]")
+			for _, result := range []engine.Result{r.finish(), r.run(rollback)} {
+				if slices.ContainsFunc(result.Lanes[0].Steps, func(s engine.StepStatus) bool { return s.State != engine.StepDone }) {
+					t.Errorf("got %+v", result.Lanes[0].Steps)
+				}
+			}
+		})
+	}
+}
