@@ -1,6 +1,9 @@
 package steps
 
 import (
+	"slices"
+	"strconv"
+
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
 	"poolmigrate/internal/history"
@@ -28,7 +31,7 @@ func (s check) Next(in Input) Decision {
 		return decision
 	}
 	if s.back && s.Strategy == plan.InPlace {
-		return done
+		return s.checkUpdated(in)
 	}
 	for _, role := range []history.Role{history.Original, history.Temporary, history.Final} {
 		if who := s.role(role); s.find(in, who).foreign {
@@ -39,4 +42,27 @@ func (s check) Next(in Input) Decision {
 		return decision
 	}
 	return done
+}
+
+// checkUpdated halts the rollback of a finished update in place that would also undo a later change to the same fields.
+func (s check) checkUpdated(in Input) Decision {
+	pool, verified, finding := in.State.Pools[s.Name], in.Lane.Forward[verify{}.ID()], "drift:"+s.Name
+	if pool == nil || verified == nil || verified.Ended.IsZero() || in.Run.Accepted[finding] {
+		return done
+	}
+	among := func(changes []plan.Change, field string) bool {
+		return slices.ContainsFunc(changes, func(c plan.Change) bool { return c.Field == field })
+	}
+	notAsBefore := plan.Diff(s.Name, s.Original.NodePool, pool.Spec)
+	later := slices.DeleteFunc(plan.Unmet(s.Name, s.Target.NodePool, pool.Spec), func(c plan.Change) bool {
+		return !among(s.Changes, c.Field) || !among(notAsBefore, c.Field)
+	})
+	size := in.State.FullestZone(s.Name)
+	if among(s.Changes, plan.FieldNodeCount) && !pool.Spec.GetAutoscaling().GetEnabled() && size != s.Size.PerZone && size != s.OriginalSize.PerZone {
+		later = append(later, plan.Change{Field: plan.FieldNodeCount, From: strconv.Itoa(s.Size.PerZone), To: strconv.Itoa(size)})
+	}
+	if len(later) == 0 {
+		return done
+	}
+	return halt(s.from.object(), "it has been changed since the run: "+describe(later), "Undo that change first, or accept the finding to undo both.", finding)
 }

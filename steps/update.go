@@ -41,8 +41,16 @@ func (s update) Next(in Input) Decision {
 	if err != nil {
 		return halt(who.object(), err.Error(), "Roll back, and change it with the recreate strategy.", "")
 	}
-	if s.resizes(in) {
-		actions = append(actions, &cluster.ResizePool{Name: s.Name, PerZone: s.plannedSize(s.role(history.Final)).PerZone})
+	if again := s.failedUpdate(in, pool); again != nil {
+		actions = slices.Insert(actions, 0, again)
+	}
+	if size := s.plannedSize(s.role(history.Final)).PerZone; s.resizes(in) {
+		at := len(actions)
+		// Smaller machines hold the pods only if the extra nodes are there before the roll.
+		if s.Disruption(s.back).Replaces && size >= in.State.FullestZone(s.Name) {
+			at = 0
+		}
+		actions = slices.Insert(actions, at, cluster.CloudAction(&cluster.ResizePool{Name: s.Name, PerZone: size}))
 	}
 	if len(actions) == 0 {
 		return done
@@ -54,6 +62,23 @@ func (s update) Next(in Input) Decision {
 		}
 	}
 	return in.askFirst(s.ask(), act(actions[0]))
+}
+
+// failedUpdate is the latest update, if it failed. The pool's spec has the change from the start of a roll, so it does
+// not show that some nodes were never reached.
+func (s update) failedUpdate(in Input, pool *cluster.Pool) cluster.CloudAction {
+	last := in.Lane.Last(func(c *history.Call) bool {
+		return c.Target.Verb == cluster.VerbUpdatePool && c.Back == s.back && (c.State == history.Failed || c.State == history.Succeeded)
+	})
+	if last == nil || last.State == history.Succeeded {
+		return nil
+	}
+	// An error here has been reported for the live pool already.
+	all, _ := plan.InPlaceActions(s.Name, s.InPlaceTarget(pool.Spec, !s.back), s.InPlaceTarget(pool.Spec, s.back))
+	if i := slices.IndexFunc(all, func(action cluster.CloudAction) bool { return action.String() == last.Summary }); i >= 0 {
+		return all[i]
+	}
+	return nil
 }
 
 func (s update) resizes(in Input) bool {

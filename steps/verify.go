@@ -1,12 +1,15 @@
 package steps
 
 import (
+	"fmt"
 	"slices"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
+	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
+	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
 )
 
@@ -81,6 +84,26 @@ func (s verify) verifyUpdate(in Input) Decision {
 	if i := slices.IndexFunc(in.State.NodesOf(s.Name), func(node *cluster.Node) bool { return !node.Ready && node.Created.After(in.Run.Started) }); i >= 0 {
 		return wait(drain.Wait{Object: "node " + in.State.NodesOf(s.Name)[i].Name, Reason: "it is not Ready yet"})
 	}
+	if decision, waits := s.awaitMachineType(in); waits {
+		return decision
+	}
 	// GKE's operation ends when the nodes are there, whatever has become of the pods.
 	return s.awaitWorkloads(in)
+}
+
+// awaitMachineType holds the end back while a node shows that a roll did not reach it.
+func (s verify) awaitMachineType(in Input) (Decision, bool) {
+	want, finding := machine.TypeOf(s.goalSpec().GetConfig()), "clone:"+s.Name
+	if machine.TypeOf(s.Original.GetConfig()) == machine.TypeOf(s.Target.GetConfig()) || in.Run.Accepted[finding] {
+		return Decision{}, false
+	}
+	for _, node := range in.State.NodesOf(s.Name) {
+		if has := node.Labels[corev1.LabelInstanceTypeStable]; has != want {
+			return wait(drain.Wait{
+				Object: s.who.object(), Reason: fmt.Sprintf("node %s is still of type %s", node.Name, has), Finding: finding,
+				Fix: "If it stays, have GKE upgrade the pool again, or accept the difference.",
+			}), true
+		}
+	}
+	return Decision{}, false
 }

@@ -177,6 +177,9 @@ func (p *reviewPage) askToStart() {
 		fmt.Sprintf("Start the %s of %s on cluster %s?", p.noun(), subject(p.review.Plan), p.job.Cluster),
 		"It should take " + report.Span(p.review.Forecast.Total) + ". You can pause or stop it at any time.",
 	}
+	if slices.ContainsFunc(p.review.Plan.Pools, func(pool *plan.Pool) bool { return pool.Disruption(p.review.Rollback).Any() }) {
+		texts[1] = "It should take " + report.Span(p.review.Forecast.Total) + ". An update in place cannot be paused once it is sent."
+	}
 	if p.job.Start == nil {
 		texts[1] = "It is played on a twin. The cluster is only read."
 	} else if holder := p.job.TakesOverFrom; holder != "" {

@@ -43,11 +43,11 @@ func changesText(review *rehearse.Review, width int) []paint.Line {
 	var lines []paint.Line
 	for _, pool := range review.Plan.Pools {
 		lines = append(lines, titled("Pool "+pool.Name, report.Approach(pool, review.Rollback), width)...)
-		lines = append(lines, diff(report.Directed(pool.Changes, review.Rollback), width)...)
+		lines = append(lines, diff(plan.Directed(pool.Changes, review.Rollback), width)...)
 	}
 	for _, group := range review.Plan.Groups {
 		lines = append(lines, titled("Node group "+group.Name.String(), report.Hosts(group, review.Rollback), width)...)
-		lines = append(lines, diff(report.Directed(group.Changes, review.Rollback), width)...)
+		lines = append(lines, diff(plan.Directed(group.Changes, review.Rollback), width)...)
 	}
 	lines = append(lines, paint.Muted.Hang(paint.Muted.Text("Already as asked: "), strings.Join(review.Plan.Unchanged, ", "), width)...)
 	return append(lines, paint.Muted.Hang(paint.Muted.Text("Left alone: "), strings.Join(review.Plan.Origin.LeftAlone, ", "), width)...)

@@ -9,7 +9,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
-	"poolmigrate/internal/report"
+	"poolmigrate/internal/plan"
 	"poolmigrate/tui/internal/paint"
 )
 
@@ -71,7 +71,7 @@ func (p *runPage) changePanel(width, height int) []paint.Line {
 		return nil
 	}
 	var lines []paint.Line
-	for _, change := range report.Directed(p.review.Plan.Pools[0].Changes, p.review.Rollback) {
+	for _, change := range plan.Directed(p.review.Plan.Pools[0].Changes, p.review.Rollback) {
 		field := paint.Muted.Text(" " + strings.TrimPrefix(change.Field, "config.") + " → ").Cut(width * 2 / 3)
 		lines = append(lines, paint.Plain.Follow(field, cmp.Or(change.To, "(removed)"), width)...)
 	}

@@ -32,8 +32,9 @@ func (e *Engine) countDepartures(t *tracked) {
 		return
 	}
 	t.seated = slices.DeleteFunc(t.seated, func(pod *cluster.Pod) bool {
-		stopped := pod.Gone() || pod.Terminating()
-		if stopped && beingCleared(e.state.Node(pod.Node)) {
+		node := e.state.Node(pod.Node)
+		stopped := pod.Gone() || pod.Terminating() || node == nil
+		if stopped && beingCleared(node) {
 			e.countMove(t.workload)
 			return true
 		}

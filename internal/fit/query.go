@@ -169,6 +169,12 @@ func tolerates(spec *corev1.PodSpec, taint *corev1.Taint) bool {
 	return schedulinghelpers.TolerationsTolerateTaint(klog.Logger{}, spec.Tolerations, taint, true)
 }
 
+// Outlasts reports whether a pod stays under all of these NoExecute taints, and not only for some seconds.
+func Outlasts(spec *corev1.PodSpec, taints ...corev1.Taint) bool {
+	lasting := slices.DeleteFunc(slices.Clone(spec.Tolerations), func(t corev1.Toleration) bool { return t.TolerationSeconds != nil })
+	return Tolerates(&corev1.PodSpec{Tolerations: lasting}, taints...)
+}
+
 // Tolerates reports whether a pod tolerates all of the taints.
 func Tolerates(spec *corev1.PodSpec, taints ...corev1.Taint) bool {
 	return !slices.ContainsFunc(taints, func(taint corev1.Taint) bool { return !tolerates(spec, &taint) })

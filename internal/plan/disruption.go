@@ -2,6 +2,8 @@ package plan
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"google.golang.org/protobuf/proto"
@@ -23,25 +25,45 @@ func (d Disruption) Any() bool { return len(d.Drains) > 0 || d.Evicts }
 // Disruption is that of the pool's update in place or of its rollback, which may differ: undoing growth drains nodes.
 func (p *Pool) Disruption(rollback bool) Disruption {
 	var d Disruption
-	if p.Strategy != InPlace {
+	switch {
+	case p.Strategy != InPlace:
 		return d
+	case rollback:
+		return p.Reversed().Disruption(false)
 	}
 	for _, change := range p.Changes {
-		if rollback {
-			change.From, change.To = change.To, change.From
-		}
 		i := updateOf(change.Field)
 		if replaces := i >= 0 && updates[i].rolls; replaces || removesNodes(change) {
 			d.Drains, d.Replaces = append(d.Drains, change.Field), d.Replaces || replaces
 		}
 	}
-	before, after := p.Original.GetConfig().GetTaints(), p.Target.GetConfig().GetTaints()
-	if rollback {
-		before, after = after, before
-	}
-	d.Evicts = slices.ContainsFunc(after, func(taint *containerpb.NodeTaint) bool {
+	d.Evicts = slices.ContainsFunc(p.Target.GetConfig().GetTaints(), func(taint *containerpb.NodeTaint) bool {
 		same := func(other *containerpb.NodeTaint) bool { return proto.Equal(taint, other) }
-		return taint.GetEffect() == containerpb.NodeTaint_NO_EXECUTE && !slices.ContainsFunc(before, same)
+		return taint.GetEffect() == containerpb.NodeTaint_NO_EXECUTE && !slices.ContainsFunc(p.Original.GetConfig().GetTaints(), same)
 	})
 	return d
+}
+
+// Reversed is the update in place that undoes this one.
+func (p *Pool) Reversed() *Pool {
+	back := *p
+	back.Original, back.Target, back.OriginalSize, back.Size = p.Target, p.Original, p.Size, p.OriginalSize
+	back.Changes = Directed(p.Changes, true)
+	return &back
+}
+
+// Directed returns changes as they are, or turned round for a rollback. GKE sets one size for all zones, so uneven ones
+// all go back to the size of the fullest.
+func Directed(forward []Change, rollback bool) []Change {
+	if !rollback {
+		return forward
+	}
+	back := make([]Change, len(forward))
+	for i, change := range forward {
+		if change.From, change.To = change.To, change.From; change.Field == FieldNodeCount {
+			change.To = strconv.Itoa(highest(strings.Split(change.To, ", ")))
+		}
+		back[i] = change
+	}
+	return back
 }

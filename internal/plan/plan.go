@@ -86,7 +86,8 @@ type Change struct {
 // Usage is an amount of each limited resource: a quota metric, an IP range or a reservation. Keys are fit to be shown.
 type Usage map[string]float64
 
-// Footprint is what each of a migration's pools takes. One that is never created takes nothing.
+// Footprint is what each of a migration's pools takes. One that is never created takes nothing. For a roll in place,
+// Temporary is the most that the pool takes on the way.
 type Footprint struct {
 	Original  Usage `json:"original,omitempty"`
 	Temporary Usage `json:"temporary,omitempty"`
@@ -102,7 +103,7 @@ func (p *Pool) Peak(resource string) float64 {
 	case Recreate:
 		return max(temporary, temporary+final-original)
 	default:
-		return max(final-original, 0)
+		return max(max(final, temporary)-original, 0)
 	}
 }
 

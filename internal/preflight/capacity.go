@@ -49,6 +49,11 @@ func (l *ledger) shortage(pool *plan.Pool, resource string, free plan.Usage) Fin
 		ID: id(limit.kind, pool.Name+"/"+limit.subject), Severity: Blocker,
 		Message: fmt.Sprintf("At its peak, pool %s needs %s of the %s, which has %.0f free.", pool.Name, needed, resource, free[resource]),
 	}
+	if pool.Disruption(false).Replaces {
+		finding.Message += " That counts the nodes that GKE adds while it replaces the others."
+		finding.Fix = capitalized(limit.more) + ", or lower the pool's upgradeSettings.maxSurge if that is what takes it over. " + googleDecides
+		return finding
+	}
 	fits := func(temporary, final int) bool {
 		resized := *pool
 		resized.Footprint = l.footprint(pool, temporary, final)

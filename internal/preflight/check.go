@@ -58,6 +58,24 @@ func CheckUnderWay(in Input) []Finding {
 	return Sorted(c.findings)
 }
 
+// CheckUndoing returns what undoing a finished run's updates in place would do to their pods.
+func CheckUndoing(in Input) []Finding {
+	undoing, pools := *in.Plan, in.Plan.Pools
+	undoing.Pools, in.Plan = nil, &undoing
+	for _, pool := range pools {
+		if pool.Strategy == plan.InPlace {
+			undoing.Pools = append(undoing.Pools, pool.Reversed())
+		}
+	}
+	c := newChecker(in)
+	c.undoing = true
+	for _, pool := range undoing.Pools {
+		c.checkInPlace(pool)
+	}
+	c.checkEmptyDirs()
+	return Sorted(c.findings)
+}
+
 type checker struct {
 	Input
 	planned  map[string]*plan.Pool
@@ -65,9 +83,14 @@ type checker struct {
 	assessor *drain.Assessor
 	future   map[futurePool][]*cluster.Node
 	// workloads are all of the cluster's, and moved those that a drain of the plan has to move.
-	workloads  []*cluster.Workload
-	moved      []moving
+	workloads []*cluster.Workload
+	moved     []moving
+	// updated are those whose pods an update in place may stop.
+	updated    []moving
 	approaches map[*cluster.Workload]drain.Approach
+
+	// undoing is set when the plan is the reverse of a finished run's.
+	undoing bool
 
 	findings []Finding
 	found    map[string]bool

@@ -24,7 +24,7 @@ var injectedContainers = []string{"istio-proxy", "linkerd-proxy", "envoy", "vaul
 // checkEmptyDirs blocks where an emptyDir is all that a stateful pod has, and warns of the rest by namespace.
 func (c *checker) checkEmptyDirs() {
 	scratch := map[string][]string{}
-	for _, m := range c.moved {
+	for _, m := range slices.Concat(c.moved, c.updated) {
 		if m.ManagedByGKE() || isJob(m.Workload) {
 			continue
 		}

@@ -136,7 +136,14 @@ func (s *seating) stages(move hostMove) *hostStages {
 	}
 	var temporary []seat
 	stages := &hostStages{toPeak: 1, left: []func(){
-		func() { temporary = s.add(pool.Name, extra.spec, extra.perZone) }, move.leave, move.arrive, func() { vacate(temporary) },
+		func() {
+			if pool.Disruption(false).Replaces && move.to.perZone > move.from.perZone {
+				// The pool grows before it is rolled.
+				temporary = s.add(pool.Name, move.from.spec, move.to.perZone-move.from.perZone)
+			}
+			temporary = append(temporary, s.add(pool.Name, extra.spec, extra.perZone)...)
+		},
+		move.leave, move.arrive, func() { vacate(temporary) },
 	}}
 	if s.grows(move) {
 		stages.toPeak = 3
@@ -146,16 +153,15 @@ func (s *seating) stages(move hostMove) *hostStages {
 
 // surgeNodes is how many nodes GKE adds to each zone while it rolls a pool.
 func surgeNodes(pool *plan.Pool) int {
-	rolls, _ := plan.ClassifyInPlace(pool.Changes)
-	switch settings := pool.Target.GetUpgradeSettings(); {
-	case len(slices.DeleteFunc(rolls, resizes)) == 0:
+	switch settings, size := pool.Target.GetUpgradeSettings(), max(pool.OriginalSize.PerZone, pool.Size.PerZone); {
+	case !pool.Disruption(false).Replaces:
 		return 0
 	case settings.GetStrategy() == containerpb.NodePoolUpdateStrategy_BLUE_GREEN:
-		return pool.OriginalSize.PerZone
+		return size
 	case settings == nil:
-		return min(1, pool.OriginalSize.PerZone)
+		return min(1, size)
 	default:
-		return min(int(settings.GetMaxSurge()), pool.OriginalSize.PerZone)
+		return min(int(settings.GetMaxSurge()), size)
 	}
 }
 

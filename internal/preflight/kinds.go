@@ -3,14 +3,15 @@ package preflight
 // The kinds of finding that a drain does not act on; the others are drain.Kinds. docs/findings.md has them all.
 const (
 	// Of workloads.
-	KindBudget          = "budget"
-	kindBudgetAtMinimum = "budget-at-minimum"
-	KindBudgetOverlap   = "budget-overlap"
-	KindWebhook         = "webhook"
-	KindOperator        = "operator"
-	kindBroken          = "broken"
-	kindDataLoss        = "data-loss"
-	kindRetarget        = "retarget"
+	KindBudget           = "budget"
+	kindBudgetAtMinimum  = "budget-at-minimum"
+	KindBudgetOverlap    = "budget-overlap"
+	KindWebhook          = "webhook"
+	KindOperator         = "operator"
+	kindBudgetOverridden = "budget-overridden"
+	kindBroken           = "broken"
+	kindDataLoss         = "data-loss"
+	kindRetarget         = "retarget"
 
 	// Of namespaces.
 	kindEmptyDir     = "empty-dir"

@@ -78,9 +78,6 @@ func TestStrategiesAreWeighed(t *testing.T) {
 	runScenarios(t, []scenario{
 		{name: "labels need no drain", build: app, change: "set: {config: {labels: {a: b}}}", want: []string{"note in-place:web"}, says: []string{"No drain is needed", "moves 4 pods twice and adds 3 nodes"}},
 		{name: "GKE could roll it", build: app, want: []string{"note in-place:web"}, says: []string{"after an hour"}},
-		{name: "a roll", build: app, change: "strategy: in-place, " + newMachines, want: []string{"blocker in-place-roll:web"}},
-		{name: "NoExecute", build: app, change: "strategy: in-place, set: {config: {taints: [{key: a, value: b, effect: NO_EXECUTE}]}}",
-			want: []string{"blocker no-execute:web", "blocker untolerated:shop/deployment/cart"}, says: []string{"4 pods now"}},
 		{name: "no temporary pool", build: app, top: "temporaryNodes: 0", want: []string{"warning no-temporary-pool:web"}},
 	})
 	for _, finding := range (scenario{change: "set: {config: {spot: true}}"}).findings(t) {

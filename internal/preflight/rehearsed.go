@@ -22,6 +22,8 @@ type Stall struct {
 	Obstacle fit.Cause
 	// InPlace is set if it is GKE that moves the pods, with no look at where they could go.
 	InPlace bool
+	// Begun is set for a resume and a rollback, whose sizes no flag can change.
+	Begun bool
 	// Enough are settings with which a rehearsal had room for the pods, if such were found.
 	Enough string
 }
@@ -80,19 +82,29 @@ func (s Stall) Possible(stalled, plays int) Finding {
 
 func (s Stall) roomFix() string {
 	more := "add nodes with --num-nodes or --temporary-nodes"
-	if s.Enough != "" {
+	switch {
+	case s.Begun:
+		more = "add nodes to a pool that it can run on"
+	case s.Enough != "":
 		more = "add nodes (it has room with " + s.Enough + ")"
+	case s.InPlace:
+		more = "add nodes with --num-nodes"
 	}
 	switch s.Obstacle {
 	case fit.CordonedSpread:
 		return "Set nodeTaintsPolicy: Honor on the spread constraint, so that cordoned nodes do not count, or " + more + "."
 	case fit.PodAffinity:
 		return "Make the affinity a preferred one for the length of the run, or move the pods that it needs first."
+	case fit.Taint:
+		return "Add a toleration to its pod template, or keep a pool without the taint."
 	case fit.Selector, fit.PodAntiAffinity, fit.Spread, fit.HostPort:
 		return capitalized(more) + ", or relax that rule."
 	default:
-		return capitalized(more) + ", or choose a larger machine type."
 	}
+	if s.Begun {
+		return capitalized(more) + ", or lower its requests."
+	}
+	return capitalized(more) + ", or choose a larger machine type."
 }
 
 // Gap is how long a rehearsal had a workload down, over how many moves.

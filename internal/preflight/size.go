@@ -1,6 +1,9 @@
 package preflight
 
 import (
+	"maps"
+	"slices"
+
 	"cloud.google.com/go/container/apiv1/containerpb"
 
 	"poolmigrate/internal/cluster"
@@ -66,7 +69,36 @@ func (l *ledger) footprint(pool *plan.Pool, temporary, final int) plan.Footprint
 	if pool.Strategy == plan.Recreate && temporary > 0 {
 		footprint.Temporary = l.usage(pool.Target.NodePool, evenly(zones, temporary))
 	}
+	if pool.Disruption(false).Replaces {
+		footprint.Temporary = l.duringRoll(pool, live, finalSizes, surgeNodes(pool))
+	}
 	return footprint
+}
+
+// duringRoll is the most that a pool takes while GKE replaces its nodes, which is at the first batch or at the last. It
+// grows before the roll and shrinks after it. A surge is in one zone at a time, but blue-green doubles them all.
+func (l *ledger) duringRoll(pool *plan.Pool, live, final map[string]int, surge int) plan.Usage {
+	sizes, extra := maps.Clone(live), map[string]int{}
+	for zone, size := range sizes {
+		sizes[zone] = max(size, final[zone])
+	}
+	if pool.Target.GetUpgradeSettings().GetStrategy() == containerpb.NodePoolUpdateStrategy_BLUE_GREEN {
+		extra = sizes
+	} else if len(sizes) > 0 {
+		extra[slices.Min(slices.Collect(maps.Keys(sizes)))] = surge
+	}
+	before, after := pool.Original.NodePool, pool.Target.NodePool
+	most := plan.Usage{}
+	for _, shapes := range [][2]*containerpb.NodePool{{before, after}, {after, before}} {
+		held := l.usage(shapes[0], sizes)
+		for resource, amount := range l.usage(shapes[1], extra) {
+			held[resource] += amount
+		}
+		for resource, amount := range held {
+			most[resource] = max(most[resource], amount)
+		}
+	}
+	return most
 }
 
 func evenly(zones []string, each int) map[string]int {

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/fit"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
 )
@@ -19,11 +18,11 @@ const rollRisks = "drains node by node without waiting for replacements, and ove
 // checkStrategy weighs the chosen strategy against the others.
 func (c *checker) checkStrategy(pool *plan.Pool) {
 	rolls, immutable := plan.ClassifyInPlace(pool.Changes)
-	pods := c.movablePods(pool)
 	if pool.Strategy == plan.InPlace {
-		c.checkInPlace(pool, pods)
+		c.checkInPlace(pool)
 		return
 	}
+	pods := c.movablePods(pool)
 	if pool.Strategy == plan.Recreate && !pool.HasTemporary() && len(pods) > 0 {
 		c.aboutPool(pool, Warning, kindNoTemporary,
 			fmt.Sprintf("Pool %s gets no temporary pool, so its %s must go to other pools or wait, and it is deleted before the new machines have been tried.",
@@ -53,37 +52,6 @@ func (c *checker) checkStrategy(pool *plan.Pool) {
 		fmt.Sprintf("GKE can also make the change to pool %s in place: it moves each pod once and adds %s at a time, but %s. %s, keeps every budget and can be rolled back.",
 			pool.Name, cluster.Count(surge, "node"), rollRisks, ours),
 		"Use --strategy in-place if that risk is acceptable.")
-}
-
-func (c *checker) checkInPlace(pool *plan.Pool, pods []*cluster.Pod) {
-	if len(c.State.NodesOf(pool.Name)) == 0 {
-		return
-	}
-	if disruption := pool.Disruption(false); len(disruption.Drains) > 0 {
-		does := "removes some nodes"
-		if disruption.Replaces {
-			does = "replaces every node"
-		}
-		c.aboutPool(pool, Blocker, kindInPlaceRoll,
-			fmt.Sprintf("To change %s in place, GKE %s of pool %s. It %s.", strings.Join(disruption.Drains, ", "), does, pool.Name, rollRisks),
-			"Use --strategy recreate or replace, which keep every budget, or accept this and leave the pods to GKE.")
-	}
-	before := machine.Taints(pool.Original.NodePool)
-	var added []corev1.Taint
-	var names []string
-	for _, taint := range machine.Taints(pool.Target.NodePool) {
-		if taint.Effect == corev1.TaintEffectNoExecute && !slices.Contains(before, taint) {
-			added, names = append(added, taint), append(names, taint.ToString())
-		}
-	}
-	if len(added) == 0 {
-		return
-	}
-	stopped := slices.DeleteFunc(slices.Clone(pods), func(pod *cluster.Pod) bool { return fit.Tolerates(pod.Spec, added...) })
-	c.aboutPool(pool, Blocker, kindNoExecute,
-		fmt.Sprintf("Adding taint %s to pool %s in place stops every pod that does not tolerate it at once, whatever its budget. That is %s now.",
-			strings.Join(names, ", "), pool.Name, cluster.Count(len(stopped), "pod")),
-		"Use --strategy recreate or replace, which move pods within their budgets, or the effect NoSchedule.")
 }
 
 func (c *checker) movablePods(pool *plan.Pool) []*cluster.Pod {

@@ -129,12 +129,16 @@ func (c *checker) reportJob(m move) {
 	c.about(m.Workload, severity, string(drain.Job), message+".", fix)
 }
 
-// checkMarks reports what the pods' own specs say about being moved.
-func (c *checker) checkMarks(m move) {
+func (c *checker) checkProtected(m move) {
 	if m.Protected != "" && slices.ContainsFunc(m.pods, protected) {
 		c.about(m.Workload, Blocker, string(drain.NotSafeToEvict), fmt.Sprintf("%s has pods marked %s.", title(m.Workload), m.Protected),
 			"Ask its owners to remove the annotation, or accept this to evict them all the same.")
 	}
+}
+
+// checkMarks reports what the pods' own specs say about being moved.
+func (c *checker) checkMarks(m move) {
+	c.checkProtected(m)
 	switch {
 	case m.Method == drain.Bare:
 	case m.Bound:

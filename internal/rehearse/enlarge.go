@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -127,6 +128,9 @@ func enlarged(pool *plan.Pool, zones, nodes int) (*plan.Pool, []setting) {
 	case nodes <= mostNodes(pool, zones):
 	case !grows(pool):
 		larger.Size = plan.Size{PerZone: nodes, Fixed: true}
+		// An update in place resizes only a pool whose count is among its changes.
+		larger.Changes = append(slices.DeleteFunc(slices.Clone(pool.Changes), func(c plan.Change) bool { return c.Field == plan.FieldNodeCount }),
+			plan.Change{Pool: pool.Name, Field: plan.FieldNodeCount, From: strconv.Itoa(pool.OriginalSize.PerZone), To: strconv.Itoa(nodes)})
 		settings = append(settings, setting{"--num-nodes ", "numNodes", nodes})
 	default:
 		larger.Target.NodePool = proto.CloneOf(pool.Target.NodePool)

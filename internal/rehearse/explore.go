@@ -11,7 +11,6 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
-	"poolmigrate/internal/plan"
 	"poolmigrate/internal/preflight"
 )
 
@@ -48,7 +47,6 @@ func (s *scene) explore(ctx context.Context) ([]preflight.Finding, Forecast, err
 				}
 			}
 			stall.Enough = enough[stall.pool]
-			stall.InPlace = slices.ContainsFunc(s.plan.Pools, func(pool *plan.Pool) bool { return pool.Name == stall.pool && pool.Strategy == plan.InPlace })
 			findings = append(findings, stall.Certain())
 		}
 		found = append(found, s.worthTelling(findings)...)

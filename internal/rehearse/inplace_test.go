@@ -3,7 +3,9 @@ package rehearse_test
 import (
 	"strings"
 	"testing"
+	"time"
 
+	"poolmigrate/internal/rehearse"
 	"poolmigrate/internal/twin"
 )
 
@@ -28,9 +30,8 @@ func TestAnUpdateInPlaceIsForecastWithThePodsThatItMoves(t *testing.T) {
 				b.Pool(twin.Pool{Name: "other", Zones: oneZone})
 			}
 			review := reviewOf(t, requestFor(t, b.State(), "pools: [{name: web, strategy: in-place, "+test.change+"}]"))
-			if test.alarm == "" {
-				wantAlarms(t, review)
-			} else if text := wantAlarms(t, review, test.alarm); !strings.Contains(text, test.says) {
+			alarms := map[string][]string{roll: {roll}, taint: {taint, "blocker downtime:default/deployment/app"}}[test.alarm]
+			if text := wantAlarms(t, review, alarms...); !strings.Contains(text, test.says) {
 				t.Errorf("the finding does not say %q: %s", test.says, text)
 			}
 			app := workload(t, review, "app")
@@ -46,7 +47,7 @@ func TestAnUpdateInPlaceThatLeavesPodsNoNodeIsBlocked(t *testing.T) {
 	for change, want := range map[string][]string{
 		"set: {" + smaller + "}": {roll, "blocker no-room:default/deployment/app"},
 		"numNodes: 1":            {roll, "blocker no-room:default/deployment/app"},
-		"set: {config: {taints: [{key: a, effect: NO_EXECUTE}]}}": {"blocker no-execute:web", "blocker untolerated:default/deployment/app"},
+		"set: {config: {taints: [{key: a, effect: NO_EXECUTE}]}}": {"blocker no-execute:web", "blocker downtime:default/deployment/app", "blocker untolerated:default/deployment/app"},
 	} {
 		b := twin.NewBuilder()
 		b.Pool(twin.Pool{Name: "web", PerZone: 2, Zones: oneZone})
@@ -55,5 +56,43 @@ func TestAnUpdateInPlaceThatLeavesPodsNoNodeIsBlocked(t *testing.T) {
 		if !strings.Contains(text, "its pods are stopped all the same") {
 			t.Errorf("%s: the finding does not say what accepting it does: %s", change, text)
 		}
+	}
+}
+
+func TestThePoolGrowsBeforeItIsRolledOntoSmallerMachines(t *testing.T) {
+	review := func(more string) *rehearse.Review {
+		b := twin.NewBuilder()
+		b.Pool(twin.Pool{Name: "web", PerZone: 2, Zones: oneZone})
+		b.Deployment(twin.App{Name: "app", Replicas: 6, MilliCPU: 900, MaxUnavailable: "1"})
+		return reviewOf(t, requestFor(t, b.State(), "pools: [{name: web, strategy: in-place, "+more+"set: {"+smaller+"}}]"))
+	}
+	if text := wantAlarms(t, review(""), "blocker in-place-roll:web", "blocker no-room:default/deployment/app"); !strings.Contains(text, "room with --num-nodes 3)") {
+		t.Errorf("the finding names no count: %s", text)
+	}
+	grown := review("numNodes: 3, ")
+	wantAlarms(t, grown, "blocker in-place-roll:web")
+	if app := workload(t, grown, "app"); app.MinReady != 5 || grown.Forecast.Total.Expected > time.Hour {
+		t.Errorf("the budget was overridden: %+v in %s", app, grown.Forecast.Total.Expected)
+	}
+}
+
+func TestTheQuotaForARollCountsItsSurgeNode(t *testing.T) {
+	// Three nodes go from 4 CPUs to 8, and the last old one is still there when the last new one comes.
+	for free, want := range map[float64][]string{15: {"blocker quota:web/CPUS"}, 16: nil} {
+		b := twin.NewBuilder()
+		b.Pool(twin.Pool{Name: "web", PerZone: 3, Zones: oneZone})
+		b.Cloud().SetHeadroom("CPUS", free)
+		review := reviewOf(t, requestFor(t, b.State(), "pools: [{name: web, strategy: in-place, set: {config: {machineType: e2-standard-8}}}]"))
+		wantAlarms(t, review, append(want, "blocker in-place-roll:web")...)
+	}
+}
+
+func TestPodsThatGoWithTheirNodeAreMovesToo(t *testing.T) {
+	b := twin.NewBuilder()
+	b.Pool(twin.Pool{Name: "web", Zones: oneZone})
+	b.Deployment(twin.App{Name: "app", Replicas: 2, MaxUnavailable: "0"})
+	review := reviewOf(t, requestFor(t, b.State(), "pools: [{name: web, strategy: in-place, set: {config: {machineType: n2-standard-4}}}]"))
+	if app := workload(t, review, "app"); app.Moves != 2 || app.MinReady != 0 {
+		t.Errorf("got %+v", app)
 	}
 }

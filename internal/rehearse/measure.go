@@ -7,6 +7,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/plan"
 	"poolmigrate/internal/preflight"
 	"poolmigrate/internal/twin"
 	"poolmigrate/internal/twin/cloud"
@@ -70,11 +71,29 @@ func (s *scene) laneForecast(usual, slow engine.Lane, queuedBecause string) Lane
 	return lane
 }
 
-func (s *scene) assumptions(expected *play) []string {
-	times, moved := cloud.UsualTimes(), expected.result.Workloads
-	assumed := []string{
-		fmt.Sprintf("GKE takes about %.0f s to create a pool and %.0f minutes to delete one, and has the machines in stock.", times.Create.Seconds(), times.Delete.Minutes()),
+func (s *scene) cloudAssumptions() []string {
+	var creates, rolls, shrinks bool
+	for _, pool := range s.plan.Pools {
+		disruption := pool.Disruption(s.rollback)
+		creates, rolls = creates || pool.Strategy != plan.InPlace, rolls || disruption.Replaces
+		shrinks = shrinks || slices.Contains(disruption.Drains, plan.FieldNodeCount)
 	}
+	var assumed []string
+	times := cloud.UsualTimes()
+	if creates {
+		assumed = append(assumed, fmt.Sprintf("GKE takes about %.0f s to create a pool and %.0f minutes to delete one, and has the machines in stock.", times.Create.Seconds(), times.Delete.Minutes()))
+	}
+	if rolls {
+		assumed = append(assumed, fmt.Sprintf("GKE takes about %.0f minutes to replace a node, and has the machines in stock. It chooses their order, and waits only for budgets.", times.RollNode.Minutes()))
+	}
+	if shrinks {
+		assumed = append(assumed, "GKE chooses which nodes a smaller pool loses. These moves and gaps are for one such choice: any pod on the pool may move.")
+	}
+	return assumed
+}
+
+func (s *scene) assumptions(expected *play) []string {
+	assumed, moved := s.cloudAssumptions(), expected.result.Workloads
 	if len(moved) > 0 {
 		assumed = append(assumed, "A pod starts as fast as its siblings did, and stops a second after its preStop sleep.")
 	}

@@ -14,6 +14,7 @@ import (
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/plan"
 	"poolmigrate/internal/preflight"
 	"poolmigrate/internal/twin"
 )
@@ -48,10 +49,9 @@ type play struct {
 	// podsPerSecond is the rate at which the cluster creates pods, if that slowed the drain to speak of.
 	podsPerSecond int
 
-	twin *twin.Twin
-	run  *engine.Engine
-	// largest is the most that any pod asks for of each resource.
-	largest cluster.Resources
+	scene *scene
+	twin  *twin.Twin
+	run   *engine.Engine
 	// stuckAt has the step of each lane that is stuck, and troubles the latest trouble that was told of each object.
 	stuckAt, troubles map[string]string
 	byID              map[string]*cluster.Workload
@@ -84,8 +84,8 @@ func (s *scene) play(ctx context.Context, number int) (*play, error) {
 		}
 	}
 	p := &play{
-		twin:    twin.New(state, twin.Options{Seed: uint64(number), Slowest: number == slowestPlay}),
-		largest: s.largest, stalls: map[string]stall{}, stuckAt: map[string]string{}, troubles: map[string]string{},
+		twin:  twin.New(state, twin.Options{Seed: uint64(number), Slowest: number == slowestPlay}),
+		scene: s, stalls: map[string]stall{}, stuckAt: map[string]string{}, troubles: map[string]string{},
 	}
 	scratch, err := scratchJournal(s.request, engine.Header{ID: rehearser, Plan: s.plan, Settings: settings, Operator: rehearser})
 	if err != nil {
@@ -161,7 +161,7 @@ func (p *play) note(event engine.Event) error {
 func (p *play) roomy() bool {
 	state, balance := p.twin.State(), map[string]int{}
 	for _, node := range state.Nodes() {
-		switch left := node.Allocatable.Minus(state.Requested(node.Name)).Minus(p.largest); {
+		switch left := node.Allocatable.Minus(state.Requested(node.Name)).Minus(p.scene.largest); {
 		case node.Unschedulable:
 		case min(left.MilliCPU, left.Memory, left.Storage, left.Pods) >= 0:
 			balance[node.Pool()]++
@@ -229,10 +229,12 @@ func (p *play) stallOf(wait engine.Wait) stall {
 	}
 	found := stall{Stall: preflight.Stall{
 		Object: wait.Object, Reason: wait.Reason, Fix: wait.Fix, Offered: wait.Finding, Trouble: wait.Trouble, Obstacle: wait.Obstacle,
+		Begun: p.scene.request.Journal != nil,
 	}}
 	found.Step = strings.Join(slices.Sorted(maps.Values(p.stuckAt)), " or ")
 	if len(p.stuckAt) == 1 {
 		found.pool = slices.Collect(maps.Keys(p.stuckAt))[0]
+		found.InPlace = slices.ContainsFunc(p.scene.plan.Pools, func(pool *plan.Pool) bool { return pool.Name == found.pool && pool.Strategy == plan.InPlace })
 	}
 	w := p.byID[wait.Object]
 	if w == nil {

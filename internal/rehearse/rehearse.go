@@ -3,7 +3,6 @@ package rehearse
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
@@ -79,11 +78,31 @@ func check(request Request) (review *Review, unfinished bool, err error) {
 		return nil, false, fmt.Errorf("read the journal to rehearse: %w", err)
 	}
 	in.Plan = summary.Plan
-	findings := slices.DeleteFunc(slices.Clone(summary.Findings), func(f preflight.Finding) bool { return !f.Accepted })
-	return &Review{
-		Plan: in.Plan, Settings: in.Settings, Rollback: request.Rollback || summary.RollingBack,
-		Findings: preflight.Sorted(append(findings, preflight.CheckUnderWay(in)...)),
-	}, summary.Outcome == "", nil
+	rollback := request.Rollback || summary.RollingBack
+	current := preflight.CheckUnderWay(in)
+	if rollback && summary.Outcome == engine.Done {
+		current = append(current, preflight.CheckUndoing(in)...)
+	}
+	review = &Review{Plan: in.Plan, Settings: in.Settings, Rollback: rollback, Findings: withConsents(current, summary, rollback)}
+	return review, summary.Outcome == "", nil
+}
+
+// withConsents marks the findings that the run has accepted, and adds its accepted ones that were not found again.
+func withConsents(findings []preflight.Finding, summary *engine.Summary, rollback bool) []preflight.Finding {
+	accepted, found := summary.Accepted(), map[string]bool{}
+	for i, finding := range findings {
+		findings[i].Accepted, found[finding.ID] = accepted[finding.ID], true
+	}
+	for _, finding := range summary.Findings {
+		if !finding.Accepted || found[finding.ID] {
+			continue
+		}
+		if rollback {
+			finding.Message = "Accepted for the way out: " + finding.Message
+		}
+		findings = append(findings, finding)
+	}
+	return preflight.Sorted(findings)
 }
 
 // DryRun sets the reviewed run up on a twin of the cluster as it is, whose clock runs speed times faster than the real

@@ -30,7 +30,8 @@ type scene struct {
 
 	// pods is how many the cluster has, and mostPods how many the largest workload that can move has.
 	pods, mostPods int
-	largest        cluster.Resources
+	// largest is the most that any pod asks for of each resource.
+	largest cluster.Resources
 	// constrained is set if where one pod lands can matter to another for more than CPU and memory.
 	constrained bool
 }
@@ -46,7 +47,7 @@ func newScene(request Request, review *Review, findings []preflight.Finding) *sc
 		kind, subject, _ := strings.Cut(finding.ID, ":")
 		switch {
 		case request.Journal != nil:
-			// These were true when the run began. What is true now is for the plays to find.
+			// Most of these were true when the run began. What is in the way now is for the plays to find.
 			if finding.Accepted {
 				s.accepted = append(s.accepted, finding.ID)
 			}

@@ -95,25 +95,12 @@ func Observed(run string, review *rehearse.Review, ended engine.Result) Result {
 func changes(p *plan.Plan, rollback bool) []plan.Change {
 	var all []plan.Change
 	for _, pool := range p.Pools {
-		all = append(all, Directed(pool.Changes, rollback)...)
+		all = append(all, plan.Directed(pool.Changes, rollback)...)
 	}
 	for _, group := range p.Groups {
-		all = append(all, Directed(group.Changes, rollback)...)
+		all = append(all, plan.Directed(group.Changes, rollback)...)
 	}
 	return all
-}
-
-// Directed returns changes as they are, or turned round for a rollback.
-func Directed(forward []plan.Change, rollback bool) []plan.Change {
-	if !rollback {
-		return forward
-	}
-	back := make([]plan.Change, len(forward))
-	for i, change := range forward {
-		change.From, change.To = change.To, change.From
-		back[i] = change
-	}
-	return back
 }
 
 func seconds(s float64) string { return cluster.Duration(time.Duration(s * float64(time.Second))) }

@@ -43,11 +43,11 @@ func (p *page) changes(review *rehearse.Review) {
 	p.heading("Changes")
 	for _, pool := range review.Plan.Pools {
 		p.paragraph(p.plain, 2, "Pool "+pool.Name+": "+Approach(pool, review.Rollback))
-		p.diff(Directed(pool.Changes, review.Rollback))
+		p.diff(plan.Directed(pool.Changes, review.Rollback))
 	}
 	for _, group := range review.Plan.Groups {
 		p.paragraph(p.plain, 2, "Node group "+group.Name.String()+": "+Hosts(group, review.Rollback))
-		p.diff(Directed(group.Changes, review.Rollback))
+		p.diff(plan.Directed(group.Changes, review.Rollback))
 	}
 	if unchanged := review.Plan.Unchanged; len(unchanged) > 0 {
 		p.paragraph(p.plain, 2, "Already as asked: "+strings.Join(unchanged, ", "))

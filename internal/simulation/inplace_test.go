@@ -1,10 +1,17 @@
 package simulation
 
 import (
+	"math"
 	"strings"
 	"testing"
+	"time"
 
+	"cloud.google.com/go/container/apiv1/containerpb"
+	corev1 "k8s.io/api/core/v1"
+
+	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/rehearse"
 	"poolmigrate/internal/twin"
 )
 
@@ -65,5 +72,55 @@ func TestAnUpdateInPlaceSaysWhatEachDirectionDoesToPods(t *testing.T) {
 				t.Errorf("got %q, want %q", said, want)
 			}
 		})
+	}
+}
+
+func TestARollThatFailsPartWayIsSentAgainOrTurnedBack(t *testing.T) {
+	for want, options := range map[string][]option{"e2-standard-8": nil, "e2-standard-4": {rollback}} {
+		t.Run(want, func(t *testing.T) {
+			r, _ := withCart(t, "pools: [{name: web, strategy: in-place, set: {config: {machineType: e2-standard-8}}}]")
+			r.Cloud().SetHeadroom("CPUS", 16)
+			r.expect(r.run(), engine.Stopped, "Resuming tries again")
+			r.Cloud().SetHeadroom("CPUS", 1000)
+			if result := r.run(options...); result.Outcome == engine.Stopped {
+				t.Fatalf("%s\n%s", result.Message, r.story())
+			}
+			for _, node := range r.State().NodesOf("web") {
+				if got := node.Labels[corev1.LabelInstanceTypeStable]; got != want {
+					t.Errorf("node %s is an %s\n%s", node.Name, got, r.story())
+				}
+			}
+		})
+	}
+}
+
+func TestTheRollbackOfAnUpdateInPlaceStopsAtALaterChangeOfTheSameField(t *testing.T) {
+	for change, later := range map[string]cluster.Action{
+		"numNodes: 3":                      &cluster.ResizePool{Name: "web", PerZone: 6},
+		"set: {config: {diskSizeGb: 200}}": &cluster.UpdatePool{Name: "web", Request: &containerpb.UpdateNodePoolRequest{DiskSizeGb: 300}},
+	} {
+		t.Run(change, func(t *testing.T) {
+			r, _ := withCart(t, "pools: [{name: web, strategy: in-place, "+change+"}]")
+			r.finish()
+			r.Connect().Start(t.Context(), later)
+			r.Advance(time.Hour)
+			r.expect(r.run(rollback), engine.Stopped, "changed since the run")
+			r.expect(r.run(accepting("drift:web")), engine.RolledBack)
+		})
+	}
+}
+
+func TestTheRestOfARollIsForecastFromTheMiddleOfIt(t *testing.T) {
+	r, _ := withCart(t, rollToN2)
+	r.once(engine.EventAction, "update", func() { r.After(5*time.Minute, func() { r.engine.Send(engine.Stop{}) }) })
+	r.Advance(time.Minute)
+	r.expect(r.run(), engine.Stopped)
+	review, err := rehearse.Rehearse(t.Context(), rehearse.Request{State: r.Snapshot(), Journal: r.first.disk})
+	if err != nil {
+		t.Fatal(err)
+	}
+	result, forecast := r.finish(), review.Forecast
+	if off := forecast.Total.Expected.Seconds()/result.Seconds - 1; math.Abs(off) > 0.2 || forecast.Workloads[0].MinReady != result.Workloads[0].MinReady {
+		t.Errorf("forecast %s and %+v, but it took %.0f s and %+v", forecast.Total.Expected, forecast.Workloads, result.Seconds, result.Workloads)
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
+	"google.golang.org/protobuf/proto"
+	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/machine"
@@ -61,7 +63,7 @@ func (c *Cloud) load(s *cluster.State) {
 	for _, op := range slices.SortedFunc(maps.Values(s.Operations), func(a, b cluster.Operation) int {
 		return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.ID, b.ID))
 	}) {
-		c.loadOperation(&operation{Operation: op})
+		c.loadOperation(s, &operation{Operation: op})
 	}
 }
 
@@ -79,7 +81,7 @@ func (c *Cloud) loadPool(s *cluster.State, observed *cluster.Pool, hostOf map[st
 	}
 	missing := copyMap(observed.Sizes)
 	for _, node := range s.NodesOf(p.name()) {
-		adopt(&vm{Instance: Instance{node.Name, node.Zone(), p.spec}, up: true})
+		adopt(&vm{Instance: Instance{node.Name, node.Zone(), specOf(node, p.spec)}, up: true})
 		missing[node.Zone()]--
 	}
 	for _, zone := range slices.Sorted(maps.Keys(missing)) {
@@ -89,8 +91,19 @@ func (c *Cloud) loadPool(s *cluster.State, observed *cluster.Pool, hostOf map[st
 	}
 }
 
+// specOf is the pool's spec, with the node's own machine type if a roll has yet to reach it.
+func specOf(node *cluster.Node, spec *containerpb.NodePool) *containerpb.NodePool {
+	machineType := node.Labels[corev1.LabelInstanceTypeStable]
+	if machineType == "" || spec.GetConfig() == nil || machineType == machine.TypeOf(spec.GetConfig()) {
+		return spec
+	}
+	older := proto.CloneOf(spec)
+	older.Config.MachineType = machineType
+	return older
+}
+
 // loadOperation lets an operation of the snapshot run for the rest of its usual time.
-func (c *Cloud) loadOperation(op *operation) {
+func (c *Cloud) loadOperation(s *cluster.State, op *operation) {
 	c.operations = append(c.operations, op)
 	if op.Done {
 		return
@@ -107,7 +120,32 @@ func (c *Cloud) loadOperation(op *operation) {
 		c.dismantle(p, op, rest(c.Times.Delete))
 	case op.Type == containerpb.Operation_CREATE_NODE_POOL && len(p.vms) == 0:
 		c.bringUp(p, op, rest(c.Times.Create), c.growTo(p, int(p.spec.GetInitialNodeCount())))
+	case op.Type == containerpb.Operation_UPGRADE_NODES && op.NodesTotal > 0:
+		c.resumeRoll(s, p, op)
 	default:
 		c.bringUp(p, op, rest(c.Times.Create), nil)
 	}
+}
+
+// resumeRoll goes on with the nodes that are older than the operation. Those whose surge nodes exist already go first.
+func (c *Cloud) resumeRoll(s *cluster.State, p *pool, op *operation) {
+	var cordoned, open []*vm
+	for _, vm := range p.vms {
+		// A node's time is in whole seconds.
+		switch node := s.Node(vm.Name); {
+		case node == nil || !node.Created.Before(op.Started.Truncate(time.Second)):
+		case node.Unschedulable:
+			cordoned = append(cordoned, vm)
+		default:
+			open = append(open, vm)
+		}
+	}
+	left := slices.Concat(cordoned, open)
+	surged := min(max(len(p.vms)-op.NodesTotal, 0), len(left))
+	c.after(c.Times.Setting, func() {
+		for _, vm := range slices.Clone(p.vms) {
+			c.boot(vm)
+		}
+		c.retire(p, left[:surged], func() { c.roll(p, op, left[surged:]) })
+	})
 }

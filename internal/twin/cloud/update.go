@@ -33,9 +33,9 @@ func (c *Cloud) UpdateNodePool(request *containerpb.UpdateNodePoolRequest) (*con
 			case !slices.Equal(before.GetLocations(), p.spec.GetLocations()):
 				// Whatever else the request changes reaches only the new nodes, as on GKE.
 				c.retire(p, p.beyond(size), func() { c.provision(p, op, cluster.VerbUpdatePool, size, c.Times.Resize) })
-			case needsRoll(before, p.spec):
-				op.NodesTotal = len(p.vms)
-				c.roll(p, op, slices.Clone(p.vms))
+			case (needsRoll(before, p.spec) || asksForRoll(request)) && len(p.outdated()) > 0:
+				op.NodesTotal = len(p.outdated())
+				c.roll(p, op, p.outdated())
 			default:
 				c.after(c.Times.Setting, func() {
 					c.relabel(p)
@@ -134,6 +134,18 @@ func needsRoll(before, after *containerpb.NodePool) bool {
 		return out
 	}
 	return !proto.Equal(baked(before), baked(after))
+}
+
+// asksForRoll is true even of a request that changes nothing, which takes up a roll that failed part-way.
+func asksForRoll(request *containerpb.UpdateNodePoolRequest) bool {
+	asked := &containerpb.NodePool{}
+	applyUpdate(asked, request)
+	return needsRoll(&containerpb.NodePool{}, asked)
+}
+
+// outdated are the VMs that were made from another spec than the pool's.
+func (p *pool) outdated() []*vm {
+	return slices.DeleteFunc(slices.Clone(p.vms), func(vm *vm) bool { return vm.Spec == p.spec || !needsRoll(vm.Spec, p.spec) })
 }
 
 // roll replaces VMs a batch at a time. Surge nodes come before the batch is drained, the others after it has gone.

@@ -1,0 +1,116 @@
+package preflight
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/drain"
+	"poolmigrate/internal/fit"
+	"poolmigrate/internal/machine"
+	"poolmigrate/internal/plan"
+)
+
+// checkInPlace reports what an update in place does to the pool's pods. No drain of ours stands in its way, so these
+// findings are all that protects them.
+func (c *checker) checkInPlace(pool *plan.Pool) {
+	disruption := pool.Disruption(false)
+	if !disruption.Any() || len(c.State.NodesOf(pool.Name)) == 0 {
+		return
+	}
+	taints, zones := addedNoExecute(pool), plan.Zones(c.State, pool.Target.NodePool)
+	// GKE chooses the nodes that a smaller pool loses, so any pod may be on one.
+	anyNode := disruption.Replaces || slices.Contains(disruption.Drains, plan.FieldNodeCount)
+	drained := func(pod *cluster.Pod) bool {
+		return c.poolOf(pod) == pool && (anyNode || !slices.Contains(zones, pod.Host().Zone()))
+	}
+	evicted := func(pod *cluster.Pod) bool { return c.poolOf(pod) == pool && !fit.Outlasts(pod.Spec, taints...) }
+	stopped := func(pod *cluster.Pod) bool { return pod.Live() && pod.Movable() && (drained(pod) || evicted(pod)) }
+	var unguarded []string
+	for _, each := range withPods(c.State.WorkloadsOn(pool.Name), stopped) {
+		c.updated = append(c.updated, each)
+		m := move{moving: each, Approach: c.assessor.Assess(each.Workload, drain.Policy{})}
+		spared := slices.ContainsFunc(m.Pods, func(pod *cluster.Pod) bool { return pod.Ready() && !evicted(pod) })
+		c.checkUpdated(m, spared, slices.ContainsFunc(m.pods, drained))
+		guarded := slices.ContainsFunc(m.Pods, func(pod *cluster.Pod) bool { return pod.Ready() && (!drained(pod) || len(pod.Budgets()) > 0) })
+		if m.Method == drain.Evict && !guarded && !m.ManagedByGKE() {
+			unguarded = append(unguarded, m.Namespace+"/"+m.Name)
+		}
+	}
+	if len(disruption.Drains) > 0 {
+		c.reportRoll(pool, disruption, unguarded)
+	}
+	if disruption.Evicts {
+		c.reportNoExecute(pool, taints, len(slices.DeleteFunc(c.movablePods(pool), func(pod *cluster.Pod) bool { return !evicted(pod) })))
+	}
+}
+
+func (c *checker) reportRoll(pool *plan.Pool, disruption plan.Disruption, unguarded []string) {
+	does := "removes some nodes"
+	if disruption.Replaces {
+		does = "replaces every node"
+	}
+	message := fmt.Sprintf("To change %s in place, GKE %s of pool %s. It %s.", strings.Join(disruption.Drains, ", "), does, pool.Name, rollRisks)
+	if unguarded != nil {
+		message += " These have no budget, so they may have a gap: " + cluster.Some(unguarded, listed) + "."
+	}
+	c.aboutPool(pool, Blocker, kindInPlaceRoll, message, c.otherWay("Use --strategy recreate or replace, which keep every budget")+", or accept this and leave the pods to GKE.")
+}
+
+func (c *checker) reportNoExecute(pool *plan.Pool, taints []corev1.Taint, pods int) {
+	var names []string
+	for _, taint := range taints {
+		names = append(names, taint.ToString())
+	}
+	c.aboutPool(pool, Blocker, kindNoExecute,
+		fmt.Sprintf("Adding taint %s to pool %s in place stops every pod that does not tolerate it for good, whatever its budget. That is %s now.",
+			strings.Join(names, ", "), pool.Name, cluster.Count(pods, "pod")),
+		c.otherWay("Use --strategy recreate or replace, which move pods within their budgets")+", or the effect NoSchedule.")
+}
+
+// otherWay allows for a rollback, which has no choice of strategy.
+func (c *checker) otherWay(advice string) string {
+	if c.undoing {
+		return "Make the change back as a new run. " + advice
+	}
+	return advice
+}
+
+func addedNoExecute(pool *plan.Pool) []corev1.Taint {
+	before := machine.Taints(pool.Original.NodePool)
+	return slices.DeleteFunc(machine.Taints(pool.Target.NodePool), func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectNoExecute || slices.Contains(before, taint)
+	})
+}
+
+// checkUpdated is told whether any ready pod is spared by the new taints, and whether GKE drains any of its pods.
+func (c *checker) checkUpdated(m move, someSpared, drained bool) {
+	otherWay := c.otherWay("Use --strategy recreate or replace")
+	name, serving := title(m.Workload), slices.ContainsFunc(m.pods, (*cluster.Pod).Ready)
+	switch {
+	case m.Method == drain.Bare:
+		c.reportBarePod(m)
+	case m.ManagedByGKE():
+		return
+	case m.Method == drain.AwaitJob:
+		c.about(m.Workload, Warning, string(drain.Job),
+			fmt.Sprintf("%s has %s running, which an update in place does not wait for.", name, cluster.Count(len(m.pods), "pod")),
+			"Let it finish first, unless it can be run again.")
+	case serving && m.Replicas == 1:
+		c.about(m.Workload, Blocker, string(drain.Downtime), name+" has one replica, so it has a gap when the update in place stops its pod.",
+			otherWay+" with --surge, add a replica, or accept the gap.")
+	case serving && !someSpared:
+		c.about(m.Workload, Blocker, string(drain.Downtime), name+" has a gap, because the NoExecute taint stops all of its ready pods together.",
+			otherWay+", give it a toleration with no tolerationSeconds, or accept the gap.")
+	}
+	c.checkProtected(m)
+	if budget := cmp.Or(append([]*cluster.Budget{m.Shut, m.HeldShut}, m.Overlap...)...); budget != nil && drained {
+		c.about(m.Workload, Blocker, kindBudgetOverridden,
+			fmt.Sprintf("Budget %s (%s) keeps %s from being evicted. GKE waits an hour at each of its nodes, then stops its pods there all the same.", budget.Key(), rule(budget), name),
+			"Loosen the budget, or accept that it is overridden.")
+	}
+}
