@@ -3,12 +3,14 @@ package steps
 import (
 	"fmt"
 	"slices"
+	"strconv"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
+	"poolmigrate/internal/history"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
 )
@@ -87,6 +89,9 @@ func (s verify) verifyUpdate(in Input) Decision {
 	if decision, waits := s.awaitMachineType(in); waits {
 		return decision
 	}
+	if note := s.evenedZones(); note != "" && !slices.Contains(in.Run.LeftBehind, note) {
+		return record(&history.LeftBehind{What: note})
+	}
 	// GKE's operation ends when the nodes are there, whatever has become of the pods.
 	return s.awaitWorkloads(in)
 }
@@ -106,4 +111,13 @@ func (s verify) awaitMachineType(in Input) (Decision, bool) {
 		}
 	}
 	return Decision{}, false
+}
+
+// evenedZones owns up to the sizes that a rollback cannot restore. It is empty if there are none.
+func (s verify) evenedZones() string {
+	i := slices.IndexFunc(s.Changes, func(c plan.Change) bool { return c.Field == plan.FieldNodeCount })
+	if !s.back || i < 0 || s.Changes[i].From == strconv.Itoa(s.OriginalSize.PerZone) {
+		return ""
+	}
+	return fmt.Sprintf("The zones of pool %s had %s nodes. GKE sets one size for all, so each now has %d.", s.Name, s.Changes[i].From, s.OriginalSize.PerZone)
 }

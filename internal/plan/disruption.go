@@ -44,11 +44,11 @@ func (p *Pool) Disruption(rollback bool) Disruption {
 	return d
 }
 
-// Reversed is the update in place that undoes this one.
+// Reversed is the change that undoes this one once it is finished. It is for checks to read, and cannot be run.
 func (p *Pool) Reversed() *Pool {
 	back := *p
 	back.Original, back.Target, back.OriginalSize, back.Size = p.Target, p.Original, p.Size, p.OriginalSize
-	back.Changes = Directed(p.Changes, true)
+	back.Name, back.FinalName, back.Changes = p.FinalName, p.Name, Directed(p.Changes, true)
 	return &back
 }
 

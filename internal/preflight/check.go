@@ -58,20 +58,21 @@ func CheckUnderWay(in Input) []Finding {
 	return Sorted(c.findings)
 }
 
-// CheckUndoing returns what undoing a finished run's updates in place would do to their pods.
+// CheckUndoing returns what undoing a finished run would destroy with no stall to show for it in a rehearsal.
 func CheckUndoing(in Input) []Finding {
-	undoing, pools := *in.Plan, in.Plan.Pools
-	undoing.Pools, in.Plan = nil, &undoing
-	for _, pool := range pools {
-		if pool.Strategy == plan.InPlace {
-			undoing.Pools = append(undoing.Pools, pool.Reversed())
-		}
+	reversed := *in.Plan
+	reversed.Pools = nil
+	for _, pool := range in.Plan.Pools {
+		reversed.Pools = append(reversed.Pools, pool.Reversed())
 	}
+	in.Plan = &reversed
 	c := newChecker(in)
 	c.undoing = true
-	for _, pool := range undoing.Pools {
+	c.findMoved()
+	for _, pool := range reversed.Pools {
 		c.checkInPlace(pool)
 	}
+	c.checkLocalVolumes()
 	c.checkEmptyDirs()
 	return Sorted(c.findings)
 }

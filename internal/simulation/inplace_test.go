@@ -124,3 +124,16 @@ func TestTheRestOfARollIsForecastFromTheMiddleOfIt(t *testing.T) {
 		t.Errorf("forecast %s and %+v, but it took %.0f s and %+v", forecast.Total.Expected, forecast.Workloads, result.Seconds, result.Workloads)
 	}
 }
+
+func TestARollbackSaysThatItLeavesUnevenZonesEven(t *testing.T) {
+	b := withWeb(t)
+	if _, err := b.Cloud().AddNode("web", oneZone[0]); err != nil {
+		t.Fatal(err)
+	}
+	r := newRig(t, b, "pools: [{name: web, strategy: in-place, numNodes: 4}]")
+	r.finish()
+	result := r.run(rollback)
+	if said := strings.Join(result.Situation, " "); !strings.Contains(said, "had 2, 2, 3 nodes") || !strings.Contains(said, "with 9 nodes") {
+		t.Errorf("got %s", said)
+	}
+}
