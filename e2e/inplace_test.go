@@ -119,3 +119,17 @@ func expectNodesOfType(t *testing.T, c *harness.Cluster, want string) {
 		}
 	}
 }
+
+func TestConsentToARollDoesNotCoverWorkloadsThatCameLater(t *testing.T) {
+	t.Parallel()
+	harness.Long(t)
+	c := cartOn(t)
+	run := c.Run("run", "--pool", "web", "--strategy", "in-place", "--machine-type", "e2-standard-8", "--yes", "--accept", "in-place-roll:web").Expect(0, "done").Run
+	c.Run("rollback", run, "--dry-run").Expect(0, "planned")
+	c.Apply(harness.Deployment("pay", 3), harness.DaemonSet("tuner", func(pod *corev1.PodTemplateSpec) {
+		pod.Spec.NodeSelector = map[string]string{corev1.LabelInstanceTypeStable: "e2-standard-8"}
+	}))
+	c.Settle()
+
+	c.Run("rollback", run, "--yes").Expect(3, "refused").Says("in-place-roll:web", "pinned:shop/daemonset/tuner")
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/drain"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
 )
@@ -55,6 +56,9 @@ func (s update) Next(in Input) Decision {
 	if len(actions) == 0 {
 		return done
 	}
+	if decision, halts := s.haltOnBarePod(in); halts {
+		return decision
+	}
 	// Journaled first, so that verify knows whom to wait for after a crash too.
 	if s.Disruption(s.back).Any() {
 		if record := s.noteMoving(in, in.State.WorkloadsOn(s.Name)); record != nil {
@@ -62,6 +66,21 @@ func (s update) Next(in Input) Decision {
 		}
 	}
 	return in.askFirst(s.ask(), act(actions[0]))
+}
+
+// haltOnBarePod stands in for the drain, which would wait for consent too. The pod may be newer than the plan.
+func (s update) haltOnBarePod(in Input) (Decision, bool) {
+	if !s.Disruption(s.back).AnyNode() {
+		return Decision{}, false
+	}
+	assessor := drain.NewAssessor(in.State)
+	for _, w := range in.State.WorkloadsOn(s.Name) {
+		finding := drain.BarePod.Of(w)
+		if !in.Run.Accepted[finding] && slices.ContainsFunc(w.Pods, (*cluster.Pod).Live) && assessor.Assess(w, drain.Policy{}).Method == drain.Bare {
+			return halt(w.ID(), "it has no controller, so nothing would bring it back once GKE has drained its node", "Move or delete the pod yourself, or accept its loss.", finding), true
+		}
+	}
+	return Decision{}, false
 }
 
 // failedUpdate is the latest update, if it failed. The pool's spec has the change from the start of a roll, so it does

@@ -58,6 +58,9 @@ func (a *app) playUnattended(ctx context.Context, j *job) (ending, error) {
 func (j *job) verdict(review *rehearse.Review, rehearsal *engine.Result) report.Result {
 	outcome := engine.Planned
 	message := fmt.Sprintf("Nothing was changed. The forecast is %s, with no blocker.", report.Span(review.Forecast.Total))
+	if review.Forecast.Incomplete != "" {
+		message = "Nothing was changed. There is no blocker, but the rehearsal did not reach the end: see the warnings."
+	}
 	if blockers := len(review.Blockers()); blockers > 0 {
 		message = fmt.Sprintf("Nothing was changed. The run can go on, but expect it to wait at %s.", cluster.Count(blockers, "blocker"))
 	}

@@ -22,6 +22,9 @@ type Disruption struct {
 // Any reports whether pods are stopped at all.
 func (d Disruption) Any() bool { return len(d.Drains) > 0 || d.Evicts }
 
+// AnyNode reports whether GKE may drain any node at all. It chooses those that a smaller pool loses.
+func (d Disruption) AnyNode() bool { return d.Replaces || slices.Contains(d.Drains, FieldNodeCount) }
+
 // Disruption is that of the pool's update in place or of its rollback, which may differ: undoing growth drains nodes.
 func (p *Pool) Disruption(rollback bool) Disruption {
 	var d Disruption
@@ -49,6 +52,9 @@ func (p *Pool) Reversed() *Pool {
 	back := *p
 	back.Original, back.Target, back.OriginalSize, back.Size = p.Target, p.Original, p.Size, p.OriginalSize
 	back.Name, back.FinalName, back.Changes = p.FinalName, p.Name, Directed(p.Changes, true)
+	if p.HasTemporary() && !p.TemporarySize.Fixed {
+		back.TemporarySize = back.Size
+	}
 	return &back
 }
 

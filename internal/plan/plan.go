@@ -92,11 +92,14 @@ type Footprint struct {
 	Original  Usage `json:"original,omitempty"`
 	Temporary Usage `json:"temporary,omitempty"`
 	Final     Usage `json:"final,omitempty"`
+	// Created is the final pool at its initialNodeCount, if it is made larger than it ends.
+	Created Usage `json:"created,omitempty"`
 }
 
 // Peak is the most of a resource that the pool's migration holds at once, beyond what the original held.
 func (p *Pool) Peak(resource string) float64 {
-	original, temporary, final := p.Footprint.Original[resource], p.Footprint.Temporary[resource], p.Footprint.Final[resource]
+	original, temporary := p.Footprint.Original[resource], p.Footprint.Temporary[resource]
+	final := max(p.Footprint.Final[resource], p.Footprint.Created[resource])
 	switch p.Strategy {
 	case Replace:
 		return final

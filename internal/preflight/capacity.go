@@ -7,6 +7,9 @@ import (
 	"sort"
 	"strings"
 
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"google.golang.org/protobuf/proto"
+
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
@@ -32,7 +35,7 @@ func (c *checker) checkCapacity() {
 	}
 	for _, pool := range waiting {
 		for _, resource := range shortOf(pool, free) {
-			c.add(l.shortage(pool, resource, free))
+			c.add(l.shortage(pool, resource, free, c.undoing))
 		}
 	}
 	c.checkUnlistedQuota()
@@ -42,38 +45,72 @@ func shortOf(pool *plan.Pool, free plan.Usage) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(free)), func(resource string) bool { return pool.Peak(resource) <= max(free[resource], 0) })
 }
 
-func (l *ledger) shortage(pool *plan.Pool, resource string, free plan.Usage) Finding {
+// shortage offers no flag if the sizes are settled, as a rollback's are.
+func (l *ledger) shortage(pool *plan.Pool, resource string, free plan.Usage, settled bool) Finding {
 	limit := l.limits[resource]
 	needed := strings.TrimSpace(fmt.Sprintf("%.0f more %s", pool.Peak(resource), limit.unit))
-	finding := Finding{
-		ID: id(limit.kind, pool.Name+"/"+limit.subject), Severity: Blocker,
-		Message: fmt.Sprintf("At its peak, pool %s needs %s of the %s, which has %.0f free.", pool.Name, needed, resource, free[resource]),
+	message := fmt.Sprintf("At its peak, pool %s needs %s of the %s, which has %.0f free.", pool.Name, needed, resource, free[resource])
+	rolls := pool.Disruption(false).Replaces
+	if rolls {
+		message += " That counts the nodes that GKE adds while it replaces the others."
 	}
-	if pool.Disruption(false).Replaces {
-		finding.Message += " That counts the nodes that GKE adds while it replaces the others."
-		finding.Fix = capitalized(limit.more) + ", or lower the pool's upgradeSettings.maxSurge if that is what takes it over. " + googleDecides
-		return finding
-	}
-	fits := func(temporary, final int) bool {
-		resized := *pool
-		resized.Footprint = l.footprint(pool, temporary, final)
-		return len(shortOf(&resized, free)) == 0
+	if pool.Footprint.Created != nil {
+		message += fmt.Sprintf(" It is created with its initialNodeCount of %d per zone before it is resized.", pool.Target.GetInitialNodeCount())
 	}
 	fixes := []string{limit.more}
-	size, temporary := pool.Size.PerZone, pool.TemporarySize.PerZone
-	most := largest(size, func(n int) bool { return fits(min(temporary, n), n) })
-	if most > 0 {
-		finding.Message += fmt.Sprintf(" %s per zone would fit.", cluster.Count(most, "node"))
-		fixes = append(fixes, fmt.Sprintf("make the pool smaller with --num-nodes %d", most))
-	} else {
-		finding.Message += " Not even 1 node per zone would fit."
+	switch {
+	case settled:
+	case rolls && pool.Target.GetUpgradeSettings().GetStrategy() != containerpb.NodePoolUpdateStrategy_BLUE_GREEN && l.fitsWithoutSurge(pool, free):
+		fixes = append(fixes, "have GKE add no node meanwhile with --set upgradeSettings.maxSurge=0 --set upgradeSettings.maxUnavailable=1")
+	case !rolls:
+		verdict, smaller := l.smallerWays(pool, free)
+		message, fixes = message+verdict, append(fixes, smaller...)
 	}
-	if pool.HasTemporary() && fits(0, size) {
-		most := largest(temporary, func(n int) bool { return fits(n, size) })
+	return Finding{
+		ID: id(limit.kind, pool.Name+"/"+limit.subject), Severity: Blocker,
+		Message: message, Fix: capitalized(strings.Join(fixes, ", or ")) + ". " + googleDecides,
+	}
+}
+
+// fits reports whether the pool would, with these counts and this edit of its target.
+func (l *ledger) fits(pool *plan.Pool, free plan.Usage, temporary, final int, edit func(*containerpb.NodePool)) bool {
+	changed := *pool
+	changed.Target.NodePool = proto.CloneOf(pool.Target.NodePool)
+	edit(changed.Target.NodePool)
+	changed.Footprint = l.footprint(&changed, temporary, final)
+	return len(shortOf(&changed, free)) == 0
+}
+
+func (l *ledger) fitsWithoutSurge(pool *plan.Pool, free plan.Usage) bool {
+	return l.fits(pool, free, 0, pool.Size.PerZone, func(spec *containerpb.NodePool) {
+		spec.UpgradeSettings = &containerpb.NodePool_UpgradeSettings{MaxUnavailable: 1}
+	})
+}
+
+// smallerWays says how many nodes would fit, and by which flags.
+func (l *ledger) smallerWays(pool *plan.Pool, free plan.Usage) (verdict string, fixes []string) {
+	size, temporary, initial := pool.Size.PerZone, pool.TemporarySize.PerZone, int(pool.Target.GetInitialNodeCount())
+	fits := func(temporary, final, initial int) bool {
+		return l.fits(pool, free, temporary, final, func(spec *containerpb.NodePool) { spec.InitialNodeCount = int32(initial) })
+	}
+	most := largest(size, func(n int) bool { return fits(min(temporary, n), n, min(initial, n)) })
+	verdict = fmt.Sprintf(" %s per zone would fit.", cluster.Count(most, "node"))
+	lower := fmt.Sprintf("--set initialNodeCount=%d (and change initial_node_count in any Terraform or Pulumi code to match)", most)
+	switch {
+	case most == 0:
+		verdict = " Not even 1 node per zone would fit."
+	case most == size:
+		fixes = append(fixes, "create it no larger than it ends with "+lower)
+	case fits(min(temporary, most), most, initial):
+		fixes = append(fixes, fmt.Sprintf("make the pool smaller with --num-nodes %d", most))
+	default:
+		fixes = append(fixes, fmt.Sprintf("make the pool smaller with --num-nodes %d %s", most, lower))
+	}
+	if pool.HasTemporary() && fits(0, size, initial) {
+		most := largest(temporary, func(n int) bool { return fits(n, size, initial) })
 		fixes = append(fixes, fmt.Sprintf("limit the temporary pool alone with --temporary-nodes %d", most))
 	}
-	finding.Fix = capitalized(strings.Join(fixes, ", or ")) + ". " + googleDecides
-	return finding
+	return verdict, fixes
 }
 
 // largest is the highest count up to most that fits, or 0.

@@ -50,33 +50,6 @@ func Check(in Input) []Finding {
 	return Sorted(c.findings)
 }
 
-// CheckUnderWay returns what still matters of Check once a run has begun, and the cluster is no longer as planned.
-func CheckUnderWay(in Input) []Finding {
-	c := newChecker(in)
-	c.checkUnread()
-	c.checkPermissions()
-	return Sorted(c.findings)
-}
-
-// CheckUndoing returns what undoing a finished run would destroy with no stall to show for it in a rehearsal.
-func CheckUndoing(in Input) []Finding {
-	reversed := *in.Plan
-	reversed.Pools = nil
-	for _, pool := range in.Plan.Pools {
-		reversed.Pools = append(reversed.Pools, pool.Reversed())
-	}
-	in.Plan = &reversed
-	c := newChecker(in)
-	c.undoing = true
-	c.findMoved()
-	for _, pool := range reversed.Pools {
-		c.checkInPlace(pool)
-	}
-	c.checkLocalVolumes()
-	c.checkEmptyDirs()
-	return Sorted(c.findings)
-}
-
 type checker struct {
 	Input
 	planned  map[string]*plan.Pool

@@ -126,7 +126,12 @@ type hostStages struct {
 }
 
 func (s *seating) stages(move hostMove) *hostStages {
-	pool := move.pool
+	pool, arrive := move.pool, move.arrive
+	surplus := int(move.to.spec.GetInitialNodeCount()) - move.to.perZone
+	if pool.Strategy != plan.InPlace && surplus > 0 {
+		// A pool is created with its initialNodeCount, and only then resized.
+		move.arrive = func() { arrive(); vacate(s.add(pool.Name, move.to.spec, surplus)) }
+	}
 	if pool.Strategy == plan.Replace {
 		return &hostStages{[]func(){move.arrive, move.leave}, 1}
 	}

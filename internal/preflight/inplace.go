@@ -22,12 +22,8 @@ func (c *checker) checkInPlace(pool *plan.Pool) {
 	if !disruption.Any() || len(c.State.NodesOf(pool.Name)) == 0 {
 		return
 	}
-	taints, zones := addedNoExecute(pool), plan.Zones(c.State, pool.Target.NodePool)
-	// GKE chooses the nodes that a smaller pool loses, so any pod may be on one.
-	anyNode := disruption.Replaces || slices.Contains(disruption.Drains, plan.FieldNodeCount)
-	drained := func(pod *cluster.Pod) bool {
-		return c.poolOf(pod) == pool && (anyNode || !slices.Contains(zones, pod.Host().Zone()))
-	}
+	taints, loses := addedNoExecute(pool), c.mayLose(pool)
+	drained := func(pod *cluster.Pod) bool { return c.poolOf(pod) == pool && loses(pod.Host()) }
 	evicted := func(pod *cluster.Pod) bool { return c.poolOf(pod) == pool && !fit.Outlasts(pod.Spec, taints...) }
 	stopped := func(pod *cluster.Pod) bool { return pod.Live() && pod.Movable() && (drained(pod) || evicted(pod)) }
 	var unguarded []string
@@ -36,7 +32,7 @@ func (c *checker) checkInPlace(pool *plan.Pool) {
 		m := move{moving: each, Approach: c.assessor.Assess(each.Workload, drain.Policy{})}
 		spared := slices.ContainsFunc(m.Pods, func(pod *cluster.Pod) bool { return pod.Ready() && !evicted(pod) })
 		c.checkUpdated(m, spared, slices.ContainsFunc(m.pods, drained))
-		guarded := slices.ContainsFunc(m.Pods, func(pod *cluster.Pod) bool { return pod.Ready() && (!drained(pod) || len(pod.Budgets()) > 0) })
+		guarded := slices.ContainsFunc(m.Pods, func(pod *cluster.Pod) bool { return len(pod.Budgets()) > 0 || pod.Ready() && !drained(pod) })
 		if m.Method == drain.Evict && !guarded && !m.ManagedByGKE() {
 			unguarded = append(unguarded, m.Namespace+"/"+m.Name)
 		}
@@ -47,6 +43,12 @@ func (c *checker) checkInPlace(pool *plan.Pool) {
 	if disruption.Evicts {
 		c.reportNoExecute(pool, taints, len(slices.DeleteFunc(c.movablePods(pool), func(pod *cluster.Pod) bool { return !evicted(pod) })))
 	}
+}
+
+// mayLose tells which of a pool's nodes its change may take away.
+func (c *checker) mayLose(pool *plan.Pool) func(*cluster.Node) bool {
+	every, zones := pool.Strategy != plan.InPlace || pool.Disruption(false).AnyNode(), plan.Zones(c.State, pool.Target.NodePool)
+	return func(node *cluster.Node) bool { return every || !slices.Contains(zones, node.Zone()) }
 }
 
 func (c *checker) reportRoll(pool *plan.Pool, disruption plan.Disruption, unguarded []string) {
@@ -101,8 +103,11 @@ func (c *checker) checkUpdated(m move, someSpared, drained bool) {
 			fmt.Sprintf("%s has %s running, which an update in place does not wait for.", name, cluster.Count(len(m.pods), "pod")),
 			"Let it finish first, unless it can be run again.")
 	case serving && m.Replicas == 1:
-		c.about(m.Workload, Blocker, string(drain.Downtime), name+" has one replica, so it has a gap when the update in place stops its pod.",
-			otherWay+" with --surge, add a replica, or accept the gap.")
+		fix := "Add a replica if it can have one, or accept the gap."
+		if m.surgeAvoids() {
+			fix = otherWay + " with --surge, add a replica, or accept the gap."
+		}
+		c.about(m.Workload, Blocker, string(drain.Downtime), name+" has one replica, so it has a gap when the update in place stops its pod.", fix)
 	case serving && !someSpared:
 		c.about(m.Workload, Blocker, string(drain.Downtime), name+" has a gap, because the NoExecute taint stops all of its ready pods together.",
 			otherWay+", give it a toleration with no tolerationSeconds, or accept the gap.")

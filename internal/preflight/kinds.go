@@ -29,6 +29,8 @@ const (
 	kindInPlace     = "in-place"
 	kindInPlaceRoll = "in-place-roll"
 	kindNoExecute   = "no-execute"
+	kindGrown       = "grown"
+	kindDrift       = "drift"
 	kindNoTemporary = "no-temporary-pool"
 
 	// Of the run.

@@ -220,7 +220,12 @@ func (c *checker) unpin(w *cluster.Workload, candidate fit.Candidate, s *stage) 
 	if candidate.Spec.NodeName != "" {
 		return "Take nodeName out of its pod template."
 	}
-	if !namesPool(candidate.Spec, s.pool.Name) || !c.suitsAny(candidate, s.renamed) {
+	switch byOtherLabel := !namesPool(candidate.Spec, s.pool.Name) || !c.suitsAny(candidate, s.renamed); {
+	case c.undoing:
+		return "Change its selector."
+	case byOtherLabel && !selectsOwnLabel(candidate.Spec):
+		return "Change its selector: GKE sets that label itself, so the pool cannot be given it."
+	case byOtherLabel:
 		return "Change its selector, or give the pool that label with --label."
 	}
 	ways := []string{"select a label of your own that the pool has"}
@@ -231,6 +236,16 @@ func (c *checker) unpin(w *cluster.Workload, candidate fit.Candidate, s *stage) 
 		ways = append(ways, "use --strategy in-place")
 	}
 	return capitalized(strings.Join(ways, ", or ")) + "."
+}
+
+func selectsOwnLabel(spec *corev1.PodSpec) bool {
+	keys := slices.Collect(maps.Keys(spec.NodeSelector))
+	for _, term := range cluster.RequiredNodeTerms(spec.Affinity) {
+		for _, requirement := range term.MatchExpressions {
+			keys = append(keys, requirement.Key)
+		}
+	}
+	return slices.ContainsFunc(keys, func(key string) bool { return !machine.SystemLabel(key) })
 }
 
 func (c *checker) editable(w *cluster.Workload) bool {

@@ -22,6 +22,8 @@ type Stall struct {
 	Obstacle fit.Cause
 	// InPlace is set if it is GKE that moves the pods, with no look at where they could go.
 	InPlace bool
+	// Autoscaled is set if the pool's autoscaler may add nodes.
+	Autoscaled bool
 	// Begun is set for a resume and a rollback, whose sizes no flag can change.
 	Begun bool
 	// Enough are settings with which a rehearsal had room for the pods, if such were found.
@@ -49,6 +51,8 @@ func (s Stall) Certain() Finding {
 	case !s.Trouble:
 		finding.Severity = Warning
 		finding.Fix = "That outlasts the stall timeout, which ends an unattended run. Raise --stall-timeout."
+	case s.Begun && kind == kindDrift:
+		// Refusing now leaves the run finished, and the cluster free for the change that would mend this.
 	case s.Namespace == "":
 		// The twin's cloud holds our beliefs about GKE, which are not enough to refuse a run on.
 		finding.Severity = Warning
@@ -56,6 +60,9 @@ func (s Stall) Certain() Finding {
 	case kind == drain.Returns:
 		// A real scheduler may well rank the emptied node otherwise.
 		finding.Severity = Warning
+	case kind == drain.NoRoom && s.InPlace && s.Autoscaled && s.Obstacle == fit.Resources:
+		finding.Severity = Warning
+		finding.Fix = "GKE's autoscaler, which the rehearsal leaves out, should add nodes for it up to the pool's maximum. Until then its pods are Pending."
 	case kind == drain.NoRoom && s.InPlace:
 		finding.Fix = s.roomFix() + " " + stoppedAnyway
 	case kind == drain.NoRoom:
@@ -84,7 +91,7 @@ func (s Stall) roomFix() string {
 	more := "add nodes with --num-nodes or --temporary-nodes"
 	switch {
 	case s.Begun:
-		more = "add nodes to a pool that it can run on"
+		more = "add nodes to a pool that the run leaves alone"
 	case s.Enough != "":
 		more = "add nodes (it has room with " + s.Enough + ")"
 	case s.InPlace:
@@ -105,6 +112,13 @@ func (s Stall) roomFix() string {
 		return capitalized(more) + ", or lower its requests."
 	}
 	return capitalized(more) + ", or choose a larger machine type."
+}
+
+// Overridden is the finding for a workload whose budget held the twin's GKE until it gave up.
+func Overridden(w *cluster.Workload) Finding {
+	return findingAbout(w, Blocker, kindBudgetOverridden,
+		fmt.Sprintf("In the rehearsal, the budget of %s held GKE's drain for an hour, and GKE then stopped its pods all the same.", title(w)),
+		"See that its replacements have room at every point, as by adding nodes or zones in a run of their own first, or accept that it is overridden.")
 }
 
 // Gap is how long a rehearsal had a workload down, over how many moves.

@@ -35,12 +35,16 @@ func newLedger(state *cluster.State) *ledger {
 
 // Size fills in the plan's Footprints and Headroom, by which a run admits pools, and the Groups that have to grow.
 func Size(state *cluster.State, p *plan.Plan) {
+	price(state, p)
+	sizeHosts(state, p)
+}
+
+func price(state *cluster.State, p *plan.Plan) {
 	l := newLedger(state)
 	for _, pool := range p.Pools {
 		pool.Footprint = l.footprint(pool, pool.TemporarySize.PerZone, pool.Size.PerZone)
 	}
 	p.Headroom = l.headroom()
-	sizeHosts(state, p)
 }
 
 func (l *ledger) headroom() plan.Usage {
@@ -66,6 +70,9 @@ func (l *ledger) footprint(pool *plan.Pool, temporary, final int) plan.Footprint
 		}
 	}
 	footprint.Final = l.usage(pool.Target.NodePool, finalSizes)
+	if initial := int(pool.Target.GetInitialNodeCount()); pool.Strategy != plan.InPlace && initial > final {
+		footprint.Created = l.usage(pool.Target.NodePool, evenly(zones, initial))
+	}
 	if pool.Strategy == plan.Recreate && temporary > 0 {
 		footprint.Temporary = l.usage(pool.Target.NodePool, evenly(zones, temporary))
 	}

@@ -54,6 +54,9 @@ func (s *scene) explore(ctx context.Context) ([]preflight.Finding, Forecast, err
 			if len(plays) < closePlays && len(enough) == 0 && slices.ContainsFunc(plays, (*play).close) {
 				found = append(found, preflight.TooFewPlays(len(plays)))
 			}
+			for _, w := range plays[expectedPlay].overridden {
+				found = append(found, preflight.Overridden(w))
+			}
 			return found, s.forecast(plays[expectedPlay], plays[slowestPlay]), nil
 		}
 		for _, stall := range toMend {

@@ -96,3 +96,19 @@ func TestPodsThatGoWithTheirNodeAreMovesToo(t *testing.T) {
 		t.Errorf("got %+v", app)
 	}
 }
+
+func TestARollThatRunsOutOfRoomOnTheWayIsNamed(t *testing.T) {
+	const roll = "blocker in-place-roll:web"
+	for _, test := range []struct {
+		most         int
+		change, want string
+	}{
+		{0, "locations: [europe-west1-b, europe-west1-c, europe-west1-d], ", "blocker budget-overridden:default/deployment/app"},
+		{10, "", "warning no-room:default/deployment/app"},
+	} {
+		b := twin.NewBuilder()
+		b.Pool(twin.Pool{Name: "web", PerZone: 2, Zones: oneZone, Max: test.most})
+		b.Deployment(twin.App{Name: "app", Replicas: 6, MilliCPU: 900, MaxUnavailable: "1"})
+		wantAlarms(t, reviewOf(t, requestFor(t, b.State(), "pools: [{name: web, strategy: in-place, set: {"+test.change+smaller+"}}]")), roll, test.want)
+	}
+}

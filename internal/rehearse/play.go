@@ -48,6 +48,8 @@ type play struct {
 	tight bool
 	// podsPerSecond is the rate at which the cluster creates pods, if that slowed the drain to speak of.
 	podsPerSecond int
+	// overridden are the workloads whose budgets an update in place gave up on.
+	overridden []*cluster.Workload
 
 	scene *scene
 	twin  *twin.Twin
@@ -109,6 +111,11 @@ func (s *scene) play(ctx context.Context, number int) (*play, error) {
 	p.tight = p.tight || p.twin.FewestChoices() <= narrowChoice
 	if rate, atLimit := p.twin.PodRate(); atLimit.Seconds() > p.result.DrainSeconds/10 {
 		p.podsPerSecond = rate
+	}
+	for _, pool := range s.plan.Pools {
+		if pool.Strategy == plan.InPlace {
+			p.overridden = append(p.overridden, p.twin.Overridden(pool.Name)...)
+		}
 	}
 	p.twin, p.run, p.byID = nil, nil, nil
 	return p, context.Cause(ctx)
@@ -234,7 +241,12 @@ func (p *play) stallOf(wait engine.Wait) stall {
 	found.Step = strings.Join(slices.Sorted(maps.Values(p.stuckAt)), " or ")
 	if len(p.stuckAt) == 1 {
 		found.pool = slices.Collect(maps.Keys(p.stuckAt))[0]
-		found.InPlace = slices.ContainsFunc(p.scene.plan.Pools, func(pool *plan.Pool) bool { return pool.Name == found.pool && pool.Strategy == plan.InPlace })
+		for _, pool := range p.scene.plan.Pools {
+			if pool.Name == found.pool {
+				zones := len(plan.Zones(p.scene.state, pool.Target.NodePool))
+				found.InPlace, found.Autoscaled = pool.Strategy == plan.InPlace, grows(pool) && mostNodes(pool, zones) > pool.Size.PerZone
+			}
+		}
 	}
 	w := p.byID[wait.Object]
 	if w == nil {

@@ -3,6 +3,7 @@ package rehearse
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
@@ -36,7 +37,7 @@ type Request struct {
 // What stalls an unfinished run is only a warning: that run holds at the stall as it would have anyway, and its way
 // back must never be refused on a simulation's word.
 func Rehearse(ctx context.Context, request Request) (*Review, error) {
-	review, unfinished, err := check(request)
+	review, summary, err := check(request)
 	if err != nil {
 		return nil, err
 	}
@@ -46,8 +47,8 @@ func Rehearse(ctx context.Context, request Request) (*Review, error) {
 		if err != nil {
 			return nil, err
 		}
-		for i := 0; unfinished && i < len(found); i++ {
-			found[i].Severity = preflight.Warning
+		if summary != nil && summary.Outcome == "" {
+			found = warnIf(true, append(found, newlyAtRisk(preflight.Input{State: request.State, Plan: review.Plan}, summary, forecast)...))
 		}
 		// A check words a cause better than a stall does, so it is first in line for an ID that both have.
 		review.Findings, review.Forecast = preflight.Sorted(append(review.Findings, found...)), forecast
@@ -63,35 +64,65 @@ func Rehearse(ctx context.Context, request Request) (*Review, error) {
 	return review, nil
 }
 
-func check(request Request) (review *Review, unfinished bool, err error) {
+// check returns no summary for a fresh plan.
+func check(request Request) (*Review, *engine.Summary, error) {
 	in := preflight.Input{State: request.State, Plan: request.Plan, Settings: request.Settings, Real: request.Real}
 	if request.Journal == nil {
 		preflight.Size(in.State, in.Plan)
-		return &Review{Plan: in.Plan, Settings: in.Settings, Findings: preflight.Check(in)}, false, nil
+		return &Review{Plan: in.Plan, Settings: in.Settings, Findings: preflight.Check(in)}, nil, nil
 	}
 	records, err := journal.Parse(request.Journal)
 	if err != nil {
-		return nil, false, fmt.Errorf("read the journal to rehearse: %w", err)
+		return nil, nil, fmt.Errorf("read the journal to rehearse: %w", err)
 	}
 	summary, err := engine.Summarize(records)
 	if err != nil {
-		return nil, false, fmt.Errorf("read the journal to rehearse: %w", err)
+		return nil, nil, fmt.Errorf("read the journal to rehearse: %w", err)
 	}
 	in.Plan = summary.Plan
 	rollback := request.Rollback || summary.RollingBack
-	current := preflight.CheckUnderWay(in)
-	if rollback && summary.Outcome == engine.Done {
-		current = append(current, preflight.CheckUndoing(in)...)
+	current, unfinished := preflight.CheckUnderWay(in), summary.Outcome == ""
+	if request.Rollback && !summary.RollingBack {
+		undoing := preflight.CheckUndoing(in, func(pool *plan.Pool) bool { return changed(summary, pool) })
+		current = append(current, warnIf(unfinished, undoing)...)
 	}
-	review = &Review{Plan: in.Plan, Settings: in.Settings, Rollback: rollback, Findings: withConsents(current, summary, rollback)}
-	return review, summary.Outcome == "", nil
+	return &Review{Plan: in.Plan, Settings: in.Settings, Rollback: rollback, Findings: withConsents(current, summary, rollback)}, summary, nil
 }
 
-// withConsents marks the findings that the run has accepted, and adds its accepted ones that were not found again.
+// changed reports whether a pool is in its final form, or on GKE's way there.
+func changed(summary *engine.Summary, pool *plan.Pool) bool {
+	updating := func(step engine.StepStatus) bool { return step.ID == "update" && step.State != engine.StepPending }
+	return slices.ContainsFunc(summary.Lanes, func(lane engine.Lane) bool {
+		return lane.Pool == pool.Name && (lane.State == engine.LaneDone || slices.ContainsFunc(lane.Steps, updating))
+	})
+}
+
+func warnIf(applies bool, findings []preflight.Finding) []preflight.Finding {
+	for i := range findings {
+		if applies && findings[i].Severity == preflight.Blocker {
+			findings[i].Severity = preflight.Warning
+		}
+	}
+	return findings
+}
+
+// newlyAtRisk finds the data of workloads that the rest of a run moves, unless that has been accepted.
+func newlyAtRisk(in preflight.Input, summary *engine.Summary, forecast Forecast) []preflight.Finding {
+	toMove, accepted := map[string]bool{}, summary.Accepted()
+	for _, w := range forecast.Workloads {
+		toMove[w.ID()] = w.Moves > 0
+	}
+	return slices.DeleteFunc(preflight.CheckStillToMove(in, toMove), func(f preflight.Finding) bool { return accepted[f.ID] })
+}
+
+// withConsents marks the findings that the run has accepted, and adds its accepted ones that were not found again. A
+// finding about a whole pool can name other harm by now, so there the consent holds only for the same words.
 func withConsents(findings []preflight.Finding, summary *engine.Summary, rollback bool) []preflight.Finding {
 	accepted, found := summary.Accepted(), map[string]bool{}
 	for i, finding := range findings {
-		findings[i].Accepted, found[finding.ID] = accepted[finding.ID], true
+		reworded := func(old preflight.Finding) bool { return old.ID == finding.ID && old.Message != finding.Message }
+		findings[i].Accepted = accepted[finding.ID] && (finding.Namespace != "" || !slices.ContainsFunc(summary.Findings, reworded))
+		found[finding.ID] = true
 	}
 	for _, finding := range summary.Findings {
 		if !finding.Accepted || found[finding.ID] {

@@ -9,12 +9,9 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
-	"poolmigrate/internal/preflight"
-	"poolmigrate/internal/rehearse"
 	"poolmigrate/internal/twin"
 )
 
@@ -250,23 +247,6 @@ func TestAStepThatEditsAWorkloadIsNotCalledSkipped(t *testing.T) {
 				if slices.ContainsFunc(result.Lanes[0].Steps, func(s engine.StepStatus) bool { return s.State != engine.StepDone }) {
 					t.Errorf("got %+v", result.Lanes[0].Steps)
 				}
-			}
-		})
-	}
-}
-
-func TestUndoingAFinishedRunIsBlockedByDataThatItWouldErase(t *testing.T) {
-	for _, strategy := range []string{"recreate", "replace, newName: web2", "in-place"} {
-		t.Run(strategy, func(t *testing.T) {
-			b := withWeb(t)
-			b.StatefulSet(twin.App{Name: "cache", Replicas: 2, MaxUnavailable: "1", Spec: func(spec *corev1.PodSpec) {
-				spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
-			}})
-			r := newRig(t, b, "pools: [{name: web, strategy: "+strategy+", set: {config: {machineType: n2-standard-4}}}]")
-			r.finish()
-			review, err := rehearse.Rehearse(t.Context(), rehearse.Request{State: r.Snapshot(), Journal: r.first.disk, Rollback: true})
-			if err != nil || !slices.ContainsFunc(review.Blockers(), func(f preflight.Finding) bool { return f.ID == "data-loss:default/statefulset/cache" }) {
-				t.Errorf("got %+v, %v", review, err)
 			}
 		})
 	}

@@ -31,6 +31,8 @@ type machines struct {
 	daemonSets []*cluster.Owner
 	// outfits are by the name of a pool of the snapshot, and outlast it.
 	outfits map[string]outfit
+	// overridden has, by pool, the workloads that were still on a node under a budget when GKE's drain gave up.
+	overridden map[string][]*cluster.Workload
 }
 
 // outfit is what one node of a pool had that no controller gave it.
@@ -51,7 +53,7 @@ func (t *Twin) startMachines(workloads []*cluster.Workload) {
 			}
 		}
 	}
-	t.outfits = map[string]outfit{}
+	t.outfits, t.overridden = map[string]outfit{}, map[string][]*cluster.Workload{}
 	for _, node := range t.state.Nodes() {
 		if t.state.Now.Sub(node.Created) < joinPatience {
 			t.After(joinTime, func() { t.finishJoining(node) })
@@ -229,6 +231,11 @@ func (t *Twin) drainForGKE(in cloud.Instance, done func()) {
 	pass = func() {
 		pods := slices.DeleteFunc(slices.Clone(t.state.PodsOn(in.Name)), func(pod *cluster.Pod) bool { return !pod.Movable() })
 		if len(pods) == 0 || t.state.Now.After(giveUp) {
+			for _, pod := range pods {
+				if pod.Live() && len(pod.Budgets()) > 0 {
+					t.overridden[pod.Pool()] = append(t.overridden[pod.Pool()], pod.Workload())
+				}
+			}
 			done()
 			return
 		}
@@ -239,3 +246,6 @@ func (t *Twin) drainForGKE(in cloud.Instance, done func()) {
 	}
 	pass()
 }
+
+// Overridden are the workloads whose budgets GKE has overridden on a pool, once for each pod.
+func (t *Twin) Overridden(pool string) []*cluster.Workload { return t.overridden[pool] }

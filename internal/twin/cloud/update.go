@@ -140,7 +140,9 @@ func needsRoll(before, after *containerpb.NodePool) bool {
 func asksForRoll(request *containerpb.UpdateNodePoolRequest) bool {
 	asked := &containerpb.NodePool{}
 	applyUpdate(asked, request)
-	return needsRoll(&containerpb.NodePool{}, asked)
+	// A default value does not show as a difference from nothing.
+	named := request.GetMachineType()+request.GetDiskType()+request.GetImageType() != "" || request.GetDiskSizeGb() > 0
+	return named || needsRoll(&containerpb.NodePool{}, asked)
 }
 
 // outdated are the VMs that were made from another spec than the pool's.

@@ -1,0 +1,60 @@
+package preflight
+
+import (
+	"fmt"
+	"slices"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/plan"
+)
+
+// CheckUnderWay returns what still matters of Check once a run has begun, and the cluster is no longer as planned.
+func CheckUnderWay(in Input) []Finding {
+	c := newChecker(in)
+	c.checkUnread()
+	c.checkPermissions()
+	return Sorted(c.findings)
+}
+
+// CheckStillToMove returns the data that moving these workloads would erase. They may be newer than the run's plan.
+func CheckStillToMove(in Input, ids map[string]bool) []Finding {
+	c := newChecker(in)
+	toMove := slices.DeleteFunc(slices.Clone(in.State.Workloads()), func(w *cluster.Workload) bool { return !ids[w.ID()] })
+	c.moved = withPods(toMove, (*cluster.Pod).Live)
+	c.checkEmptyDirs()
+	return Sorted(c.findings)
+}
+
+// CheckUndoing checks the way back for the plan's pools that have been changed, as far as a rehearsal's stalls would not.
+func CheckUndoing(in Input, changed func(*plan.Pool) bool) []Finding {
+	reversed := *in.Plan
+	reversed.Pools = nil
+	for _, pool := range in.Plan.Pools {
+		if changed(pool) && in.State.Pools[pool.FinalName] != nil {
+			reversed.Pools = append(reversed.Pools, pool.Reversed())
+		}
+	}
+	in.Plan = &reversed
+	price(in.State, in.Plan)
+	c := newChecker(in)
+	c.undoing = true
+	c.checkCapacity()
+	c.findMoved()
+	for _, pool := range reversed.Pools {
+		c.checkInPlace(pool)
+		c.checkPlacement(pool)
+		c.checkGrownSince(pool)
+	}
+	c.checkLocalVolumes()
+	c.checkEmptyDirs()
+	return Sorted(c.findings)
+}
+
+func (c *checker) checkGrownSince(pool *plan.Pool) {
+	now := c.State.FullestZone(pool.Name)
+	if pool.Strategy != plan.InPlace && now > max(pool.OriginalSize.PerZone, pool.Size.PerZone) {
+		c.aboutPool(pool, Warning, kindGrown,
+			fmt.Sprintf("Pool %s has grown to %s per zone since the run, and a rollback gives it the %d that it had before.", pool.Name, cluster.Count(now, "node"), pool.Size.PerZone),
+			"To keep its size, make the change back as a new run.")
+	}
+}
