@@ -125,7 +125,7 @@ func TestConsentToARollDoesNotCoverWorkloadsThatCameLater(t *testing.T) {
 	harness.Long(t)
 	c := cartOn(t)
 	run := c.Run("run", "--pool", "web", "--strategy", "in-place", "--machine-type", "e2-standard-8", "--yes", "--accept", "in-place-roll:web").Expect(0, "done").Run
-	c.Run("rollback", run, "--dry-run").Expect(0, "planned")
+	c.Run("rollback", run, "--dry-run").Expect(0, "rehearsed")
 	c.Apply(harness.Deployment("pay", 3), harness.DaemonSet("tuner", func(pod *corev1.PodTemplateSpec) {
 		pod.Spec.NodeSelector = map[string]string{corev1.LabelInstanceTypeStable: "e2-standard-8"}
 	}))

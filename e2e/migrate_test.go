@@ -90,7 +90,7 @@ func TestMigrationChangesThePoolAndNothingElse(t *testing.T) {
 	if want := (harness.Change{Pool: "web", Field: "config.machineType", From: "e2-standard-4", To: "n2-standard-8"}); !slices.Contains(result.Changes, want) {
 		t.Errorf("the changes %+v lack %+v", result.Changes, want)
 	}
-	if want := []harness.Workload{{Namespace: "shop", Kind: "Deployment", Name: "cart", Replicas: 4, MinReady: 3}}; !slices.Equal(result.Workloads, want) {
+	if want := []harness.Workload{{Namespace: "shop", Kind: "Deployment", Name: "cart", Replicas: 4, MinReady: 3, Moves: 8}}; !slices.Equal(result.Workloads, want) {
 		t.Errorf("the result's workloads are %+v, want %+v", result.Workloads, want)
 	}
 

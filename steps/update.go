@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"cloud.google.com/go/container/apiv1/containerpb"
+
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
 	"poolmigrate/internal/history"
@@ -86,9 +88,14 @@ func (s update) haltOnBarePod(in Input) (Decision, bool) {
 // failedUpdate is the latest update, if it failed. The pool's spec has the change from the start of a roll, so it does
 // not show that some nodes were never reached.
 func (s update) failedUpdate(in Input, pool *cluster.Pool) cluster.CloudAction {
-	last := in.Lane.Last(func(c *history.Call) bool {
-		return c.Target.Verb == cluster.VerbUpdatePool && c.Back == s.back && (c.State == history.Failed || c.State == history.Succeeded)
-	})
+	isUpdate := func(c *history.Call) bool { return c.Target.Verb == cluster.VerbUpdatePool && c.Back == s.back }
+	last := in.Lane.Last(func(c *history.Call) bool { return isUpdate(c) && c.State >= history.Succeeded })
+	status := pool.Spec.GetStatus()
+	errored := status == containerpb.NodePool_ERROR || status == containerpb.NodePool_RUNNING_WITH_ERROR
+	if open := in.Lane.Pending(); open != nil && isUpdate(open) && errored {
+		// Its reply was lost, so only the pool tells how it ended.
+		last = open
+	}
 	if last == nil || last.State == history.Succeeded {
 		return nil
 	}

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"poolmigrate/internal/engine"
 	"poolmigrate/internal/rehearse"
 	"poolmigrate/internal/twin"
+	"poolmigrate/internal/twin/cloud"
 )
 
 const rollToN2 = "pools: [{name: web, strategy: in-place, set: {config: {machineType: n2-standard-4}}}]"
@@ -91,6 +93,33 @@ func TestARollThatFailsPartWayIsSentAgainOrTurnedBack(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestARollWhoseReplyIsLostIsNotTakenForDoneIfItFailed(t *testing.T) {
+	r, _ := withCart(t, "pools: [{name: web, strategy: in-place, set: {config: {diskSizeGb: 200}}}]")
+	r.Cloud().SetHeadroom("CPUS", 0)
+	r.Cloud().Inject(cloud.Fault{Kind: cloud.LostReply})
+	r.expect(r.run(), engine.Stopped, "CPUS")
+	r.Cloud().SetHeadroom("CPUS", 100)
+	if got := r.finish().Workloads[0]; got.Moves < 4 {
+		t.Errorf("the roll was not sent again: %+v", got)
+	}
+}
+
+func TestAPreemptedNodeStaysAwayOnceARollHasReplacedIt(t *testing.T) {
+	r, _ := withCart(t, rollToN2)
+	r.Unguard()
+	r.once(engine.EventAction, "update", func() {
+		r.After(2*time.Minute, func() {
+			for _, node := range slices.Clone(r.State().NodesOf("web")) {
+				r.Preempt(node.Name)
+			}
+		})
+	})
+	r.finish()
+	if nodes := len(r.State().NodesOf("web")); nodes != 6 {
+		t.Errorf("the pool has %d nodes", nodes)
 	}
 }
 

@@ -163,7 +163,8 @@ func (t *Twin) SlowDetach(d time.Duration) { t.detachDelay = d }
 // AddNode grows a pool by one open node at once, as the autoscaler does, and returns the node's name.
 func (t *Twin) AddNode(pool, zone string) (string, error) { return t.cloud.AddNode(pool, zone) }
 
-// Preempt takes a node's VM away at once. A new one of the same name comes two minutes later, as it does for Spot.
+// Preempt takes a node's VM away at once. A new one of the same name comes two minutes later, as it does for Spot,
+// unless the pool has let it go meanwhile.
 func (t *Twin) Preempt(name string) {
 	node := t.state.Node(name)
 	if node == nil {
@@ -173,7 +174,7 @@ func (t *Twin) Preempt(name string) {
 	identity := t.cloud.Pool(poolName).Identity()
 	t.removeNode(name)
 	t.After(repairTime, func() {
-		if pool := t.cloud.Pool(poolName); pool != nil && pool.Identity().Same(identity) && !stopping(pool) {
+		if pool := t.cloud.Pool(poolName); pool != nil && pool.Identity().Same(identity) && !stopping(pool) && t.cloud.HasVM(poolName, name) {
 			t.nodeAdded(cloud.Instance{Name: name, Zone: zone, Spec: pool.Spec})
 		}
 	})

@@ -32,6 +32,12 @@ func (c *Cloud) vmName(p *pool, zone string) string {
 	}
 }
 
+// HasVM reports whether a pool's instance groups have a VM of this name.
+func (c *Cloud) HasVM(pool, name string) bool {
+	p := c.pool(pool)
+	return p != nil && slices.ContainsFunc(p.vms, func(vm *vm) bool { return vm.Name == name })
+}
+
 func (c *Cloud) addVM(p *pool, zone string) (*vm, *failure) {
 	added := &vm{Instance: Instance{c.vmName(p, zone), zone, p.spec}}
 	p.vms, p.published = append(p.vms, added), nil
