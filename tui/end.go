@@ -43,10 +43,11 @@ func (p *runPage) resultText(width int) []paint.Line {
 		wayBack = paint.Plain.Wrap(result.WayBack.String(), width)
 	}
 	if forecast := p.review.Forecast; p.finished() {
-		figures = slices.Concat(
-			figure("In all", seconds(result.Seconds)+" (forecast "+report.Span(forecast.Total)+")", width),
-			figure("Draining", seconds(result.DrainSeconds)+" (forecast "+report.Span(forecast.Drain)+")", width),
-			figure("At the peak", peak(result.PeakNodes, result.PeakCPUs), width))
+		figures = figure("In all", seconds(result.Seconds)+" (forecast "+report.Span(forecast.Total)+")", width)
+		if forecast.Drains() || result.DrainSeconds > 0 {
+			figures = append(figures, figure("Draining", seconds(result.DrainSeconds)+" (forecast "+report.Span(forecast.Drain)+")", width)...)
+		}
+		figures = append(figures, figure("At the peak", peak(result.PeakNodes, result.PeakCPUs), width)...)
 	}
 	return sections(paint.Accent.Wrap(p.sequel, width), append(account, paragraphs(paint.Plain, result.Situation, width)...), wayBack,
 		append(availability(result.Workloads, width), figures...), afterwordText(p.afterword, width), recordTable(result.Workloads, width))

@@ -141,8 +141,11 @@ func stepsText(review *rehearse.Review, width int) []paint.Line {
 
 func (p *reviewPage) forecastText(width int) []paint.Line {
 	forecast := p.review.Forecast
-	figures := slices.Concat(
-		figure("In all", report.Span(forecast.Total), width), figure("Draining", report.Span(forecast.Drain), width),
+	figures := figure("In all", report.Span(forecast.Total), width)
+	if forecast.Drains() {
+		figures = append(figures, figure("Draining", report.Span(forecast.Drain), width)...)
+	}
+	figures = slices.Concat(figures,
 		figure("At the peak", peak(forecast.PeakNodes, forecast.PeakCPUs), width), figure("Pace set by", forecast.Pacesetter, width),
 		figure("Settings", report.Settings(p.review.Settings), width), figure("Cluster ID", p.review.Plan.ClusterID, width))
 	var limits []paint.Line

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"cloud.google.com/go/container/apiv1/containerpb"
 	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
@@ -61,6 +62,16 @@ func (e *Engine) awaitsUpdate(node *cluster.Node) bool {
 	step := u.lane.story.Steps["update"]
 	// A node's time is in whole seconds.
 	return node.Unschedulable || u.Replaces && (step == nil || node.Created.Before(step.Started.Truncate(time.Second)))
+}
+
+// rolling reports whether GKE is replacing the lane's nodes. That takes minutes for each, so its progress is news.
+func (e *Engine) rolling(l *lane) bool {
+	for _, op := range e.state.Operations {
+		if !op.Done && op.Pool == l.name && op.Type == containerpb.Operation_UPGRADE_NODES && op.NodesTotal > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // updateWait is the wait of a workload that GKE has left short of pods. The drain has none for it until the update ends.

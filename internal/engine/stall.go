@@ -68,7 +68,7 @@ func (e *Engine) tell(l *lane) {
 	if l.call.refusal != nil && l.call.refusal.Fault == cluster.Busy {
 		gist = first.Object + ": busy"
 	}
-	if gist != l.told && e.outage == "" && l.state != LaneQueued && (first.Trouble || first.Patient && !routine) {
+	if gist != l.told && e.outage == "" && l.state != LaneQueued && (first.Trouble || first.Patient && (!routine || e.rolling(l))) {
 		e.emitFor(l, EventWaiting, first.Object, text)
 	}
 	l.told = gist

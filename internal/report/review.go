@@ -184,9 +184,11 @@ func (p *page) forecast(review *rehearse.Review) {
 	if forecast.PeakCPUs > 0 {
 		peak += ", " + cluster.Count(forecast.PeakCPUs, "CPU")
 	}
-	rows := []row{
-		styled(p.plain, "In all", Span(forecast.Total)), styled(p.plain, "Draining", Span(forecast.Drain)), styled(p.plain, "At the peak", peak),
+	rows := []row{styled(p.plain, "In all", Span(forecast.Total))}
+	if forecast.Drains() {
+		rows = append(rows, styled(p.plain, "Draining", Span(forecast.Drain)))
 	}
+	rows = append(rows, styled(p.plain, "At the peak", peak))
 	if forecast.Pacesetter != "" {
 		rows = append(rows, styled(p.plain, "Pace set by", forecast.Pacesetter))
 	}

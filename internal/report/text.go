@@ -97,7 +97,11 @@ func (p *textPrinter) Result(result Result) {
 	}
 	p.paragraph(style.Bold(true), 0, result.Message)
 	if result.Observed && result.Outcome != engine.Stopped {
-		p.line(p.plain, 0, fmt.Sprintf("Time: %s in all, %s draining.", seconds(result.Seconds), seconds(result.DrainSeconds)))
+		draining := ""
+		if result.DrainSeconds > 0 {
+			draining = ", " + seconds(result.DrainSeconds) + " draining"
+		}
+		p.line(p.plain, 0, fmt.Sprintf("Time: %s in all%s.", seconds(result.Seconds), draining))
 	}
 	p.closing(result)
 }

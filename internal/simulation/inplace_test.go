@@ -37,6 +37,25 @@ func TestAResumedUpdateInPlaceGoesOnWatchingItsWorkloads(t *testing.T) {
 	}
 }
 
+func TestTheProgressOfARollIsToldToWhoeverAwaitsIt(t *testing.T) {
+	for name, next := range map[string][]option{"resume": nil, "rollback": {rollback}} {
+		t.Run(name, func(t *testing.T) {
+			r, _ := withCart(t, rollToN2)
+			r.once(engine.EventWaiting, "update", func() { r.engine.Send(engine.Stop{}) })
+			r.expect(r.run(), engine.Stopped)
+			r.events = nil
+			r.run(next...)
+			told := func(e engine.Event) bool {
+				return e.Type == engine.EventWaiting && strings.Contains(e.Message, ", 2 of ")
+			}
+			reverts := func(e engine.Event) bool { return e.Type == engine.EventAction }
+			if at, sent := slices.IndexFunc(r.events, told), slices.IndexFunc(r.events, reverts); at < 0 || sent >= 0 && sent < at {
+				t.Errorf("the first roll went untold\n%s", r.story())
+			}
+		})
+	}
+}
+
 func TestNoWorkloadLooksSettledWhileGKEHasYetToMoveIt(t *testing.T) {
 	r, _ := withCart(t, rollToN2)
 	looks := 0
