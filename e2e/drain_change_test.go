@@ -131,6 +131,25 @@ func TestPodThatArrivesAfterTheDrainIsNotDeletedWithThePool(t *testing.T) {
 	r.expectDone(run)
 }
 
+func TestDataThatIsNewerThanThePlanIsErasedOnlyWithConsent(t *testing.T) {
+	harness.Long(t)
+	const finding = "data-loss:shop/statefulset/cache"
+	r := newDrainRig(t, 2, harness.Deployment("front", 2))
+	r.migrate("--until", "check").Wait().Expect(4, "stopped")
+	r.Apply(harness.StatefulSet("cache", 2, func(pod *corev1.PodTemplateSpec) {
+		pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+		pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
+	}))
+	r.Settle()
+
+	r.resume("--stall-timeout", drainPatience).Wait().Expect(4, "stopped").Says("emptyDir data", finding)
+	r.expectEvictions("cache", 0, 0)
+	r.expectOriginalIntact()
+
+	r.expectDone(r.resume("--accept", finding))
+	r.expectAtLeast(map[string]int{"cache": 1})
+}
+
 func TestPoolStaysWhileTheMovedPodsHaveLostTheirNodes(t *testing.T) {
 	harness.Long(t)
 	r := newDrainRig(t, 2, harness.Deployment("front", 2, harness.OnePer(corev1.LabelHostname)))

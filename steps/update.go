@@ -10,6 +10,7 @@ import (
 	"poolmigrate/internal/drain"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/preflight"
 )
 
 // update changes a pool where it stands, with GKE's own update.
@@ -58,7 +59,7 @@ func (s update) Next(in Input) Decision {
 	if len(actions) == 0 {
 		return done
 	}
-	if decision, halts := s.haltOnBarePod(in); halts {
+	if decision, halts := s.haltOnLoss(in); halts {
 		return decision
 	}
 	// Journaled first, so that verify knows whom to wait for after a crash too.
@@ -70,16 +71,24 @@ func (s update) Next(in Input) Decision {
 	return in.askFirst(s.ask(), act(actions[0]))
 }
 
-// haltOnBarePod stands in for the drain, which would wait for consent too. The pod may be newer than the plan.
-func (s update) haltOnBarePod(in Input) (Decision, bool) {
-	if !s.Disruption(s.back).AnyNode() {
+// haltOnLoss stands in for the drain, which would wait for consent to the loss of a pod or of its data. The pod may be
+// newer than the plan.
+func (s update) haltOnLoss(in Input) (Decision, bool) {
+	pool := s.Pool
+	if s.back {
+		pool = pool.Reversed()
+	}
+	if !pool.Disruption(false).Any() {
 		return Decision{}, false
 	}
-	assessor := drain.NewAssessor(in.State)
+	assessor, stopped := drain.NewAssessor(in.State), preflight.StoppedInPlace(in.State, pool)
 	for _, w := range in.State.WorkloadsOn(s.Name) {
-		finding := drain.BarePod.Of(w)
-		if !in.Run.Accepted[finding] && slices.ContainsFunc(w.Pods, (*cluster.Pod).Live) && assessor.Assess(w, drain.Policy{}).Method == drain.Bare {
-			return halt(w.ID(), "it has no controller, so nothing would bring it back once GKE has drained its node", "Move or delete the pod yourself, or accept its loss.", finding), true
+		bare, data := drain.BarePod.Of(w), drain.DataLoss.Of(w)
+		if !in.Run.Accepted[bare] && slices.ContainsFunc(w.Pods, stopped) && assessor.Assess(w, drain.Policy{}).Method == drain.Bare {
+			return halt(w.ID(), "it has no controller, so nothing would bring it back once the update has stopped it", "Move or delete the pod yourself, or accept its loss.", bare), true
+		}
+		if i := slices.IndexFunc(w.Pods, func(pod *cluster.Pod) bool { return stopped(pod) && drain.LosesData(pod) }); i >= 0 && !in.Run.Accepted[data] {
+			return halt(w.ID(), "it "+drain.DataAtRisk(w.Pods[i]), drain.DataLossFix, data), true
 		}
 	}
 	return Decision{}, false

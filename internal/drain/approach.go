@@ -153,6 +153,9 @@ func (a *Approach) noteMarks(state *cluster.State, pod *cluster.Pod) {
 	}
 }
 
+// Protected reports whether a pod asks not to be evicted.
+func Protected(pod *cluster.Pod) bool { return protection(pod) != "" }
+
 func protection(pod *cluster.Pod) string {
 	switch {
 	case pod.Annotations[safeToEvictAnnotation] == "false":

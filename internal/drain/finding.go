@@ -16,6 +16,8 @@ const (
 	BarePod Kind = "bare-pod"
 	// NotSafeToEvict: pods are evicted in spite of their annotation.
 	NotSafeToEvict Kind = "not-safe-to-evict"
+	// DataLoss: a StatefulSet's pods are evicted, and the data in their emptyDirs is erased.
+	DataLoss Kind = "data-loss"
 	// Job: running Job pods are evicted instead of waited for.
 	Job Kind = "job"
 	// Returns: pods that keep coming back to the pool are left, to be deleted with it.

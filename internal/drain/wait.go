@@ -84,7 +84,7 @@ func (s *sight) offer(kind Kind) string {
 // awaitConsent returns the wait of a workload whose pods may not be evicted at all.
 func (s *sight) awaitConsent() *Wait {
 	pod := s.staying[0]
-	switch protected := slices.IndexFunc(s.staying, func(p *cluster.Pod) bool { return protection(p) != "" }); {
+	switch protected, losing := slices.IndexFunc(s.staying, Protected), slices.IndexFunc(s.staying, LosesData); {
 	case s.state.Namespaces[s.w.Namespace].Terminating:
 		return &Wait{Pod: pod.Name, Reason: "its namespace is being deleted, which will take pod " + pod.Name}
 	case s.Method == AwaitJob && !s.accepted(Job, s.w):
@@ -96,6 +96,9 @@ func (s *sight) awaitConsent() *Wait {
 		pod = s.staying[protected]
 		return hopeless(pod, fmt.Sprintf("pod %s is marked %s", pod.Name, protection(pod)),
 			"Remove the annotation, or accept the finding.", NotSafeToEvict.Of(s.w))
+	case losing >= 0 && !s.accepted(DataLoss, s.w):
+		pod = s.staying[losing]
+		return hopeless(pod, "it "+DataAtRisk(pod), DataLossFix, DataLoss.Of(s.w))
 	case s.keepsReturning():
 		reason := "its pods keep coming back to pool " + s.Source
 		if s.Returns != "" {

@@ -22,12 +22,9 @@ func (c *checker) checkInPlace(pool *plan.Pool) {
 	if !disruption.Any() || len(c.State.NodesOf(pool.Name)) == 0 {
 		return
 	}
-	taints, loses := addedNoExecute(pool), c.mayLose(pool)
-	drained := func(pod *cluster.Pod) bool { return c.poolOf(pod) == pool && loses(pod.Host()) }
-	evicted := func(pod *cluster.Pod) bool { return c.poolOf(pod) == pool && !fit.Outlasts(pod.Spec, taints...) }
-	stopped := func(pod *cluster.Pod) bool { return pod.Live() && pod.Movable() && (drained(pod) || evicted(pod)) }
+	drained, evicted := drainedInPlace(c.State, pool), evictedInPlace(pool)
 	var unguarded []string
-	for _, each := range withPods(c.State.WorkloadsOn(pool.Name), stopped) {
+	for _, each := range withPods(c.State.WorkloadsOn(pool.Name), StoppedInPlace(c.State, pool)) {
 		c.updated = append(c.updated, each)
 		m := move{moving: each, Approach: c.assessor.Assess(each.Workload, drain.Policy{})}
 		spared := slices.ContainsFunc(m.Pods, func(pod *cluster.Pod) bool { return pod.Ready() && !evicted(pod) })
@@ -41,13 +38,29 @@ func (c *checker) checkInPlace(pool *plan.Pool) {
 		c.reportRoll(pool, disruption, unguarded)
 	}
 	if disruption.Evicts {
-		c.reportNoExecute(pool, taints, len(slices.DeleteFunc(c.movablePods(pool), func(pod *cluster.Pod) bool { return !evicted(pod) })))
+		c.reportNoExecute(pool, addedNoExecute(pool), len(slices.DeleteFunc(c.movablePods(pool), func(pod *cluster.Pod) bool { return !evicted(pod) })))
 	}
 }
 
+// StoppedInPlace tells which pods a pool's update in place may stop.
+func StoppedInPlace(state *cluster.State, pool *plan.Pool) func(*cluster.Pod) bool {
+	drained, evicted := drainedInPlace(state, pool), evictedInPlace(pool)
+	return func(pod *cluster.Pod) bool { return pod.Live() && pod.Movable() && (drained(pod) || evicted(pod)) }
+}
+
+func drainedInPlace(state *cluster.State, pool *plan.Pool) func(*cluster.Pod) bool {
+	loses := mayLose(state, pool)
+	return func(pod *cluster.Pod) bool { return pod.Pool() == pool.Name && loses(pod.Host()) }
+}
+
+func evictedInPlace(pool *plan.Pool) func(*cluster.Pod) bool {
+	taints := addedNoExecute(pool)
+	return func(pod *cluster.Pod) bool { return pod.Pool() == pool.Name && !fit.Outlasts(pod.Spec, taints...) }
+}
+
 // mayLose tells which of a pool's nodes its change may take away.
-func (c *checker) mayLose(pool *plan.Pool) func(*cluster.Node) bool {
-	every, zones := pool.Strategy != plan.InPlace || pool.Disruption(false).AnyNode(), plan.Zones(c.State, pool.Target.NodePool)
+func mayLose(state *cluster.State, pool *plan.Pool) func(*cluster.Node) bool {
+	every, zones := pool.Strategy != plan.InPlace || pool.Disruption(false).AnyNode(), plan.Zones(state, pool.Target.NodePool)
 	return func(node *cluster.Node) bool { return every || !slices.Contains(zones, node.Zone()) }
 }
 

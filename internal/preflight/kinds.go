@@ -10,7 +10,6 @@ const (
 	KindOperator         = "operator"
 	kindBudgetOverridden = "budget-overridden"
 	kindBroken           = "broken"
-	kindDataLoss         = "data-loss"
 	kindRetarget         = "retarget"
 
 	// Of namespaces.

@@ -62,7 +62,7 @@ func (c *checker) doomedHome(volume cluster.Volume) *cluster.Node {
 			}
 			for _, name := range r.Values {
 				if node := c.State.Node(name); node != nil {
-					if pool := c.planned[node.Pool()]; pool == nil || !c.mayLose(pool)(node) {
+					if pool := c.planned[node.Pool()]; pool == nil || !mayLose(c.State, pool)(node) {
 						return nil
 					}
 					home = node

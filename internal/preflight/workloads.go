@@ -130,7 +130,7 @@ func (c *checker) reportJob(m move) {
 }
 
 func (c *checker) checkProtected(m move) {
-	if m.Protected != "" && slices.ContainsFunc(m.pods, protected) {
+	if m.Protected != "" && slices.ContainsFunc(m.pods, drain.Protected) {
 		c.about(m.Workload, Blocker, string(drain.NotSafeToEvict), fmt.Sprintf("%s has pods marked %s.", title(m.Workload), m.Protected),
 			"Ask its owners to remove the annotation, or accept this to evict them all the same.")
 	}
@@ -149,10 +149,6 @@ func (c *checker) checkMarks(m move) {
 			fmt.Sprintf("%s may come back to the pool that is being emptied, because %s. It moves last, and the run waits if it keeps returning.", title(m.Workload), m.Returns),
 			"Narrow its tolerations, or accept this to let pods that keep returning be deleted with the pool.")
 	}
-}
-
-func protected(pod *cluster.Pod) bool {
-	return pod.Annotations[safeToEvictAnnotation] == "false" || pod.Annotations["karpenter.sh/do-not-disrupt"] == "true"
 }
 
 func (c *checker) checkBroken(m move) {

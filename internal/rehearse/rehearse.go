@@ -3,7 +3,6 @@ package rehearse
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
@@ -48,7 +47,7 @@ func Rehearse(ctx context.Context, request Request) (*Review, error) {
 			return nil, err
 		}
 		if summary != nil && summary.Outcome == "" {
-			found = warnIf(true, append(found, newlyAtRisk(preflight.Input{State: request.State, Plan: review.Plan}, summary, forecast)...))
+			found = asWarnings(append(newlyAtRisk(preflight.Input{State: request.State, Plan: review.Plan}, summary, forecast), found...))
 		}
 		// A check words a cause better than a stall does, so it is first in line for an ID that both have.
 		review.Findings, review.Forecast = preflight.Sorted(append(review.Findings, found...)), forecast
@@ -71,69 +70,7 @@ func check(request Request) (*Review, *engine.Summary, error) {
 		preflight.Size(in.State, in.Plan)
 		return &Review{Plan: in.Plan, Settings: in.Settings, Findings: preflight.Check(in)}, nil, nil
 	}
-	records, err := journal.Parse(request.Journal)
-	if err != nil {
-		return nil, nil, fmt.Errorf("read the journal to rehearse: %w", err)
-	}
-	summary, err := engine.Summarize(records)
-	if err != nil {
-		return nil, nil, fmt.Errorf("read the journal to rehearse: %w", err)
-	}
-	in.Plan = summary.Plan
-	rollback := request.Rollback || summary.RollingBack
-	current, unfinished := preflight.CheckUnderWay(in), summary.Outcome == ""
-	if request.Rollback && !summary.RollingBack {
-		undoing := preflight.CheckUndoing(in, func(pool *plan.Pool) bool { return changed(summary, pool) })
-		current = append(current, warnIf(unfinished, undoing)...)
-	}
-	return &Review{Plan: in.Plan, Settings: in.Settings, Rollback: rollback, Findings: withConsents(current, summary, rollback)}, summary, nil
-}
-
-// changed reports whether a pool is in its final form, or on GKE's way there.
-func changed(summary *engine.Summary, pool *plan.Pool) bool {
-	updating := func(step engine.StepStatus) bool { return step.ID == "update" && step.State != engine.StepPending }
-	return slices.ContainsFunc(summary.Lanes, func(lane engine.Lane) bool {
-		return lane.Pool == pool.Name && (lane.State == engine.LaneDone || slices.ContainsFunc(lane.Steps, updating))
-	})
-}
-
-func warnIf(applies bool, findings []preflight.Finding) []preflight.Finding {
-	for i := range findings {
-		if applies && findings[i].Severity == preflight.Blocker {
-			findings[i].Severity = preflight.Warning
-		}
-	}
-	return findings
-}
-
-// newlyAtRisk finds the data of workloads that the rest of a run moves, unless that has been accepted.
-func newlyAtRisk(in preflight.Input, summary *engine.Summary, forecast Forecast) []preflight.Finding {
-	toMove, accepted := map[string]bool{}, summary.Accepted()
-	for _, w := range forecast.Workloads {
-		toMove[w.ID()] = w.Moves > 0
-	}
-	return slices.DeleteFunc(preflight.CheckStillToMove(in, toMove), func(f preflight.Finding) bool { return accepted[f.ID] })
-}
-
-// withConsents marks the findings that the run has accepted, and adds its accepted ones that were not found again. A
-// finding about a whole pool can name other harm by now, so there the consent holds only for the same words.
-func withConsents(findings []preflight.Finding, summary *engine.Summary, rollback bool) []preflight.Finding {
-	accepted, found := summary.Accepted(), map[string]bool{}
-	for i, finding := range findings {
-		reworded := func(old preflight.Finding) bool { return old.ID == finding.ID && old.Message != finding.Message }
-		findings[i].Accepted = accepted[finding.ID] && (finding.Namespace != "" || !slices.ContainsFunc(summary.Findings, reworded))
-		found[finding.ID] = true
-	}
-	for _, finding := range summary.Findings {
-		if !finding.Accepted || found[finding.ID] {
-			continue
-		}
-		if rollback {
-			finding.Message = "Accepted for the way out: " + finding.Message
-		}
-		findings = append(findings, finding)
-	}
-	return preflight.Sorted(findings)
+	return checkBegun(request, in)
 }
 
 // DryRun sets the reviewed run up on a twin of the cluster as it is, whose clock runs speed times faster than the real

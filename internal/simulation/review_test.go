@@ -28,21 +28,36 @@ func (r *rig) expectFinding(back bool, severity preflight.Severity, id string) {
 	}
 }
 
-func withCache(t *testing.T, strategy string) *rig {
+// withLateCache has a StatefulSet with no pods until start is called, so that the plan knows nothing of its data.
+func withLateCache(t *testing.T, change string) (r *rig, start func() *cluster.Workload) {
 	b := withWeb(t)
-	b.StatefulSet(twin.App{Name: "cache", Replicas: 2, MaxUnavailable: "1", Spec: func(spec *corev1.PodSpec) {
-		spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
-	}})
-	return newRig(t, b, "pools: [{name: web, strategy: "+strategy+", set: {config: {machineType: n2-standard-4}}}]")
+	b.Pool(twin.Pool{Name: "spare", PerZone: 1})
+	cache := b.StatefulSet(twin.App{
+		Name: "cache", MaxUnavailable: "1", Owner: func(owner *cluster.Owner) { owner.Replicas = 0 },
+		Spec: func(spec *corev1.PodSpec) {
+			spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+		},
+	})
+	r = newRig(t, b, "pools: [{name: web, "+change+"}]")
+	return r, func() *cluster.Workload {
+		r.Scale(cache, 6)
+		r.Advance(time.Minute)
+		return cache
+	}
 }
 
 const cacheLoss = "data-loss:default/statefulset/cache"
 
+const setN2 = "set: {config: {machineType: n2-standard-4}}"
+
+var waysToN2 = []string{setN2, "strategy: replace, newName: web2, " + setN2, "strategy: in-place, " + setN2}
+
 func TestUndoingAFinishedRunIsBlockedAsANewOneWouldBe(t *testing.T) {
-	for _, strategy := range []string{"recreate", "replace, newName: web2", "in-place"} {
-		t.Run(strategy, func(t *testing.T) {
-			r := withCache(t, strategy)
+	for _, change := range waysToN2 {
+		t.Run(change, func(t *testing.T) {
+			r, startCache := withLateCache(t, change)
 			r.finish()
+			startCache()
 			final := r.plan.Pools[0].FinalName
 			r.Connect().Start(t.Context(), &cluster.UpdatePool{Name: final, Request: &containerpb.UpdateNodePoolRequest{MachineType: "n2-standard-8"}})
 			r.Advance(time.Hour)
@@ -55,12 +70,39 @@ func TestUndoingAFinishedRunIsBlockedAsANewOneWouldBe(t *testing.T) {
 	}
 }
 
-func TestTheRestOfAParkedRunWarnsOfDataThatItWouldErase(t *testing.T) {
-	for step, back := range map[string]bool{"drain-original": false, "delete-temporary": true} {
+func TestNoChangeErasesDataWithoutConsent(t *testing.T) {
+	for _, change := range slices.Concat(waysToN2, []string{
+		"strategy: in-place, numNodes: 1",
+		"strategy: in-place, set: {locations: [europe-west1-b]}",
+		"strategy: in-place, set: {config: {taints: [{key: k, value: v, effect: NO_EXECUTE}]}}",
+	}) {
+		t.Run(change, func(t *testing.T) {
+			r, startCache := withLateCache(t, change)
+			r.expect(r.run(until("check")), engine.Stopped)
+			cache := startCache()
+			r.expect(r.run(), engine.Stopped, "emptyDir data")
+			r.expectEvictions(cache, 0)
+			r.expectOriginalKept()
+			if sent := r.accepted(cluster.VerbUpdatePool) + r.accepted(cluster.VerbResizePool); sent > 0 {
+				t.Errorf("%d updates were sent", sent)
+			}
+			r.expectFinding(false, preflight.Warning, cacheLoss)
+			r.finish(accepting(cacheLoss))
+		})
+	}
+}
+
+func TestNoRollbackErasesDataWithoutConsent(t *testing.T) {
+	for _, step := range []string{"drain-original", "create-final", "delete-temporary"} {
 		t.Run(step, func(t *testing.T) {
-			r := withCache(t, "recreate")
+			r, startCache := withLateCache(t, setN2)
 			r.expect(r.run(until(step)), engine.Stopped)
-			r.expectFinding(back, preflight.Warning, cacheLoss)
+			cache := startCache()
+			r.expectFinding(true, preflight.Warning, cacheLoss)
+			r.expect(r.run(rollback), engine.Stopped, "emptyDir data")
+			r.expectEvictions(cache, 0)
+			r.expect(r.run(accepting(cacheLoss)), engine.RolledBack)
+			r.expectEnd(true)
 		})
 	}
 }
