@@ -381,6 +381,21 @@ func TestScreenStopsCleanlyOnASignal(t *testing.T) {
 	}
 }
 
+func TestRunStartedUnderNohupOutlivesAHangup(t *testing.T) {
+	t.Parallel()
+	demo := harness.Command(t, "demo")
+	command := exec.Command("sh", append([]string{"-c", `trap "" HUP; exec "$@"`, "sh"}, demo.Args...)...)
+	command.Env, command.Dir = demo.Env, demo.Dir
+	s := sitAt(t, command)
+	s.starts("Ready to run")
+	s.sees(questionOf("create-temporary"))
+	if err := command.Process.Signal(syscall.SIGHUP); err != nil {
+		t.Fatal(err)
+	}
+	s.on(questionOf("create-temporary"), "y")
+	s.sees("✓ create-temporary")
+}
+
 // A terminal that does not answer would hold the command up for five seconds.
 func TestNoCommandAsksTheTerminalForItsColours(t *testing.T) {
 	t.Parallel()

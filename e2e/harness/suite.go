@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 	"strconv"
@@ -39,6 +40,10 @@ func Main(m *testing.M) int {
 		return 1
 	}
 	defer os.RemoveAll(suite.dir)
+	if signal.Ignored(syscall.SIGHUP) {
+		// Under nohup the binary would ignore it too. A signal that is caught is back to its default in a child.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 	klog.SetLogger(klog.Logger{})
 	suite.slots, suite.starts = make(chan struct{}, planes), make(chan func())
 	go func() {
