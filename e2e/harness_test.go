@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"context"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/google/go-cmp/cmp"
 	admissionv1 "k8s.io/api/admission/v1"
@@ -107,6 +109,22 @@ func TestHarnessAuditsWritesAndStagesOutages(t *testing.T) {
 	}
 	if writes := c.Writes(); len(writes) != 1 || writes[0].Kind() != "delete pods" || writes[0].User != harness.RestrictedUser {
 		t.Errorf("writes are %+v, want the one delete", writes)
+	}
+}
+
+// The API server refuses before it reads a body, and an HTTP/2 client that is refused never sends the rest of one.
+func TestHarnessProxyPassesOnARefusalThatOvertakesItsRequest(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	c.Proxy()
+	client := clientFrom(t, c.KubeconfigOf(harness.RestrictedUser)).CoreV1().RESTClient()
+	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	defer cancel()
+	for range 10 {
+		trickle := iotest.OneByteReader(strings.NewReader(strings.Repeat(" ", 5000)))
+		if err := client.Post().Namespace(harness.Namespace).Resource("pods").Body(trickle).Do(ctx).Error(); !apierrors.IsForbidden(err) {
+			t.Fatalf("got %v, want 403", err)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"bytes"
 	"crypto/tls"
 	"encoding/json"
 	"io"
@@ -58,7 +59,7 @@ func (p *Proxy) listen() {
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{identity}}, ErrorLog: quiet,
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if intercept := p.intercept.get(); intercept == nil || !intercept(w, r) {
-				p.forward.ServeHTTP(w, r)
+				p.Forward(w, r)
 			}
 		}),
 	}
@@ -94,7 +95,15 @@ func (p *Proxy) Intercept(answer func(http.ResponseWriter, *http.Request) bool) 
 }
 
 // Forward passes a request on to the API server, for a function given to Intercept that wants to lose the reply.
-func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request) { p.forward.ServeHTTP(w, r) }
+func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request) {
+	// A client that hears of a refusal stops sending its body, for which the reverse proxy would then wait for ever.
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	p.forward.ServeHTTP(w, r)
+}
 
 // Restore passes everything on again.
 func (p *Proxy) Restore() {
