@@ -212,3 +212,10 @@ func TestARefusedStartIsExplainedAndReviewedAgain(t *testing.T) {
 	d.sees("ana@laptop holds the cluster")
 	same(t, "reviews", 2, len(job.reviews))
 }
+
+func TestForecastHasNoDrainTimeForARunThatDrainsNothing(t *testing.T) {
+	d := drive(t, Options{Job: &newDesk(func(r *rehearse.Review) { r.Forecast.Drain = rehearse.Span{} }).Job})
+	d.press("3")
+	d.sees("In all", "At the peak")
+	d.lacks("Draining")
+}

@@ -73,7 +73,7 @@ type Forecast struct {
 }
 
 // Drains reports whether the run drains anything itself. In place it is GKE that does, within the update's time.
-func (f Forecast) Drains() bool { return f.Drain.AtMost > 0 }
+func (f Forecast) Drains() bool { return f.Drain.Expected > 0 }
 
 // Span is a range of time.
 type Span struct{ Expected, AtMost time.Duration }
