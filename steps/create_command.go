@@ -3,7 +3,6 @@ package steps
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,7 +17,12 @@ import (
 )
 
 // createCommands write the files that gcloud reads some settings from, create the pool, and name what they leave out.
+// They hold no metadata value that may be secret.
 func createCommands(ref cluster.Ref, who member, spec *containerpb.NodePool, perZone int) []string {
+	return new(creation).commands(ref, who, spec, perZone)
+}
+
+func (c *creation) commands(ref cluster.Ref, who member, spec *containerpb.NodePool, perZone int) []string {
 	if who.role == history.Temporary && perZone == 0 {
 		return nil
 	}
@@ -26,7 +30,7 @@ func createCommands(ref cluster.Ref, who member, spec *containerpb.NodePool, per
 	if who.role == history.Temporary {
 		initial = perZone
 	}
-	c := &creation{name: who.name, unsaid: plan.Clone(spec), flags: []string{"--num-nodes=" + strconv.Itoa(initial)}}
+	c.name, c.unsaid, c.flags = who.name, plan.Clone(spec), []string{"--num-nodes=" + strconv.Itoa(initial)}
 	c.unsaid.Config = cmp.Or(c.unsaid.Config, &containerpb.NodeConfig{})
 	c.sayAll()
 	commands := slices.Concat(c.files, []string{gcloudPools(ref, "create", who.name, c.flags...)}, c.omissions())
@@ -39,6 +43,8 @@ func createCommands(ref cluster.Ref, who member, spec *containerpb.NodePool, per
 // creation is a create command in the making. Each setting is taken out of unsaid as it gets its flag, so what is left at
 // the end is what the command lacks, even if that is a field which this code has never heard of.
 type creation struct {
+	showsMetadata bool
+
 	name   string
 	unsaid *containerpb.NodePool
 	flags  []string
@@ -64,7 +70,7 @@ func (c *creation) sayAll() {
 	if network := c.unsaid.NetworkConfig; network.GetSubnetwork() != "" {
 		c.defaulted, network.Subnetwork = append(c.defaulted, "networkConfig.subnetwork="+network.Subnetwork), ""
 	}
-	c.sayScripts()
+	c.sayMetadata()
 	c.sayTaints()
 	c.sayReservation()
 	for _, flag := range createFlags() {
@@ -89,23 +95,14 @@ func (c *creation) sayReservation() {
 	}
 }
 
-// sayScripts puts metadata of several lines in files, since a command has to stay on one.
-func (c *creation) sayScripts() {
-	metadata := c.unsaid.Config.Metadata
-	var items []string
-	for _, key := range slices.Sorted(maps.Keys(metadata)) {
-		if printable(key) && !printable(metadata[key]) {
-			items = append(items, key+"="+c.write(fmt.Sprintf("metadata-%d.txt", len(items)+1), metadata[key]))
-			delete(metadata, key)
-		}
-	}
-	if items != nil {
-		c.flags = append(c.flags, "--metadata-from-file="+gcloudList(items))
-	}
-}
-
 // write adds the command that makes a file, and returns the file's name.
 func (c *creation) write(suffix, content string) string {
+	name := c.name + "-" + suffix
+	c.files = append(c.files, writeCommand(name, content))
+	return name
+}
+
+func writeCommand(file, content string) string {
 	var escaped strings.Builder
 	for _, r := range content {
 		switch {
@@ -121,9 +118,7 @@ func (c *creation) write(suffix, content string) string {
 			}
 		}
 	}
-	name := c.name + "-" + suffix
-	c.files = append(c.files, cluster.ShellCommand("printf", "%b", escaped.String())+" > "+cluster.ShellCommand(name))
-	return name
+	return cluster.ShellCommand("printf", "%b", escaped.String()) + " > " + cluster.ShellCommand(file)
 }
 
 // printable reports whether text would be shown as it is, and so can be copied.

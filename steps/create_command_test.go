@@ -32,7 +32,7 @@ func poolFrom(t *testing.T, rest string) *containerpb.NodePool {
 
 func commandsFor(pool *containerpb.NodePool) []string {
 	ref := cluster.Ref{Project: "shop", Location: "europe-west1", Name: "prod"}
-	return createCommands(ref, member{history.Final, "web"}, pool, int(pool.GetInitialNodeCount()))
+	return (&creation{showsMetadata: true}).commands(ref, member{history.Final, "web"}, pool, int(pool.GetInitialNodeCount()))
 }
 
 func commentsIn(commands []string) []string {

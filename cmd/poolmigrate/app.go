@@ -118,12 +118,17 @@ func (a *app) prepare(command *cobra.Command) (err error) {
 }
 
 func (a *app) print() report.Printer {
-	if a.printer == nil && a.flags.output == outputJSON {
-		a.printer = report.JSON(a.stdout, time.Now)
-	} else if a.printer == nil {
-		a.printer = report.Text(a.stdout, a.stderr, terminalWidth(a.stdout))
+	if a.printer == nil {
+		a.printer = a.newPrinter()
 	}
 	return a.printer
+}
+
+func (a *app) newPrinter() report.Printer {
+	if a.flags.output == outputJSON {
+		return report.JSON(a.stdout, time.Now)
+	}
+	return report.Text(a.stdout, a.stderr, terminalWidth(a.stdout))
 }
 
 // widestText keeps paragraphs readable on a very wide terminal.
@@ -144,7 +149,7 @@ func terminalWidth(out io.Writer) int {
 // keyboard returns the terminal to take keys from, or nil if there is to be no screen.
 func (a *app) keyboard() io.Reader {
 	out, isFile := a.stdout.(*os.File)
-	if a.flags.output != "" || !isFile || !term.IsTerminal(int(out.Fd())) || os.Getenv("TERM") == "dumb" {
+	if a.flags.output != "" || a.flags.commands || !isFile || !term.IsTerminal(int(out.Fd())) || os.Getenv("TERM") == "dumb" {
 		return nil
 	}
 	if in, isFile := a.stdin.(*os.File); isFile && term.IsTerminal(int(in.Fd())) {

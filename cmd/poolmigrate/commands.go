@@ -12,6 +12,8 @@ import (
 	"poolmigrate/internal/plan"
 )
 
+const commandsUsage = "print the gcloud and kubectl commands that would do each step, metadata values included"
+
 func (a *app) rootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
@@ -78,7 +80,7 @@ and the findings. It only reads. It exits 3 while a blocker is not accepted.`,
 		Args: noArguments, Run: a.action(a.plan),
 	}
 	command.Flags().StringVar(&a.flags.save, "save", "", "`FILE` also write the change as a runbook")
-	command.Flags().BoolVar(&a.flags.commands, "commands", false, "show the gcloud and kubectl commands that would do each step")
+	command.Flags().BoolVar(&a.flags.commands, "commands", false, commandsUsage)
 	a.flags.addChange(command)
 	a.flags.addSettings(command)
 	a.flags.addCluster(command)
@@ -98,6 +100,7 @@ disrupts or destroys; anywhere else it needs --yes. It does not start while a bl
 		Args: noArguments, Run: a.action(a.run),
 	}
 	command.Flags().BoolVar(&a.flags.dryRun, "dry-run", false, "play the run on a twin of the cluster, and only read")
+	command.Flags().BoolVar(&a.flags.commands, "commands", false, "with --dry-run, "+commandsUsage)
 	a.flags.addChange(command)
 	a.flags.addSettings(command)
 	a.flags.addCluster(command)
@@ -134,6 +137,7 @@ func (a *app) continuing(rollback bool, command *cobra.Command) *cobra.Command {
 		return a.goOn(ctx, cmp.Or(args...), rollback)
 	})
 	command.Flags().BoolVar(&a.flags.dryRun, "dry-run", false, "play it on a twin of the cluster, and only read")
+	command.Flags().BoolVar(&a.flags.commands, "commands", false, "with --dry-run, "+commandsUsage)
 	command.Flags().BoolVar(&a.flags.takeOver, "take-over", false, "take the run from another machine, once its holder has gone silent")
 	a.flags.addSettings(command)
 	a.flags.addCluster(command)

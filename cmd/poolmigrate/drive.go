@@ -27,7 +27,7 @@ func (a *app) carryOut(ctx context.Context, j *job, keyboard io.Reader) (ending,
 	if keyboard != nil && !review.Plan.Empty() {
 		return a.show(ctx, keyboard, &screen{app: a}, j, tui.Options{})
 	}
-	a.print().Review(review, false)
+	a.print().Review(review, a.flags.commands)
 	if review.Plan.Empty() || j.blocked(review) != "" {
 		return endingOf(j.verdict(review, nil)), nil
 	}

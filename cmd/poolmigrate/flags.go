@@ -55,6 +55,9 @@ func (f *flags) check(command *cobra.Command) error {
 	if len(empty) > 0 {
 		return badInput("%s is empty: give it a value, or leave it out", strings.Join(empty, " and "))
 	}
+	if f.commands && !f.dryRun && command.Name() != "plan" {
+		return badInput("--commands prints metadata values, which do not belong in the log of a real run: add --dry-run, or leave it out")
+	}
 	f.noHealthCheck = command.Flags().Changed("health-check") && f.options.HealthCheck == ""
 	if err := f.options.Check(); err != nil {
 		return err

@@ -36,7 +36,7 @@ var mayImport = map[string]string{
 	"twin/cloud": "gkefault",
 	"rehearse":   deciders + " twin", // Never live: a rehearsal must have no way to write.
 	"iac":        "plan",
-	"report":     "journal plan preflight engine rehearse",
+	"report":     "journal plan preflight steps engine rehearse",
 	"tui":        "journal plan preflight engine rehearse report",
 	"runs":       "journal plan engine",
 	"demo":       deciders + " twin rehearse",

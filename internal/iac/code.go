@@ -58,9 +58,16 @@ func (d dialect) assign(name, literal string) string {
 
 func (d dialect) remove(name string) string {
 	if d.pulumi {
-		return "// remove " + camel(name)
+		name = camel(name)
 	}
-	return "# remove " + name
+	return d.comment("remove " + name)
+}
+
+func (d dialect) comment(text string) string {
+	if d.pulumi {
+		return "// " + text
+	}
+	return "# " + text
 }
 
 func enclose(first string, lines []string, last string) []string {
@@ -85,9 +92,11 @@ func (d dialect) pool(pool *plan.Pool) []string {
 		lines = append(lines, d.assign("name", d.quote(pool.FinalName)))
 	}
 	changed := func(path string) bool {
+		// A metadata key may have dots in it, and has nothing inside it.
+		isEntry := strings.HasPrefix(path, plan.FieldMetadata+".")
 		return path != "name" && slices.ContainsFunc(pool.Changes, func(c plan.Change) bool {
 			rest, ok := strings.CutPrefix(c.Field, path)
-			return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
+			return ok && (rest == "" || !isEntry && (rest[0] == '.' || rest[0] == '['))
 		})
 	}
 	if changed(plan.FieldNodeCount) && !pool.Target.GetAutoscaling().GetEnabled() {
@@ -120,7 +129,9 @@ func (d dialect) field(name string, message protoreflect.Message, field protoref
 	v := message.Get(field)
 	switch {
 	case field.IsMap():
-		return []string{d.assign(name, d.entries(v.Map()))}
+		return d.entries(name, v.Map(), func(key string) bool {
+			return path == plan.FieldMetadata && plan.MayBeSecret(key) && !wanted(join(path, key))
+		})
 	case isBlock(field) && field.IsList():
 		return d.blocks(name, v.List(), path)
 	case field.IsList():
@@ -166,21 +177,28 @@ func (d dialect) blocks(name string, list protoreflect.List, path string) []stri
 	return lines
 }
 
-func (d dialect) entries(entries protoreflect.Map) string {
+// unchangedValue is no valid expression, so that a line which is pasted as it is fails and does not drop the value.
+const unchangedValue = "UNCHANGED"
+
+// entries writes a whole map, since that is what the code has to hold.
+func (d dialect) entries(name string, entries protoreflect.Map, hides func(key string) bool) []string {
 	separator := " = "
 	if d.pulumi {
 		separator = ": "
 	}
-	var pairs []string
-	entries.Range(func(key protoreflect.MapKey, v protoreflect.Value) bool {
-		pairs = append(pairs, d.quote(key.String())+separator+d.quote(v.String()))
-		return true
-	})
+	var lines, pairs []string
+	for key, v := range entries.Range {
+		literal := d.quote(v.String())
+		if hides(key.String()) {
+			literal, lines = unchangedValue, []string{d.comment("in place of " + unchangedValue + ", keep the value that the code has now")}
+		}
+		pairs = append(pairs, d.quote(key.String())+separator+literal)
+	}
 	if len(pairs) == 0 {
-		return "{}"
+		return []string{d.assign(name, "{}")}
 	}
 	slices.Sort(pairs)
-	return "{ " + strings.Join(pairs, ", ") + " }"
+	return append(lines, d.assign(name, "{ "+strings.Join(pairs, ", ")+" }"))
 }
 
 func (d dialect) literal(field protoreflect.FieldDescriptor, v protoreflect.Value) string {

@@ -11,14 +11,15 @@ import (
 )
 
 // Diff lists the settings in which two pools differ. It leaves out their names, what Clone leaves out, and what GKE
-// changes unasked.
+// changes unasked. Nobody asked for these differences, so metadata values are hidden.
 func Diff(pool string, from, to *containerpb.NodePool) []Change {
-	return changesOf(pool, slices.DeleteFunc(compare(from, to), difference.unasked))
+	return withHiddenMetadata(changesOf(pool, slices.DeleteFunc(compare(from, to), difference.unasked)))
 }
 
 // Unmet is Diff from want to got, except that a field which want leaves unset and GKE filled in is no difference.
 func Unmet(pool string, want, got *containerpb.NodePool) []Change {
-	return changesOf(pool, slices.DeleteFunc(compare(want, got), func(d difference) bool { return d.unasked() || d.met() }))
+	unmet := slices.DeleteFunc(compare(want, got), func(d difference) bool { return d.unasked() || d.met() })
+	return withHiddenMetadata(changesOf(pool, unmet))
 }
 
 // difference is one field or map entry. A side on which it is not set has an invalid Value.

@@ -41,7 +41,7 @@ func checkEntry(field, key, value string) error {
 		return fmt.Errorf("GKE sets the label %s itself and refuses it from anyone else: leave it out", key)
 	case field == "config.labels":
 		return checkPair("label", key, value)
-	case field == "config.metadata" && slices.Contains(reservedMetadata, key):
+	case field == FieldMetadata && slices.Contains(reservedMetadata, key):
 		return fmt.Errorf("GKE reserves the metadata key %s: leave it out", key)
 	case field != "config.resourceLabels":
 		return nil

@@ -87,10 +87,10 @@ type plannedStep struct {
 }
 
 // Review prints what the result does not have: the steps, and what the forecast rests on.
-func (p *jsonPrinter) Review(review *rehearse.Review, _ bool) {
+func (p *jsonPrinter) Review(review *rehearse.Review, commands bool) {
 	forecast := review.Forecast
 	lanes := []plannedLane{}
-	for _, lane := range forecast.Lanes {
+	for _, lane := range lanesOf(review, commands) {
 		lanes = append(lanes, planLane(review.Plan, lane))
 	}
 	_ = p.encoder.Encode(struct {

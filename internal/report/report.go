@@ -20,7 +20,7 @@ type Printer interface {
 	Narrate(message string)
 	Scenarios([]Scenario)
 	Event(engine.Event)
-	// Review prints a plan, with the commands that would do each step by hand if they are asked for.
+	// Review prints a plan. Where the commands that would do each step by hand are asked for, they hold metadata values.
 	Review(review *rehearse.Review, commands bool)
 	Runs([]Run)
 	Status(Run)

@@ -110,7 +110,7 @@ func (p *page) diff(changes []plan.Change) {
 
 func (p *page) steps(review *rehearse.Review, commands bool) {
 	p.heading("Steps")
-	lanes := review.Forecast.Lanes
+	lanes := lanesOf(review, commands)
 	if len(review.Plan.Pools) > 1 {
 		p.paragraph(p.plain, 2, Order(review.Plan))
 	}

@@ -1,0 +1,47 @@
+package steps
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/plan"
+)
+
+// CommandsWithMetadata gives the commands of a pool's create steps, by step ID, with the metadata values that
+// Step.Commands leaves out. They are only for an operator who has asked for them.
+func CommandsWithMetadata(ref cluster.Ref, pool *plan.Pool, back bool) map[string][]string {
+	commands := map[string][]string{}
+	for _, step := range ForPool(pool, back) {
+		if s, creates := step.(provide); creates {
+			commands[s.ID()] = (&creation{showsMetadata: true}).commands(ref, s.who, s.goalSpec(), s.plannedSize(s.who).PerZone)
+		}
+	}
+	return commands
+}
+
+// sayMetadata has gcloud read from a file each value that is hidden, or that has several lines. The file of a hidden
+// value is left for the operator to write, so that gcloud fails rather than create a pool without the value.
+func (c *creation) sayMetadata() {
+	metadata := c.unsaid.Config.Metadata
+	var items []string
+	for _, key := range slices.Sorted(maps.Keys(metadata)) {
+		file := fmt.Sprintf("%s-metadata-%d.txt", c.name, len(items)+1)
+		switch {
+		case !printable(key):
+			continue
+		case !c.showsMetadata && plan.MayBeSecret(key):
+			c.files = append(c.files, comment(fmt.Sprintf("First write the value of metadata %s to %s. It is shown only with --commands.", key, file)))
+		case !printable(metadata[key]):
+			c.files = append(c.files, "(umask 077; "+writeCommand(file, metadata[key])+")")
+		default:
+			continue
+		}
+		items = append(items, key+"="+file)
+		delete(metadata, key)
+	}
+	if items != nil {
+		c.flags = append(c.flags, "--metadata-from-file="+gcloudList(items))
+	}
+}
