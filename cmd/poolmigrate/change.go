@@ -12,6 +12,7 @@ import (
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
 	"poolmigrate/internal/iac"
+	"poolmigrate/internal/live"
 	"poolmigrate/internal/plan"
 )
 
@@ -47,8 +48,12 @@ func (a *app) readChange(ctx context.Context) (*change, error) {
 		}
 		return err
 	})
-	if err == nil && c.runbook != nil {
-		_, err = c.over(nil)
+	if err != nil || c.runbook == nil {
+		return c, err
+	}
+	runbook, err := c.over(nil)
+	if err == nil && !f.noHealthCheck {
+		err = live.ValidateHealthCheck(runbook.HealthCheck)
 	}
 	return c, err
 }
@@ -126,13 +131,14 @@ func (c *change) over(state *cluster.State) (runbook *plan.Runbook, err error) {
 	return runbook, runbook.Override(c.options)
 }
 
-// saveRunbook never overwrites: the file may be a reviewed runbook, or the very plan that was read.
+// saveRunbook never overwrites: the file may be a reviewed runbook, or the very plan that was read. Only its owner may
+// read it, since a health check or a metadata value may be secret.
 func saveRunbook(path string, runbook *plan.Runbook) error {
 	data, err := runbook.YAML()
 	if err != nil {
 		return err
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return badInput("cannot save to %s: %v. Choose another path.", path, withoutPath(err))
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/runs"
 )
 
 const commandsUsage = "print the gcloud and kubectl commands that would do each step, metadata values included"
@@ -132,7 +134,7 @@ A finished run can be rolled back too, by its ID.`,
 }
 
 func (a *app) continuing(rollback bool, command *cobra.Command) *cobra.Command {
-	command.Args = cobra.MaximumNArgs(1)
+	command.Args = oneRunID
 	command.Run = a.action(func(ctx context.Context, args []string) (ending, error) {
 		return a.goOn(ctx, cmp.Or(args...), rollback)
 	})
@@ -183,12 +185,24 @@ gaps, who accepted what and why, and a UTC timeline. With no ID it takes the unf
 	return command
 }
 
-func noArguments(_ *cobra.Command, args []string) error {
+// errUnquotedCheck does not repeat the argument, which may be the secret part of the check.
+var errUnquotedCheck = errors.New("there is an unexpected argument. If it is part of --health-check, put the whole check in quotes")
+
+func oneRunID(command *cobra.Command, args []string) error {
+	if len(args) > 0 && !runs.ValidID(args[0]) && command.Flags().Changed("health-check") {
+		return errUnquotedCheck
+	}
+	return cobra.MaximumNArgs(1)(command, args)
+}
+
+func noArguments(command *cobra.Command, args []string) error {
 	switch {
 	case len(args) == 0:
 		return nil
 	case args[0] == "true" || args[0] == "false":
 		return fmt.Errorf("unexpected argument %q: a switch takes its value after an equals sign, as in --spot=%s", args[0], args[0])
+	case command.Flags().Changed("health-check"):
+		return errUnquotedCheck
 	}
 	return fmt.Errorf("unexpected argument %q: name a pool with --pool, or a runbook with -f", args[0])
 }

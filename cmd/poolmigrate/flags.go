@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -59,7 +60,7 @@ func (f *flags) check(command *cobra.Command) error {
 		return badInput("--commands prints metadata values, which do not belong in the log of a real run: add --dry-run, or leave it out")
 	}
 	f.noHealthCheck = command.Flags().Changed("health-check") && f.options.HealthCheck == ""
-	if err := f.options.Check(); err != nil {
+	if err := cmp.Or(f.options.Check(), live.ValidateHealthCheck(f.options.HealthCheck)); err != nil {
 		return err
 	}
 	return checkUntil(f.options.Until, everyStep())

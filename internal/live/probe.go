@@ -1,16 +1,18 @@
 package live
 
 import (
-	"cmp"
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
+	"net"
 	"net/http"
-	"slices"
+	"net/url"
+	"os/exec"
+	"regexp"
 	"strings"
+	"syscall"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"poolmigrate/internal/cluster"
 )
@@ -18,72 +20,114 @@ import (
 const (
 	urlCheckLimit     = 10 * time.Second
 	commandCheckLimit = 30 * time.Second
-	// Events are fetched one object at a time, so only for the first few.
-	mostEventObjects, mostEvents = 4, 8
 )
 
+// urlShapes match a word that is much more likely to be an address than the name of a program.
+var urlShapes = regexp.MustCompile(`(?i)^(` + strings.Join([]string{
+	`[a-z]{2,}:/|https?//`,                       // another scheme, or a mistyped one
+	`[\w.%-]+(:[^@]*)?@[\w.-]+`,                  // user:password@host
+	`([\w.-]+|\[[\da-f:]+\]):\d+([/?]|$)`,        // host:port
+	`(localhost|\d+(\.\d+){3})([/?]|$)`,          // 10.0.0.1
+	`([\w-]+\.)+[a-z]{2,}[/?]`,                   // example.com/path
+	`([\w-]+\.){2,}[a-z]{2,}$|[\w./-]+\?[\w-]+=`, // shop.example.com, or anything with a query
+}, "|") + `)`)
+
+// ValidateHealthCheck returns an *InputError for a check that was meant as a URL and cannot work as one. A shell would
+// take it for a command, which even succeeds if the query has an & in it. The error never repeats the check.
+func ValidateHealthCheck(check string) error {
+	if check = strings.TrimSpace(check); isURL(check) {
+		if address, err := url.Parse(check); err != nil || address.Hostname() == "" {
+			return badInput("--health-check (healthCheck) is not a valid URL. Check its host and port, and percent-encode spaces and special characters.")
+		}
+		return nil
+	}
+	first, _, _ := strings.Cut(check, " ")
+	if first = strings.Trim(first, `"'`); !urlShapes.MatchString(first) {
+		return nil
+	}
+	if _, err := exec.LookPath(first); err == nil {
+		return nil
+	}
+	return badInput("--health-check (healthCheck) looks like a URL, but does not start with http:// or https://. " +
+		"Start it with one of them. If it is a program, start its path with ./ or /.")
+}
+
+func isURL(check string) bool {
+	lower := strings.ToLower(check)
+	return strings.HasPrefix(lower, "http://") || strings.HasPrefix(lower, "https://")
+}
+
+// probe says why a check failed in words of its own. The message goes into the report and the logs, and whatever a shell,
+// a program or a server says may repeat a secret of the check, also in an encoding that no filter would recognise.
 func probe(ctx context.Context, check string) cluster.Result {
 	run := probeCommand
-	check = strings.TrimSpace(check)
-	if lower := strings.ToLower(check); strings.HasPrefix(lower, "http://") || strings.HasPrefix(lower, "https://") {
+	if check = strings.TrimSpace(check); isURL(check) {
 		run = probeURL
 	}
-	if err := run(ctx, check); err != nil {
-		return cluster.Result{Fault: cluster.Invalid, Message: withoutURL(err).Error()}
+	if failure := run(ctx, check); failure != "" {
+		return cluster.Result{Fault: cluster.Invalid, Message: failure}
 	}
 	return cluster.Result{}
 }
 
-func probeURL(ctx context.Context, address string) error {
+func probeURL(ctx context.Context, address string) (failure string) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return err
+		return "the URL is not valid"
 	}
 	// A kept connection would go on testing the one pod behind it.
 	request.Close = true
 	request.Header.Set("User-Agent", userAgent)
 	response, err := (&http.Client{Timeout: urlCheckLimit}).Do(request)
 	if err != nil {
-		return err
+		return requestFailure(err)
 	}
 	defer response.Body.Close()
-	if response.StatusCode/100 != 2 {
-		return fmt.Errorf("it answered %s", response.Status)
+	if code := response.StatusCode; code/100 != 2 {
+		return strings.TrimSpace(fmt.Sprintf("it answered %d %s", code, http.StatusText(code)))
 	}
-	return nil
+	return ""
 }
 
-func probeCommand(ctx context.Context, command string) error {
-	output, err := runQuietly(ctx, commandCheckLimit, nil, shell[0], shell[1], command)
-	if said := lastWords(output); err != nil && said != "" {
-		return fmt.Errorf("%w: %s", err, said)
+func requestFailure(err error) string {
+	var (
+		lookup      *net.DNSError
+		certificate *tls.CertificateVerificationError
+		network     net.Error
+		errno       syscall.Errno
+	)
+	switch {
+	case errors.As(err, &lookup):
+		return "the DNS lookup of its host failed"
+	case errors.As(err, &certificate):
+		return "the server's TLS certificate is not trusted, has expired or is for another host"
+	case errors.Is(err, http.ErrSchemeMismatch):
+		return "the URL starts with https://, but the server answered in plain HTTP"
+	case errors.As(err, &network) && network.Timeout():
+		return fmt.Sprintf("no answer within %s", urlCheckLimit)
+	case errors.As(err, &errno):
+		return errno.Error()
 	}
-	return err
+	return "there was no valid HTTP answer (try the URL with curl to see why)"
 }
 
-func (c *Client) readEvents(ctx context.Context, action *cluster.ReadEvents) cluster.Result {
-	ctx, cancel := context.WithTimeout(ctx, kubeCallLimit)
-	defer cancel()
-	var events []corev1.Event
-	for _, uid := range action.Objects[:min(len(action.Objects), mostEventObjects)] {
-		list, err := c.kube.CoreV1().Events(action.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(uid)})
-		if err != nil {
-			return kubeResult(err)
-		}
-		events = append(events, list.Items...)
+func probeCommand(ctx context.Context, command string) (failure string) {
+	// The shell exits with these for a program that it could not start.
+	const notExecutable, notFound = 126, 127
+	_, err := runQuietly(ctx, commandCheckLimit, nil, shell[0], shell[1], command)
+	exit, exited := errors.AsType[*exec.ExitError](err)
+	late, timedOut := errors.AsType[noAnswerError](err)
+	switch {
+	case err == nil:
+		return ""
+	case timedOut:
+		return late.Error()
+	case !exited:
+		return "the shell " + shell[0] + " could not be started"
+	case exit.ExitCode() == notFound:
+		return exit.Error() + " (command not found)"
+	case exit.ExitCode() == notExecutable:
+		return exit.Error() + " (the command is not executable)"
 	}
-	slices.SortStableFunc(events, func(a, b corev1.Event) int { return lastSeen(&a).Compare(lastSeen(&b)) })
-	var result cluster.Result
-	for _, event := range events[max(len(events)-mostEvents, 0):] {
-		result.Events = append(result.Events, fmt.Sprintf("%s: %s", event.Reason, strings.TrimSpace(event.Message)))
-	}
-	return result
-}
-
-// lastSeen allows for both generations of event, which fill different fields.
-func lastSeen(event *corev1.Event) time.Time {
-	if event.Series != nil {
-		return event.Series.LastObservedTime.Time
-	}
-	return cmp.Or(event.LastTimestamp.Time, event.EventTime.Time, event.CreationTimestamp.Time)
+	return exit.Error() + " (its output may hold a secret, so run it yourself to see it)"
 }

@@ -32,13 +32,18 @@ func runQuietly(ctx context.Context, limit time.Duration, env []string, program 
 	case err == nil, errors.Is(err, exec.ErrWaitDelay):
 		return stdout, nil
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		err = fmt.Errorf("no answer within %s", limit)
+		err = noAnswerError(limit)
 	}
 	if complaint := lastWords(stderr); complaint != "" {
 		err = fmt.Errorf("%w: %s", err, complaint)
 	}
 	return stdout, err
 }
+
+// noAnswerError is the time after which a program was ended.
+type noAnswerError time.Duration
+
+func (e noAnswerError) Error() string { return "no answer within " + time.Duration(e).String() }
 
 // tail keeps the end of what is written to it.
 type tail []byte
