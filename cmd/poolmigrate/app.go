@@ -31,12 +31,14 @@ const (
 
 // app is one invocation.
 type app struct {
-	stdin          io.Reader
-	stdout, stderr io.Writer
-	flags          flags
-	printer        report.Printer
-	store          *runs.Store
-	sites          map[runs.Connection]*liveSite
+	stdin io.Reader
+	// stdout is for the screen, and for asking whether it is a terminal. All else is written to outputs.
+	stdout  io.Writer
+	outputs outputs
+	flags   flags
+	printer report.Printer
+	store   *runs.Store
+	sites   map[runs.Connection]*liveSite
 	// held collects notices while the screen is open.
 	held *[]string
 	// ending is set once a command has run. It stays nil for help and completion.
@@ -52,29 +54,32 @@ type ending struct {
 }
 
 func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
-	return &app{stdin: stdin, stdout: stdout, stderr: stderr, sites: map[runs.Connection]*liveSite{}}
+	return &app{
+		stdin: stdin, stdout: stdout, sites: map[runs.Connection]*liveSite{},
+		outputs: outputs{stdout: report.NewStream(stdout), stderr: report.NewStream(stderr)},
+	}
 }
 
 func (a *app) execute(ctx context.Context, args []string) int {
 	logTo(slog.DiscardHandler)
 	root := a.rootCommand()
 	root.SetArgs(args)
-	root.SetOut(a.stdout)
-	root.SetErr(a.stderr)
+	root.SetOut(a.outputs.stdout)
+	root.SetErr(a.outputs.stderr)
 	a.flags.output = outputIn(args)
-	if command, err := root.ExecuteContextC(ctx); err != nil {
-		// Commands report through a.ending, so this is cobra's: a flag, an argument or the command's name.
+	if command, err := root.ExecuteContextC(ctx); err != nil && !a.outputs.stdout.Failed() {
+		// Commands report through a.ending. Cobra's own errors are a failed write, or else a flag, an argument or the command's name.
 		a.ending = new(failure(ctx, badInput("%v\nSee `%s --help`.", err, command.CommandPath())))
 	}
 	for i := len(a.cleanups) - 1; i >= 0; i-- {
 		a.cleanups[i]()
 	}
 	if a.ending == nil {
-		return exitOK
+		return a.outputs.exitCode(ending{})
 	}
 	slog.Info("ended", "outcome", a.ending.Outcome, "code", a.ending.code, "message", a.ending.Message)
 	a.print().Result(a.ending.Result)
-	return a.ending.code
+	return a.outputs.exitCode(*a.ending)
 }
 
 // outputIn finds the output format on its own, since cobra gives up at the first mistake and JSON is due even then.
@@ -126,9 +131,9 @@ func (a *app) print() report.Printer {
 
 func (a *app) newPrinter() report.Printer {
 	if a.flags.output == outputJSON {
-		return report.JSON(a.stdout, time.Now)
+		return report.JSON(a.outputs.stdout, time.Now)
 	}
-	return report.Text(a.stdout, a.stderr, terminalWidth(a.stdout))
+	return report.Text(a.outputs.stdout, a.outputs.stderr, terminalWidth(a.stdout))
 }
 
 // widestText keeps paragraphs readable on a very wide terminal.

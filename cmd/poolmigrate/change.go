@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -138,13 +140,16 @@ func saveRunbook(path string, runbook *plan.Runbook) error {
 	if err != nil {
 		return err
 	}
+	if len(data) > plan.MaxRunbookBytes {
+		return badInput("cannot save to %s: a runbook may be at most %d MiB. Change fewer pools at once.", path, plan.MaxRunbookBytes>>20)
+	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return badInput("cannot save to %s: %v. Choose another path.", path, withoutPath(err))
 	}
 	_, err = file.Write(data)
-	if err = errors.Join(err, file.Close()); err != nil {
-		return errors.Join(err, os.Remove(path))
+	if err = cmp.Or(err, file.Sync(), file.Close()); err != nil {
+		return errors.Join(fmt.Errorf("cannot save to %s: %w", path, withoutPath(err)), os.Remove(path))
 	}
 	return nil
 }

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 
 	"k8s.io/klog/v2"
+
+	"poolmigrate/internal/report"
 )
 
 // requestLevel makes client-go log each request's method, URL and status. Higher levels add headers and bodies.
@@ -36,7 +38,8 @@ func (a *app) startLog(command string) error {
 	if err != nil {
 		return fmt.Errorf("open the log: %w", err)
 	}
-	logTo(slog.NewTextHandler(file, &slog.HandlerOptions{Level: slog.Level(-requestLevel)}))
+	a.outputs.log = report.NewStream(file)
+	logTo(slog.NewTextHandler(a.outputs.log, &slog.HandlerOptions{Level: slog.Level(-requestLevel)}))
 	klogFlags := flag.NewFlagSet("klog", flag.ContinueOnError)
 	klog.InitFlags(klogFlags)
 	if err := klogFlags.Set("v", fmt.Sprint(requestLevel)); err != nil {

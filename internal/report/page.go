@@ -21,7 +21,7 @@ type page struct {
 }
 
 func newPage(out io.Writer, width int) *page {
-	plain := lipgloss.NewRenderer(out).NewStyle()
+	plain := lipgloss.NewRenderer(destination(out)).NewStyle()
 	return &page{
 		out: out, width: width, plain: plain, strong: plain.Bold(true), faint: plain.Faint(true),
 		good: plain.Foreground(lipgloss.Color("2")), caution: plain.Foreground(lipgloss.Color("3")), bad: plain.Foreground(lipgloss.Color("1")),

@@ -12,7 +12,7 @@ import (
 	"poolmigrate/internal/rehearse"
 )
 
-// Printer is one of the output formats. It drops write errors: a reader that has gone away must not stop a run.
+// Printer is one of the output formats. It returns no write error, since none may stop a run: a Stream keeps them.
 type Printer interface {
 	// Notice says what the program itself is doing or has noticed, outside any run's events.
 	Notice(message string)
