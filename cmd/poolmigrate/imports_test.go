@@ -55,7 +55,7 @@ func productImports(t *testing.T, visit func(file, row, imported string)) {
 		switch {
 		case err != nil:
 			return err
-		case slices.Contains([]string{"cmd", "e2e", "dist", ".git", "internal/deps"}, file), entry.Name() == "testdata":
+		case entry.IsDir() && slices.Contains([]string{"cmd", "e2e", "dist", ".git", "internal/deps"}, file), entry.Name() == "testdata":
 			return fs.SkipDir
 		case path.Ext(file) != ".go" || strings.HasSuffix(file, "_test.go"):
 			return nil
