@@ -42,10 +42,7 @@ func ValidateHealthCheck(check string) error {
 		return nil
 	}
 	first, _, _ := strings.Cut(check, " ")
-	if first = strings.Trim(first, `"'`); !urlShapes.MatchString(first) {
-		return nil
-	}
-	if _, err := exec.LookPath(first); err == nil {
+	if first = strings.Trim(first, `"'`); !urlShapes.MatchString(first) || isProgram(first) {
 		return nil
 	}
 	return badInput("--health-check (healthCheck) looks like a URL, but does not start with http:// or https://. " +
@@ -114,7 +111,7 @@ func requestFailure(err error) string {
 func probeCommand(ctx context.Context, command string) (failure string) {
 	// The shell exits with these for a program that it could not start.
 	const notExecutable, notFound = 126, 127
-	_, err := runQuietly(ctx, commandCheckLimit, nil, shell[0], shell[1], command)
+	output, err := runQuietly(ctx, commandCheckLimit, nil, shell[0], shell[1], command)
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	late, timedOut := errors.AsType[noAnswerError](err)
 	switch {
@@ -128,6 +125,14 @@ func probeCommand(ctx context.Context, command string) (failure string) {
 		return exit.Error() + " (command not found)"
 	case exit.ExitCode() == notExecutable:
 		return exit.Error() + " (the command is not executable)"
+	case !isProgram(command):
+		return exit.Error() + " (its output may repeat a secret, so run it yourself to see it)"
 	}
-	return exit.Error() + " (its output may hold a secret, so run it yourself to see it)"
+	// A program with no arguments was given no secret to repeat. Traces and clients' errors go to standard error, which is left out.
+	return strings.TrimSuffix(exit.Error()+": "+lastWords(output), ": ")
+}
+
+func isProgram(word string) bool {
+	_, err := exec.LookPath(word)
+	return err == nil
 }

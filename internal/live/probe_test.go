@@ -6,6 +6,8 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -34,7 +36,13 @@ func TestFailedHealthCheckNamesTheCauseButNothingOfItsText(t *testing.T) {
 	defer untrusted.Close()
 	closed := httptest.NewServer(nil)
 	closed.Close()
+	script := filepath.Join(t.TempDir(), "check")
+	if err := os.WriteFile(script, []byte("#!/bin/sh\nset -x\n: hunter2\necho 3 errors a second $1\nexit 2\n"), 0o700); err != nil {
+		t.Fatal(err)
+	}
 	for check, want := range map[string]string{
+		script:                                  "exit status 2: 3 errors a second",
+		script + " hunter2":                     "exit status 2",
 		"./absent?token=hunter2":                "exit status 127 (command not found)",
 		"set -x; test hunter2 = other":          "exit status 1",
 		"echo hunter2; exit 3":                  "exit status 3",
