@@ -50,7 +50,7 @@ func changesText(review *rehearse.Review, width int) []paint.Line {
 		lines = append(lines, diff(plan.Directed(group.Changes, review.Rollback), width)...)
 	}
 	lines = append(lines, paint.Muted.Hang(paint.Muted.Text("Already as asked: "), strings.Join(review.Plan.Unchanged, ", "), width)...)
-	return append(lines, paint.Muted.Hang(paint.Muted.Text("Left alone: "), strings.Join(review.Plan.Origin.LeftAlone, ", "), width)...)
+	return append(lines, paint.Muted.Hang(paint.Muted.Text("Left alone: "), review.Plan.Origin.LeftAloneText(), width)...)
 }
 
 // titled puts text after a title, or under it if the title is long.

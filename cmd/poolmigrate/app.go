@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -43,6 +44,8 @@ type app struct {
 	held *[]string
 	// ending is set once a command has run. It stays nil for help and completion.
 	ending *ending
+	// mustFinish is set once there may be a run to stop cleanly, or a terminal to restore.
+	mustFinish atomic.Bool
 	// cleanups run before the result is printed, so that whoever reads it finds the Lease and the locks free.
 	cleanups []func()
 }
@@ -200,6 +203,7 @@ func failure(ctx context.Context, err error) ending {
 	}
 	switch {
 	case is[*usageError](err), is[*plan.InputError](err), is[*live.InputError](err):
+		result.Message = plan.Shorten(result.Message)
 		return ending{result, exitBadInput}
 	case is[*refusal](err), is[*plan.RefusedError](err), is[*live.RefusedError](err), errors.Is(err, runs.ErrBusy):
 		result.Outcome = engine.Refused

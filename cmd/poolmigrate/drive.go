@@ -34,6 +34,7 @@ func (a *app) carryOut(ctx context.Context, j *job, keyboard io.Reader) (ending,
 	if !j.writes {
 		return a.playUnattended(ctx, j)
 	}
+	a.mustFinish.Store(true)
 	started, err := j.start(ctx, nil, a.print().Event)
 	if err != nil {
 		return ending{Result: report.Result{Run: j.id}}, err

@@ -16,7 +16,22 @@ import (
 var version string
 
 func main() {
-	os.Exit(newApp(os.Stdin, os.Stdout, os.Stderr).execute(untilSignalled(), os.Args[1:]))
+	a, ctx := newApp(os.Stdin, os.Stdout, os.Stderr), untilSignalled()
+	context.AfterFunc(ctx, func() { exitIfStuck(ctx, a) })
+	os.Exit(a.execute(ctx, os.Args[1:]))
+}
+
+// exitIfStuck ends a command that has changed nothing and does not answer a signal, because it is in a long computation
+// or in a write to a full pipe.
+func exitIfStuck(ctx context.Context, a *app) {
+	const toAnswer, toPrint = 3 * time.Second, time.Second
+	time.Sleep(toAnswer)
+	if a.mustFinish.Load() {
+		return
+	}
+	time.AfterFunc(toPrint, func() { os.Exit(exitStopped) })
+	a.newPrinter().Result(failure(ctx, ctx.Err()).Result)
+	os.Exit(exitStopped)
 }
 
 // untilSignalled returns a context that ends, with the reason as its cause, when the process is asked to stop.

@@ -25,6 +25,7 @@ func (a *app) show(ctx context.Context, keyboard io.Reader, s *screen, j *job, o
 	if j != nil {
 		s.reviewed, options.Job = j, s.offer(j)
 	}
+	a.mustFinish.Store(true)
 	release := a.holdNotices()
 	closed, err := tui.Show(ctx, options)
 	release()

@@ -212,8 +212,8 @@ func (a *advisor) leftovers() {
 				"Applying an update only records the number. Do not apply a replace.", group.Name))
 		}
 	}
-	if left := a.plan.Origin.LeftAlone; len(left) > 0 {
-		a.add(false, "These changes were left alone, and that plan will still show them: "+cluster.Some(left, 10)+".")
+	if left := a.plan.Origin.LeftAloneText(); left != "" {
+		a.add(false, "These changes were left alone, and that plan will still show them: "+left+".")
 	}
 }
 

@@ -14,9 +14,6 @@ import (
 	"poolmigrate/internal/plan"
 )
 
-// maxFileSize leaves room for the plan of a workspace with thousands of resources.
-const maxFileSize = 256 << 20
-
 // zipMagic starts the file that "terraform plan -out" writes.
 const zipMagic = "PK\x03\x04"
 
@@ -54,6 +51,14 @@ func recipe(tool plan.Tool) string {
 	return "terraform plan -out=tfplan && terraform show -json tfplan > plan.json"
 }
 
+// planLess is the fix for a file that is past a limit.
+func planLess(tool plan.Tool) string {
+	if tool == plan.Pulumi {
+		return "Preview only the node pools, with --target"
+	}
+	return "Plan only the node pools, with -target"
+}
+
 // readFile returns the JSON of a file, once it has been seen to be the kind that the tool's reader takes.
 func readFile(tool plan.Tool, name string, r io.Reader) ([]byte, error) {
 	text := transform.NewReader(r, unicode.BOMOverride(transform.Nop))
@@ -62,7 +67,7 @@ func readFile(tool plan.Tool, name string, r io.Reader) ([]byte, error) {
 	case err != nil:
 		return nil, inputError("cannot read %s: %v", name, err)
 	case len(data) > maxFileSize:
-		return nil, inputError("%s is larger than %d MiB. Plan only the node pools, with -target", name, maxFileSize>>20)
+		return nil, inputError("%s is larger than %d MiB. %s", name, maxFileSize>>20, planLess(tool))
 	case bytes.HasPrefix(data, []byte(zipMagic)):
 		return nil, inputError("%s is a binary plan. Convert it in the directory that it was made in (with OpenTofu, use tofu): %s > plan.json",
 			name, cluster.ShellCommand("terraform", "show", "-json", name))
@@ -76,6 +81,9 @@ func readFile(tool plan.Tool, name string, r io.Reader) ([]byte, error) {
 	}
 	if what := top.mistake(tool); what != "" {
 		return nil, inputError("%s is %s. Make the file with: %s", name, what, recipe(tool))
+	}
+	if overfull(data) {
+		return nil, inputError("%s has a list or an object with more than %d entries. %s", name, maxEntries, planLess(tool))
 	}
 	return data, nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -55,6 +56,9 @@ type pulumiStep struct {
 	DetailedDiff   map[string]struct {
 		Kind string `json:"kind"`
 	} `json:"detailedDiff"`
+
+	// changed are the paths of DetailedDiff with no index or quotes, and holdsChange those that lead to one.
+	changed, holdsChange map[string]bool
 }
 
 type pulumiState struct {
@@ -74,16 +78,19 @@ func ReadPulumi(name string, r io.Reader) (*Source, error) {
 	}
 	for _, diagnostic := range file.Diagnostics {
 		if diagnostic.Severity == "error" {
-			return nil, inputError("%s is a preview that failed, so it may lack changes: %s", name, strings.TrimSpace(diagnostic.Message))
+			first, _, _ := strings.Cut(strings.TrimSpace(diagnostic.Message), "\n")
+			return nil, inputError("%s is a preview that failed, so it may lack changes. Mend the errors and preview again. The first is: %s", name, plan.Excerpt(first))
 		}
 	}
 	source := &Source{name: name, tool: plan.Pulumi}
 	for _, step := range file.stepPerResource() {
 		res, err := step.resource()
 		if err != nil {
-			return nil, inputError("%s: %s: %v", name, step.URN, err)
+			return nil, inputError("%s: %s: %v", name, plan.Excerpt(step.URN), err)
 		}
-		source.resources = append(source.resources, res)
+		if err := source.add(res); err != nil {
+			return nil, err
+		}
 	}
 	return source, nil
 }
@@ -141,6 +148,7 @@ func (s pulumiStep) resource() (*resource, error) {
 	}
 	res.before.visit(markPulumi)
 	res.after.visit(markPulumi)
+	s.changed, s.holdsChange = s.changedPaths()
 	s.revealChanges(res.after, "")
 	res.code.expressions = codeOf(res.after)
 	if act == update || act == replace {
@@ -192,19 +200,36 @@ var (
 	diffQuotes = strings.NewReplacer(`["`, ".", `"]`, "")
 )
 
-func (s pulumiStep) mayChange(path string) bool {
-	if len(s.DetailedDiff) == 0 {
-		top, _, _ := strings.Cut(path, ".")
-		reasons := slices.Concat(s.DiffReasons, s.ReplaceReasons)
-		return len(reasons) == 0 || slices.Contains(reasons, top)
+// changedPaths goes by the top-level reasons where there is no detailed diff.
+func (s pulumiStep) changedPaths() (changed, holdsChange map[string]bool) {
+	paths := slices.Collect(maps.Keys(s.DetailedDiff))
+	if len(paths) == 0 {
+		paths = slices.Concat(s.DiffReasons, s.ReplaceReasons)
 	}
-	for changed := range s.DetailedDiff {
-		changed = diffQuotes.Replace(diffIndex.ReplaceAllString(changed, ""))
-		if strings.HasPrefix(changed+".", path+".") || strings.HasPrefix(path, changed+".") {
-			return true
+	changed, holdsChange = map[string]bool{}, map[string]bool{}
+	for _, path := range paths {
+		path = diffQuotes.Replace(diffIndex.ReplaceAllString(path, ""))
+		changed[path] = true
+		for _, outer := range pathsTo(path) {
+			holdsChange[outer] = true
 		}
 	}
-	return false
+	return changed, holdsChange
+}
+
+// pathsTo gives a, a.b and a.b.c for a.b.c. It skips those that are deeper than any attribute.
+func pathsTo(path string) []string {
+	paths := []string{path}
+	for i, c := range path {
+		if c == '.' && len(paths) <= maxDepth {
+			paths = append(paths, path[:i])
+		}
+	}
+	return paths
+}
+
+func (s pulumiStep) mayChange(path string) bool {
+	return len(s.changed) == 0 || s.holdsChange[path] || slices.ContainsFunc(pathsTo(path), func(outer string) bool { return s.changed[outer] })
 }
 
 // restoreComputed puts back the inputs that left the program but that the provider then leaves as they are. Terraform

@@ -15,10 +15,11 @@ import (
 
 // Source is a Terraform plan or a Pulumi preview that has been read but not yet laid over a cluster.
 type Source struct {
-	name      string
-	tool      plan.Tool
-	binary    string
-	resources []*resource
+	name       string
+	tool       plan.Tool
+	binary     string
+	resources  []*resource
+	ownChanges int
 }
 
 // Cluster completes what the operator gave with the cluster that the file is about. If the file names none, as one that
@@ -48,12 +49,13 @@ func (s *Source) Cluster(given cluster.Ref) (cluster.Ref, error) {
 
 func (s *Source) clusters(wanted func(*resource) bool) []cluster.Ref {
 	var refs []cluster.Ref
+	seen := map[cluster.Ref]bool{}
 	for _, res := range s.resources {
 		if res.kind != poolResource && res.kind != clusterResource || !wanted(res) {
 			continue
 		}
-		if ref, _ := res.locate(); !slices.Contains(refs, ref) {
-			refs = append(refs, ref)
+		if ref, _ := res.locate(); !seen[ref] {
+			refs, seen[ref] = append(refs, ref), true
 		}
 	}
 	return refs
@@ -62,7 +64,7 @@ func (s *Source) clusters(wanted func(*resource) bool) []cluster.Ref {
 func listRefs(refs []cluster.Ref) string {
 	var listed []string
 	for _, ref := range refs {
-		listed = append(listed, ref.String())
+		listed = append(listed, plan.Excerpt(ref.String()))
 	}
 	return cluster.Some(listed, 5)
 }
@@ -72,12 +74,15 @@ func (s *Source) Runbook(state *cluster.State) (*plan.Runbook, error) {
 	b := &builder{state: state, runbook: &plan.Runbook{Cluster: state.Ref, Origin: plan.Origin{
 		Tool: s.tool, Binary: s.binary, Addresses: map[string]string{}, Blocks: map[string]string{},
 	}}}
+	var others []string
 	for _, res := range s.resources {
 		switch {
 		case res.action == keep:
+		case res.kind == otherResource:
+			others = append(others, res.address)
 		case res.kind == groupResource:
 			b.group(res)
-		case res.kind == otherResource || res.action == create || !res.belongsTo(state.Ref):
+		case res.action == create || !res.belongsTo(state.Ref):
 			b.leaveAlone(res.address)
 		case res.action == remove:
 			b.leaveAlone(res.address)
@@ -87,6 +92,10 @@ func (s *Source) Runbook(state *cluster.State) (*plan.Runbook, error) {
 		default:
 			b.inlinePools(res)
 		}
+	}
+	// These come last, so that what is left of a pool or a cluster is named and not only counted.
+	for _, address := range others {
+		b.leaveAlone(address)
 	}
 	if len(b.problems) > 0 {
 		const mostProblems = 10
@@ -112,18 +121,24 @@ type builder struct {
 }
 
 func (b *builder) leaveAlone(address string, attributes ...string) {
+	origin := &b.runbook.Origin
+	if len(origin.LeftAlone) == plan.MostLeftAlone {
+		origin.MoreLeftAlone++
+		return
+	}
 	if len(attributes) > 0 {
 		address += " (" + strings.Join(attributes, ", ") + ")"
 	}
-	b.runbook.Origin.LeftAlone = append(b.runbook.Origin.LeftAlone, address)
+	origin.LeftAlone = append(origin.LeftAlone, plan.Excerpt(address))
 }
 
 func (b *builder) concern(c plan.Concern) {
+	c.Message, c.Fix = plan.Shorten(c.Message), plan.Shorten(c.Fix)
 	b.runbook.Origin.Concerns = append(b.runbook.Origin.Concerns, c)
 }
 
 func (b *builder) refuse(res *resource, format string, args ...any) {
-	b.problems = append(b.problems, res.address+": "+fmt.Sprintf(format, args...))
+	b.problems = append(b.problems, plan.Excerpt(res.address)+": "+fmt.Sprintf(format, args...))
 }
 
 // take passes on what an overlay could not carry out, and reports whether it met no problem.

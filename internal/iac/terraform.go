@@ -86,10 +86,12 @@ func ReadTerraform(name string, r io.Reader) (*Source, error) {
 		}
 		res, err := change.resource(expressions)
 		if err != nil {
-			return nil, inputError("%s: %s: %v", name, change.Address, err)
+			return nil, inputError("%s: %s: %v", name, plan.Excerpt(change.Address), err)
 		}
 		res.code.unknownsAbound = unknownsAbound
-		source.resources = append(source.resources, res)
+		if err := source.add(res); err != nil {
+			return nil, err
+		}
 	}
 	for _, deferred := range file.Deferred {
 		source.resources = append(source.resources, &resource{address: deferred.Change.Address + " (deferred)", action: update})

@@ -8,10 +8,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-)
 
-// maxDepth is several times the depth of the deepest attribute that the provider has.
-const maxDepth = 64
+	"poolmigrate/internal/plan"
+)
 
 type kind int
 
@@ -41,14 +40,22 @@ func parseValue(data json.RawMessage) (*value, error) {
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
-	return nextValue(decoder, 0)
+	return (&valueReader{decoder: decoder}).nextValue(0)
 }
 
-func nextValue(decoder *json.Decoder, depth int) (*value, error) {
+type valueReader struct {
+	decoder *json.Decoder
+	values  int
+}
+
+func (r *valueReader) nextValue(depth int) (*value, error) {
 	if depth > maxDepth {
 		return nil, fmt.Errorf("values are nested more than %d deep", maxDepth)
 	}
-	token, err := decoder.Token()
+	if r.values++; r.values > maxValues {
+		return nil, fmt.Errorf("it has more than %d keys and values, which no node pool or cluster has. Is it the right file?", maxValues)
+	}
+	token, err := r.decoder.Token()
 	if err != nil {
 		return nil, err
 	}
@@ -60,25 +67,28 @@ func nextValue(decoder *json.Decoder, depth int) (*value, error) {
 	case bool:
 		return &value{kind: scalar, text: strconv.FormatBool(token)}, nil
 	case json.Delim:
-		return nextContainer(decoder, token == '{', depth)
+		return r.nextContainer(token == '{', depth)
 	}
 	return &value{}, nil
 }
 
-func nextContainer(decoder *json.Decoder, keyed bool, depth int) (*value, error) {
+func (r *valueReader) nextContainer(keyed bool, depth int) (*value, error) {
 	container := &value{kind: list}
 	if keyed {
 		container = &value{kind: object, fields: map[string]*value{}}
 	}
-	for decoder.More() {
+	for entries := 1; r.decoder.More(); entries++ {
+		if entries > plan.MaxEntries {
+			return nil, fmt.Errorf("it has a list or a map with more than %d entries, which no node pool or cluster has. Is it the right file?", plan.MaxEntries)
+		}
 		var key *value
 		var err error
 		if keyed {
-			if key, err = nextValue(decoder, depth); err != nil {
+			if key, err = r.nextValue(depth); err != nil {
 				return nil, err
 			}
 		}
-		member, err := nextValue(decoder, depth+1)
+		member, err := r.nextValue(depth + 1)
 		if err != nil {
 			return nil, err
 		}
@@ -88,7 +98,7 @@ func nextContainer(decoder *json.Decoder, keyed bool, depth int) (*value, error)
 			container.items = append(container.items, member)
 		}
 	}
-	_, err := decoder.Token()
+	_, err := r.decoder.Token()
 	return container, err
 }
 

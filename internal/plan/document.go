@@ -19,7 +19,10 @@ import (
 const (
 	// MaxRunbookBytes is the largest runbook that is read.
 	MaxRunbookBytes = 1 << 20
-	maxNesting      = 32
+	// MaxEntries is for each list and map that describes pools, here and in a Terraform or Pulumi plan. Their entries are
+	// compared with each other.
+	MaxEntries = 2_000
+	maxNesting = 32
 	// maxValues and maxText count what an alias stands for again at every use.
 	maxValues = 200_000
 	maxText   = 8 * MaxRunbookBytes
@@ -177,7 +180,7 @@ func wrongValue(node *yaml.Node, path string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return errorAt(node, path+": "+err.Error())
+	return errorAt(node, Excerpt(path)+": "+err.Error())
 }
 
 func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == nullTag }
@@ -189,12 +192,21 @@ func expect(node *yaml.Node, path string, kind yaml.Kind) error {
 	switch {
 	case isNull(node):
 		found = "nothing"
+	case node.Kind == kind && entriesOf(node) > MaxEntries && !under(path, "origin", "accept", "reasons"):
+		return errorAt(node, fmt.Sprintf("%s has %d entries, and the limit is %d: remove some", path, entriesOf(node), MaxEntries))
 	case node.Kind == kind:
 		return nil
 	case node.Kind == yaml.ScalarNode:
 		found = fmt.Sprintf("%.60q", node.Value)
 	}
-	return errorAt(node, fmt.Sprintf("%s takes %s, but has %s", path, kinds[kind], found))
+	return errorAt(node, fmt.Sprintf("%s takes %s, but has %s", Excerpt(path), kinds[kind], found))
+}
+
+func entriesOf(node *yaml.Node) int {
+	if node.Kind == yaml.MappingNode {
+		return len(node.Content) / 2
+	}
+	return len(node.Content)
 }
 
 // eachEntry visits a mapping. identify gives a key's one true spelling, by which duplicates are found.

@@ -21,7 +21,7 @@ type InputError struct {
 }
 
 func (e *InputError) Error() string {
-	text := e.Message
+	text := Shorten(e.Message)
 	if e.Line > 0 {
 		text = fmt.Sprintf("line %d: %s", e.Line, text)
 	}
@@ -34,7 +34,7 @@ func (e *InputError) Error() string {
 // RefusedError is a request that is well formed but that no consent makes possible.
 type RefusedError struct{ Message string }
 
-func (e *RefusedError) Error() string { return cluster.Printable(e.Message) }
+func (e *RefusedError) Error() string { return cluster.Printable(Shorten(e.Message)) }
 
 // position is a place in a runbook. It is zero for what came from flags.
 type position struct {

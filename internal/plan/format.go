@@ -176,6 +176,7 @@ func (o *Origin) binding() binding {
 		key{"blocks", "The block that holds each pool which is written inside a cluster resource, by name.", textMap(&o.Blocks)},
 		key{"prefixed", "The pools whose names the tool makes from a prefix.", listOf(&o.Prefixed, texts.always)},
 		key{"leftAlone", "The addresses of the other changes in its plan.", listOf(&o.LeftAlone, texts.always)},
+		key{"moreLeftAlone", "The number of other changes that leftAlone does not name.", counts.value(&o.MoreLeftAlone)},
 		key{"concerns", "What reading its plan turned up.", listOf(&o.Concerns, concern)},
 	)
 }

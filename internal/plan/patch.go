@@ -30,7 +30,8 @@ func PatchBetween(before, after *containerpb.NodePool) Patch {
 		if !d.to.IsValid() {
 			e.path = outermostAbsent(after, d.path)
 		}
-		if !slices.ContainsFunc(patch.edits, e.equal) {
+		// The differences inside a message that is removed come one after another.
+		if n := len(patch.edits); n == 0 || !patch.edits[n-1].equal(e) {
 			patch.edits = append(patch.edits, e)
 		}
 	}

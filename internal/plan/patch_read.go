@@ -65,7 +65,7 @@ func checkExplicitNull(node *yaml.Node, path fieldPath) error {
 	if node.Value != "" {
 		return nil
 	}
-	return errorAt(node, fmt.Sprintf(`%s has no value: give one, or write null to remove it, or "" for an empty text`, path))
+	return errorAt(node, fmt.Sprintf(`%s has no value: give one, or write null to remove it, or "" for an empty text`, Excerpt(path.String())))
 }
 
 func readEntries(mapping *yaml.Node, path fieldPath) ([]edit, error) {

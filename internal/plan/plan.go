@@ -3,6 +3,9 @@
 package plan
 
 import (
+	"fmt"
+	"strings"
+
 	"poolmigrate/internal/cluster"
 )
 
@@ -152,10 +155,24 @@ type Origin struct {
 	Blocks map[string]string `json:"blocks,omitempty"`
 	// Prefixed are the pools whose names the tool makes from a prefix.
 	Prefixed []string `json:"prefixed,omitempty"`
-	// LeftAlone are the addresses of the plan's other changes.
-	LeftAlone []string `json:"leftAlone,omitempty"`
+	// LeftAlone are the addresses of the first of the plan's other changes, and MoreLeftAlone counts the rest.
+	LeftAlone     []string `json:"leftAlone,omitempty"`
+	MoreLeftAlone int      `json:"moreLeftAlone,omitempty"`
 	// Concerns are what reading the plan and laying it over the cluster turned up. Each becomes a finding.
 	Concerns []Concern `json:"concerns,omitempty"`
+}
+
+// MostLeftAlone is how many of a plan's other changes are named.
+const MostLeftAlone = 10
+
+// LeftAloneText names the first of the plan's other changes and counts the rest. It is empty if there are none.
+func (o Origin) LeftAloneText() string {
+	named := o.LeftAlone[:min(len(o.LeftAlone), MostLeftAlone)]
+	text := strings.Join(named, ", ")
+	if more := len(o.LeftAlone) - len(named) + o.MoreLeftAlone; more > 0 {
+		text += fmt.Sprintf(" and %d more", more)
+	}
+	return text
 }
 
 // Concern is a finding that arises before the checks do.

@@ -48,7 +48,7 @@ func checkEntry(field, key, value string) error {
 	case key == cluster.RunLabel || strings.HasPrefix(key, gkeResourceLabelStem):
 		return fmt.Errorf("the resource label %s is reserved: leave it out", key)
 	case !resourceLabelKey.MatchString(key) || !resourceLabelValue.MatchString(value):
-		return fmt.Errorf("resource label %s=%s is not valid: use at most 63 lowercase letters, digits, '-' and '_', and start the key with a letter", key, value)
+		return fmt.Errorf("resource label %s is not valid: use at most 63 lowercase letters, digits, '-' and '_', and start the key with a letter", Excerpt(key+"="+value))
 	}
 	return nil
 }

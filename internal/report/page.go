@@ -48,15 +48,16 @@ func (p *page) paragraph(style lipgloss.Style, indent int, text string) {
 
 // wrap breaks text only at spaces, so that an ID or a flag in it can be copied.
 func (p *page) wrap(indent int, text string) []string {
-	var lines []string
-	line := ""
+	var lines, words []string
+	used := indent
 	for word := range strings.FieldsSeq(cluster.Printable(text)) {
-		if line != "" && p.width > 0 && indent+ansi.StringWidth(line+" "+word) > p.width {
-			lines, line = append(lines, line), ""
+		cells := ansi.StringWidth(word)
+		if len(words) > 0 && p.width > 0 && used+cells > p.width {
+			lines, words, used = append(lines, strings.Join(words, " ")), nil, indent
 		}
-		line = strings.TrimPrefix(line+" "+word, " ")
+		words, used = append(words, word), used+cells+1
 	}
-	return append(lines, line)
+	return append(lines, strings.Join(words, " "))
 }
 
 // fields writes each label that has a value, with the value wrapped beside it.

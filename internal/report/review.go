@@ -54,8 +54,8 @@ func (p *page) changes(review *rehearse.Review) {
 	} else if review.Plan.Empty() {
 		p.line(p.plain, 2, "None")
 	}
-	if others := review.Plan.Origin.LeftAlone; len(others) > 0 {
-		p.paragraph(p.plain, 2, "Left alone: "+strings.Join(others, ", "))
+	if others := review.Plan.Origin.LeftAloneText(); others != "" {
+		p.paragraph(p.plain, 2, "Left alone: "+others)
 	}
 }
 
