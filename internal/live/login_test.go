@@ -148,7 +148,7 @@ func TestHealthCheckPassesOn2xxOrExitZeroAndSaysWhyNot(t *testing.T) {
 	defer server.Close()
 	for check, want := range map[string]string{
 		server.URL + "/up": "", server.URL + "/down": "it answered 503 Service Unavailable",
-		"test a = a && true": "", "echo 3 errors a second; exit 2": "exit status 2",
+		"test a = a && true": "", "echo 3 errors a second; exit 2": "exit status 2 (its output may repeat a secret, so run it yourself to see it)",
 	} {
 		if result := probe(t.Context(), check); result.Message != want || (result.Fault == "") != (want == "") {
 			t.Errorf("%s: got %+v, want %q", check, result, want)
