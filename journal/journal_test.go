@@ -247,7 +247,8 @@ func TestReconcileKeepsTheLocalJournalOnlyIfItHasAllOfTheCopy(t *testing.T) {
 		{"local ahead", ahead, base, ahead},
 		{"local ahead and torn", append(bytes.Clone(ahead), `{"for`...), base, ahead},
 		{"copy ahead", base, ahead, ahead},
-		{"diverged", ahead, other, other},
+		{"diverged, copy longer", other, ahead, ahead},
+		{"local longer but damaged", spoil(ahead, "intent"), other, other},
 		{"no local", nil, base, base},
 		{"no copy", base, nil, base},
 		{"copy damaged", base, spoil(base, "intent"), base},
@@ -258,6 +259,13 @@ func TestReconcileKeepsTheLocalJournalOnlyIfItHasAllOfTheCopy(t *testing.T) {
 		if !bytes.Equal(got, c.want) || errors.Is(err, ErrDamaged) != (c.want == nil) {
 			t.Errorf("%s: got %d bytes and %v, want %d bytes", c.name, len(got), err, len(c.want))
 		}
+	}
+}
+
+func TestReconcileNeverReplacesAGoodJournalByAShorterOne(t *testing.T) {
+	base := sample(t).Bytes()
+	if got, err := Reconcile(extended(t, base, "mine", "more").Bytes(), extended(t, base, "theirs").Bytes()); got != nil || !errors.Is(err, ErrCopyShorter) {
+		t.Errorf("got %d bytes and %v", len(got), err)
 	}
 }
 

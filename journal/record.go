@@ -113,25 +113,3 @@ func Parse(data []byte) ([]Record, error) {
 	}
 	return good.records, nil
 }
-
-// Reconcile returns the journal to go on with, given the local one and its copy in the cluster. Either may be empty.
-// The copy is the commit point, so it wins unless the local journal has all of it.
-func Reconcile(local, clusterCopy []byte) ([]byte, error) {
-	mine, localErr := scan(local)
-	theirs, copyErr := scan(clusterCopy)
-	// The second test keeps a local journal from standing in for a damaged copy that had got further.
-	if localErr == nil && bytes.HasPrefix(mine.data, theirs.data) && len(mine.data) >= len(clusterCopy) &&
-		!errors.Is(copyErr, ErrNewerFormat) {
-		return mine.data, nil
-	}
-	switch {
-	case copyErr != nil:
-		return nil, fmt.Errorf("the copy in the cluster: %w", copyErr)
-	case len(theirs.data) < len(clusterCopy):
-		// The copy is stored in one piece, so it cannot be torn.
-		return nil, fmt.Errorf("the copy in the cluster: %w at line %d", ErrDamaged, len(theirs.records)+1)
-	case len(clusterCopy) == 0:
-		return nil, fmt.Errorf("%w, and the cluster has no copy of it", localErr)
-	}
-	return theirs.data, nil
-}

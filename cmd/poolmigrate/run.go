@@ -106,7 +106,7 @@ func (a *app) askAhead(ctx context.Context, site *liveSite, id string, takeOver 
 	known, _ = site.merge(ctx, known) // The refusal stands without its advice.
 	explained := &refusal{run: refused.Run, message: refused.Message}
 	switch run := byID(known, refused.Run); {
-	case run == nil || run.Err != nil:
+	case run == nil || run.Err != nil || refused.Advised:
 	case run.Alive:
 		explained.next = []report.Advice{{Text: "To follow it:", Lines: []string{a.commandFor("status", run)}}}
 	default:
@@ -156,6 +156,9 @@ func (a *app) alreadyOver(run *runs.Run) (ending, error) {
 
 func (a *app) jobFor(ctx context.Context, run *runs.Run, rollback, takeOver bool) (*job, error) {
 	if err := checkUntil(a.flags.options.Until, engine.StepIDs(run.Summary.Plan, rollback || run.Summary.RollingBack)); err != nil {
+		return nil, err
+	}
+	if err := a.checkCopyFits(run); err != nil {
 		return nil, err
 	}
 	connection, err := a.connectionTo(run)

@@ -105,20 +105,6 @@ func (s *liveSite) survey(ctx context.Context, survey cluster.Survey) (*cluster.
 	return s.world.Snapshot(), nil
 }
 
-// merge adds what the cluster knows to the known runs.
-func (s *liveSite) merge(ctx context.Context, known []*runs.Run) ([]*runs.Run, error) {
-	stored, err := s.client.Runs(ctx)
-	if err != nil {
-		return known, err
-	}
-	copies := make([]runs.Copy, len(stored))
-	for i, run := range stored {
-		// The Lease of a process that was killed here outlives it, and the file lock does not.
-		copies[i] = runs.Copy{ID: run.ID, Holder: run.Holder, Alive: run.Alive && run.Holder != s.store.Holder(), Journal: run.Journal}
-	}
-	return runs.Merge(known, s.ref(), copies), nil
-}
-
 func (s *liveSite) find(ctx context.Context, id string) (*runs.Run, error) {
 	known, err := s.store.List()
 	if err == nil {
@@ -142,6 +128,7 @@ func (s *liveSite) isClusterOf(ctx context.Context, run *runs.Run) bool {
 func (s *liveSite) claim(id string, takeOver bool) live.Claim {
 	return live.Claim{
 		Run: id, Holder: s.store.Holder(), Operator: s.operator(), TakeOver: takeOver, Over: runs.Over,
+		HolderWithoutID: s.store.HolderWithoutID(), Lock: s.store.LockID(s.ref()), Journal: s.store.Journal(id),
 		OnWait: func(holder string, atMost time.Duration) {
 			s.notice(fmt.Sprintf("Waiting up to %s to be sure that %s has gone silent.", cluster.Duration(atMost), holder))
 		},

@@ -5,75 +5,15 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"poolmigrate/internal/cluster"
 )
 
-// Claim is a request to hold the cluster for one run.
-type Claim struct {
-	// Holder is the host and the state directory, Operator the user and the host.
-	Run, Holder, Operator string
-	// TakeOver allows taking an unfinished run from another holder.
-	TakeOver bool
-	// Over reports whether a journal is that of a finished run.
-	Over func(journal []byte) bool
-	// Local are the unfinished runs of the cluster that the claimant's state directory has, if it has been read. Alive is
-	// set for one that a process here is working on.
-	Local []Run
-	// OnWait, if set, is called before waiting to see whether another holder is still alive.
-	OnWait func(holder string, atMost time.Duration)
-}
-
-// Vacant returns the refusal that the claim would meet at once because of a run. It only reads.
-func (c *Client) Vacant(ctx context.Context, claim Claim) error {
-	runs, unread := c.Runs(ctx)
-	for _, local := range claim.Local {
-		// A file lock knows better than the Lease, which outlives a process that was killed.
-		switch at := slices.IndexFunc(runs, func(run Run) bool { return run.ID == local.ID }); {
-		case local.Alive:
-			return underWay(local)
-		case at < 0:
-			runs = append(runs, local)
-		case runs[at].Holder == claim.Holder:
-			runs[at].Alive = false
-		}
-	}
-	for _, run := range runs {
-		ours := run.ID == claim.Run
-		switch {
-		case ours && (run.Holder == claim.Holder || claim.TakeOver), claim.Over(run.Journal):
-		case run.Alive:
-			return underWay(run)
-		case ours:
-			return run.refuse("run %s is held by %s. --take-over takes it once that holder is silent.")
-		case run.Journal == nil:
-			return run.refuse("the copy of run %s, held by %s, is damaged: resume the run there or, if it is over, remove the copy with ",
-				"kubectl", "delete", "configmap", copyName(run.ID), "--namespace", c.lockNamespace)
-		default:
-			return run.refuse("run %s on this cluster is unfinished, last held by %s. Finish it or roll it back first.")
-		}
-	}
-	return unread
-}
-
-func underWay(run Run) error {
-	return run.refuse("run %s is under way on this cluster, held by %s. Wait for it to end, or have it stopped there.")
-}
-
-// refuse fills in the run's ID and its holder, and ends with the command if there is one.
-func (r Run) refuse(format string, command ...string) error {
-	message := fmt.Sprintf(format, r.ID, mark{holder: r.Holder, operator: r.Operator}.who())
-	return &RefusedError{Message: message + cluster.ShellCommand(command...), Run: r.ID}
-}
-
 // Acquire takes the cluster's Lease and the run, after which the World may change things. It returns the journal as the
-// cluster has it, which no earlier holder can add to any more, or nil if the cluster has none.
+// cluster has it, which no earlier holder can add to any more, or nil if the claimant's own is the one to go on with.
 func (w *World) Acquire(ctx context.Context, claim Claim) ([]byte, error) {
 	if w.lease != nil {
 		return nil, errors.New("the cluster has been acquired already")
@@ -84,7 +24,7 @@ func (w *World) Acquire(ctx context.Context, claim Claim) ([]byte, error) {
 	}
 	held := &lease{
 		api: c.kube.CoordinationV1().Leases(c.lockNamespace), nudge: make(chan struct{}, 1),
-		mark: mark{run: claim.Run, holder: claim.Holder, operator: claim.Operator, process: rand.Text()},
+		mark: mark{run: claim.Run, holder: claim.Holder, operator: claim.Operator, lock: claim.Lock, process: rand.Text()},
 	}
 	if err := c.takeLease(ctx, held, claim); err != nil {
 		return nil, err
@@ -94,7 +34,7 @@ func (w *World) Acquire(ctx context.Context, claim Claim) ([]byte, error) {
 	err := c.Vacant(ctx, claim)
 	var journal []byte
 	if err == nil {
-		journal, err = copied.adopt(ctx)
+		journal, err = copied.adopt(ctx, func(run Run) error { return c.objection(run, claim) })
 	}
 	if err != nil {
 		held.release()
@@ -116,7 +56,7 @@ func (c *Client) takeLease(ctx context.Context, l *lease, claim Claim) error {
 		if err != nil {
 			return err
 		}
-		if holder := leaseHolder(found); holder != "" && holder != claim.Holder {
+		if holder := leaseHolder(found); holder != "" && !claim.hasLock(holder, markOf(found).lock) {
 			if found, err = c.waitOut(ctx, found, claim); err != nil {
 				return err
 			}
@@ -192,5 +132,5 @@ func (c *Client) lockError(doing string, err error) error {
 	if apierrors.IsForbidden(err) {
 		return refuse("cannot %s in namespace %s: %v. Grant the role in docs/permissions.md, or give another --lock-namespace", doing, c.lockNamespace, err)
 	}
-	return fmt.Errorf("%s: %s", doing, kubeTrouble(withoutURL(err)))
+	return fmt.Errorf("%s: %w", doing, explainKube(err))
 }

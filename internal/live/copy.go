@@ -1,13 +1,10 @@
 package live
 
 import (
-	"bytes"
 	"cmp"
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 
@@ -17,6 +14,7 @@ import (
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/journal"
 )
 
 const (
@@ -26,9 +24,9 @@ const (
 	operatorAnnotation = "poolmigrate/operator"
 	processAnnotation  = "poolmigrate/process"
 	epochAnnotation    = "poolmigrate/epoch"
+	lockAnnotation     = "poolmigrate/lock"
+	digestAnnotation   = "poolmigrate/digest"
 	journalKey         = "journal.jsonl.gz"
-	// largestJournal bounds what a ConfigMap is unpacked to.
-	largestJournal = 64 << 20
 )
 
 // mark says whose the Lease or a copy is.
@@ -36,17 +34,21 @@ type mark struct {
 	run, holder, operator string
 	// process is random, so that two processes of one holder are told apart.
 	process string
+	// lock is the Lock of the process's Claim.
+	lock string
 }
 
 func markOf(object metav1.Object) mark {
 	a := object.GetAnnotations()
-	return mark{a[runAnnotation], a[holderAnnotation], a[operatorAnnotation], a[processAnnotation]}
+	return mark{a[runAnnotation], a[holderAnnotation], a[operatorAnnotation], a[processAnnotation], a[lockAnnotation]}
 }
 
 func (m mark) meta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Name: name, Labels: map[string]string{managedByLabel: userAgent},
-		Annotations: map[string]string{runAnnotation: m.run, holderAnnotation: m.holder, operatorAnnotation: m.operator, processAnnotation: m.process},
+		Annotations: map[string]string{
+			runAnnotation: m.run, holderAnnotation: m.holder, operatorAnnotation: m.operator, processAnnotation: m.process, lockAnnotation: m.lock,
+		},
 	}
 }
 
@@ -59,36 +61,70 @@ type Run struct {
 	Epoch int
 	// Alive is set if the run has the Lease and, by this machine's clock, has renewed it in time.
 	Alive bool
-	// Journal is nil if the copy is damaged.
+	// Lock is that of the Claim under which the run has, or last had, the Lease.
+	Lock string
+	// Journal is nil if the copy is damaged, and Damage is nil if it is not.
 	Journal []byte
+	Damage  *Damage
+}
+
+// Damage is what is known of a copy that cannot be unpacked.
+type Damage struct {
+	Cause error
+	// Digest is that of the journal that the copy had. It may be empty.
+	Digest journal.Digest
+}
+
+func (r Run) who() string { return mark{holder: r.Holder, operator: r.Operator}.who() }
+
+func runOf(id string, object *corev1.ConfigMap) Run {
+	m, packed := markOf(object), packedOf(object)
+	run := Run{ID: id, Holder: m.holder, Operator: m.operator, Epoch: epochOf(object)}
+	var err error
+	if run.Journal, err = packed.Unpack(); err != nil {
+		run.Damage = &Damage{err, packed.Digest}
+	}
+	return run
 }
 
 // Runs lists the runs whose journals are in the cluster, finished or not, by ID.
 func (c *Client) Runs(ctx context.Context) ([]Run, error) {
+	runs, _, err := c.readRuns(ctx)
+	return runs, err
+}
+
+// readRuns also returns the run that has, or last had, the Lease, as far as the Lease tells of it.
+func (c *Client) readRuns(ctx context.Context) (runs []Run, leased Run, err error) {
 	held, err := c.readLease(ctx)
 	if err != nil {
-		return nil, err
+		return nil, Run{}, err
+	}
+	if held != nil {
+		m := markOf(held)
+		leased = Run{ID: m.run, Holder: m.holder, Operator: m.operator, Alive: timeLeft(held) > 0, Lock: m.lock}
 	}
 	ctx, cancel := context.WithTimeout(ctx, kubeListLimit)
 	defer cancel()
 	list, err := c.kube.CoreV1().ConfigMaps(c.lockNamespace).List(ctx, metav1.ListOptions{LabelSelector: managedByLabel + "=" + userAgent})
 	if err != nil {
-		return nil, c.lockError("list the runs", err)
+		return nil, Run{}, c.lockError("list the runs", err)
 	}
-	var runs []Run
 	for i := range list.Items {
 		object := &list.Items[i]
-		if m := markOf(object); object.Name == copyName(m.run) {
-			alive := timeLeft(held) > 0 && markOf(held).run == m.run
-			runs = append(runs, Run{ID: m.run, Holder: m.holder, Operator: m.operator, Epoch: epochOf(object), Alive: alive, Journal: unpack(object)})
+		if id := markOf(object).run; object.Name == copyName(id) {
+			run := runOf(id, object)
+			if id == leased.ID {
+				run.Alive, run.Lock = leased.Alive, leased.Lock
+			}
+			runs = append(runs, run)
 		}
 	}
 	slices.SortFunc(runs, func(a, b Run) int { return cmp.Compare(a.ID, b.ID) })
-	return runs, nil
+	return runs, leased, nil
 }
 
 // Commit stores the journal in the cluster. It fails with cluster.ErrNotOurs once another process has acquired the run.
-func (w *World) Commit(ctx context.Context, journal []byte) error {
+func (w *World) Commit(ctx context.Context, data []byte) error {
 	if w.lease == nil {
 		return errors.New("store the journal: the cluster has not been acquired")
 	}
@@ -99,7 +135,11 @@ func (w *World) Commit(ctx context.Context, journal []byte) error {
 	if w.copy.object == nil && !w.lease.fresh() {
 		return errSuspended
 	}
-	switch err := w.copy.store(ctx, journal); {
+	packed, err := journal.Pack(data)
+	if err != nil {
+		return err
+	}
+	switch err := w.copy.store(ctx, packed); {
 	case err == nil:
 		return nil
 	case errors.Is(err, cluster.ErrNotOurs):
@@ -107,7 +147,7 @@ func (w *World) Commit(ctx context.Context, journal []byte) error {
 		return err
 	default:
 		signal(w.lease.nudge)
-		return fmt.Errorf("store the journal in the cluster: %s", kubeTrouble(withoutURL(err)))
+		return fmt.Errorf("store the journal in the cluster: %w", explainKube(err))
 	}
 }
 
@@ -122,8 +162,9 @@ type journalCopy struct {
 
 func copyName(run string) string { return "poolmigrate-" + run }
 
-// adopt makes the copy this process's, which makes any update by an earlier one fail.
-func (j *journalCopy) adopt(ctx context.Context) ([]byte, error) {
+// adopt makes the copy this process's, which makes any update by an earlier one fail. It writes nothing if there is an
+// objection, since the name of the last holder is how the operator finds the journal that can repair a damaged copy.
+func (j *journalCopy) adopt(ctx context.Context, objection func(Run) error) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, kubeCallLimit)
 	defer cancel()
 	for {
@@ -133,25 +174,25 @@ func (j *journalCopy) adopt(ctx context.Context) ([]byte, error) {
 			return nil, nil
 		}
 		if err == nil {
-			j.object, j.epoch = found, epochOf(found)+1
-			if err = j.write(ctx, found.BinaryData[journalKey]); err == nil {
-				return unpack(found), nil
+			run := runOf(j.mark.run, found)
+			if err := objection(run); err != nil {
+				return nil, err
+			}
+			j.object, j.epoch = found, run.Epoch+1
+			if err = j.write(ctx, packedOf(found)); err == nil {
+				return run.Journal, nil
 			}
 		}
 		if !apierrors.IsConflict(err) {
-			return nil, fmt.Errorf("take the journal's copy: %s", kubeTrouble(withoutURL(err)))
+			return nil, fmt.Errorf("take the journal's copy: %w", explainKube(err))
 		}
 	}
 }
 
 // store reads the copy when a write is refused, since the write in the way may be our own, whose reply was lost.
-func (j *journalCopy) store(ctx context.Context, journal []byte) error {
+func (j *journalCopy) store(ctx context.Context, packed journal.Packed) error {
 	ctx, cancel := context.WithTimeout(ctx, kubeCallLimit)
 	defer cancel()
-	packed, err := pack(journal)
-	if err != nil {
-		return err
-	}
 	for {
 		err := j.write(ctx, packed)
 		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !apierrors.IsNotFound(err) {
@@ -171,9 +212,9 @@ func (j *journalCopy) store(ctx context.Context, journal []byte) error {
 	}
 }
 
-func (j *journalCopy) write(ctx context.Context, packed []byte) (err error) {
-	object := &corev1.ConfigMap{ObjectMeta: j.mark.meta(copyName(j.mark.run)), BinaryData: map[string][]byte{journalKey: packed}}
-	object.Annotations[epochAnnotation] = strconv.Itoa(j.epoch)
+func (j *journalCopy) write(ctx context.Context, packed journal.Packed) (err error) {
+	object := &corev1.ConfigMap{ObjectMeta: j.mark.meta(copyName(j.mark.run)), BinaryData: map[string][]byte{journalKey: packed.Gzip}}
+	object.Annotations[epochAnnotation], object.Annotations[digestAnnotation] = strconv.Itoa(j.epoch), string(packed.Digest)
 	if j.object == nil {
 		object, err = j.api.Create(ctx, object, metav1.CreateOptions{})
 	} else {
@@ -191,23 +232,6 @@ func epochOf(object *corev1.ConfigMap) int {
 	return epoch
 }
 
-func pack(journal []byte) ([]byte, error) {
-	var packed bytes.Buffer
-	writer := gzip.NewWriter(&packed)
-	_, err := writer.Write(journal)
-	err = cmp.Or(err, writer.Close())
-	return packed.Bytes(), err
-}
-
-// unpack returns nil for a damaged copy, which leaves the local journal to go on with.
-func unpack(object *corev1.ConfigMap) []byte {
-	reader, err := gzip.NewReader(bytes.NewReader(object.BinaryData[journalKey]))
-	if err != nil {
-		return nil
-	}
-	journal, err := io.ReadAll(io.LimitReader(reader, largestJournal+1))
-	if err != nil || len(journal) > largestJournal {
-		return nil
-	}
-	return journal
+func packedOf(object *corev1.ConfigMap) journal.Packed {
+	return journal.Packed{Gzip: object.BinaryData[journalKey], Digest: journal.Digest(object.Annotations[digestAnnotation])}
 }

@@ -64,6 +64,17 @@ func kubeFault(reply metav1.Status) cluster.Fault {
 	return faultOfCode(reply.Code)
 }
 
+// refusedForSize recognizes the limits on the body of a request, on a field, and on an object in etcd. The API server
+// passes on the last as an internal error, with only etcd's or gRPC's text to tell it by.
+func refusedForSize(err error) bool {
+	if apierrors.IsRequestEntityTooLargeError(err) || apierrors.HasStatusCause(err, metav1.CauseTypeTooLong) {
+		return true
+	}
+	refusal, answered := errors.AsType[*apierrors.StatusError](err)
+	return answered && (strings.Contains(refusal.ErrStatus.Message, "etcdserver: request is too large") ||
+		strings.Contains(refusal.ErrStatus.Message, "message larger than max"))
+}
+
 // failedPrecondition recognizes a patch that was meant for another UID, and a JSON patch whose test failed. The server
 // gives no cause for the latter, while it names a field for anything that is invalid.
 func failedPrecondition(reply metav1.Status) bool {

@@ -59,12 +59,12 @@ func (w *World) load(ctx context.Context) error {
 	listed := make(chan error, 1)
 	w.tasks.Go(func() { w.watcher.run(w.life, listed) })
 	if err := w.poller.read(ctx); err != nil {
-		return fmt.Errorf("read cluster %s: %s", w.client.ref, cloudTrouble(err))
+		return fmt.Errorf("read cluster %s: %w", w.client.ref, explainCloud(err))
 	}
 	select {
 	case err := <-listed:
 		if err != nil {
-			return fmt.Errorf("read cluster %s from Kubernetes: %s", w.client.ref, kubeTrouble(err))
+			return fmt.Errorf("read cluster %s from Kubernetes: %w", w.client.ref, explainKube(err))
 		}
 		return nil
 	case <-ctx.Done():

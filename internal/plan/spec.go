@@ -24,7 +24,7 @@ func (s Spec) MarshalJSON() ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("encode pool %q: %w", s.GetName(), err)
 	}
-	readable, err := protojson.Marshal(s.NodePool)
+	readable, err := protojson.Marshal(withoutLongMetadata(s.NodePool))
 	if err != nil {
 		return nil, fmt.Errorf("encode pool %q: %w", s.GetName(), err)
 	}

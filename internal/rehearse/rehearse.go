@@ -60,6 +60,11 @@ func Rehearse(ctx context.Context, request Request) (*Review, error) {
 		review.Findings = append(review.Findings, preflight.CheckCloudShell(review.Forecast.Total.Expected)...)
 	}
 	review.Findings, review.AcceptLater = preflight.Accept(review.Findings, request.Accept)
+	if request.Journal == nil && !review.Plan.Empty() {
+		if err := checkJournalFits(request, review); err != nil {
+			return nil, err
+		}
+	}
 	return review, nil
 }
 

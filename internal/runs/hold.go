@@ -39,6 +39,9 @@ func (s *Store) Hold(ref cluster.Ref, id string) (*Hold, error) {
 		}
 		h.closers = append(h.closers, file)
 	}
+	if err := s.ensureID(); err != nil {
+		return nil, errors.Join(fmt.Errorf("give the state directory an ID: %w", err), h.Abandon())
+	}
 	return h, nil
 }
 

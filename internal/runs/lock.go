@@ -15,7 +15,7 @@ import (
 )
 
 // ErrBusy means that another process with this state directory works on the cluster. The Lease cannot keep it out,
-// since both have the same identity there.
+// since both have the same LockID there.
 var ErrBusy = errors.New("another poolmigrate process on this machine is working on this cluster")
 
 // A look at a lock holds it for an instant, which must not turn away a process that wants it.

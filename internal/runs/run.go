@@ -41,7 +41,9 @@ type Run struct {
 type Copy struct {
 	ID, Holder string
 	Alive      bool
-	Journal    []byte
+	// Journal is nil for a damaged copy. Damage is set unless the local journal is known to have all that it had.
+	Journal []byte
+	Damage  error
 }
 
 // Cluster is the run's cluster. It is zero if nothing readable names it.
@@ -98,7 +100,11 @@ func Merge(known []*Run, ref cluster.Ref, copies []Copy) []*Run {
 			at, known = len(known), append(known, &Run{ID: copied.ID})
 		}
 		run := known[at]
-		if data, err := journal.Reconcile(run.stored, copied.Journal); err != nil {
+		data, err := journal.Reconcile(run.stored, copied.Journal)
+		if err = cmp.Or(copied.Damage, err); err != nil {
+			if _, damage := journal.Parse(run.stored); damage != nil && errors.Is(err, journal.ErrCopyDamaged) {
+				err = fmt.Errorf("on this machine %w, and %w", damage, err)
+			}
 			run.Journal, run.Summary, run.Err = nil, nil, err
 		} else {
 			run.adopt(data)

@@ -6,6 +6,7 @@
 //	runs/ID/local.json     what must never reach the cluster
 //	runs/ID/lock           held while a process works on the run
 //	locks/                 one for each cluster, held likewise
+//	id                     random, to tell this directory from another machine's
 package runs
 
 import (
@@ -20,6 +21,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
+	"poolmigrate/journal"
 )
 
 const (
@@ -27,6 +29,7 @@ const (
 	eventsFile  = "events.log"
 	localFile   = "local.json"
 	lockFile    = "lock"
+	idFile      = "id"
 
 	privateFile      = 0o600
 	privateDirectory = 0o700
@@ -79,24 +82,30 @@ func NewStore(dir string) (*Store, error) {
 // Dir is the directory's absolute path.
 func (s *Store) Dir() string { return s.dir }
 
-// Holder is the identity under which this store's runs are held, so that a restart here need not wait for a Lease.
-func (s *Store) Holder() string { return Host() + ":" + s.dir }
-
-// Host is this machine's name.
-func Host() string {
-	host, err := os.Hostname()
-	if err != nil {
-		return "unknown-host"
-	}
-	return host
-}
-
 var validID = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,99}$`)
 
 // ValidID reports whether text can be a run's ID. IDs become paths, and some come from the cluster.
 func ValidID(text string) bool { return validID.MatchString(text) }
 
 func (s *Store) path(id, file string) string { return filepath.Join(s.dir, "runs", id, file) }
+
+// JournalPath is where a run's journal is kept.
+func (s *Store) JournalPath(id string) string { return s.path(id, journalFile) }
+
+// Journal returns a run's journal as the state directory has it, or nil if it has none that can be read.
+func (s *Store) Journal(id string) []byte {
+	if !ValidID(id) {
+		return nil
+	}
+	data, err := os.ReadFile(s.JournalPath(id))
+	if err != nil {
+		return nil
+	}
+	if records, err := journal.Parse(data); err != nil || len(records) == 0 {
+		return nil
+	}
+	return data
+}
 
 // List returns the runs that have a journal here, the latest first.
 func (s *Store) List() ([]*Run, error) {
@@ -133,6 +142,9 @@ func (s *Store) read(id string) (*Run, error) {
 	}
 	if run.adopt(data); run.Err != nil {
 		run.Err = fmt.Errorf("%s: %w", s.path(id, journalFile), run.Err)
+	}
+	if run.Holder == s.HolderWithoutID() {
+		run.Holder = s.Holder()
 	}
 	if len(private) > 0 {
 		if err := json.Unmarshal(private, &run.Local); err != nil {
