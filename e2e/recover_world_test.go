@@ -163,9 +163,9 @@ func TestEditsReachOnlyTheObjectThatWasObserved(t *testing.T) {
 	cart := w.workload("cart")
 	pod := cart.Pods[0]
 	hash := pod.Labels[cluster.TemplateHashLabel]
-	w.expect(&cluster.Detach{Pod: pod.Key(), UID: "another", Deployment: cart.UID, Hash: hash}, cluster.Conflict, "")
+	w.expect(&cluster.Detach{Pod: pod.Key(), UID: "another", Deployment: cluster.OwnerRef{UID: cart.UID, Name: cart.Name}, Hash: hash}, cluster.Conflict, "")
 	w.expect(&cluster.Reattach{Pod: pod.Key(), UID: pod.UID, Hash: hash}, "", "")
-	w.expect(&cluster.Detach{Pod: pod.Key(), UID: pod.UID, Deployment: cart.UID, Hash: hash}, "", "")
+	w.expect(&cluster.Detach{Pod: pod.Key(), UID: pod.UID, Deployment: cluster.OwnerRef{UID: cart.UID, Name: cart.Name}, Hash: hash}, "", "")
 	w.until("a second pod", func() bool { return pod.Detached() && len(cart.Pods) == 2 })
 
 	for name, edit := range map[string]func(*cluster.Editable){
@@ -200,6 +200,8 @@ func TestDeleteIsHeldBackByWhatTheCachesHaveNotSeen(t *testing.T) {
 	w.acquire()
 	deletion := &cluster.DeletePool{Name: "web", Identity: w.state.Pools["web"].Identity()}
 
+	w.expect(deletion, cluster.NotSent, "is not cordoned")
+	c.Cordon(c.Nodes("web")[0].Name, true)
 	w.expect(&cluster.DeletePool{Name: "web", Identity: w.state.Pools["idle"].Identity()}, cluster.NotSent, "no longer the one")
 	proxy.Intercept(func(reply http.ResponseWriter, r *http.Request) bool {
 		if r.URL.Path == "/api/v1/pods" {

@@ -264,8 +264,12 @@ func TestReconcileKeepsTheLocalJournalOnlyIfItHasAllOfTheCopy(t *testing.T) {
 
 func TestReconcileNeverReplacesAGoodJournalByAShorterOne(t *testing.T) {
 	base := sample(t).Bytes()
-	if got, err := Reconcile(extended(t, base, "mine", "more").Bytes(), extended(t, base, "theirs").Bytes()); got != nil || !errors.Is(err, ErrCopyShorter) {
+	shorter := extended(t, base, "theirs").Bytes()
+	if got, err := Reconcile(extended(t, base, KindIntent, KindSent).Bytes(), shorter); got != nil || !errors.Is(err, ErrCopyShorter) {
 		t.Errorf("got %d bytes and %v", len(got), err)
+	}
+	if got, err := Reconcile(extended(t, base, "never copied", KindIntent).Bytes(), shorter); !bytes.Equal(got, shorter) {
+		t.Errorf("after a takeover during an outage: got %d bytes and %v", len(got), err)
 	}
 }
 

@@ -46,8 +46,9 @@ func (s check) Next(in Input) Decision {
 
 // checkUpdated halts the rollback of a finished update in place that would also undo a later change to the same fields.
 func (s check) checkUpdated(in Input) Decision {
-	pool, verified, finding := in.State.Pools[s.Name], in.Lane.Forward[verify{}.ID()], "drift:"+s.Name
-	if pool == nil || verified == nil || verified.Ended.IsZero() || in.Run.Accepted[finding] {
+	who := s.role(history.Original)
+	pool, verified := s.find(in, who).pool, in.Lane.Forward[verify{}.ID()]
+	if pool == nil || verified == nil || verified.Ended.IsZero() {
 		return done
 	}
 	among := func(changes []plan.Change, field string) bool {
@@ -61,8 +62,9 @@ func (s check) checkUpdated(in Input) Decision {
 	if among(s.Changes, plan.FieldNodeCount) && !pool.Spec.GetAutoscaling().GetEnabled() && size != s.Size.PerZone && size != s.OriginalSize.PerZone {
 		later = append(later, plan.Change{Field: plan.FieldNodeCount, From: strconv.Itoa(s.Size.PerZone), To: strconv.Itoa(size)})
 	}
-	if len(later) == 0 {
-		return done
+	if decision, halts := haltOnDifferences(in, s.driftFinding(), who, unaccepted(in, s.cloneFinding(), who, later),
+		"it has been changed since the run", "Undo that change first, or accept the finding to undo both."); halts {
+		return decision
 	}
-	return halt(s.from.object(), "it has been changed since the run: "+describe(later), "Undo that change first, or accept the finding to undo both.", finding)
+	return done
 }

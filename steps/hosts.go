@@ -95,7 +95,7 @@ func (s growHosts) size(in Input, g *plan.Group) int {
 	}
 	for _, p := range s.plan.Pools {
 		m := migration{p, true}
-		lane := Input{State: in.State, Lane: in.Run.Lane(p.Name)}
+		lane := Input{State: in.State, Run: in.Run, Lane: in.Run.Lane(p.Name)}
 		rolls, _ := plan.ClassifyInPlace(p.Changes)
 		switch {
 		case p.Strategy == plan.Recreate && lane.Lane.Forward["delete-temporary"] != nil:

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 
@@ -55,6 +54,9 @@ func (m migration) find(in Input, who member) found {
 		return found{}
 	}
 	role, made := in.Lane.RoleOf(m.Pool, pool)
+	if role == "" && m.regrouped(in, pool) {
+		role = history.Original
+	}
 	if role != who.role {
 		return found{foreign: role == ""}
 	}
@@ -62,7 +64,7 @@ func (m migration) find(in Input, who member) found {
 }
 
 func haltForeign(who member) Decision {
-	return halt(who.object(), "it is not a pool that this run knows: its instance groups differ, so someone else has created it",
+	return halt(who.object(), "it is not a pool that this run can prove to be its own, so someone else has created it",
 		"Find out who, and stop any Terraform or Pulumi pipeline. The run will not touch that pool, and goes on once it is gone.", "")
 }
 
@@ -80,64 +82,10 @@ func awaitOperation(in Input, who member) (Decision, bool) {
 	return Decision{}, false
 }
 
-// haltOnDrift stops a run that would destroy a change which someone else has made since the plan.
-func (m migration) haltOnDrift(in Input, who member) (Decision, bool) {
-	f, finding := m.find(in, who), "drift:"+m.Name
-	switch {
-	case f.foreign:
-		return haltForeign(who), true
-	case who.role == history.Temporary, in.Run.Accepted[finding]:
-		return Decision{}, false
-	case f.pool == nil && (m.back || touched(in, who, cluster.VerbDeletePool)):
-		return Decision{}, false
-	case f.pool == nil:
-		return halt(who.object(), "someone else has deleted it", "Accept the finding to go on without it, or roll back to create it again.", finding), true
-	}
-	changes := plan.Diff(who.name, m.Original.NodePool, f.pool.Spec)
-	if m.back {
-		changes = plan.Unmet(who.name, m.Target.NodePool, f.pool.Spec)
-	}
-	if f.made != nil || touched(in, who, cluster.VerbSetAutoscaling) && !f.pool.Spec.GetAutoscaling().GetEnabled() {
-		changes = withoutAutoscaling(changes)
-	}
-	if len(changes) == 0 || m.back && in.Run.Accepted["clone:"+m.Name] {
-		return Decision{}, false
-	}
-	return halt(who.object(), "someone else has changed it since the plan: "+describe(changes),
-		"Undo that change, or accept the finding to lose it with the pool.", finding), true
-}
-
-// haltOnMismatch stops a run whose new pool is not what was asked for.
-func (m migration) haltOnMismatch(in Input, who member, changes []plan.Change) (Decision, bool) {
-	finding := "clone:" + m.Name
-	if len(changes) == 0 || in.Run.Accepted[finding] {
-		return Decision{}, false
-	}
-	return halt(who.object(), "it differs from what was asked for: "+describe(changes), "Roll back, or accept the difference.", finding), true
-}
-
 // touched reports whether the run has ever meant to do this to a pool of the member's name. Whether it was carried
 // out is for observation to say.
 func touched(in Input, who member, verb cluster.Verb) bool {
 	return in.Lane.Last(func(c *history.Call) bool { return c.Target == cluster.Target{Verb: verb, Pool: who.name} }) != nil
-}
-
-func withoutAutoscaling(changes []plan.Change) []plan.Change {
-	return slices.DeleteFunc(changes, func(c plan.Change) bool { return strings.HasPrefix(c.Field, "autoscaling") })
-}
-
-func describe(changes []plan.Change) string {
-	shown := func(value string) string {
-		if value == "" {
-			return "unset"
-		}
-		return value
-	}
-	parts := make([]string, len(changes))
-	for i, change := range changes {
-		parts[i] = fmt.Sprintf("%s was %s and is %s", change.Field, shown(change.From), shown(change.To))
-	}
-	return cluster.Some(parts, 6)
 }
 
 // uncordon lifts our own cordons. A node that someone else had cordoned was never marked, so it stays as it is.

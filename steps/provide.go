@@ -3,6 +3,7 @@ package steps
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -128,7 +129,11 @@ func (s provide) broken(in Input, f found) bool {
 
 // evacuateItself moves the pods that have found the new pool too early. With no temporary pool, they go back to waiting.
 func (s provide) evacuateItself(in Input) Decision {
-	return s.evacuate(in, drain.Request{Source: s.who.name, Proven: true, MayStrand: s.find(in, s.source).pool == nil})
+	request := drain.Request{Source: s.who.name, Target: s.source.name, Proven: true, Abandoned: true}
+	if s.find(in, s.source).pool == nil {
+		request.Target, request.MayStrand = "", true
+	}
+	return s.evacuate(in, request)
 }
 
 // clearAway deletes a half-made pool, whose name cannot be used again until then. Pods may have found its few nodes.
@@ -137,7 +142,7 @@ func (s provide) clearAway(in Input, f found) Decision {
 	if !decision.Drain.Empty || decision.Actions != nil {
 		return decision
 	}
-	decision.Actions = []cluster.Action{decision.Drain.Deletion(f.pool.Identity())}
+	decision.Actions = []cluster.Action{deletionOf(f.pool, decision.Drain)}
 	return in.askFirst(Ask{
 		Kind: "delete", Text: fmt.Sprintf("Delete the half-made pool %s and try again?", s.who.name),
 		Detail: []string{"An earlier attempt failed and left it behind. No pod that matters is on it."},
@@ -155,20 +160,34 @@ func (s provide) resize(in Input, f found) (Decision, bool) {
 	if f.made == nil || f.made.Back != s.back || s.who.role == history.Temporary || lastSizing(in, f) != f.made {
 		return Decision{}, false
 	}
-	size := s.size(in, s.who)
-	if size == f.made.Size {
+	size, fullest := s.size(in, s.who), in.State.FullestZone(s.who.name)
+	switch {
+	case size > f.made.Size && smallestZone(in.State, f.pool) < size:
+		// The autoscaler may have passed the size in some zone, which a resize must not undo.
+		return act(resizeOf(f.pool, max(size, fullest))), true
+	case size >= f.made.Size, fullest <= size:
 		return Decision{}, false
-	}
-	resize := &cluster.ResizePool{Name: s.who.name, PerZone: size}
-	if size > f.made.Size {
-		return act(resize), true
 	}
 	// GKE picks the nodes that a shrink removes, so none may have a pod on it.
 	decision := s.evacuateItself(in)
 	if decision.Drain.Empty && decision.Actions == nil {
-		decision.Actions = []cluster.Action{resize}
+		shrink := resizeOf(f.pool, size)
+		shrink.Vacated = decision.Drain.Vacated()
+		decision.Actions = []cluster.Action{shrink}
 	}
 	return decision, true
+}
+
+func resizeOf(pool *cluster.Pool, perZone int) *cluster.ResizePool {
+	return &cluster.ResizePool{Name: pool.Spec.GetName(), Identity: pool.Identity(), PerZone: perZone}
+}
+
+func smallestZone(state *cluster.State, pool *cluster.Pool) int {
+	sizes, smallest := state.PoolSizes(pool.Spec.GetName()), math.MaxInt
+	for _, zone := range zonesOf(state, pool.Spec) {
+		smallest = min(smallest, sizes[zone])
+	}
+	return smallest
 }
 
 // reopenedAutoscaling returns the limits for a pool whose autoscaler the run switched off, or nil.
@@ -195,7 +214,7 @@ func (s provide) awaitNodes(in Input, f found) []drain.Wait {
 		present[node.Zone()]++
 	}
 	for _, zone := range zonesOf(in.State, f.pool.Spec) {
-		wanted := lastSizing(in, f).Size
+		wanted := min(lastSizing(in, f).Size, s.size(in, s.who))
 		if target, known := f.pool.Sizes[zone]; known && f.pool.Spec.GetAutoscaling().GetTotalMaxNodeCount() > 0 {
 			// With limits for the pool as a whole, the autoscaler may move nodes between zones.
 			wanted = min(wanted, target)

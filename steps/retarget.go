@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
 	"poolmigrate/internal/history"
@@ -98,6 +100,8 @@ func (m migration) applyWide(in Input, chosen func(*history.Edit) bool) (Decisio
 		switch current := owner.Editable(); {
 		case !chosen(edit):
 			return Decision{}
+		case !m.knownForm(edit, current) && m.back:
+			return m.adoptChange(edit, current)
 		case !m.knownForm(edit, current):
 			return halt(editedObject(edit), "someone else has changed its node selector or affinity during the run", "Undo that change"+drain.OrRollBack, "")
 		case edit.WidenedIn == now && !samePlacement(current, want):
@@ -117,6 +121,27 @@ func (m migration) applyWide(in Input, chosen func(*history.Edit) bool) (Decisio
 		}
 		return decision
 	})
+}
+
+// adoptChange lets a rollback go on from a placement that someone else has set, by editing that one instead.
+func (m migration) adoptChange(edit *history.Edit, current cluster.Editable) Decision {
+	if samePlacement(current, m.wide(current)) {
+		return Decision{}
+	}
+	changed := edit.Editing
+	changed.Before.NodeSelector, changed.Before.Affinity = current.NodeSelector, current.Affinity
+	return record(&changed)
+}
+
+// rollsWhenRestored lists the StatefulSets that will restart any pod with an earlier placement once they leave OnDelete.
+func rollsWhenRestored(in Input) []types.UID {
+	var sets []types.UID
+	for uid, edit := range in.Lane.Edits {
+		if edit.Kind == cluster.KindStatefulSet && !isOnDelete(edit.Before.UpdateStrategy) {
+			sets = append(sets, uid)
+		}
+	}
+	return sets
 }
 
 // narrow gives the workloads their last selector before their last move, so that the pods which that move creates are
@@ -240,14 +265,22 @@ func (m migration) converge(in Input, edit *history.Edit, owner *cluster.Owner, 
 	if owner.Rolling {
 		return editing
 	}
-	for _, child := range in.State.Children(owner.UID) {
-		switch {
-		case child.Template == nil || !m.knownForm(edit, child.Editable()):
-		case !samePlacement(child.Editable(), want):
-			return set(child, false, nil)
-		case child.Rolling:
-			return editing
+	children := in.State.Children(owner.UID)
+	if slices.ContainsFunc(children, func(child *cluster.Owner) bool { return child.Rolling }) {
+		return editing
+	}
+	for _, child := range children {
+		if child.Replicas == 0 || child.Template == nil || !m.knownForm(edit, child.Editable()) || samePlacement(child.Editable(), want) {
+			continue
 		}
+		// The controller rolls out to the oldest ReplicaSet that matches, so an empty one that would match swaps with this one.
+		for _, empty := range children {
+			if empty.Replicas == 0 && empty.Template != nil && empty.TemplateDigest == child.TemplateDigest && samePlacement(empty.Editable(), want) {
+				want = child.Editable()
+				return set(empty, false, nil)
+			}
+		}
+		return set(child, false, nil)
 	}
 	if edit.Before.Paused {
 		return Decision{}

@@ -30,8 +30,8 @@ type Input struct {
 	Run   *history.Run
 	Lane  *history.Lane
 	Drain *drain.Drain
-	// Hold is set while no action would be started.
-	Hold bool
+	// Hold is set while no action would be started, and HoldEvictions while none that stops a pod may be asked for.
+	Hold, HoldEvictions bool
 	// Confirmed reports whether the operator has said yes to the question with this text.
 	Confirmed func(question string) bool
 }
@@ -50,6 +50,8 @@ type Decision struct {
 	Waits []drain.Wait
 	// Drain is set while a pool is being emptied, and has waits of its own.
 	Drain *drain.Report
+	// Evicts is set if the step has pods left to stop, now or once they are no longer held.
+	Evicts bool
 	// Wake is when time alone would change the decision.
 	Wake time.Time
 }

@@ -3,11 +3,11 @@ package steps
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/drain"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/preflight"
@@ -25,13 +25,12 @@ func (s update) Commands(ref cluster.Ref) []string {
 
 func (s update) Next(in Input) Decision {
 	who := s.role(history.Original)
-	// A blue-green roll replaces every instance group, so once an update has been sent the name has to do.
-	pool := in.State.Pools[s.Name]
-	if pool == nil {
-		return halt(who.object(), "someone else has deleted it", "There is nothing left to update.", "")
-	}
 	if len(in.Lane.Calls) == 0 && s.back {
 		return skipped
+	}
+	pool, decision := s.updatedPool(in)
+	if pool == nil {
+		return decision
 	}
 	if len(in.Lane.Calls) == 0 {
 		if decision, halts := s.haltOnDrift(in, who); halts {
@@ -48,13 +47,13 @@ func (s update) Next(in Input) Decision {
 	if again := s.failedUpdate(in, pool); again != nil {
 		actions = slices.Insert(actions, 0, again)
 	}
-	if size := s.plannedSize(s.role(history.Final)).PerZone; s.resizes(in) {
+	if resize := s.resize(in, pool); resize != nil {
 		at := len(actions)
 		// Smaller machines hold the pods only if the extra nodes are there before the roll.
-		if s.Disruption(s.back).Replaces && size >= in.State.FullestZone(s.Name) {
+		if s.Disruption(s.back).Replaces && resize.PerZone >= in.State.FullestZone(s.Name) {
 			at = 0
 		}
-		actions = slices.Insert(actions, at, cluster.CloudAction(&cluster.ResizePool{Name: s.Name, PerZone: size}))
+		actions = slices.Insert(actions, at, cluster.CloudAction(resize))
 	}
 	if len(actions) == 0 {
 		return done
@@ -62,8 +61,11 @@ func (s update) Next(in Input) Decision {
 	if decision, halts := s.haltOnLoss(in); halts {
 		return decision
 	}
-	// Journaled first, so that verify knows whom to wait for after a crash too.
 	if s.Disruption(s.back).Any() {
+		if in.HoldEvictions {
+			return Decision{Evicts: true}
+		}
+		// Journaled first, so that verify knows whom to wait for after a crash too.
 		if record := s.noteMoving(in, in.State.WorkloadsOn(s.Name)); record != nil {
 			return Decision{Record: record}
 		}
@@ -71,27 +73,51 @@ func (s update) Next(in Input) Decision {
 	return in.askFirst(s.ask(), act(actions[0]))
 }
 
-// haltOnLoss stands in for the drain, which would wait for consent to the loss of a pod or of its data. The pod may be
-// newer than the plan.
+// haltOnLoss stands in for the drain, which would wait for consent to a loss. The pods may be newer than the plan.
 func (s update) haltOnLoss(in Input) (Decision, bool) {
 	pool := s.Pool
 	if s.back {
 		pool = pool.Reversed()
 	}
-	if !pool.Disruption(false).Any() {
-		return Decision{}, false
+	var decision Decision
+	for _, blocker := range preflight.UpdateBlockers(in.State, pool, s.back, in.Run.Accepted) {
+		reason := "its update needs consent. " + strings.TrimSuffix(blocker.Message, ".")
+		stop := halt("pool "+s.Name, reason, blocker.Fix, blocker.ID).Waits[0]
+		stop.Covers = blocker.Covers
+		decision.Waits = append(decision.Waits, stop)
 	}
-	assessor, stopped := drain.NewAssessor(in.State), preflight.StoppedInPlace(in.State, pool)
-	for _, w := range in.State.WorkloadsOn(s.Name) {
-		bare, data := drain.BarePod.Of(w), drain.DataLoss.Of(w)
-		if !in.Run.Accepted[bare] && slices.ContainsFunc(w.Pods, stopped) && assessor.Assess(w, drain.Policy{}).Method == drain.Bare {
-			return halt(w.ID(), "it has no controller, so nothing would bring it back once the update has stopped it", "Move or delete the pod yourself, or accept its loss.", bare), true
-		}
-		if i := slices.IndexFunc(w.Pods, func(pod *cluster.Pod) bool { return stopped(pod) && drain.LosesData(pod) }); i >= 0 && !in.Run.Accepted[data] {
-			return halt(w.ID(), "it "+drain.DataAtRisk(w.Pods[i]), drain.DataLossFix, data), true
+	return decision, decision.Waits != nil
+}
+
+// updatedPool returns the pool that is updated in place, or else the decision of a step that has none to work on.
+func (m migration) updatedPool(in Input) (*cluster.Pool, Decision) {
+	who := m.role(history.Original)
+	f := m.find(in, who)
+	switch {
+	case f.foreign:
+		return nil, haltForeign(who)
+	case f.pool == nil:
+		return nil, halt(who.object(), "someone else has deleted it", "There is nothing left to update.", "")
+	}
+	return f.pool, Decision{}
+}
+
+// regrouped reports whether the run's own update explains why the pool has none of the instance groups that it had. A
+// blue-green roll replaces them all, and so does a move to other zones.
+func (m migration) regrouped(in Input, pool *cluster.Pool) bool {
+	if m.Strategy != plan.InPlace || !touched(in, m.role(history.Original), cluster.VerbUpdatePool) {
+		return false
+	}
+	for _, op := range in.State.Operations {
+		if op.Pool == m.Name && op.Type == containerpb.Operation_CREATE_NODE_POOL && op.Started.After(in.Run.Started) {
+			return false
 		}
 	}
-	return Decision{}, false
+	blueGreen := pool.Spec.GetUpgradeSettings().GetStrategy() == containerpb.NodePoolUpdateStrategy_BLUE_GREEN
+	keepsAZone := slices.ContainsFunc(zonesOf(in.State, m.Original.NodePool), func(zone string) bool {
+		return slices.Contains(zonesOf(in.State, m.Target.NodePool), zone)
+	})
+	return blueGreen || !keepsAZone
 }
 
 // failedUpdate is the latest update, if it failed. The pool's spec has the change from the start of a roll, so it does
@@ -116,13 +142,27 @@ func (s update) failedUpdate(in Input, pool *cluster.Pool) cluster.CloudAction {
 	return nil
 }
 
-func (s update) resizes(in Input) bool {
-	resize := cluster.Target{Verb: cluster.VerbResizePool, Pool: s.Name}
+// resize is the change of size that is still to be made, or nil.
+func (s update) resize(in Input, pool *cluster.Pool) *cluster.ResizePool {
+	target := cluster.Target{Verb: cluster.VerbResizePool, Pool: s.Name}
 	resized := in.Lane.Last(func(c *history.Call) bool {
-		return c.Target == resize && c.State == history.Succeeded && c.Back == s.back
+		return c.Target == target && c.State == history.Succeeded && c.Back == s.back
 	})
 	asked := slices.ContainsFunc(s.Changes, func(c plan.Change) bool { return c.Field == plan.FieldNodeCount })
-	return asked && resized == nil && (!s.back || touched(in, s.role(history.Original), cluster.VerbResizePool))
+	if !asked || resized != nil || s.back && !touched(in, s.role(history.Original), cluster.VerbResizePool) {
+		return nil
+	}
+	size := s.plannedSize(s.role(history.Final)).PerZone
+	if slices.Contains(s.Disruption(s.back).Drains, plan.FieldNodeCount) {
+		shrink := resizeOf(pool, size)
+		shrink.DrainedByGKE = true
+		return shrink
+	}
+	// Nobody has agreed to the loss of a node, so a pool that has grown since the plan keeps what it has.
+	if smallestZone(in.State, pool) >= size {
+		return nil
+	}
+	return resizeOf(pool, max(size, in.State.FullestZone(s.Name)))
 }
 
 func (s update) ask() Ask {

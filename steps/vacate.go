@@ -66,9 +66,9 @@ func cordonOpen(in Input, pool string) Decision {
 // evacuate keeps a pool cordoned and moves its pods.
 func (m migration) evacuate(in Input, request drain.Request) Decision {
 	decision := cordonOpen(in, request.Source)
-	request.Hold = request.Hold || in.Hold
+	request.Hold = request.Hold || in.Hold || in.HoldEvictions
 	report := in.Drain.Next(request, in.Lane.Moved)
-	decision.Drain, decision.Wake = report, report.Wake
+	decision.Drain, decision.Wake, decision.Evicts = report, report.Wake, !report.Moved
 	decision.Actions = append(decision.Actions, report.Actions...)
 	decision.Record = append(decision.Record, m.noteMoving(in, report.Joined)...)
 	return decision
@@ -78,8 +78,8 @@ func (m migration) evacuate(in Input, request drain.Request) Decision {
 func (m migration) noteMoving(in Input, workloads []*cluster.Workload) []history.Entry {
 	var joined []string
 	for _, w := range workloads {
-		if fingerprint := drain.Fingerprint(w.UID); !in.Lane.Moved[fingerprint] {
-			joined = append(joined, fingerprint)
+		if !in.Lane.Moved.Has(w) {
+			joined = append(joined, drain.Fingerprint(w))
 		}
 	}
 	if joined == nil {
@@ -98,7 +98,7 @@ func (t transfer) move(in Input, step string, hold bool) Decision {
 	if target.pool == nil && (t.target.role != history.Temporary || !t.back && t.HasTemporary()) {
 		return halt(t.target.object(), "someone else has deleted it, so the pods have nowhere to go", "Roll back.", "")
 	}
-	request := drain.Request{Source: t.source.name, Hold: hold, MayStrand: target.pool == nil}
+	request := drain.Request{Source: t.source.name, Hold: hold, Abandoned: t.back, MayStrand: target.pool == nil}
 	var joining []drain.Wait
 	size, most, zones := 0, 0, 1
 	if target.pool != nil {
@@ -116,7 +116,7 @@ func (t transfer) move(in Input, step string, hold bool) Decision {
 		decision.Waits = append(decision.Waits, joining...)
 	}
 	if more := decision.Drain.MoreNodes; more > 0 && request.MayGrow && !request.Hold {
-		decision.Actions = append(decision.Actions, &cluster.ResizePool{Name: t.target.name, PerZone: min(size+(more+zones-1)/zones, most)})
+		decision.Actions = append(decision.Actions, resizeOf(target.pool, min(size+(more+zones-1)/zones, most)))
 	}
 	return decision
 }
@@ -250,8 +250,12 @@ func (s remove) Next(in Input) Decision {
 		decision.Ask = &ask
 		return decision
 	}
-	decision.Actions = []cluster.Action{decision.Drain.Deletion(pool.Identity())}
+	decision.Actions = []cluster.Action{deletionOf(pool, decision.Drain)}
 	return decision
+}
+
+func deletionOf(pool *cluster.Pool, emptied *drain.Report) *cluster.DeletePool {
+	return &cluster.DeletePool{Name: pool.Spec.GetName(), Identity: pool.Identity(), Vacated: emptied.Vacated()}
 }
 
 // obstacle is whatever stands between an empty pool and its deletion.
@@ -261,7 +265,7 @@ func (s remove) obstacle(in Input) (Decision, bool) {
 	}
 	version, valid, finding := s.goalSpec().GetVersion(), in.State.Facts.Versions, "version:"+s.Name
 	lastOfItsName := s.source.role != history.Temporary && s.source.name == s.FinalName && s.Name == s.FinalName
-	if lastOfItsName && version != "" && len(valid) > 0 && !slices.Contains(valid, version) && !in.Run.Accepted[finding] {
+	if lastOfItsName && version != "" && len(valid) > 0 && !slices.Contains(valid, version) && !in.Run.Accepted.Cover(finding) {
 		return halt(s.source.object(), fmt.Sprintf("GKE no longer offers its version %s, so it might not be created again", version),
 			"Roll back and plan again with a newer version, or accept the finding to try.", finding), true
 	}

@@ -54,11 +54,17 @@ func (s verify) Next(in Input) Decision {
 	if decision, acts := uncordon(in, s.who); acts {
 		return decision
 	}
+	// A StatefulSet's own rollout would ignore its budget, so its outdated pods are evicted before it may roll again.
+	if rollsWhenRestored(in) != nil {
+		if decision := s.awaitWorkloads(in); !decision.Done {
+			return decision
+		}
+	}
 	if decision, acts := s.finishEdits(in); acts {
 		return decision
 	}
 	if f.made != nil {
-		if decision, halts := s.haltOnMismatch(in, s.who, plan.Unmet(s.who.name, want, f.pool.Spec)); halts {
+		if decision, halts := s.settleMismatch(in, s.who, plan.Unmet(s.who.name, want, f.pool.Spec)); halts {
 			return decision
 		}
 	}
@@ -66,21 +72,23 @@ func (s verify) Next(in Input) Decision {
 	return s.awaitWorkloads(in)
 }
 
-// awaitWorkloads drains a name that no pool can have, so all that it does is wait for those that were moved.
+// awaitWorkloads drains a name that no pool can have. All that it does is wait for those that were moved, and evict
+// any pod that a surge left with no ReplicaSet to go back to.
 func (s verify) awaitWorkloads(in Input) Decision {
-	report := in.Drain.Next(drain.Request{Source: "after " + s.Name, Hold: true}, in.Lane.Moved)
-	return Decision{Done: report.Empty, Drain: report, Wake: report.Wake}
+	decision := s.evacuate(in, drain.Request{Source: "after " + s.Name, Outdated: rollsWhenRestored(in)})
+	decision.Done = decision.Drain.Empty
+	return decision
 }
 
 func (s verify) verifyUpdate(in Input) Decision {
-	pool := in.State.Pools[s.Name]
-	if pool == nil {
-		return halt(s.who.object(), "someone else has deleted it", "There is nothing left to verify.", "")
-	}
 	if s.back && len(in.Lane.Calls) == 0 {
 		return done
 	}
-	if decision, halts := s.haltOnMismatch(in, s.who, plan.Unmet(s.Name, s.InPlaceTarget(pool.Spec, s.back), pool.Spec)); halts {
+	pool, decision := s.updatedPool(in)
+	if pool == nil {
+		return decision
+	}
+	if decision, halts := s.settleMismatch(in, s.who, plan.Unmet(s.Name, s.InPlaceTarget(pool.Spec, s.back), pool.Spec)); halts {
 		return decision
 	}
 	if i := slices.IndexFunc(in.State.NodesOf(s.Name), func(node *cluster.Node) bool { return !node.Ready && node.Created.After(in.Run.Started) }); i >= 0 {
@@ -98,16 +106,25 @@ func (s verify) verifyUpdate(in Input) Decision {
 
 // awaitMachineType holds the end back while a node shows that a roll did not reach it.
 func (s verify) awaitMachineType(in Input) (Decision, bool) {
-	want, finding := machine.TypeOf(s.goalSpec().GetConfig()), "clone:"+s.Name
-	if machine.TypeOf(s.Original.GetConfig()) == machine.TypeOf(s.Target.GetConfig()) || in.Run.Accepted[finding] {
+	want := machine.TypeOf(s.goalSpec().GetConfig())
+	if machine.TypeOf(s.Original.GetConfig()) == machine.TypeOf(s.Target.GetConfig()) {
 		return Decision{}, false
 	}
 	for _, node := range in.State.NodesOf(s.Name) {
-		if has := node.Labels[corev1.LabelInstanceTypeStable]; has != want {
+		has := node.Labels[corev1.LabelInstanceTypeStable]
+		if has == want {
+			continue
+		}
+		differs := []plan.Change{{Field: "the machine type of some nodes", From: want, To: has}}
+		if item := itemOf(s.who, differs[0]); !in.Run.Accepted.Cover(s.cloneFinding(), item) {
 			return wait(drain.Wait{
-				Object: s.who.object(), Reason: fmt.Sprintf("node %s is still of type %s", node.Name, has), Finding: finding,
+				Object: s.who.object(), Reason: fmt.Sprintf("node %s is still of type %s", node.Name, has),
+				Finding: s.cloneFinding(), Covers: []string{item},
 				Fix: "If it stays, have GKE upgrade the pool again, or accept the difference.",
 			}), true
+		}
+		if decision, records := s.settleMismatch(in, s.who, differs); records {
+			return decision, true
 		}
 	}
 	return Decision{}, false

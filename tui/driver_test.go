@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +15,7 @@ import (
 	tea "github.com/charmbracelet/bubbletea"
 	"github.com/charmbracelet/x/ansi"
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"poolmigrate/internal/engine"
 )
@@ -207,7 +207,7 @@ func (r *scriptedRun) wasSent(t *testing.T, want ...engine.Command) {
 	t.Helper()
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if !slices.Equal(want, r.commands) {
+	if !cmp.Equal(want, r.commands, cmpopts.EquateEmpty()) {
 		t.Fatalf("the run was sent %#v, want %#v", r.commands, want)
 	}
 }

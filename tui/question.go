@@ -90,7 +90,7 @@ func (p *runPage) acceptKey(waits []engine.Wait) []binding {
 	finding := waits[i].Finding
 	return []binding{bind("a", "accept", func() {
 		p.app.askReason(p.job, "Accept a finding", finding+", for the rest of the run", "", func(reason string) {
-			p.flight.Send(engine.Accept{Finding: finding, Reason: reason})
+			p.flight.Send(engine.Accept{Finding: finding, Covers: waits[i].Covers, Reason: reason})
 			p.app.notice = paint.Good.Text("✓ Accepted " + finding)
 		})
 	}).explained("accept " + finding)}

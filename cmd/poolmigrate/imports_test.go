@@ -17,12 +17,13 @@ const (
 	deciders = "journal history plan fit drain preflight steps engine"
 )
 
-// mayImport lists what each package may import from this module, besides cluster, machine and its own subpackages.
+// mayImport lists what each package may import from this module, besides cluster, machine, finding and its own subpackages.
 // A package's subpackages are held to its row unless they have their own.
 var mayImport = map[string]string{
 	"journal":    "",
 	"cluster":    "",
 	"machine":    "",
+	"finding":    "",
 	"gkefault":   "",
 	"plan":       "",
 	"fit":        "",
@@ -98,7 +99,7 @@ func TestPackagesImportOnlyWhatTheirLayerMay(t *testing.T) {
 			return
 		}
 		if row != "journal" {
-			allowed += " cluster machine"
+			allowed += " cluster machine finding"
 		}
 		if top, _, _ := strings.Cut(rowOf(directory), "/"); top != row && !slices.Contains(strings.Fields(allowed), top) {
 			t.Errorf("%s imports %s; it may import only: %s", file, imported, allowed)

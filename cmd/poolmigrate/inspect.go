@@ -81,18 +81,39 @@ func (a *app) status(ctx context.Context, args []string) (ending, error) {
 	if err != nil {
 		return ending{}, err
 	}
-	return a.showStatus(run, history), nil
+	var marks []string
+	if !run.Over() && !run.Alive {
+		marks = a.marksOf(ctx, run)
+	}
+	return a.showStatus(run, history, marks), nil
 }
 
-func (a *app) showStatus(run *runs.Run, history report.History) ending {
+func (a *app) showStatus(run *runs.Run, history report.History, marks []string) ending {
 	described := describe(run)
-	described.WayBack = history.WayBack()
+	described.WayBack, described.LeftBehind = history.WayBack(), append(described.LeftBehind, marks...)
 	a.print().Status(described)
 	result := report.NewRecord(history).Result()
 	if !run.Over() && !run.Alive {
 		result.Next = a.waysOn(run, nil)
 	}
 	return ending{result, exitOK}
+}
+
+// marksOf describes what a killed process has left in the cluster. The journal cannot tell, since it has no record of pods.
+func (a *app) marksOf(ctx context.Context, run *runs.Run) []string {
+	connection, err := a.connectionTo(run)
+	var site *liveSite
+	if err == nil {
+		site, err = a.connect(ctx, connection)
+	}
+	var marks cluster.Marks
+	if err == nil {
+		marks, err = site.client.Marks(ctx)
+	}
+	if err != nil {
+		return []string{"Detached pods and taints: not checked (" + err.Error() + ")."}
+	}
+	return marks.Sentences()
 }
 
 func (a *app) report(ctx context.Context, args []string) (ending, error) {

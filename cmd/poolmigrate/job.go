@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/iac"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/preflight"
@@ -73,18 +75,21 @@ func (j *job) review(ctx context.Context, choices tui.Choices) (*rehearse.Review
 	if review.Plan.Empty() {
 		return review, nil
 	}
-	return review, checkUntil(j.gates.Until, engine.StepIDs(review.Plan, review.Rollback))
+	return review, cmp.Or(j.checkOwnPod(request.State, review), checkUntil(j.gates.Until, engine.StepIDs(review.Plan, review.Rollback)))
 }
 
 func (j *job) setGates() (err error) {
 	switch j.gates, err = j.options.Gates(time.Now()); {
 	case j.noHealthCheck:
 		j.gates.HealthCheck = ""
-	case j.run != nil && j.gates.HealthCheck == "":
+	case j.run != nil && j.gates.HealthCheck == "" && !j.turnsBack():
 		j.gates.HealthCheck = j.run.Local.HealthCheck
 	}
 	return err
 }
+
+// turnsBack reports whether the job begins a rollback. That inherits no gate: a failing check is often the reason for it.
+func (j *job) turnsBack() bool { return j.rollback && !j.run.Summary.RollingBack }
 
 // play readies the latest review to be played on a twin. As in start, it is attended if there is no watcher.
 func (j *job) play(speed float64, watcher func(engine.Event)) (*engine.Engine, error) {
@@ -176,7 +181,11 @@ func chosen(choices tui.Choices) plan.Options {
 
 func (j *job) requestForRun(ctx context.Context, choices tui.Choices) (rehearse.Request, error) {
 	summary := j.run.Summary
-	settings := chosen(choices).Over(j.options.Over(summary.Settings))
+	inherited := summary.Settings
+	if j.turnsBack() && !j.run.Over() {
+		inherited.Soak = 0
+	}
+	settings := chosen(choices).Over(j.options.Over(inherited))
 	state, err := j.site.survey(ctx, surveyOf(summary.Plan, settings))
 	if err != nil {
 		return rehearse.Request{}, err
@@ -239,6 +248,15 @@ func (j *job) recheck(ctx context.Context, seen *rehearse.Review, choices tui.Ch
 	case !slices.EqualFunc(seen.Plan.Pools, review.Plan.Pools, sameChange):
 		return &refusal{message: "Nothing was changed: someone has changed a pool since the review. Review it again."}
 	}
+	shown := finding.Consents{}
+	for _, f := range seen.Findings {
+		shown.Add(f.Consent())
+	}
+	for _, consent := range review.Accepted() {
+		if consent.Covers != nil && !shown.Cover(consent.ID, consent.Covers...) {
+			return &refusal{run: j.id, message: "Nothing was changed: " + consent.ID + " lists more than it did in the review. Review it again."}
+		}
+	}
 	return nil
 }
 
@@ -281,9 +299,7 @@ func (j *job) start(ctx context.Context, typed map[string]string, watcher func(e
 		return taken.config.OnEvent(event)
 	}
 	if j.run != nil {
-		given := j.run.Summary.Accepted()
-		config.Accept = slices.DeleteFunc(j.latest.Accepted(), func(id string) bool { return given[id] })
-		config.Rollback, config.Reason, config.Reasons = j.rollback, j.options.Reason, reasons
+		config.Accept, config.Rollback, config.Reason, config.Reasons = j.latest.Accepted(), j.rollback, j.options.Reason, reasons
 		if j.latest.Settings != j.run.Summary.Settings {
 			config.Settings = &j.latest.Settings
 		}
@@ -321,7 +337,7 @@ func (j *job) reopen(ctx context.Context, rollback bool) (*job, error) {
 		return nil, err
 	}
 	next := &job{site: j.site, run: run, id: j.id, rollback: rollback, writes: true, yes: j.yes, options: plan.Options{Reason: j.options.Reason}}
-	if j.gates.Deadline.After(time.Now()) {
+	if j.gates.Deadline.After(time.Now()) && !next.turnsBack() {
 		next.options.Deadline = j.gates.Deadline.Format(time.RFC3339)
 	}
 	return next, nil

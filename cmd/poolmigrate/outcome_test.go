@@ -6,6 +6,9 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/report"
@@ -41,7 +44,9 @@ func TestPodsThatLandOnAnotherPoolAreNamed(t *testing.T) {
 	b := twin.NewBuilderOf(site.ref(), time.Now().Truncate(time.Second))
 	b.Pool(twin.Pool{Name: "web", Machine: "e2-standard-4", Labels: map[string]string{"role": "web"}})
 	b.Pool(twin.Pool{Name: "spare", Machine: "e2-standard-32"})
-	b.Deployment(twin.App{Name: "shop/free", Replicas: 3, On: "web", MilliCPU: 1000})
+	b.Deployment(twin.App{Name: "shop/free", Replicas: 3, On: "web", MilliCPU: 1000, Spec: func(spec *corev1.PodSpec) {
+		spec.Tolerations = []corev1.Toleration{{Key: cluster.SteeringTaint, Operator: corev1.TolerationOpExists}}
+	}})
 	b.Deployment(twin.App{Name: "shop/tied", Replicas: 3, Selector: map[string]string{"role": "web"}})
 	b.Deployment(twin.App{Name: "shop/resident", Replicas: 2, On: "spare"})
 	site.stage.Twin = b.Twin(twin.Options{})

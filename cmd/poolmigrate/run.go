@@ -176,7 +176,8 @@ func (a *app) jobFor(ctx context.Context, run *runs.Run, rollback, takeOver bool
 		a.notice("Warning: " + run.LocalErr.Error())
 	}
 	invocations := run.Summary.Invocations
-	if len(invocations) > 0 && invocations[len(invocations)-1].HealthChecked &&
+	turnsBack := rollback && !run.Summary.RollingBack
+	if len(invocations) > 0 && invocations[len(invocations)-1].HealthChecked && !turnsBack &&
 		run.Local.HealthCheck+a.flags.options.HealthCheck == "" && !a.flags.noHealthCheck {
 		a.notice("Warning: the run had a health check, which is known only where it was given. Give --health-check to have one here.")
 	}

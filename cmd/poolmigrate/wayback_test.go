@@ -77,7 +77,7 @@ func TestStatusFitsTheSmallestTerminal(t *testing.T) {
 	var out bytes.Buffer
 	a, run := newApp(nil, nil, nil), must(site.find(t.Context(), j.id))
 	a.store, a.printer, run.Local.Connection.Ref = must(runs.NewStore(t.TempDir())), report.Text(&out, &out, 80), site.ref()
-	a.print().Result(a.showStatus(run, report.History{Summary: run.Summary}).Result)
+	a.print().Result(a.showStatus(run, report.History{Summary: run.Summary}, nil).Result)
 	// The shell's prompt takes a line above and one below.
 	lines := strings.Split(strings.TrimSpace(out.String()), "\n")
 	if len(lines) > 22 || slices.ContainsFunc(lines, func(line string) bool { return ansi.StringWidth(line) > 80 }) {

@@ -45,6 +45,8 @@ const (
 	held
 	crashes
 	finishes
+	// failsProbe keeps running, and is not Ready.
+	failsProbe
 )
 
 // rule overrides the fate of an app's pods.
@@ -190,6 +192,8 @@ func (k *kubelets) run(ctx context.Context, pod *corev1.Pod, fate fate) error {
 		return k.setStatus(ctx, pod, corev1.PodRunning, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{
 			Reason: "CrashLoopBackOff", Message: "back-off 40s restarting failed container",
 		}})
+	case fate == failsProbe && started:
+		return k.failProbe(ctx, pod)
 	case started && (fate == finishes || runsFor > 0 && k.due(pod, start+runsFor)):
 		return k.setStatus(ctx, pod, corev1.PodSucceeded, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "Completed"}})
 	}
@@ -252,6 +256,20 @@ func (k *kubelets) setStatus(ctx context.Context, pod *corev1.Pod, phase corev1.
 	return err
 }
 
+func (k *kubelets) failProbe(ctx context.Context, pod *corev1.Pod) error {
+	if !podReady(pod) {
+		return nil
+	}
+	pod = pod.DeepCopy()
+	for i, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodReady || condition.Type == corev1.ContainersReady {
+			pod.Status.Conditions[i].Status, pod.Status.Conditions[i].LastTransitionTime = corev1.ConditionFalse, metav1.Now()
+		}
+	}
+	_, err := k.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+	return err
+}
+
 func (k *kubelets) impose(r *rule) (lift func()) {
 	ofApp := func(pod *corev1.Pod) bool { return pod.Labels[AppLabel] == r.app }
 	k.rules.update(func(rules *[]*rule) { *rules = slices.Concat([]*rule{r}, *rules) })
@@ -272,6 +290,11 @@ func (c *Cluster) Hold(app string) (release func()) {
 // Break makes an app's pods crash on a machine type or, for "", everywhere, until mend is called.
 func (c *Cluster) Break(app, machineType string) (mend func()) {
 	return c.kubelets.impose(&rule{app, cmp.Or(machineType, anyMachine), crashes})
+}
+
+// FailProbe makes an app's running pods on a machine type unready, with no restart, until pass is called.
+func (c *Cluster) FailProbe(app, machineType string) (pass func()) {
+	return c.kubelets.impose(&rule{app, machineType, failsProbe})
 }
 
 // Finish lets the pods of a Job or a bare pod run to their end.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -50,22 +51,23 @@ const (
 type CreatePool struct{ Spec *containerpb.NodePool }
 
 // DeletePool deletes a pool. The world sends it only if uncached reads, made just before, show that the pool has this
-// Identity and that all below holds. Otherwise the result is NotSent.
+// Identity and is Vacated. Otherwise the result is NotSent.
 type DeletePool struct {
 	Name     string
 	Identity Identity
-	// Leave are the only pods that may be on the pool, besides finished, mirror and DaemonSet pods.
-	Leave []types.UID
-	// Attached are the only PersistentVolumes that may be attached to its nodes.
-	Attached []string
-	// Serving are pods that must still be Ready and not terminating, on a node that exists and is Ready.
-	Serving []types.UID
+	Vacated
 }
 
-// ResizePool sets the number of nodes in every zone of a pool.
+// ResizePool sets the number of nodes in every zone of a pool. The world sends it only if uncached reads, made just
+// before, show that the pool has this Identity and, if any zone would lose a node, that it is Vacated: GKE chooses
+// which nodes go. Otherwise the result is NotSent.
 type ResizePool struct {
-	Name    string
-	PerZone int
+	Name     string
+	Identity Identity
+	PerZone  int
+	Vacated
+	// DrainedByGKE is set for a shrink in place, where the operator has agreed that GKE moves the pods.
+	DrainedByGKE bool
 }
 
 // SetAutoscaling replaces a pool's autoscaler settings.
@@ -115,6 +117,12 @@ type Uncordon struct {
 	UID  types.UID
 }
 
+// SetTaints replaces all of a node's taints, if it still has this ResourceVersion. Otherwise the result is Conflict.
+type SetTaints struct {
+	Node, ResourceVersion string
+	Taints                []corev1.Taint
+}
+
 // Evict asks the Eviction API, once, to stop the pod with this UID.
 type Evict struct {
 	Pod Key
@@ -122,19 +130,21 @@ type Evict struct {
 }
 
 // Detach makes a pod's ReplicaSet start a replacement while the pod goes on serving. In one request it removes
-// TemplateHashLabel and sets DetachedFromAnnotation and DetachedHashAnnotation.
+// TemplateHashLabel, sets DetachedFromAnnotation and DetachedHashAnnotation, and names the Deployment as an owner that
+// does not control it, so that the pod is still deleted with the Deployment.
 type Detach struct {
 	Pod        Key
 	UID        types.UID
-	Deployment types.UID
+	Deployment OwnerRef
 	Hash       string
 }
 
 // Reattach undoes a Detach.
 type Reattach struct {
-	Pod  Key
-	UID  types.UID
-	Hash string
+	Pod        Key
+	UID        types.UID
+	Deployment types.UID
+	Hash       string
 }
 
 // EditOwner gives an owner these values, if it still has this UID and generation. Otherwise the result is Conflict.
@@ -227,11 +237,12 @@ func (a *ChangeGroup) String() string {
 	}
 }
 
-func (a *Cordon) String() string   { return "cordon node " + a.Node }
-func (a *Uncordon) String() string { return "uncordon node " + a.Node }
-func (a *Evict) String() string    { return "evict pod " + a.Pod.String() }
-func (a *Detach) String() string   { return "start a replacement for pod " + a.Pod.String() }
-func (a *Reattach) String() string { return "return pod " + a.Pod.String() + " to its ReplicaSet" }
+func (a *Cordon) String() string    { return "cordon node " + a.Node }
+func (a *Uncordon) String() string  { return "uncordon node " + a.Node }
+func (a *SetTaints) String() string { return "set the taints of node " + a.Node }
+func (a *Evict) String() string     { return "evict pod " + a.Pod.String() }
+func (a *Detach) String() string    { return "start a replacement for pod " + a.Pod.String() }
+func (a *Reattach) String() string  { return "return pod " + a.Pod.String() + " to its ReplicaSet" }
 func (a *EditOwner) String() string {
 	return "edit " + ObjectID(a.Owner.Namespace, a.Kind, a.Owner.Name)
 }

@@ -14,6 +14,11 @@ type Pool struct {
 	Sizes map[string]int
 }
 
+// IsSpot reports whether a pool of this spec has Spot VMs, or the preemptible ones that came before them.
+func IsSpot(spec *containerpb.NodePool) bool {
+	return spec.GetConfig().GetSpot() || spec.GetConfig().GetPreemptible()
+}
+
 // Identity tells a pool from an earlier or later one of the same name. A pool has no UID, but the URLs of its
 // instance groups are new with every create.
 type Identity []string

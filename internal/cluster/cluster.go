@@ -20,6 +20,8 @@ const (
 	RunLabel = "poolmigrate-run"
 	// CordonAnnotation is on a node that a run cordoned. Its value is the run's ID.
 	CordonAnnotation = "poolmigrate/cordoned-by"
+	// SteeringTaint is the key of the PreferNoSchedule taint that keeps moving pods off other pools.
+	SteeringTaint = "poolmigrate/migration-in-progress"
 	// DetachedFromAnnotation is on a pod that a surge took out of its ReplicaSet. Its value is the Deployment's UID.
 	DetachedFromAnnotation = "poolmigrate/detached-from"
 	// DetachedHashAnnotation keeps the TemplateHashLabel that the surge removed.

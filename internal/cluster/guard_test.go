@@ -19,7 +19,7 @@ func TestPoolCountsAsVacatedOnlyWithNothingOnItAndItsSuccessorsServing(t *testin
 		}
 	}
 	node := func(name, pool string, ready bool) Node {
-		return Node{Name: name, Labels: map[string]string{PoolLabel: pool}, Ready: ready}
+		return Node{Name: name, Labels: map[string]string{PoolLabel: pool}, Ready: ready, Unschedulable: pool == "web"}
 	}
 	plain := func(*Pod) {}
 	ownedBy := func(uid types.UID) func(*Pod) {
@@ -37,6 +37,7 @@ func TestPoolCountsAsVacatedOnlyWithNothingOnItAndItsSuccessorsServing(t *testin
 		"terminating pod":  {pod("slow", "a", func(p *Pod) { p.GraceEnds = now }), "shop/slow is still on node a"},
 		"orphan":           {pod("orphan", "a", ownedBy("deleted")), "shop/orphan is still on node a"},
 		"attached volume":  {func(s *State) { s.SetAttachment("x", Attachment{Volume: "data", Node: "a"}) }, "volume data is still attached"},
+		"open node":        {func(s *State) { s.SetNode(Node{Name: "c", Labels: map[string]string{PoolLabel: "web"}}) }, "node c of pool web is not cordoned"},
 		"successor gone":   {func(s *State) { s.RemovePod("cart") }, "has gone"},
 		"successor sick":   {pod("cart", "b", func(p *Pod) { p.ReadySince = time.Time{} }), "no longer serving"},
 		"its node gone":    {func(s *State) { s.RemoveNode("b") }, "no longer serving"},
@@ -48,7 +49,7 @@ func TestPoolCountsAsVacatedOnlyWithNothingOnItAndItsSuccessorsServing(t *testin
 		state.SetOwner(Owner{UID: "logs", Kind: KindDaemonSet})
 		pod("cart", "b", plain)(state)
 		c.change(state)
-		err := (&DeletePool{Name: "web", Leave: []types.UID{"left"}, Attached: []string{"kept"}, Serving: []types.UID{"cart"}}).Objection(state)
+		err := (Vacated{Leave: []types.UID{"left"}, Attached: []string{"kept"}, Serving: []types.UID{"cart"}}).Objection(state, "web")
 		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)
 		}

@@ -61,11 +61,43 @@ func (s *State) Replicas(w *Workload) (replicas int, known bool) {
 		return replicasOf(w.Owner)
 	}
 	for _, child := range s.children[w.UID] {
-		if n, scaled := replicasOf(child); scaled {
+		if n, scaled := replicasOf(child); scaled && joinsCustomOwner(child) {
 			replicas, known = replicas+n, true
 		}
 	}
 	return replicas, known
+}
+
+// Parts are the ReplicaSets and StatefulSets of a custom kind that want pods, if there are several. One cannot stand in
+// for another, as a database's master cannot for its data node, so each has a last ready pod of its own.
+func (s *State) Parts(w *Workload) []*Owner {
+	if w.Owner != nil {
+		return nil
+	}
+	var parts []*Owner
+	for _, child := range s.children[w.UID] {
+		if replicas, _ := replicasOf(child); replicas > 0 && joinsCustomOwner(child) {
+			parts = append(parts, child)
+		}
+	}
+	if len(parts) < 2 {
+		return nil
+	}
+	return parts
+}
+
+// Scalers are the owners that decide how many pods the workload has: its own or, for a custom kind, those below it.
+func (s *State) Scalers(w *Workload) []*Owner {
+	if w.Owner != nil {
+		return []*Owner{w.Owner}
+	}
+	return slices.DeleteFunc(slices.Clone(s.children[w.UID]), func(child *Owner) bool { return !joinsCustomOwner(child) })
+}
+
+// An operator's ReplicaSets and StatefulSets are usually parts of one service, and must not all lose a pod at once. Its
+// Deployments are usually services of their own.
+func joinsCustomOwner(o *Owner) bool {
+	return o.Controller.Custom && (o.Kind == KindReplicaSet || o.Kind == KindStatefulSet)
 }
 
 func replicasOf(o *Owner) (int, bool) {
@@ -166,9 +198,7 @@ func (s *State) workloadOf(owner *Owner) *Workload {
 		}
 		owner = parent
 	}
-	// An operator's ReplicaSets and StatefulSets are usually parts of one service. Its Deployments are usually services
-	// of their own, and taken together they would hide each other's last pod.
-	if ref := owner.Controller; ref.Custom && (owner.Kind == KindReplicaSet || owner.Kind == KindStatefulSet) {
+	if ref := owner.Controller; joinsCustomOwner(owner) {
 		return s.workload(ref.UID, ref.Kind, owner.Namespace, ref.Name)
 	}
 	workload := s.workload(owner.UID, owner.Kind, owner.Namespace, owner.Name)

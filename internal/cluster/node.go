@@ -20,6 +20,9 @@ type Node struct {
 	Labels  map[string]string
 	UID     types.UID
 	Created time.Time
+	// NotReadySince is zero while the node is Ready, and if it does not say.
+	NotReadySince   time.Time
+	ResourceVersion string
 	// CordonedBy is the value of CordonAnnotation.
 	CordonedBy string
 }

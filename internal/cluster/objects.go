@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
@@ -9,6 +11,8 @@ import (
 type Claim struct {
 	Volume      string
 	AccessModes []corev1.PersistentVolumeAccessMode
+	// Deleting is set once its deletion has been asked for. Kubernetes holds that back while a pod uses the claim.
+	Deleting bool
 }
 
 // Volume is a PersistentVolume.
@@ -18,8 +22,25 @@ type Volume struct {
 	NodeAffinity *corev1.NodeSelector
 	// Driver and Handle are those of a CSI volume.
 	Driver, Handle string
-	// Local is set for a volume that is a disk or a path of one node.
+	// Local is set for a volume that is a disk or a path of one node, and Path is then where it is on that node.
 	Local bool
+	Path  string
+}
+
+// NodeNames are the values in a volume's affinity that may name a node. Each driver of local storage has its own label.
+func (v Volume) NodeNames() []string {
+	if v.NodeAffinity == nil {
+		return nil
+	}
+	var names []string
+	for _, term := range v.NodeAffinity.NodeSelectorTerms {
+		for _, r := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+			if r.Operator == corev1.NodeSelectorOpIn {
+				names = append(names, r.Values...)
+			}
+		}
+	}
+	return names
 }
 
 // Attachment is a VolumeAttachment.

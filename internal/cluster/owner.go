@@ -41,9 +41,12 @@ type Owner struct {
 	// Rolling is set while the controller has not seen the latest spec, or is replacing pods to match it.
 	Rolling  bool
 	Replicas int
-	// Template is nil for a Deployment's ReplicaSet that wants no pods.
+	// Template is nil for a Deployment's ReplicaSet that wants no pods, unless it selects a pool by name.
 	Template *Template
-	MinReady time.Duration
+	// TemplateDigest is the same for a Deployment and those of its ReplicaSets that differ from it only in placement. It
+	// is set only where the template selects a pool by name.
+	TemplateDigest uint64
+	MinReady       time.Duration
 	// Problem is why the controller cannot create pods.
 	Problem Problem
 
@@ -57,6 +60,8 @@ type Owner struct {
 	// Of a StatefulSet.
 	ClaimTemplates []string
 	ParallelPods   bool
+	// Partitioned is set when a rolling update leaves some of its pods on their earlier revision.
+	Partitioned bool
 
 	// Of a Job. Deadline is zero if it has none.
 	RetriesLeft int
@@ -77,6 +82,9 @@ type Editable struct {
 	Paused         bool              `json:"paused,omitempty"`
 	UpdateStrategy json.RawMessage   `json:"updateStrategy,omitempty"`
 }
+
+// ID is the form in which findings name the owner.
+func (o *Owner) ID() string { return ObjectID(o.Namespace, o.Kind, o.Name) }
 
 // Editable returns the owner's present values. The owner must have a Template.
 func (o *Owner) Editable() Editable {

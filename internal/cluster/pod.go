@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,9 +29,12 @@ type Pod struct {
 	Namespace, Name    string
 	Requests           Resources
 	Created, Scheduled time.Time
-	Finalizers         []string
-	Restarts           int
-	ContainersRunning  bool
+	// LostReadiness is when the pod stopped being Ready. It is zero while it is Ready, and if it never was.
+	LostReadiness     time.Time
+	IP                string
+	Finalizers        []string
+	Restarts          int
+	ContainersRunning bool
 	// Problem is the scheduler's or the kubelet's reason why the pod is not running. Merely starting is no problem.
 	Problem Problem
 }
@@ -64,6 +68,17 @@ func (p *Pod) Zone() string { return p.links.site.zone }
 
 // Serving reports whether the pod is Ready on a node that is. A pod's own status outlives its node by a minute or so.
 func (p *Pod) Serving() bool { return p.Ready() && p.links.site.ready }
+
+// NeverReady reports whether the pod has yet to be Ready for the first time.
+func (p *Pod) NeverReady() bool { return p.ReadySince.IsZero() && p.LostReadiness.IsZero() }
+
+// NotServingSince is when a pod that has a Host, and is not Serving, last was or else came to that node.
+func (p *Pod) NotServingSince() time.Time {
+	if p.Ready() {
+		return p.Host().NotReadySince
+	}
+	return cmp.Or(p.LostReadiness, p.Scheduled, p.Created)
+}
 
 // Owner is the pod's controller or, for a detached pod, its Deployment. It is nil if that is not in the State.
 func (p *Pod) Owner() *Owner { return p.links.owner }
@@ -110,6 +125,20 @@ func (p *Pod) Claims() []Key {
 			claims = append(claims, Key{p.Namespace, volume.PersistentVolumeClaim.ClaimName})
 		case volume.Ephemeral != nil:
 			claims = append(claims, Key{p.Namespace, p.Name + "-" + volume.Name})
+		}
+	}
+	return claims
+}
+
+// LastingClaims leaves out the claims of ephemeral volumes, which go with the pod and are made anew for the next.
+func (p *Pod) LastingClaims() []Key { return LastingClaims(p.Namespace, p.Spec) }
+
+// LastingClaims is the method of that name for a pod that does not exist yet.
+func LastingClaims(namespace string, spec *corev1.PodSpec) []Key {
+	var claims []Key
+	for i := range spec.Volumes {
+		if source := spec.Volumes[i].PersistentVolumeClaim; source != nil {
+			claims = append(claims, Key{namespace, source.ClaimName})
 		}
 	}
 	return claims

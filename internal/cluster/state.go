@@ -155,6 +155,12 @@ func (s *State) PoolSizes(name string) map[string]int {
 	return sizes
 }
 
+// Spot reports whether Compute may take the pool's VMs away at any time.
+func (s *State) Spot(name string) bool {
+	pool := s.Pools[name]
+	return pool != nil && IsSpot(pool.Spec)
+}
+
 // FullestZone is the size of the pool in the zone where it is largest.
 func (s *State) FullestZone(name string) int {
 	fullest := 0

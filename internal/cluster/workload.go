@@ -39,12 +39,23 @@ func CompareWorkloads(a, b *Workload) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.UID, b.UID))
 }
 
+// gkeNamespaces are those that GKE makes for its own components. Anyone can make one whose name only starts alike.
+var gkeNamespaces = map[string]bool{
+	"gke-gmp-system": true, "gmp-system": true, "gke-connect": true, "gke-mcs": true,
+	"gke-managed-cim": true, "gke-managed-dpv2-observability": true, "gke-managed-filestorecsi": true,
+	"gke-managed-networking-dra-driver": true, "gke-managed-parallelstorecsi": true, "gke-managed-system": true,
+	"gke-managed-volumepopulator": true,
+}
+
+// AddOnLabel is on what GKE's add-on manager keeps. Manifests that users copy from upstream often carry it too.
+const AddOnLabel = "addonmanager.kubernetes.io/mode"
+
 // ManagedByGKE reports whether the workload is one of GKE's own add-ons, which GKE would revert any edit to.
 func (w *Workload) ManagedByGKE() bool {
-	if strings.HasPrefix(w.Namespace, "gke-") || strings.HasPrefix(w.Namespace, "gmp-") {
-		return true
+	if w.Namespace == "kube-system" {
+		return w.Owner != nil && w.Owner.Labels[AddOnLabel] != ""
 	}
-	return w.Owner != nil && w.Owner.Labels["addonmanager.kubernetes.io/mode"] != ""
+	return gkeNamespaces[w.Namespace]
 }
 
 const (

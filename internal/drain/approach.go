@@ -3,12 +3,14 @@ package drain
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/finding"
 )
 
 // Policy is what the operator has allowed.
@@ -16,8 +18,9 @@ type Policy struct {
 	Surge bool
 	// MaxMoving limits the pods in flight across all pools. Zero is no limit.
 	MaxMoving int
-	// Accepted is the set of accepted findings, by ID.
-	Accepted map[string]bool
+	Accepted  finding.Consents
+	// Began is when the Baselines were first taken.
+	Began time.Time
 }
 
 // Method is how a workload's pods leave a pool.
@@ -46,6 +49,8 @@ type Approach struct {
 	MinReplicas int
 	// Limit is how many pods may be unavailable at once by our own rule. A budget can only lower it.
 	Limit int
+	// Guarded is set when budgets cover every pod, and keep at least one.
+	Guarded bool
 
 	// Shut is a budget that allows no eviction even with every replica healthy. ShutAtMinimum is one that would be so
 	// at MinReplicas, and HeldShut one that is so because of the missing pods. At most one of the three is set.
@@ -60,8 +65,6 @@ type Approach struct {
 	// NoSurge says, as a clause, why a replacement cannot start first. It is empty when one can.
 	NoSurge string
 
-	// Protected is the annotation by which a pod asks not to be evicted.
-	Protected string
 	// Returns says, as a clause, why a cordon will not keep its pods off a node. Bound is set when the template names
 	// the node, so that they are sure to come back.
 	Returns string
@@ -134,9 +137,6 @@ const (
 )
 
 func (a *Approach) noteMarks(state *cluster.State, pod *cluster.Pod) {
-	if mark := protection(pod); mark != "" {
-		a.Protected = mark
-	}
 	if len(pod.Budgets()) > 1 {
 		a.Overlap = slices.Clone(pod.Budgets())
 	}
@@ -153,9 +153,7 @@ func (a *Approach) noteMarks(state *cluster.State, pod *cluster.Pod) {
 	}
 }
 
-// Protected reports whether a pod asks not to be evicted.
-func Protected(pod *cluster.Pod) bool { return protection(pod) != "" }
-
+// protection is the annotation by which a pod asks not to be evicted, if it has one.
 func protection(pod *cluster.Pod) string {
 	switch {
 	case pod.Annotations[safeToEvictAnnotation] == "false":
@@ -219,8 +217,10 @@ func (a *Approach) judgeBudgets(state *cluster.State, w *cluster.Workload) {
 			guarding++
 		}
 	}
+	uncovered := slices.ContainsFunc(w.Pods, func(pod *cluster.Pod) bool { return pod.Live() && len(pod.Budgets()) == 0 })
+	a.Guarded = guarding > 0 && !uncovered || a.Shut != nil || a.HeldShut != nil
 	// Budgets that cover only some pods, as an operator's do by role, say nothing of how many may go at once.
-	partly := len(budgets) > 1 || slices.ContainsFunc(w.Pods, func(pod *cluster.Pod) bool { return pod.Live() && len(pod.Budgets()) == 0 })
+	partly := len(budgets) > 1 || uncovered
 	switch {
 	case a.Webhook != nil || a.DNS:
 	case guarding > 0 && !partly:
@@ -328,9 +328,10 @@ func whyNoSecondCopy(state *cluster.State, pod *cluster.Pod) string {
 }
 
 // Retargetable reports whether --retarget may edit an owner. A Job's template cannot change, and whatever another
-// controller or GKE owns would be put back.
+// controller or GKE owns would be put back. A partition has no effect under OnDelete, so pods that it holds back would
+// be upgraded.
 func Retargetable(state *cluster.State, owner *cluster.Owner) bool {
 	w := state.Workload(owner.UID)
 	return w != nil && owner.Template != nil && cluster.SelectsPoolByName(owner.Template.Spec) &&
-		owner.Kind != cluster.KindJob && owner.Controller.UID == "" && !w.ManagedByGKE()
+		owner.Kind != cluster.KindJob && owner.Controller.UID == "" && !w.ManagedByGKE() && !owner.Partitioned
 }

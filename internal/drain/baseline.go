@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"math"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -55,7 +56,7 @@ func baselineOf(state *cluster.State, w *cluster.Workload) Baseline {
 		}
 		return Baseline{}
 	}
-	baseline := Baseline{Missing: max(c.wanted-c.available, 0), Unsettled: unsettled(w, c)}
+	baseline := Baseline{Missing: max(c.wanted-c.available, 0), Unsettled: unsettled(state, w, c)}
 	for _, pod := range w.Pods {
 		if pod.Ready() && pod.Serving() && !Available(state, pod) {
 			baseline.Missing = max(baseline.Missing-1, 0)
@@ -70,8 +71,24 @@ func baselineOf(state *cluster.State, w *cluster.Workload) Baseline {
 
 // unsettled reports whether the workload's own controller may be about to stop pods. After a scale-down the surplus
 // looks spare, but the controller and we would each take it.
-func unsettled(w *cluster.Workload, c census) bool {
-	return c.live > c.wanted || w.Owner != nil && w.Owner.Rolling
+func unsettled(state *cluster.State, w *cluster.Workload, c census) bool {
+	return c.live > c.wanted || rolling(state, w)
+}
+
+// rolling is also true of a custom kind that is shifting pods from one of its ReplicaSets to another.
+func rolling(state *cluster.State, w *cluster.Workload) bool {
+	if w.Owner != nil {
+		return w.Owner.Rolling
+	}
+	return slices.ContainsFunc(state.Scalers(w), func(child *cluster.Owner) bool {
+		live := 0
+		for _, pod := range w.Pods {
+			if pod.Owner() == child && pod.Live() {
+				live++
+			}
+		}
+		return child.Rolling || live > child.Replicas
+	})
 }
 
 // A pod that has restarted is taken to have recovered once it has been Ready for this long.
@@ -94,7 +111,7 @@ func (d *Drain) heal(w *cluster.Workload) {
 		}
 	}
 	now := was
-	now.Unsettled = was.Unsettled && unsettled(w, c)
+	now.Unsettled = was.Unsettled && unsettled(d.state, w, c)
 	if well > 0 {
 		now.Missing = min(was.Missing, max(c.wanted-well, 0))
 	}
@@ -130,10 +147,20 @@ func (d *Drain) setBaseline(uid types.UID, baseline Baseline) {
 	d.news.Baselines[uid] = baseline
 }
 
-// Fingerprint is a short stand-in for a workload's UID, so that a journal can list thousands. Two that collide only
-// make a drain wait for one workload more.
-func Fingerprint(uid types.UID) string {
+// Moved are the Fingerprints of the workloads that a lane has moved.
+type Moved map[string]bool
+
+// Has also knows the fingerprints of UIDs, which the journals of the first release hold.
+func (m Moved) Has(w *cluster.Workload) bool {
+	return len(m) > 0 && (m[Fingerprint(w)] || m[shortHash(string(w.UID))])
+}
+
+// Fingerprint is a short stand-in for a workload's ID, so that a journal can list thousands. Two that collide only make a
+// drain wait for one workload more. A workload that is deleted and applied again keeps it.
+func Fingerprint(w *cluster.Workload) string { return shortHash(w.ID()) }
+
+func shortHash(text string) string {
 	hash := fnv.New32a()
-	hash.Write([]byte(uid))
+	hash.Write([]byte(text))
 	return fmt.Sprintf("%08x", hash.Sum32())
 }

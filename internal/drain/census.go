@@ -93,7 +93,7 @@ func Available(state *cluster.State, pod *cluster.Pod) bool {
 }
 
 func availableAt(pod *cluster.Pod) time.Time {
-	owner := pod.Workload().Owner
+	owner := cmp.Or(pod.Workload().Owner, pod.Owner())
 	if owner == nil || owner.MinReady == 0 {
 		return time.Time{}
 	}

@@ -1,29 +1,30 @@
 package drain
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
 	"poolmigrate/internal/cluster"
 )
 
-// Deletion returns the action that deletes the emptied pool, with all that the world must confirm first.
-func (r *Report) Deletion(identity cluster.Identity) *cluster.DeletePool {
+// Vacated is all that the world must confirm before it removes nodes of the emptied pool.
+func (r *Report) Vacated() cluster.Vacated {
 	e := r.of
-	deletion := &cluster.DeletePool{Name: e.Source, Identity: identity, Attached: slices.Sorted(maps.Keys(e.volumesThatStay()))}
+	vacated := cluster.Vacated{Attached: slices.Sorted(maps.Keys(e.volumesThatStay()))}
 	for _, en := range sortedEntries(slices.Values(e.entries)) {
 		for _, pod := range en.left {
-			deletion.Leave = append(deletion.Leave, pod.UID)
+			vacated.Leave = append(vacated.Leave, pod.UID)
 		}
 		needed := en.keep
 		for _, pod := range en.workload.Pods {
 			if needed > 0 && Available(e.state, pod) && !e.onSource(pod) && !e.requests.evicted(pod) {
-				deletion.Serving = append(deletion.Serving, pod.UID)
+				vacated.Serving = append(vacated.Serving, pod.UID)
 				needed--
 			}
 		}
 	}
-	return deletion
+	return vacated
 }
 
 // volumesThatStay are those of the pods that go with the pool, and those that the operator has given up on.
@@ -42,7 +43,7 @@ func (e *emptying) volumesThatStay() map[string]bool {
 			}
 		}
 		for _, volume := range attached {
-			if e.policy.Accepted[Attached.About(volume)] {
+			if e.policy.Accepted.Cover(Attached.About(volume)) {
 				stay[volume] = true
 			}
 		}
@@ -63,6 +64,29 @@ func (e *emptying) awaitVolumes() []Wait {
 					Fix: "Look at its VolumeAttachment and at the node's CSI driver.",
 				})
 			}
+		}
+	}
+	return append(waits, e.awaitLocalVolumes()...)
+}
+
+// awaitLocalVolumes lists the data that is still on the pool's nodes. It may be newer than the plan, and have no pod.
+func (e *emptying) awaitLocalVolumes() []Wait {
+	var waits []Wait
+	accepted := func(id string) bool { return e.policy.Accepted.Cover(id) }
+	for _, loss := range LocalVolumeLosses(e.state, func(node *cluster.Node) bool { return node.Pool() == e.Source }) {
+		if loss.Claim != (cluster.Key{}) && !loss.NamedBy(e.state, accepted) {
+			waits = append(waits, Wait{
+				Object: "volume " + loss.Name, Finding: loss.Finding(), Trouble: true, Hopeless: true,
+				Reason: fmt.Sprintf("it holds the data of claim %s on node %s, and is deleted with the pool", loss.Claim, loss.Node.Name),
+				Fix:    "Copy the data first, then delete the claim or accept the finding.",
+			})
+		}
+	}
+	for _, loss := range DaemonSetLosses(e.state, e.state.NodesOf(e.Source)) {
+		if !accepted(loss.Consent.ID) {
+			wait := hopeless(loss.Pod, "it "+loss.Cause, loss.Fix, loss.Consent.ID)
+			wait.Object = loss.Pod.Workload().ID()
+			waits = append(waits, *wait)
 		}
 	}
 	return waits

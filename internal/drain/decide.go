@@ -1,7 +1,9 @@
 package drain
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -45,9 +47,13 @@ func without(pods []*cluster.Pod, drop func(*cluster.Pod) bool) []*cluster.Pod {
 	return slices.DeleteFunc(slices.Clone(pods), drop)
 }
 
-// worthKeeping reports whether evicting the pod would cost the workload something.
+// A pod that has not served for this long has failed, and is not just waiting for its peers or for a dependency.
+const unreadyPatience = 2 * time.Minute
+
+// worthKeeping reports whether evicting the pod would cost the workload something. One that has only just turned
+// unready would: the members of a quorum do so together when one of them moves.
 func (s *sight) worthKeeping(pod *cluster.Pod) bool {
-	if pod.Serving() {
+	if pod.Serving() || !s.hasFailed(pod) {
 		return true
 	}
 	if pod.Problem.Reason != "" || s.baselines[s.w.UID].Missing > 0 {
@@ -57,8 +63,37 @@ func (s *sight) worthKeeping(pod *cluster.Pod) bool {
 	return s.entry.returns > 0 || s.available == 0 && s.Method == Surge
 }
 
+// hasFailed reports whether a pod that is not serving should not be expected to serve again where it is.
+func (s *sight) hasFailed(pod *cluster.Pod) bool {
+	baseline, since := s.baselines[s.w.UID], pod.NotServingSince()
+	noWorseThanBefore := s.available >= s.goal
+	switch {
+	case s.state.Now.Sub(since) >= unreadyPatience:
+		return true
+	case !since.After(s.policy.Began):
+		return baseline.Missing > 0 || noWorseThanBefore
+	case pod.NeverReady():
+		// It is on machines that are being given up, or else it replaces a pod that had failed before the run.
+		return s.Abandoned || noWorseThanBefore
+	}
+	return noWorseThanBefore && (baseline.Flaps || baseline.Waived)
+}
+
+// firstToFail is the pod on the source whose unreadiness will soonest count as a failure, or nil if there is none.
+func (s *sight) firstToFail() (first *cluster.Pod, at time.Time) {
+	for _, pod := range s.staying {
+		if pod.Serving() || s.hasFailed(pod) {
+			continue
+		}
+		if fails := pod.NotServingSince().Add(unreadyPatience); first == nil || fails.Before(at) {
+			first, at = pod, fails
+		}
+	}
+	return first, at
+}
+
 func (s *sight) moveReady() (*move, *Wait) {
-	if unsettled(s.w, s.census) && !s.baselines[s.w.UID].Unsettled {
+	if unsettled(s.state, s.w, s.census) && (!s.baselines[s.w.UID].Unsettled || s.state.Now.Before(s.startingUntil())) {
 		return nil, s.awaitController()
 	}
 	// Our own rule goes by what the workload wants, so that a stuck rollout's extra pods are never counted as spare.
@@ -82,14 +117,57 @@ func (s *sight) moveReady() (*move, *Wait) {
 		next.pods, next.detach = ready, true
 		return next, nil
 	}
-	if lastPod {
-		if !s.accepted(Downtime, s.w) && !s.Exempt {
-			return nil, s.awaitDowntimeConsent(ready[0])
-		}
-		next.wave, next.alone = last, s.Webhook != nil
+	if spare := without(ready, s.lastOfItsPart); !lastPod && len(spare) > 0 {
+		next.more = s.moreAtOnce(down)
+		return s.within(next, spare)
 	}
-	next.more = s.moreAtOnce(down)
-	return s.within(next, ready)
+	if down > 0 {
+		return nil, s.awaitArrival()
+	}
+	mayStop := without(ready, func(pod *cluster.Pod) bool { return !s.downtimeAccepted(pod) })
+	if len(mayStop) == 0 {
+		return nil, s.awaitDowntimeConsent(ready[0])
+	}
+	next.wave, next.alone = last, s.Webhook != nil
+	return s.within(next, mayStop)
+}
+
+// startingUntil is when a rollout from before the run will count as stuck. Until then it may go on at any moment, and
+// stop the same spare pod as we would.
+func (s *sight) startingUntil() (until time.Time) {
+	pod := s.unavailable
+	switch {
+	case !s.baselines[s.w.UID].Unsettled || pod != nil && pod.Problem.Reason != "":
+		return until
+	case pod != nil:
+		return pod.Created.Add(unreadyPatience)
+	}
+	const controllersTurn = 5 * time.Second
+	for _, pod := range s.w.Pods {
+		if next := cmp.Or(availableAt(pod), pod.ReadySince).Add(controllersTurn); next.After(until) {
+			until = next
+		}
+	}
+	return until
+}
+
+// lastOfItsPart reports whether the pod is the only available one of one of a custom kind's Parts.
+func (s *sight) lastOfItsPart(pod *cluster.Pod) bool {
+	return s.hasParts && !slices.ContainsFunc(s.w.Pods, func(other *cluster.Pod) bool {
+		return other != pod && other.Owner() == pod.Owner() && Available(s.state, other) && !s.requests.evicted(other)
+	})
+}
+
+// downtimeFinding is the ID of the finding for stopping a pod that is the last of its workload or of its part.
+func (s *sight) downtimeFinding(pod *cluster.Pod) string {
+	if s.hasParts && s.available > 1 && pod.Owner() != nil {
+		return Downtime.About(pod.Owner().ID())
+	}
+	return Downtime.Of(s.w)
+}
+
+func (s *sight) downtimeAccepted(pod *cluster.Pod) bool {
+	return s.Exempt || s.accepted(Downtime, s.w) || s.policy.Accepted.Cover(s.downtimeFinding(pod))
 }
 
 // Workloads take turns, a pod at a time, with a look before each. A look goes through all of a workload's pods, so for
@@ -125,6 +203,9 @@ func (s *sight) finishSurge() (*move, *Wait) {
 		return nil, s.awaitArrival()
 	}
 	slices.SortFunc(s.detached, cluster.ComparePods)
+	if wait := s.awaitLossConsent(s.detached); wait != nil {
+		return nil, wait
+	}
 	if s.available == 0 && s.wanted > 0 && s.detached[0].Serving() && !s.accepted(Downtime, s.w) {
 		return nil, s.awaitArrival()
 	}
@@ -173,6 +254,8 @@ func (s *sight) budgetAllows(pod *cluster.Pod, allowances map[*cluster.Budget]in
 func (s *sight) withoutRoom(next *move) (*move, *Wait) {
 	misfit := s.entry.misfit
 	switch {
+	case misfit.spotPool != "":
+		return nil, s.awaitSpotConsent(misfit)
 	case misfit.onlyBesideItself && !next.detach:
 		return next, nil
 	case s.MayStrand && s.accepted(Downtime, s.w):

@@ -33,7 +33,7 @@ func (e *emptying) dispatch() {
 // sweep makes every move of a wave that the limits on pods in flight allow.
 func (e *emptying) sweep(wave wave) {
 	var deferred []*entry
-	for len(e.ready[wave]) > 0 && e.alone == "" && (wave == free || e.roomInFlight() > 0) {
+	for len(e.ready[wave]) > 0 && e.alone == "" && !e.awaitsTaints && (wave == free || e.roomInFlight() > 0) {
 		en := e.ready[wave][0]
 		e.ready[wave] = e.ready[wave][1:]
 		// Another move of this pass may have spent a budget that this one shares.
@@ -102,6 +102,9 @@ func (e *emptying) sendCanary() {
 				e.canaries++
 				return
 			}
+			if e.awaitsTaints {
+				return
+			}
 		}
 	}
 }
@@ -134,6 +137,9 @@ func (e *emptying) try(en *entry, most int) bool {
 	if next.unplaced {
 		e.send(en, next.pods[0])
 		return true
+	}
+	if e.awaitsTaints = !e.steerFor(en, next.pods[0]); e.awaitsTaints {
+		return false
 	}
 	var first *misfit
 	var zonesInVain []string
@@ -171,6 +177,8 @@ type misfit struct {
 	growthHelps bool
 	// onlyBesideItself is set when a surge finds no node but an eviction would.
 	onlyBesideItself bool
+	// spotPool is set if the pod has somewhere to go, but may land on this pool of Spot VMs.
+	spotPool string
 }
 
 func (m *misfit) allowsSurge() bool { return m == nil || !m.onlyBesideItself }
@@ -183,6 +191,9 @@ func (e *emptying) place(pod *cluster.Pod, candidate fit.Candidate, beside bool)
 	}
 	node, why := e.placer.Place(candidate, e.open)
 	if node != nil {
+		if detour := e.objectToDetour(pod, candidate, node); detour != nil {
+			return nil, detour
+		}
 		e.placer.Hold(pod.UID, candidate, node)
 		f := e.flights.Of(pod.Workload())
 		if !slices.Contains(f.holds, pod.UID) {
@@ -204,7 +215,7 @@ func (e *emptying) send(en *entry, pod *cluster.Pod) {
 	w, next := en.workload, en.next
 	r := &request{pod: pod, detach: next.detach, budget: budgetStatus(pod), action: &cluster.Evict{Pod: pod.Key(), UID: pod.UID}}
 	if next.detach {
-		r.action = &cluster.Detach{Pod: pod.Key(), UID: pod.UID, Deployment: w.UID, Hash: pod.Labels[cluster.TemplateHashLabel]}
+		r.action = &cluster.Detach{Pod: pod.Key(), UID: pod.UID, Deployment: cluster.OwnerRef{UID: w.UID, Name: w.Name}, Hash: pod.Labels[cluster.TemplateHashLabel]}
 	}
 	if before := e.requests[pod]; before != nil {
 		r.failures = before.failures

@@ -40,6 +40,7 @@ type Drain struct {
 	alone      types.UID
 	quietUntil time.Time
 	progress   int
+	steering   steering
 }
 
 // flight is what we have set in motion for one workload.
@@ -49,6 +50,8 @@ type flight struct {
 	pods     int
 	// holds are the pods whose replacements have room set aside but no node yet.
 	holds []types.UID
+	// landing is set while the scheduler has yet to place a replacement.
+	landing bool
 	// asked are the pods that have a request.
 	asked []*cluster.Pod
 }
@@ -69,6 +72,7 @@ func New(state *cluster.State, policy Policy, baselines Baselines) *Drain {
 		requests: requests{}, unanswered: map[cluster.Action]*request{},
 	}
 	maps.Copy(d.baselines, baselines)
+	d.steering = resumeSteering(state)
 	return d
 }
 
@@ -84,6 +88,7 @@ func (d *Drain) SetPolicy(policy Policy) {
 func (d *Drain) Observe(changes cluster.Changes) {
 	if changes.Nodes {
 		d.nodes.forget()
+		d.steering.samples = nil
 	}
 	for _, w := range d.withAnswered(changes.Workloads) {
 		if w.Kind != cluster.KindDaemonSet {
@@ -96,11 +101,30 @@ func (d *Drain) Observe(changes cluster.Changes) {
 	}
 }
 
+// Keep has EndPass remember the work on a pool, such as how often its pods have come back, though no step asked for it.
+func (d *Drain) Keep(pool string) {
+	if e := d.emptying[pool]; e != nil {
+		e.asked = true
+	}
+}
+
+// AnyStranded reports whether one of the moved workloads has accepted downtime and lacks pods that have a node.
+func (d *Drain) AnyStranded(moved Moved) bool {
+	return slices.ContainsFunc(d.state.Workloads(), func(w *cluster.Workload) bool {
+		if !d.accepted(Downtime, w) || !moved.Has(w) {
+			return false
+		}
+		c := d.census(w)
+		return c.placed < d.goal(w, c)
+	})
+}
+
 // EndPass forgets the pools that no step has named since Observe, and returns what has to be journaled.
 func (d *Drain) EndPass() News {
 	for pool, e := range d.emptying {
 		if !e.asked {
 			delete(d.emptying, pool)
+			d.stopFollowing(e.entries)
 		}
 		e.asked = false
 	}
@@ -114,6 +138,20 @@ func (d *Drain) EndPass() News {
 	news := d.news
 	d.news = News{Baselines: Baselines{}}
 	return news
+}
+
+// stopFollowing takes the workloads that no drain looks after any more out of the count of pods in flight.
+func (d *Drain) stopFollowing(entries []*entry) {
+	for _, en := range entries {
+		followed := false
+		for _, other := range d.emptying {
+			followed = followed || *other.entryOf.Of(en.workload) != nil
+		}
+		if f := d.flights.Of(en.workload); !followed && len(f.holds) == 0 {
+			d.moving -= f.pods
+			f.followed, f.pods = false, 0
+		}
+	}
 }
 
 // revisit brings a workload's flight up to date and has every pool look at it again.
@@ -158,6 +196,7 @@ func (d *Drain) updateFlight(w *cluster.Workload, c census) {
 	for len(f.holds) > max(c.wanted-c.placed, 0) {
 		d.release(f, f.holds[0])
 	}
+	d.steering.noteLanding(f, len(f.holds) > 0 && !c.stranded)
 	f.asked = slices.DeleteFunc(f.asked, func(pod *cluster.Pod) bool {
 		over := pod.Gone() && d.requests[pod].answered
 		if over {
@@ -175,7 +214,7 @@ func (d *Drain) release(f *flight, pod types.UID) {
 }
 
 func (d *Drain) accepted(kind Kind, w *cluster.Workload) bool {
-	return len(d.policy.Accepted) > 0 && d.policy.Accepted[kind.Of(w)]
+	return len(d.policy.Accepted) > 0 && d.policy.Accepted.Cover(kind.Of(w))
 }
 
 // allowance is how many more healthy pods a budget lets go. The budget's status lags behind its pods and knows nothing
@@ -211,15 +250,23 @@ func workloadsUnder(budget *cluster.Budget) []*cluster.Workload {
 }
 
 // Reattachments returns the actions that give the detached pods of these pools back to their ReplicaSets, each of which
-// then stops the pod that it has too many. A run that stops or turns back must leave no pod without an owner.
+// then stops the pod that it has too many. A run that stops or turns back must leave no pod without an owner. A pod
+// whose ReplicaSet has gone, or wants no pods, stays marked: a drain evicts it once its workload can spare it.
 func (d *Drain) Reattachments(pools ...string) []cluster.Action {
 	var actions []cluster.Action
 	for _, pool := range slices.Compact(slices.Sorted(slices.Values(pools))) {
 		for _, node := range d.state.NodesOf(pool) {
 			for _, pod := range d.state.PodsOn(node.Name) {
-				if pod.Live() && d.requests.detached(pod) && !d.requests.evicted(pod) {
-					hash := cmp.Or(pod.Annotations[cluster.DetachedHashAnnotation], pod.Labels[cluster.TemplateHashLabel])
-					actions = append(actions, &cluster.Reattach{Pod: pod.Key(), UID: pod.UID, Hash: hash})
+				if !pod.Live() || !d.requests.detached(pod) || d.requests.evicted(pod) {
+					continue
+				}
+				deployment := pod.Workload().UID
+				hash := cmp.Or(pod.Annotations[cluster.DetachedHashAnnotation], pod.Labels[cluster.TemplateHashLabel])
+				adopts := func(set *cluster.Owner) bool {
+					return set.Replicas > 0 && !set.Deleting && set.Labels[cluster.TemplateHashLabel] == hash
+				}
+				if slices.ContainsFunc(d.state.Children(deployment), adopts) {
+					actions = append(actions, &cluster.Reattach{Pod: pod.Key(), UID: pod.UID, Deployment: deployment, Hash: hash})
 				}
 			}
 		}

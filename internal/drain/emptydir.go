@@ -10,41 +10,31 @@ import (
 	"poolmigrate/internal/cluster"
 )
 
-// DisposableVolumesAnnotation lists a pod's emptyDirs that hold nothing worth keeping.
-const DisposableVolumesAnnotation = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+// disposableVolumesAnnotation lists a pod's local volumes that hold nothing worth keeping.
+const disposableVolumesAnnotation = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
 
 const defaultContainerAnnotation = "kubectl.kubernetes.io/default-container"
 
 // Containers that meshes and agents inject, sometimes ahead of the application's own.
 var injectedContainers = []string{"istio-proxy", "linkerd-proxy", "envoy", "vault-agent", "cloud-sql-proxy", "cloudsql-proxy", "daprd"}
 
-// LosesData reports whether the pod is a StatefulSet's whose only data is in an emptyDir. Moving it needs DataLoss accepted.
-func LosesData(pod *cluster.Pod) bool {
-	return pod.Controller.Kind == cluster.KindStatefulSet && len(pod.Claims()) == 0 && !pod.Workload().ManagedByGKE() && len(DataEmptyDirs(pod)) > 0
-}
-
-// DataAtRisk says what a pod that LosesData would lose, as a clause with no subject.
-func DataAtRisk(pod *cluster.Pod) string {
-	return "keeps its only data in emptyDir " + strings.Join(DataEmptyDirs(pod), ", ") + ", which is erased when a pod moves"
-}
-
-// DataLossFix is what a run that waits at such a pod advises.
-const DataLossFix = "Back the data up, then accept its loss."
-
-// DataEmptyDirs names the pod's emptyDirs that may hold something worth keeping.
-func DataEmptyDirs(pod *cluster.Pod) []string {
-	if pod.Annotations[safeToEvictAnnotation] == "true" {
-		return nil
-	}
-	disposable := strings.Split(strings.ReplaceAll(pod.Annotations[DisposableVolumesAnnotation], " ", ""), ",")
+// dataEmptyDirs names the pod's emptyDirs that may hold something worth keeping.
+func dataEmptyDirs(pod *cluster.Pod) []string {
 	var names []string
-	for _, volume := range pod.Spec.Volumes {
+	for i := range pod.Spec.Volumes {
+		volume := &pod.Spec.Volumes[i]
 		onDisk := volume.EmptyDir != nil && volume.EmptyDir.Medium == corev1.StorageMediumDefault
-		if onDisk && !slices.Contains(disposable, volume.Name) && !mountedAsScratch(pod, volume.Name) {
+		if onDisk && !declaredDisposable(pod, volume.Name) && !mountedAsScratch(pod, volume.Name) {
 			names = append(names, volume.Name)
 		}
 	}
 	return names
+}
+
+// declaredDisposable reads the annotations by which a pod lets the cluster autoscaler erase its local storage.
+func declaredDisposable(pod *cluster.Pod, volume string) bool {
+	listed := strings.Split(strings.ReplaceAll(pod.Annotations[disposableVolumesAnnotation], " ", ""), ",")
+	return pod.Annotations[safeToEvictAnnotation] == "true" || slices.Contains(listed, volume)
 }
 
 // mountedAsScratch reports whether the volume's mounts show it to be only a /tmp, or only a sidecar's.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"poolmigrate/internal/cluster"
 )
 
@@ -24,8 +26,12 @@ type Request struct {
 	// SameShape is set when the target is only a stop on the way back, with the machines that are being backed away from.
 	// A workload that fails on them is waited for at the next stop.
 	SameShape bool
+	// Abandoned is set when the source is being given up, so that a pod which has never been Ready on it is not waited for.
+	Abandoned bool
 	// MayGrow is set while the target will be grown for pods that more of its nodes would take.
 	MayGrow bool
+	// Outdated are StatefulSets whose pods move too, wherever they are, if they name other pools than their template does.
+	Outdated []types.UID
 }
 
 // Report is where the emptying of a pool stands. It is good until the next pass.
@@ -56,6 +62,7 @@ type Report struct {
 type emptying struct {
 	*Drain
 	Request
+	moved   Moved
 	asked   bool
 	entries []*entry
 	entryOf cluster.Table[*entry]
@@ -70,6 +77,9 @@ type emptying struct {
 
 	canary   *entry
 	canaries int
+	// steerUntil is how long other pools are to stay tainted for this drain. awaitsTaints is set if a move waits for that.
+	steerUntil   time.Time
+	awaitsTaints bool
 
 	// round rises with every pass and every request, either of which can change any verdict.
 	round int
@@ -97,13 +107,16 @@ type entry struct {
 	seen    []*cluster.Pod
 	returns int
 	evicted bool
+	// drawnTo are the other pools that its pods could land on, as of the steering's edition drawnIn.
+	drawnTo []string
+	drawnIn int
 	// leastWork and fewestPods are the best that it has been.
 	leastWork, fewestPods int
 	wanted                int
 }
 
 // tally sums the verdicts of the entries.
-type tally struct{ unfinished, unmoved, holdingGaps, onTrial, waiting, stalling, troubled, halted int }
+type tally struct{ unfinished, unmoved, holdingGaps, onTrial, inFlight, waiting, stalling, troubled, halted int }
 
 func (t *tally) add(v verdict, sign int) {
 	count := func(n *int, applies bool) {
@@ -115,22 +128,23 @@ func (t *tally) add(v verdict, sign int) {
 	count(&t.unmoved, v.unmoved)
 	count(&t.holdingGaps, v.holdsGaps)
 	count(&t.onTrial, v.onTrial)
+	count(&t.inFlight, v.inFlight)
 	count(&t.waiting, v.wait != nil)
 	count(&t.stalling, v.wait != nil && !v.wait.Patient)
 	count(&t.troubled, v.wait != nil && v.wait.Trouble)
 	count(&t.halted, v.wait != nil && v.wait.Halt)
 }
 
-// Next says what to do now to empty a pool. Moved holds the Fingerprints of the workloads that an earlier process or an
-// earlier drain moved, which must be whole too.
-func (d *Drain) Next(request Request, moved map[string]bool) *Report {
+// Next says what to do now to empty a pool. The workloads that an earlier process or an earlier drain moved must be
+// whole too.
+func (d *Drain) Next(request Request, moved Moved) *Report {
 	d.Close(request.Source)
 	e := d.emptying[request.Source]
 	if e == nil {
-		e = &emptying{Drain: d, Request: request, progressSeen: d.progress, roomless: map[*entry]bool{}}
+		e = &emptying{Drain: d, Request: request, moved: moved, progressSeen: d.progress, roomless: map[*entry]bool{}}
 		d.emptying[request.Source] = e
 		for _, w := range d.state.Workloads() {
-			if w.Kind != cluster.KindDaemonSet && (len(moved) > 0 && moved[Fingerprint(w.UID)] || e.hasPodOnSource(w)) {
+			if w.Kind != cluster.KindDaemonSet && (moved.Has(w) || e.hasPodOnSource(w) || orphanedBySurge(w)) {
 				e.join(w)
 			}
 		}
@@ -143,9 +157,19 @@ func (d *Drain) Next(request Request, moved map[string]bool) *Report {
 	e.round++
 
 	e.lookAtStale()
+	e.awaitsTaints = false
 	e.dispatch()
+	e.noteMoving()
 	return e.finishReport()
 }
+
+// orphanedBySurge reports whether the workload is a detached pod whose Deployment has been deleted.
+func orphanedBySurge(w *cluster.Workload) bool {
+	return w.Kind == cluster.KindPod && slices.ContainsFunc(w.Pods, (*cluster.Pod).Detached)
+}
+
+// Source is the pool that is being emptied.
+func (r *Report) Source() string { return r.of.Source }
 
 func (e *emptying) join(w *cluster.Workload) {
 	en := &entry{workload: w, id: w.ID(), leastWork: -1}
@@ -155,7 +179,13 @@ func (e *emptying) join(w *cluster.Workload) {
 }
 
 func (e *emptying) onSource(pod *cluster.Pod) bool {
-	return pod.Pool() == e.Source && pod.Movable()
+	return pod.Pool() == e.Source && pod.Movable() || e.Outdated != nil && e.isOutdated(pod)
+}
+
+func (e *emptying) isOutdated(pod *cluster.Pod) bool {
+	set := pod.Owner()
+	return set != nil && slices.Contains(e.Outdated, set.UID) && pod.Host() != nil && pod.Movable() &&
+		!slices.Equal(cluster.PoolsNamed(pod.Spec), cluster.PoolsNamed(set.Template.Spec))
 }
 
 func (e *emptying) hasPodOnSource(w *cluster.Workload) bool {
@@ -169,7 +199,7 @@ func (e *emptying) revisit(w *cluster.Workload) {
 		}
 		en.misfit = nil
 		e.markStale(en)
-	} else if e.hasPodOnSource(w) {
+	} else if e.hasPodOnSource(w) || e.moved.Has(w) {
 		e.join(w)
 	}
 }

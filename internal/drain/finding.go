@@ -18,6 +18,14 @@ const (
 	NotSafeToEvict Kind = "not-safe-to-evict"
 	// DataLoss: a StatefulSet's pods are evicted, and the data in their emptyDirs is erased.
 	DataLoss Kind = "data-loss"
+	// EmptyDir, whose subject is a namespace: the emptyDirs of the workloads that were shown are erased.
+	EmptyDir Kind = "empty-dir"
+	// HostPath: pods are evicted, and what they wrote to their nodes' disks goes with those nodes.
+	HostPath Kind = "host-path"
+	// ClaimDeleted: pods are evicted, which lets the deletion of their claims finish.
+	ClaimDeleted Kind = "claim-deleted"
+	// Spot: pods are evicted although their replacements may land on Spot VMs.
+	Spot Kind = "spot"
 	// Job: running Job pods are evicted instead of waited for.
 	Job Kind = "job"
 	// Returns: pods that keep coming back to the pool are left, to be deleted with it.

@@ -49,7 +49,9 @@ type verdict struct {
 	holdsGaps bool
 	// onTrial is set while a pod of it may be showing whether anything starts on the target.
 	onTrial bool
-	next    *move
+	// inFlight is set while pods of it are being replaced, and nothing is wrong with that.
+	inFlight bool
+	next     *move
 	// wait is nil if it is whole and only its turn is awaited. lastWait is the one before a move that is being tried again.
 	wait, lastWait *Wait
 	lookAt         time.Time
@@ -67,7 +69,8 @@ type sight struct {
 	w     *cluster.Workload
 	census
 	Approach
-	goal int
+	goal     int
+	hasParts bool
 	// staying are its pods on the source that have yet to be moved, and going those that are on their way out.
 	staying, going []*cluster.Pod
 	// left may be deleted with the pool.
@@ -80,7 +83,7 @@ func (e *emptying) look(en *entry) verdict {
 	e.revise(w)
 	s := sight{emptying: e, entry: en, w: w, census: e.census(w)}
 	s.Approach = e.assessor.assess(w, e.policy, s.wanted, e.baselines[w.UID].Missing)
-	s.goal = e.goal(w, s.census)
+	s.goal, s.hasParts = e.goal(w, s.census), e.state.Parts(w) != nil
 	e.updateFlight(w, s.census)
 
 	v := verdict{lookAt: s.changesAt}
@@ -102,7 +105,14 @@ func (e *emptying) look(en *entry) verdict {
 
 	crowdedOut, lookAgain := s.findCrowdedOut()
 	v.crowdedOut, v.lookAt = crowdedOut, earlier(v.lookAt, lookAgain)
+	if s.available < len(w.Pods) {
+		_, fails := s.firstToFail()
+		v.lookAt = earlier(v.lookAt, fails)
+	}
 
+	if until := s.startingUntil(); until.After(s.state.Now) {
+		v.lookAt = earlier(v.lookAt, until)
+	}
 	if failed != nil {
 		v.wait, v.lookAt = refusal(failed), earlier(v.lookAt, failed.retryAt)
 	} else {
@@ -115,6 +125,7 @@ func (e *emptying) look(en *entry) verdict {
 		// Its next move may not get a turn until this one has ended.
 		v.wait = s.awaitArrival()
 	}
+	v.inFlight = (short > 0 || len(s.detached) > 0) && (v.wait == nil || !v.wait.Trouble)
 	v.holdsGaps = s.holdsGaps(v.next, short)
 	return v
 }
@@ -161,7 +172,7 @@ func (s *sight) sortPods() (left []*cluster.Pod) {
 			s.staying = append(s.staying, pod)
 		}
 	}
-	if s.keepsReturning() && s.accepted(Returns, s.w) {
+	if s.keepsReturning() && s.accepted(Returns, s.w) && s.awaitLossConsent(s.staying) == nil {
 		left, s.staying = append(left, s.staying...), nil
 		for _, pod := range left {
 			if Available(s.state, pod) {

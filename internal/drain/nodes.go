@@ -90,7 +90,7 @@ func (d *Drain) awaitNode(node *cluster.Node, drivers []string) *Wait {
 	}
 	for _, driver := range drivers {
 		finding := Unready.About("csi-driver/" + driver)
-		if _, registered := d.state.Drivers[node.Name][driver]; !registered && !d.policy.Accepted[finding] {
+		if _, registered := d.state.Drivers[node.Name][driver]; !registered && !d.policy.Accepted.Cover(finding) {
 			return &Wait{Object: object, Reason: fmt.Sprintf("CSI driver %s has not registered on it yet", driver), Finding: finding}
 		}
 	}

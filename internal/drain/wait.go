@@ -25,8 +25,9 @@ type Wait struct {
 	// Trouble is set when something is wrong, Hopeless when waiting cannot mend it, and Halt when the run should not
 	// even wait out the stall timeout.
 	Trouble, Hopeless, Halt bool
-	// Finding would end the wait if it were accepted.
+	// Finding would end the wait if it were accepted, and Covers are the items that the wait shows with it.
 	Finding string
+	Covers  []string
 	// Obstacle is set if the wait is for a node to take a pod that has yet to be evicted.
 	Obstacle fit.Cause
 }
@@ -84,27 +85,35 @@ func (s *sight) offer(kind Kind) string {
 // awaitConsent returns the wait of a workload whose pods may not be evicted at all.
 func (s *sight) awaitConsent() *Wait {
 	pod := s.staying[0]
-	switch protected, losing := slices.IndexFunc(s.staying, Protected), slices.IndexFunc(s.staying, LosesData); {
-	case s.state.Namespaces[s.w.Namespace].Terminating:
+	if s.state.Namespaces[s.w.Namespace].Terminating {
 		return &Wait{Pod: pod.Name, Reason: "its namespace is being deleted, which will take pod " + pod.Name}
+	}
+	if wait := s.awaitLossConsent(s.staying); wait != nil {
+		return wait
+	}
+	switch {
 	case s.Method == AwaitJob && !s.accepted(Job, s.w):
 		return s.awaitJob(pod)
-	case s.Method == Bare && !s.accepted(BarePod, s.w):
-		return hopeless(pod, "it has no controller, so nothing would bring it back",
-			"Move or delete the pod yourself, or accept its loss.", BarePod.Of(s.w))
-	case protected >= 0 && s.Method != AwaitJob && !s.accepted(NotSafeToEvict, s.w):
-		pod = s.staying[protected]
-		return hopeless(pod, fmt.Sprintf("pod %s is marked %s", pod.Name, protection(pod)),
-			"Remove the annotation, or accept the finding.", NotSafeToEvict.Of(s.w))
-	case losing >= 0 && !s.accepted(DataLoss, s.w):
-		pod = s.staying[losing]
-		return hopeless(pod, "it "+DataAtRisk(pod), DataLossFix, DataLoss.Of(s.w))
 	case s.keepsReturning():
 		reason := "its pods keep coming back to pool " + s.Source
 		if s.Returns != "" {
 			reason += ", because " + s.Returns
 		}
 		return hopeless(pod, reason, "Change its template, or accept that these pods are deleted with the pool.", Returns.Of(s.w))
+	}
+	return nil
+}
+
+// awaitLossConsent returns a wait if stopping these pods would lose something that the operator has not given up.
+func (s *sight) awaitLossConsent(pods []*cluster.Pod) *Wait {
+	for _, loss := range Losses(s.state, s.w, pods) {
+		// A pod that a surge detached has been replaced, or else its Deployment was deleted and it was meant to go too.
+		unwanted := loss.Kind == BarePod && loss.Pod.Detached()
+		if !unwanted && !s.policy.Accepted.Cover(loss.Consent.ID, loss.Consent.Covers...) {
+			wait := hopeless(loss.Pod, "it "+loss.Cause, loss.Fix, loss.Consent.ID)
+			wait.Covers = loss.Consent.Covers
+			return wait
+		}
 	}
 	return nil
 }
@@ -139,19 +148,21 @@ func (s *sight) jobReason(pod *cluster.Pod) string {
 func (s *sight) awaitDowntimeConsent(pod *cluster.Pod) *Wait {
 	reason, fix := fmt.Sprintf("pod %s is its only ready pod", pod.Name), "Add a replica, or accept the gap."
 	switch {
+	case s.downtimeFinding(pod) != Downtime.Of(s.w):
+		reason = fmt.Sprintf("pod %s is the only ready pod of its %s %s", pod.Name, pod.Owner().Kind, pod.Owner().Name)
 	case !s.entry.misfit.allowsSurge():
 		reason += ", and a second cannot start beside it: " + s.entry.misfit.Message
 	case s.NeedsSurge && s.NoSurge == "":
 		fix = "Use --surge to start its replacement first, add a replica, or accept the gap."
 	}
-	return hopeless(pod, reason, fix, Downtime.Of(s.w))
+	return hopeless(pod, reason, fix, s.downtimeFinding(pod))
 }
 
 func (s *sight) awaitController() *Wait {
 	if s.available < s.goal || len(s.going) > 0 {
 		return s.awaitArrival()
 	}
-	if s.live > s.wanted && (s.w.Owner == nil || !s.w.Owner.Rolling) {
+	if s.live > s.wanted && !rolling(s.state, s.w) {
 		return &Wait{Reason: fmt.Sprintf("it has %s and wants %d, so its controller is about to stop some", cluster.Count(s.live, "pod"), s.wanted)}
 	}
 	wait := &Wait{Reason: "it is in the middle of a rollout", Fix: "Let the rollout finish, or undo it."}
@@ -173,6 +184,9 @@ func (s *sight) awaitArrival() *Wait {
 		wait.Fix, wait.Finding = strings.TrimSuffix(wait.Fix, leaveIt), ""
 		return wait
 	}
+	if pod, fails := s.firstToFail(); pod != nil && (pod == s.unavailable || s.unavailable == nil || s.onSource(s.unavailable)) {
+		return s.awaitRecovery(pod, fails)
+	}
 	short := s.available < max(s.goal, min(len(s.detached), 1))
 	if wait := s.troubledReplacement(); short && wait != nil {
 		// Giving up on the replacement of the only pod is no way on, since that pod would be the last.
@@ -192,6 +206,19 @@ func (s *sight) awaitArrival() *Wait {
 		return &Wait{Reason: "one of its pods is stopping", Patient: true}
 	}
 	return &Wait{Reason: fmt.Sprintf("it has %d of %s, and no replacement has been created", s.live, cluster.Count(s.wanted, "pod")), Finding: s.offer(Unready)}
+}
+
+// awaitRecovery has a known end, unless the pod keeps turning Ready for too short a time to be moved.
+func (s *sight) awaitRecovery(pod *cluster.Pod, fails time.Time) *Wait {
+	cause := "is not Ready"
+	if pod.Problem.Reason != "" {
+		cause += " (" + pod.Problem.String() + ")"
+	}
+	before := s.entry.wait
+	return &Wait{
+		Pod: pod.Name, Patient: before == nil || s.state.Now.Sub(before.Since) <= 2*unreadyPatience, Finding: s.offer(Unready),
+		Reason: fmt.Sprintf("pod %s %s, and is given until %s to recover before it is moved", pod.Name, cause, fails.UTC().Format("15:04:05 MST")),
+	}
 }
 
 func (s *sight) offerIf(applies bool, kind Kind) string {
@@ -356,6 +383,16 @@ func (s *sight) awaitRoom(m *misfit) *Wait {
 		wait.Fix, wait.Hopeless = "Add nodes or free some room, or accept the finding to let the scheduler try.", false
 	}
 	return wait
+}
+
+func (s *sight) awaitSpotConsent(m *misfit) *Wait {
+	if s.available < s.goal || s.leaving > 0 {
+		return s.awaitArrival()
+	}
+	if s.receives(m.spotPool) {
+		return &Wait{Pod: m.pod.Name, Patient: true, Reason: fmt.Sprintf("pod %s waits until Spot pool %s has taken the pods of another pool", m.pod.Name, m.spotPool)}
+	}
+	return hopeless(m.pod, fmt.Sprintf("pod %s may land on pool %s, %s", m.pod.Name, m.spotPool, SpotRisk), SpotFix, Spot.Of(s.w))
 }
 
 // refusal explains a request that failed.

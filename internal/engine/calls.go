@@ -64,7 +64,7 @@ func (e *Engine) callSettled(l *lane) bool {
 }
 
 func failureFix(call *history.Call) string {
-	if call.Target.Verb == cluster.VerbCreatePool {
+	if call.Target.Verb == cluster.VerbCreatePool && !call.MadeNone {
 		return "No pod has been moved to it. Resuming clears the half-made pool away and tries again."
 	}
 	return "Resuming tries again."
@@ -90,22 +90,35 @@ func (e *Engine) awaitCall(l *lane, call *history.Call) bool {
 	op, known := e.state.Operations[call.Operation]
 	if call.Operation != "" && !l.call.followed {
 		l.call.followed = true
-		e.reads = append(e.reads, &cluster.FollowOperation{ID: call.Operation, Zone: call.Target.Group.Zone})
+		e.ungated = append(e.ungated, &cluster.FollowOperation{ID: call.Operation, Zone: call.Target.Group.Zone})
 	}
 	pool := e.state.Pools[call.Target.Pool]
-	inFlux := pool != nil && (call.Target.Verb == cluster.VerbCreatePool && pool.Spec.GetStatus() == containerpb.NodePool_PROVISIONING ||
+	creates := call.Target.Verb == cluster.VerbCreatePool
+	if creates && pool != nil && !e.madeBy(call, op, pool) {
+		pool = nil
+	}
+	// From here on, no crash can leave a doubt about which pool is ours.
+	if creates && pool != nil && len(call.Made) == 0 && len(pool.Identity()) > 0 && known && !op.Done {
+		e.record(&history.Sent{Lane: l.name, Operation: call.Operation, Identity: pool.Identity()})
+	}
+	inFlux := pool != nil && (creates && pool.Spec.GetStatus() == containerpb.NodePool_PROVISIONING ||
 		call.Target.Verb == cluster.VerbDeletePool && pool.Spec.GetStatus() == containerpb.NodePool_STOPPING)
 	if call.Operation != "" && (!known || !op.Done) || inFlux && op.Error == "" {
 		l.waits = []drain.Wait{{Object: serviceOf(call), Reason: runningReason(call, op), Since: call.Time, Patient: true}}
 		return false
 	}
-	settled := &history.Settled{Lane: l.name, Error: op.Error}
-	if call.Target.Verb == cluster.VerbCreatePool {
-		if settled.NoPool = pool == nil && op.Error != ""; pool != nil {
+	return e.recordEnd(l, call, op, pool)
+}
+
+// recordEnd journals how a call has ended. The pool is nil if a create left none of ours.
+func (e *Engine) recordEnd(l *lane, call *history.Call, op cluster.Operation, pool *cluster.Pool) bool {
+	settled, creates := &history.Settled{Lane: l.name, Error: op.Error}, call.Target.Verb == cluster.VerbCreatePool
+	if creates {
+		if settled.NoPool = pool == nil; pool != nil {
 			settled.Identity = pool.Identity()
 		}
 	}
-	if addsNodes := call.Target.Verb == cluster.VerbCreatePool || call.Target.Verb == cluster.VerbResizePool; addsNodes && pool != nil {
+	if addsNodes := creates || call.Target.Verb == cluster.VerbResizePool; addsNodes && pool != nil {
 		settled.Error = cmp.Or(op.Error, poolError(pool.Spec))
 	}
 	if !e.record(settled) {
@@ -113,6 +126,7 @@ func (e *Engine) awaitCall(l *lane, call *history.Call) bool {
 	}
 	l.call, l.stalled = callState{}, 0
 	switch {
+	case settled.Error == "" && settled.NoPool:
 	case settled.Error == "":
 		l.call.succeeded = call.Summary
 	case call.Back == e.run.RollingBack:
@@ -192,7 +206,7 @@ func (e *Engine) intent(l *lane, action cluster.CloudAction, role history.Role) 
 	case *cluster.DeletePool:
 		intent.Identity, intent.Known = action.Identity, e.lookalikes(intent.Target)
 	case *cluster.ResizePool:
-		intent.Size = action.PerZone
+		intent.Size, intent.Known = action.PerZone, e.lookalikes(intent.Target)
 	case *cluster.ChangeGroup:
 		if group := e.state.Groups[action.Group]; group != nil {
 			intent.Size = group.Size

@@ -42,8 +42,11 @@ type (
 	Pause struct{}
 	// Continue ends a Pause.
 	Continue struct{}
-	// Accept accepts one finding, by its exact ID, for the rest of the run.
-	Accept struct{ Finding, Reason string }
+	// Accept accepts one finding, by its exact ID, for the rest of the run. Covers are those of the Wait that showed it.
+	Accept struct {
+		Finding, Reason string
+		Covers          []string
+	}
 	// Inspect asks for the Kubernetes events of the workload with this ID.
 	Inspect struct{ Workload string }
 	// Stop ends the invocation cleanly, leaving the run to be resumed or rolled back.

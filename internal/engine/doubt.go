@@ -62,13 +62,13 @@ func (e *Engine) readSince(l *lane, since time.Time) bool {
 		e.wakeAt(since)
 	case !l.call.refreshed:
 		l.call.refreshed = true
-		e.reads = append(e.reads, &cluster.RefreshCloud{})
+		e.ungated = append(e.ungated, &cluster.RefreshCloud{})
 	}
 	return false
 }
 
-// findArrival looks for proof that a call which must not be repeated was accepted. The other calls set an absolute
-// value, so their step can tell from the pool whether they are still needed.
+// findArrival looks for proof that a call which must not be repeated was accepted. The other calls set a value that
+// only we change, so their step can tell from the pool whether they are still needed.
 func (e *Engine) findArrival(l *lane, call *history.Call) (operation string, arrived bool) {
 	pool, group := e.state.Pools[call.Target.Pool], e.state.Groups[call.Target.Group]
 	op, started := e.findOperation(l, call)
@@ -77,9 +77,11 @@ func (e *Engine) findArrival(l *lane, call *history.Call) (operation string, arr
 		if pool == nil {
 			return op.ID, started
 		}
-		config := pool.Spec.GetConfig()
-		marked := call.Role != history.Temporary || config.GetResourceLabels()[cluster.RunLabel] == e.run.ID
-		return op.ID, marked && (call.MachineType == "" || config.GetMachineType() == call.MachineType)
+		return op.ID, e.madeBy(call, op, pool)
+	case cluster.VerbResizePool:
+		// Its operation comes first, since the autoscaler may have changed the size again.
+		sizes := slices.Collect(maps.Values(e.state.PoolSizes(call.Target.Pool)))
+		return op.ID, started || pool != nil && len(sizes) > 0 && slices.Min(sizes) == call.Size && slices.Max(sizes) == call.Size
 	case cluster.VerbDeletePool:
 		return op.ID, started || pool == nil || pool.Spec.GetStatus() == containerpb.NodePool_STOPPING || !pool.Identity().Same(call.Identity)
 	case cluster.VerbCreateGroup:
@@ -92,6 +94,26 @@ func (e *Engine) findArrival(l *lane, call *history.Call) (operation string, arr
 	default:
 		return "", false
 	}
+}
+
+// madeBy reports whether a pool is the one that a create made. Someone may have deleted that one, and made another of
+// its name, while no process was watching. The operation is zero if the create's is not known.
+func (e *Engine) madeBy(call *history.Call, op cluster.Operation, pool *cluster.Pool) bool {
+	switch {
+	case len(call.Made) > 0:
+		return pool.Identity().Same(call.Made)
+	case call.Role == history.Temporary:
+		return pool.Spec.GetConfig().GetResourceLabels()[cluster.RunLabel] == e.run.ID
+	}
+	// The pool that stays bears no mark of ours, so nothing about it may speak against it.
+	for _, other := range e.state.Operations {
+		remakes := other.Type == containerpb.Operation_CREATE_NODE_POOL || other.Type == containerpb.Operation_DELETE_NODE_POOL
+		if remakes && other.Pool == call.Target.Pool && other.ID != op.ID && !op.Started.IsZero() && other.Started.After(op.Started) {
+			return false
+		}
+	}
+	wellAfterFailure := op.Error != "" && pool.Spec.GetStatus() == containerpb.NodePool_RUNNING
+	return call.AskedFor(pool) && !wellAfterFailure
 }
 
 var operationTypes = map[cluster.Verb][]containerpb.Operation_Type{
@@ -125,7 +147,12 @@ func (e *Engine) findOperation(l *lane, call *history.Call) (cluster.Operation, 
 		op := e.state.Operations[id]
 		claimed := l.story.Last(func(earlier *history.Call) bool { return earlier.Operation == id }) != nil
 		old := !op.Started.IsZero() && op.Started.Before(call.Time.Add(-clockAllowance))
-		if !claimed && !old && !slices.Contains(call.Known, id) && (found.ID == "" || !op.Done) {
+		// Of several creates, the first is ours: the name was taken from then on, until someone deleted that pool.
+		better := !op.Done
+		if call.Target.Verb == cluster.VerbCreatePool {
+			better = op.Started.Before(found.Started)
+		}
+		if !claimed && !old && !slices.Contains(call.Known, id) && (found.ID == "" || better) {
 			found = op
 		}
 	}

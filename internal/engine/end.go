@@ -44,6 +44,7 @@ func (e *Engine) fail(err error) {
 const stopPatience = 5 * time.Second
 
 func (e *Engine) end(ctx context.Context) Result {
+	e.withdrawPermit()
 	if !e.ending.finished {
 		e.leaveTidy(ctx)
 	}
@@ -59,6 +60,7 @@ func (e *Engine) end(ctx context.Context) Result {
 	if !result.TakenOver {
 		result.Situation = e.situation()
 	}
+	result.Strays, result.Steered = e.strayed, slices.Sorted(maps.Keys(e.steering.told))
 	for _, l := range e.lanes {
 		for _, name := range l.poolNames() {
 			if pool := e.state.Pools[name]; pool != nil && l.state == LaneDone {
@@ -78,8 +80,8 @@ func (e *Engine) end(ctx context.Context) Result {
 	return result
 }
 
-// leaveTidy journals the replies that are on their way, and leaves no pod without an owner. All of it is a courtesy:
-// a resume copes without.
+// leaveTidy journals the replies that are on their way, and leaves no pod without an owner and no taint on another
+// pool. All of it is a courtesy: a resume copes without.
 func (e *Engine) leaveTidy(ctx context.Context) {
 	if e.ending.noWrites {
 		return
@@ -107,6 +109,7 @@ func (e *Engine) leaveTidy(ctx context.Context) {
 		}
 	}
 	e.awaitReplies(ctx)
+	e.liftTaints(ctx)
 }
 
 func (e *Engine) awaitReplies(ctx context.Context) {
@@ -142,6 +145,10 @@ func finishedMessage(run *history.Run) string {
 		subject += "s"
 	}
 	switch {
+	case run.Differs && run.RollingBack:
+		return fmt.Sprintf("%s %s rolled back, with differences that were accepted.", subject, areOrIs(names))
+	case run.Differs:
+		return fmt.Sprintf("%s %s changed, with differences from the plan that were accepted.", subject, areOrIs(names))
 	case run.RollingBack:
 		return fmt.Sprintf("%s %s back as before the run.", subject, areOrIs(names))
 	case len(run.Plan.Pools) == 1 && run.Plan.Pools[0].Strategy == plan.Replace:
@@ -160,7 +167,8 @@ func (e *Engine) situation() []string {
 		for _, pool := range e.poolsOf(l) {
 			lines = append(lines, e.describePool(l, pool))
 		}
-		lines = append(lines, e.strays(l, cmp.Or(l.story.Forward["cordon-original"], l.story.Steps["cordon-original"]))...)
+		first := cmp.Or(l.story.Forward["cordon-original"], l.story.Steps["cordon-original"], l.story.Forward["update"], l.story.Steps["update"])
+		lines = append(lines, describeStrays(e.strays(l, first))...)
 		if call := l.story.Pending(); call != nil && call.State == history.Running {
 			lines = append(lines, fmt.Sprintf("The cloud is still working to %s.", call.Summary))
 		} else if call != nil && !l.call.unsent {
@@ -172,6 +180,9 @@ func (e *Engine) situation() []string {
 	}
 	if edited := editedWorkloads(e.run); edited != nil {
 		lines = append(lines, fmt.Sprintf("The run's edit is still on %s.", cluster.Some(edited, 8)))
+	}
+	if !e.ending.finished {
+		lines = append(lines, cluster.MarksOf(e.state).Sentences()...)
 	}
 	return append(lines, e.run.LeftBehind...)
 }

@@ -13,6 +13,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
 	"poolmigrate/journal"
@@ -23,7 +24,8 @@ import (
 type World interface {
 	// Observe returns the same State every time.
 	Observe() *cluster.State
-	// Start returns at once. Exactly one Result follows.
+	// Start returns at once. Exactly one Result follows. A mutation that has not been sent by the time the context ends
+	// is NotSent, and one that has been is seen through.
 	Start(context.Context, cluster.Action)
 	// Wait brings the State up to date and returns when there is a change or a result, at the given time, or when the
 	// context ends, which is no error. It fails with cluster.ErrNotOurs after a takeover.
@@ -49,8 +51,8 @@ type Config struct {
 	Rollback bool
 	// Settings replace the run's, if they are given.
 	Settings *plan.Settings
-	// Accept are the exact IDs of further findings that Operator accepts, each for its entry in Reasons or else for Reason.
-	Accept  []string
+	// Accept are further findings that Operator accepts, each for its entry in Reasons or else for Reason.
+	Accept  []finding.Consent
 	Reason  string
 	Reasons map[string]string
 	Gates   plan.Gates
@@ -82,7 +84,10 @@ type Engine struct {
 	outbox
 	health
 	tracker
-	events []Event
+	steering steering
+	// strayed are the pods that this invocation's drains left on other pools.
+	strayed []Stray
+	events  []Event
 
 	started time.Time
 	// drainedBefore is the part of the run's drain time that earlier invocations spent.
@@ -119,6 +124,7 @@ func New(config Config) (*Engine, error) {
 	e := &Engine{
 		config: config, state: state, run: run, started: state.Now,
 		outbox: outbox{inFlight: map[cluster.Action]*lane{}, attempts: map[string]*attempt{}}, tracker: newTracker(config.Past),
+		steering:  steering{patches: map[string]*taintPatch{}, told: map[string]bool{}},
 		confirmed: map[string]bool{}, inspecting: map[cluster.Action]string{},
 	}
 	e.events = slices.Clone(config.Past[max(len(config.Past)-eventsKept, 0):])
@@ -131,9 +137,10 @@ const longestWait = time.Minute
 
 // Run goes on until the goal is reached or something stops it. The end of the context is a clean stop.
 func (e *Engine) Run(ctx context.Context) Result {
-	// A signal must not cut off a request half-way: its reply is what the journal needs.
+	// A signal must not cut off a commit, nor the tidying that follows it.
 	acting, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
+	e.permitMutations(ctx)
 	e.begin()
 	for {
 		if ctx.Err() != nil {
@@ -200,7 +207,7 @@ func (e *Engine) previousEnd() time.Time {
 }
 
 func (e *Engine) policy() drain.Policy {
-	return drain.Policy{Surge: e.run.Settings.Surge, MaxMoving: e.run.Settings.MaxMoving, Accepted: e.run.Accepted}
+	return drain.Policy{Surge: e.run.Settings.Surge, MaxMoving: e.run.Settings.MaxMoving, Accepted: e.run.Accepted, Began: e.run.BaselinesTaken}
 }
 
 // pass is one turn of the loop, up to the waiting.
@@ -221,6 +228,7 @@ func (e *Engine) pass(ctx context.Context) {
 	}
 	e.probeIfDue()
 	finished := !slices.ContainsFunc(e.lanes, func(l *lane) bool { return l.state != LaneDone })
+	finished = e.steer(finished) && finished
 	if finished && !e.run.Finished {
 		e.record(&history.Finished{})
 	}
@@ -252,12 +260,8 @@ func (e *Engine) record(entry history.Entry) bool {
 	if e.ending != nil && e.ending.noWrites {
 		return false
 	}
-	err := history.Write(e.config.Journal, e.state.Now, entry)
-	if err == nil {
-		err = e.run.Apply(e.state.Now, entry)
-	}
-	if err != nil {
-		e.fail(fmt.Errorf("the journal cannot be written: %w", err))
+	if err := e.run.Append(e.config.Journal, e.state.Now, entry); err != nil {
+		e.fail(err)
 		return false
 	}
 	e.uncommitted = true

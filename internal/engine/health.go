@@ -27,26 +27,25 @@ const (
 	probeLife = 10 * time.Second
 )
 
-// healthy reports whether the check has passed, in a run of it that began no sooner than since. If not, the lane waits.
-func (e *Engine) healthy(l *lane, since time.Time) bool {
+// healthWait is nil if the check does not hold the lane: it has passed, in a run of it that began no sooner than since.
+func (e *Engine) healthWait(l *lane, since time.Time) *drain.Wait {
 	if e.config.Gates.HealthCheck == "" {
-		return true
+		return nil
 	}
 	e.probeWanted = true
 	last := e.lastProbe
+	fresh := !last.ended.IsZero() && !last.started.Before(since) && e.state.Now.Sub(last.ended) <= probeLife
 	switch {
+	case last.failure == "" && fresh, e.closingDowntime(l):
+		return nil
 	case last.failure != "":
-		l.waits = append(l.waits, drain.Wait{
+		return &drain.Wait{
 			Object: "health check", Reason: "it fails: " + last.failure, Trouble: true,
-			Fix: "The run goes on once it passes. To go on regardless, resume or roll back with another --health-check.",
-		})
-	case last.ended.IsZero() || last.started.Before(since) || e.state.Now.Sub(last.ended) > probeLife:
-		e.probeUrgent = true
-		l.waits = append(l.waits, drain.Wait{Object: "health check", Reason: "it is running"})
-	default:
-		return true
+			Fix: "The run goes on once it passes. To go on regardless, resume with --health-check ''" + drain.OrRollBack,
+		}
 	}
-	return false
+	e.probeUrgent = true
+	return &drain.Wait{Object: "health check", Reason: "it is running"}
 }
 
 func (e *Engine) probeIfDue() {
@@ -60,7 +59,7 @@ func (e *Engine) probeIfDue() {
 		return
 	}
 	e.probeStarted = e.state.Now
-	e.reads = append(e.reads, &cluster.Probe{Check: e.config.Gates.HealthCheck})
+	e.ungated = append(e.ungated, &cluster.Probe{Check: e.config.Gates.HealthCheck})
 }
 
 func (e *Engine) settleProbe(result cluster.Result) {

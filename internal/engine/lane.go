@@ -30,8 +30,10 @@ type lane struct {
 	call  callState
 
 	// waits and report are what the latest pass found. report is nil unless a pool is being emptied.
-	waits      []drain.Wait
-	report     *drain.Report
+	waits  []drain.Wait
+	report *drain.Report
+	// emptying is the pool that the step has been draining, even if a cloud call has interrupted that.
+	emptying   string
 	waitsSince time.Time
 	told       string
 	question   *Question
@@ -121,6 +123,9 @@ func (e *Engine) advanceLanes() {
 			}
 		}
 	}
+	for _, l := range e.lanes {
+		e.drain.Keep(l.emptying)
+	}
 }
 
 // advance takes a lane as far as it can go in this pass.
@@ -139,12 +144,15 @@ func (e *Engine) advance(l *lane) {
 		return
 	}
 	for e.ending == nil && e.callSettled(l) && e.enterStep(l) {
-		healthy := e.healthy(l, time.Time{})
-		hold := e.paused || e.commitError != nil || !healthy
+		unhealthy := e.healthWait(l, time.Time{})
+		hold := e.paused || e.commitError != nil || unhealthy != nil && !l.back
 		decision := l.steps[l.at].Next(steps.Input{
-			State: e.state, Run: e.run, Lane: l.story, Drain: e.drain, Hold: hold,
+			State: e.state, Run: e.run, Lane: l.story, Drain: e.drain, Hold: hold, HoldEvictions: unhealthy != nil,
 			Confirmed: func(question string) bool { return e.config.Yes || e.confirmed[question] },
 		})
+		if unhealthy != nil && (!l.back || decision.Evicts) {
+			l.waits = append(l.waits, *unhealthy)
+		}
 		e.noteDrain(l, decision.Drain)
 		for _, entry := range decision.Record {
 			e.record(entry)
@@ -174,7 +182,7 @@ func (e *Engine) enterStep(l *lane) bool {
 	case l.at == len(l.steps):
 		l.state = LaneDone
 		return false
-	case gates.Until != "" && l.story.Done(gates.Until), e.pastDeadline():
+	case gates.Until != "" && l.story.Done(gates.Until), e.pastDeadline() && !e.closingDowntime(l):
 		l.state = LaneParked
 		return false
 	case l.story.Steps[l.stepID()] != nil:
@@ -188,7 +196,11 @@ func (e *Engine) enterStep(l *lane) bool {
 	if l.healthSince.IsZero() {
 		l.healthSince = e.state.Now
 	}
-	if !e.healthy(l, l.healthSince) || !e.record(&history.StepStarted{Lane: l.name, Step: l.stepID()}) {
+	if unhealthy := e.healthWait(l, l.healthSince); unhealthy != nil && !l.back {
+		l.waits = append(l.waits, *unhealthy)
+		return false
+	}
+	if !e.record(&history.StepStarted{Lane: l.name, Step: l.stepID()}) {
 		return false
 	}
 	l.healthSince = time.Time{}
@@ -199,6 +211,16 @@ func (e *Engine) enterStep(l *lane) bool {
 func (e *Engine) pastDeadline() bool {
 	deadline := e.config.Gates.Deadline
 	return !deadline.IsZero() && !e.state.Now.Before(deadline)
+}
+
+// closingDowntime reports whether workloads are down until the lane has a pool again. A gate that held it then would
+// prolong the outage, and a health check may be failing for that very reason.
+func (e *Engine) closingDowntime(l *lane) bool {
+	if l.pool == nil {
+		return l.at == 0 && slices.ContainsFunc(e.lanes[1:], e.closingDowntime)
+	}
+	provided := l.story.Done("create-final") || l.story.Done("restore-original")
+	return l.pool.Strategy == plan.Recreate && !l.pool.HasTemporary() && !provided && e.drain.AnyStranded(l.story.Moved)
 }
 
 func (e *Engine) leaveStep(l *lane, skipped bool) {
@@ -213,7 +235,7 @@ func (e *Engine) leaveStep(l *lane, skipped bool) {
 	e.tellStrays(l)
 	e.tellWayBack(l)
 	l.at++
-	l.call, l.stalled, l.told, l.waitsSince = callState{}, 0, "", time.Time{}
+	l.call, l.stalled, l.told, l.waitsSince, l.emptying = callState{}, 0, "", time.Time{}, ""
 }
 
 // post puts a decision's actions in the outbox.
@@ -245,6 +267,7 @@ func (e *Engine) noteDrain(l *lane, report *drain.Report) {
 	if report == nil {
 		return
 	}
+	l.emptying = report.Source()
 	e.follow(report.Joined)
 	e.noteWhole(l, report.Whole)
 	for _, wait := range report.Noticed {

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/finding"
 )
 
 // mailbox is all that the loop shares with other goroutines. Neither side ever blocks on the other.
@@ -19,6 +21,52 @@ type mailbox struct {
 	status    *Status
 	wanted    bool
 	interrupt context.CancelFunc
+
+	// permit is the context of every mutation. It ends with a Pause or a Stop at the moment at which that is sent, not
+	// when the loop reads it: the loop may be busy, and the check before a deletion takes seconds.
+	permit, invocation context.Context
+	withdraw           context.CancelCauseFunc
+	stopped            bool
+}
+
+var errHeld = errors.New("the run has been paused or stopped")
+
+// permitMutations lets mutations be sent until the invocation's context ends.
+func (m *mailbox) permitMutations(invocation context.Context) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.invocation = invocation
+	m.permit, m.withdraw = context.WithCancelCause(invocation)
+}
+
+func (m *mailbox) currentPermit() context.Context {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.permit
+}
+
+func (m *mailbox) withdrawPermit() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.withdraw(errHeld)
+}
+
+// revisePermit is called with the lock held. Before the loop starts, it reads the commands before it does anything.
+func (m *mailbox) revisePermit(command Command) {
+	if m.invocation == nil {
+		return
+	}
+	switch command.(type) {
+	case Pause:
+		m.withdraw(errHeld)
+	case Stop:
+		m.withdraw(errHeld)
+		m.stopped = true
+	case Continue:
+		if m.permit.Err() != nil && !m.stopped {
+			m.permit, m.withdraw = context.WithCancelCause(m.invocation)
+		}
+	}
 }
 
 // Send hands a command to the loop.
@@ -26,6 +74,7 @@ func (m *mailbox) Send(command Command) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.commands = append(m.commands, command)
+	m.revisePermit(command)
 	m.wanted = true
 	if m.interrupt != nil {
 		m.interrupt()
@@ -88,7 +137,7 @@ func (e *Engine) obey(ctx context.Context) {
 		case Continue:
 			e.setPaused(false, "Continued by "+e.config.Operator)
 		case Accept:
-			e.accept([]string{command.Finding}, command.Reason, nil)
+			e.accept([]finding.Consent{{ID: command.Finding, Covers: command.Covers}}, command.Reason, nil)
 			e.drain.SetPolicy(e.policy())
 		case Inspect:
 			e.inspect(ctx, command.Workload)
@@ -122,13 +171,13 @@ func (e *Engine) confirm(answer Confirm) {
 	e.emitFor(l, EventOperator, "", fmt.Sprintf("%s confirmed: %s", e.config.Operator, question.Text))
 }
 
-func (e *Engine) accept(findings []string, reason string, reasons map[string]string) {
-	findings = slices.DeleteFunc(slices.Clone(findings), func(id string) bool { return e.run.Accepted[id] })
+func (e *Engine) accept(findings []finding.Consent, reason string, reasons map[string]string) {
+	findings = slices.DeleteFunc(slices.Clone(findings), func(c finding.Consent) bool { return e.run.Accepted.Cover(c.ID, c.Covers...) })
 	if len(findings) == 0 || !e.record(new(consentTo(findings, e.config.Operator, reason, reasons))) {
 		return
 	}
-	for _, id := range findings {
-		e.emit(Event{Type: EventOperator, Object: id, Message: fmt.Sprintf("%s accepted %s", e.config.Operator, id)})
+	for _, c := range findings {
+		e.emit(Event{Type: EventOperator, Object: c.ID, Message: fmt.Sprintf("%s accepted %s", e.config.Operator, c.ID)})
 	}
 	for _, l := range e.lanes {
 		l.stalled = 0

@@ -13,8 +13,8 @@ import (
 // outbox holds a pass's actions until all that the pass journaled is in the cluster.
 type outbox struct {
 	queued []posted
-	// reads change nothing, so they need no commit.
-	reads []cluster.Action
+	// ungated are reads, and the removal of our own taints. Neither needs a commit, nor waits for a pause to end.
+	ungated []cluster.Action
 	// inFlight gives the lane of each action whose result has not come.
 	inFlight map[cluster.Action]*lane
 	// attempts are the recent Kubernetes actions other than the drain's, which keeps its own.
@@ -87,15 +87,15 @@ func (e *Engine) flush(ctx context.Context) {
 	if e.ending == nil && e.uncommitted {
 		e.commit(ctx)
 	}
-	queued, reads := e.queued, e.reads
-	e.queued, e.reads = nil, nil
-	for _, action := range reads {
+	queued, ungated := e.queued, e.ungated
+	e.queued, e.ungated = nil, nil
+	for _, action := range ungated {
 		e.config.World.Start(ctx, action)
 	}
 	for _, p := range queued {
 		e.inFlight[p.action] = p.lane
 		if e.ending == nil && !e.uncommitted {
-			e.config.World.Start(ctx, p.action)
+			e.config.World.Start(e.currentPermit(), p.action)
 		} else {
 			e.settle(cluster.Result{Action: p.action, Fault: cluster.NotSent, Message: "the journal is not safely stored"})
 		}
@@ -132,6 +132,9 @@ func (e *Engine) settle(result cluster.Result) {
 	switch result.Action.(type) {
 	case *cluster.Probe:
 		e.settleProbe(result)
+		return
+	case *cluster.SetTaints:
+		e.settleTaints(result)
 		return
 	case *cluster.ReadEvents:
 		if id, asked := e.inspecting[result.Action]; asked {

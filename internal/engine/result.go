@@ -36,6 +36,9 @@ type Result struct {
 	Workloads             []WorkloadRecord
 	// PeakNodes and PeakCPUs are the most that the run's pools had at once. CPUs of an unknown machine type count as 0.
 	PeakNodes, PeakCPUs int
+	// Strays are the moved pods that a step left on other pools, and Steered the pools that were tainted against that.
+	Strays  []Stray
+	Steered []string
 	// InitialNodeCounts is the value read back from each finished pool, by the pool's present name.
 	InitialNodeCounts map[string]int
 }

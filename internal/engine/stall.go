@@ -94,7 +94,7 @@ func (l *lane) allWaits() []Wait {
 	for i, w := range all {
 		waits[i] = Wait{
 			Object: w.Object, Pod: w.Pod, Reason: w.Reason, Fix: w.Fix, Since: cmp.Or(w.Since, l.waitsSince, l.lookedAt),
-			Trouble: w.Trouble, Hopeless: w.Hopeless, Finding: w.Finding, Obstacle: w.Obstacle,
+			Trouble: w.Trouble, Hopeless: w.Hopeless, Finding: w.Finding, Covers: w.Covers, Obstacle: w.Obstacle,
 		}
 		if l.back {
 			waits[i].Fix = w.FixGoingBack()

@@ -96,8 +96,9 @@ type Wait struct {
 	Trouble bool
 	// Hopeless is set when waiting cannot help: someone has to change something.
 	Hopeless bool
-	// Finding is the ID of a finding that would end the wait if it were accepted.
+	// Finding is the ID of a finding that would end the wait if it were accepted, and Covers the items shown with it.
 	Finding string
+	Covers  []string
 	// Obstacle is set if the wait is for a node to take a pod that has yet to be evicted.
 	Obstacle fit.Cause
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
 	"poolmigrate/journal"
@@ -13,24 +14,31 @@ import (
 
 // Begin writes a journal's first record.
 func Begin(j Journal, at time.Time, h Header) error {
-	accepted := slices.Clone(h.Accept)
-	for _, finding := range h.Findings {
-		if finding.Accepted {
-			accepted = append(accepted, finding.ID)
+	var accepted []finding.Consent
+	for _, id := range h.Accept {
+		accepted = append(accepted, finding.Consent{ID: id})
+	}
+	for _, f := range h.Findings {
+		if f.Accepted {
+			accepted = append(accepted, f.Consent())
 		}
 	}
-	return history.Write(j, at, &history.Planned{
+	return history.NewRun().Append(j, at, &history.Planned{
 		ID: h.ID, Plan: h.Plan, Settings: h.Settings, Findings: h.Findings, Expected: history.Expected(h.Expected),
 		Consent: consentTo(accepted, h.Operator, h.Reason, h.Reasons),
 	})
 }
 
 // consentTo leaves out the reasons for other findings, since the journal is copied to the cluster and has to stay small.
-func consentTo(findings []string, operator, reason string, reasons map[string]string) history.Accepted {
-	consent := history.Accepted{Findings: findings, Operator: operator, Reason: reason, Reasons: map[string]string{}}
-	for _, id := range findings {
-		if own := reasons[id]; own != "" && own != reason {
-			consent.Reasons[id] = own
+func consentTo(findings []finding.Consent, operator, reason string, reasons map[string]string) history.Accepted {
+	consent := history.Accepted{Operator: operator, Reason: reason, Reasons: map[string]string{}, Covers: map[string][]string{}}
+	for _, f := range findings {
+		consent.Findings = append(consent.Findings, f.ID)
+		if own := reasons[f.ID]; own != "" && own != reason {
+			consent.Reasons[f.ID] = own
+		}
+		if f.Covers != nil {
+			consent.Covers[f.ID] = append(consent.Covers[f.ID], f.Covers...)
 		}
 	}
 	return consent
@@ -45,10 +53,10 @@ func Summarize(records []journal.Record) (*Summary, error) {
 	s := &Summary{
 		ID: run.ID, Plan: run.Plan, Settings: run.Settings, Findings: run.Findings, Expected: Expected(run.Expected),
 		Started: run.Started, Updated: run.Updated, RollingBack: run.RollingBack, Outcome: outcomeOf(run),
-		DrainSeconds: run.DrainTimeAt(run.Updated).Seconds(), LeftBehind: run.LeftBehind, Edited: editedWorkloads(run),
+		DrainSeconds: run.DrainTimeAt(run.Updated).Seconds(), LeftBehind: run.LeftBehind, Edited: editedWorkloads(run), run: run,
 	}
-	for i, finding := range s.Findings {
-		s.Findings[i].Accepted = run.Accepted[finding.ID]
+	for i, f := range s.Findings {
+		s.Findings[i].Accepted = run.Accepted.Cover(f.ID, f.Covers...)
 	}
 	for _, consent := range run.Consents {
 		s.Consents = append(s.Consents, Consent(consent))

@@ -3,6 +3,9 @@ package engine
 import (
 	"time"
 
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/finding"
+	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/preflight"
 )
@@ -67,13 +70,14 @@ type Summary struct {
 	LeftBehind []string
 	// Edited are the IDs of the workloads whose edit is still in place.
 	Edited []string
+
+	run *history.Run
 }
 
-// Accepted is the set of the accepted findings' IDs.
-func (s *Summary) Accepted() map[string]bool {
-	accepted := make(map[string]bool, len(s.Consents))
-	for _, consent := range s.Consents {
-		accepted[consent.Finding] = true
-	}
-	return accepted
+// Accepted are the consents so far.
+func (s *Summary) Accepted() finding.Consents { return s.run.Accepted }
+
+// ToEmpty names the pools that a resume, or else a rollback, would drain and delete.
+func (s *Summary) ToEmpty(state *cluster.State, rollback bool) map[string]bool {
+	return s.run.ToEmpty(state, rollback || s.RollingBack)
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
 	"poolmigrate/internal/machine"
@@ -26,8 +28,9 @@ type tracked struct {
 	// workload is nil for one that only an earlier invocation followed.
 	workload *cluster.Workload
 	// served is set once it has been seen with a ready pod. One that never was has no downtime to speak of.
-	served    bool
-	downSince time.Time
+	served      bool
+	servedParts []types.UID
+	downSince   time.Time
 	// drainStart is the cordon of its latest drain, and drainsBefore the time of the drains before that.
 	drainStart   time.Time
 	drainsBefore float64
@@ -111,11 +114,12 @@ func (e *Engine) observeWorkload(t *tracked) {
 	replicas, scaled := e.state.Replicas(w)
 	unwanted := scaled && replicas == 0 || w.Owner != nil && w.Gone()
 	ready := e.readyPods(w)
+	down := e.partIsDown(t) || ready == 0
 	switch {
-	case (ready > 0 || unwanted) && !t.downSince.IsZero():
+	case (!down || unwanted) && !t.downSince.IsZero():
 		t.closeGap(e.state.Now)
 		e.report(t)
-	case ready == 0 && !unwanted && t.served && t.downSince.IsZero():
+	case down && !unwanted && t.served && t.downSince.IsZero():
 		t.downSince = e.state.Now
 	}
 	t.served = t.served || ready > 0
@@ -123,6 +127,20 @@ func (e *Engine) observeWorkload(t *tracked) {
 		t.MinReady = ready
 		e.report(t)
 	}
+}
+
+// partIsDown reports whether one of a custom kind's parts has lost its last ready pod.
+func (e *Engine) partIsDown(t *tracked) bool {
+	down := false
+	for _, part := range e.state.Parts(t.workload) {
+		serves := slices.ContainsFunc(t.workload.Pods, func(pod *cluster.Pod) bool { return pod.Owner() == part && pod.Serving() })
+		served := slices.Contains(t.servedParts, part.UID)
+		if serves && !served {
+			t.servedParts = append(t.servedParts, part.UID)
+		}
+		down = down || served && !serves
+	}
+	return down
 }
 
 func (t *tracked) closeGap(now time.Time) {

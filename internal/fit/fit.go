@@ -51,7 +51,7 @@ func Replacement(s *cluster.State, pod *cluster.Pod) Candidate {
 func Pending(pod *cluster.Pod) Candidate {
 	return Candidate{
 		Namespace: pod.Namespace, Labels: pod.Labels, Spec: pod.Spec, Requests: pod.Requests,
-		Claims: lastingClaims(pod.Namespace, pod.Spec), Workload: pod.Workload(),
+		Claims: pod.LastingClaims(), Workload: pod.Workload(),
 	}
 }
 
@@ -60,19 +60,8 @@ func FromTemplate(owner *cluster.Owner) Candidate {
 	t := owner.Template
 	return Candidate{
 		Namespace: owner.Namespace, Labels: t.Labels, Spec: t.Spec, Requests: t.Requests,
-		Claims: lastingClaims(owner.Namespace, t.Spec),
+		Claims: cluster.LastingClaims(owner.Namespace, t.Spec),
 	}
-}
-
-// lastingClaims leaves out ephemeral volumes, which are made anew wherever the pod lands.
-func lastingClaims(namespace string, spec *corev1.PodSpec) []cluster.Key {
-	var claims []cluster.Key
-	for i := range spec.Volumes {
-		if source := spec.Volumes[i].PersistentVolumeClaim; source != nil {
-			claims = append(claims, cluster.Key{Namespace: namespace, Name: source.ClaimName})
-		}
-	}
-	return claims
 }
 
 // Placer places pods in one State, whose changes it sees. It is for one goroutine.
@@ -123,11 +112,11 @@ func (p *Placer) Place(c Candidate, open func(*cluster.Node) bool) (*cluster.Nod
 	}
 	feasible := make([]*cluster.Node, 0, sampleSize)
 	var furthest rejection
-	firstAt := 0
+	firstAt, passedOver := 0, 0
 	stride := strideFor(len(nodes))
 	full := q.knownTooLarge()
 	// With no room anywhere, the search is only for a node to explain that by.
-	for tried := 0; tried < len(nodes) && len(feasible) < enough && (!full || furthest.stage < atRoom); tried++ {
+	for tried := 0; tried < len(nodes) && len(feasible) < enough+min(passedOver, smallCluster) && (!full || furthest.stage < atRoom); tried++ {
 		p.cursor = (p.cursor + stride) % len(nodes)
 		node := nodes[p.cursor]
 		// Half of the nodes are cordoned during a drain, and this is the cheapest test.
@@ -136,8 +125,14 @@ func (p *Placer) Place(c Candidate, open func(*cluster.Node) bool) (*cluster.Nod
 		}
 		if stage := q.filter(node); stage != passed {
 			furthest.consider(stage, node)
-		} else if feasible = append(feasible, node); len(feasible) == 1 {
+			continue
+		}
+		if feasible = append(feasible, node); len(feasible) == 1 {
 			firstAt = p.cursor
+		}
+		// The scheduler's own sample has at least a hundred nodes, so it finds those that no taint speaks against.
+		if len(node.Taints) > 0 && q.unwelcome(node) > 0 {
+			passedOver++
 		}
 	}
 	if len(feasible) == 0 {

@@ -2,23 +2,26 @@ package history
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"slices"
 	"time"
 
 	"poolmigrate/internal/drain"
+	"poolmigrate/internal/finding"
 )
 
-func (e *Planned) apply(r *Run, at time.Time) error {
-	if e.Plan == nil {
-		return errors.New("it holds no plan")
-	}
+func (e *Planned) apply(r *Run, at time.Time) {
 	r.Planned, r.Started = *e, at
-	return e.Consent.apply(r, at)
+	e.Consent.apply(r, at)
+	for _, f := range e.Findings {
+		// A journal from before consents had items. These two describe the frozen plan itself, so they cannot have widened.
+		if f.Accepted && f.Covers == nil && (f.Kind() == "in-place-roll" || f.Kind() == "no-execute") {
+			r.Accepted.Add(finding.Consent{ID: f.ID, Covers: []string{finding.Everything}})
+		}
+	}
 }
 
-func (e *Invoked) apply(r *Run, at time.Time) error {
+func (e *Invoked) apply(r *Run, at time.Time) {
 	turn := Invocation{*e, at}
 	if turn.PreviousEnd.Before(r.Updated) {
 		turn.PreviousEnd = r.Updated
@@ -37,20 +40,18 @@ func (e *Invoked) apply(r *Run, at time.Time) error {
 	if e.Forecast != nil {
 		r.Forecast = e.Forecast
 	}
-	return nil
 }
 
-func (e *Accepted) apply(r *Run, at time.Time) error {
+func (e *Accepted) apply(r *Run, at time.Time) {
 	for _, id := range e.Findings {
-		if !r.Accepted[id] {
-			r.Accepted[id] = true
+		if !r.Accepted.Cover(id, e.Covers[id]...) {
+			r.Accepted.Add(finding.Consent{ID: id, Covers: e.Covers[id]})
 			r.Consents = append(r.Consents, Consent{id, e.Operator, cmp.Or(e.Reasons[id], e.Reason), at})
 		}
 	}
-	return nil
 }
 
-func (*TurnedBack) apply(r *Run, _ time.Time) error {
+func (*TurnedBack) apply(r *Run, _ time.Time) {
 	if r.Finished {
 		// Days may have passed, so this is a new migration. Before then, what has broken since the start is our doing.
 		r.Baselines = nil
@@ -58,76 +59,54 @@ func (*TurnedBack) apply(r *Run, _ time.Time) error {
 			clear(lane.Moved)
 		}
 	}
-	r.RollingBack, r.Finished, r.LeftBehind = true, false, nil
+	r.RollingBack, r.Finished, r.LeftBehind, r.Differs = true, false, nil, false
 	for _, lane := range r.lanes {
 		lane.Forward, lane.Steps = lane.Steps, map[string]*Step{}
 		lane.DrainingSince, lane.DrainTime = time.Time{}, 0
 	}
-	return nil
 }
 
-func (*Finished) apply(r *Run, _ time.Time) error {
+func (*Finished) apply(r *Run, _ time.Time) {
 	r.Finished = true
-	return nil
 }
 
-func (e *Baselined) apply(r *Run, _ time.Time) error {
+func (e *Baselined) apply(r *Run, at time.Time) {
 	if r.Baselines == nil {
-		r.Baselines = drain.Baselines{}
+		r.Baselines, r.BaselinesTaken = drain.Baselines{}, at
 	}
 	maps.Copy(r.Baselines, e.Workloads)
-	return nil
 }
 
-func (e *StepStarted) apply(r *Run, at time.Time) error {
+func (e *StepStarted) apply(r *Run, at time.Time) {
 	r.Lane(e.Lane).Steps[e.Step] = &Step{Started: at}
-	return nil
 }
 
-func (e *StepDone) apply(r *Run, at time.Time) error {
+func (e *StepDone) apply(r *Run, at time.Time) {
 	lane := r.Lane(e.Lane)
 	step := lane.Steps[e.Step]
-	if step == nil {
-		return errors.New("the step never started")
-	}
 	step.Ended, step.Skipped = at, e.Skipped
-	return lane.dropOpenCall()
+	lane.dropOpenCall()
 }
 
-func (l *Lane) dropOpenCall() error {
-	switch call := l.Pending(); {
-	case call == nil:
-	case call.State == Running:
-		return errors.New("a call is still running")
-	default:
+func (l *Lane) dropOpenCall() {
+	if call := l.Pending(); call != nil {
 		call.State = Dropped
 	}
-	return nil
 }
 
-func (e *Intended) apply(r *Run, at time.Time) error {
+func (e *Intended) apply(r *Run, at time.Time) {
 	lane := r.Lane(e.Lane)
-	if err := lane.dropOpenCall(); err != nil {
-		return err
-	}
+	lane.dropOpenCall()
 	lane.Calls = append(lane.Calls, &Call{Intended: *e, Time: at, Back: r.RollingBack})
-	return nil
 }
 
-func (e *Sent) apply(r *Run, _ time.Time) error {
+func (e *Sent) apply(r *Run, _ time.Time) {
 	call := r.Lane(e.Lane).Pending()
-	if call == nil {
-		return errors.New("no intent is open")
-	}
-	call.State, call.Operation = Running, e.Operation
-	return nil
+	call.State, call.Operation, call.Made = Running, e.Operation, e.Identity
 }
 
-func (e *Settled) apply(r *Run, _ time.Time) error {
+func (e *Settled) apply(r *Run, _ time.Time) {
 	call := r.Lane(e.Lane).Pending()
-	if call == nil {
-		return errors.New("no call is running")
-	}
 	call.Error, call.Made, call.MadeNone = e.Error, e.Identity, e.NoPool
 	switch {
 	case call.State == Open:
@@ -137,55 +116,45 @@ func (e *Settled) apply(r *Run, _ time.Time) error {
 	default:
 		call.State = Succeeded
 	}
-	return nil
 }
 
-func (e *Draining) apply(r *Run, at time.Time) error {
+func (e *Draining) apply(r *Run, at time.Time) {
 	r.Lane(e.Lane).DrainingSince = at
-	return nil
 }
 
-func (e *Drained) apply(r *Run, at time.Time) error {
+func (e *Drained) apply(r *Run, at time.Time) {
 	lane := r.Lane(e.Lane)
 	if !lane.DrainingSince.IsZero() {
 		lane.DrainTime += at.Sub(lane.DrainingSince)
 		lane.DrainingSince = time.Time{}
 	}
-	return nil
 }
 
-func (e *Moving) apply(r *Run, _ time.Time) error {
+func (e *Moving) apply(r *Run, _ time.Time) {
 	for _, fingerprint := range e.Workloads {
 		r.Lane(e.Lane).Moved[fingerprint] = true
 	}
-	return nil
 }
 
-func (e *Editing) apply(r *Run, _ time.Time) error {
+func (e *Editing) apply(r *Run, _ time.Time) {
 	r.Lane(e.Lane).Edits[e.UID] = &Edit{Editing: *e}
-	return nil
 }
 
-func (e *Edited) apply(r *Run, _ time.Time) error {
+func (e *Edited) apply(r *Run, _ time.Time) {
 	edit := r.Lane(e.Lane).Edits[e.UID]
-	if edit == nil {
-		return errors.New("the workload's earlier settings are not recorded")
-	}
 	edit.WidenedIn = len(r.Invocations)
 	if e.Narrowed {
 		edit.WidenedIn, edit.Before.Paused = 0, e.Paused
 	}
-	return nil
 }
 
-func (e *Unedited) apply(r *Run, _ time.Time) error {
+func (e *Unedited) apply(r *Run, _ time.Time) {
 	delete(r.Lane(e.Lane).Edits, e.UID)
-	return nil
 }
 
-func (e *LeftBehind) apply(r *Run, _ time.Time) error {
+func (e *LeftBehind) apply(r *Run, _ time.Time) {
+	r.Differs = r.Differs || e.Differs
 	if !slices.Contains(r.LeftBehind, e.What) {
 		r.LeftBehind = append(r.LeftBehind, e.What)
 	}
-	return nil
 }

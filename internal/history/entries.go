@@ -13,12 +13,14 @@ import (
 	"poolmigrate/internal/drain"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/preflight"
+	"poolmigrate/journal"
 )
 
 // Entry is the payload of one record.
 type Entry interface {
 	kind() string
-	apply(*Run, time.Time) error
+	// apply folds in an entry that has passed Run.check.
+	apply(*Run, time.Time)
 }
 
 // Planned is the first record.
@@ -67,6 +69,8 @@ type Accepted struct {
 	Reason   string   `json:"reason,omitempty"`
 	// Reasons are those of single findings, by ID. Reason is for the rest.
 	Reasons map[string]string `json:"reasons,omitempty"`
+	// Covers are the items that were shown with single findings, by ID.
+	Covers map[string][]string `json:"covers,omitempty"`
 }
 
 // TurnedBack makes the original pools the goal.
@@ -115,6 +119,8 @@ type Intended struct {
 type Sent struct {
 	Lane      string `json:"lane"`
 	Operation string `json:"operation,omitempty"`
+	// Identity is that of the pool that a create is making. The record is written again with it, once GKE shows it.
+	Identity cluster.Identity `json:"identity,omitempty"`
 }
 
 // Settled says how the lane's call ended. For one that was never Sent, it says that it was never accepted.
@@ -170,6 +176,8 @@ type Unedited struct {
 // LeftBehind is something that the run could not clean up.
 type LeftBehind struct {
 	What string `json:"what"`
+	// Differs is set if it is an accepted difference between a pool and what was asked for.
+	Differs bool `json:"differs,omitempty"`
 }
 
 func (*Planned) kind() string     { return "plan" }
@@ -180,8 +188,8 @@ func (*Finished) kind() string    { return "finished" }
 func (*Baselined) kind() string   { return "baseline" }
 func (*StepStarted) kind() string { return "step-started" }
 func (*StepDone) kind() string    { return "step-done" }
-func (*Intended) kind() string    { return "intent" }
-func (*Sent) kind() string        { return "sent" }
+func (*Intended) kind() string    { return journal.KindIntent }
+func (*Sent) kind() string        { return journal.KindSent }
 func (*Settled) kind() string     { return "settled" }
 func (*Draining) kind() string    { return "draining" }
 func (*Drained) kind() string     { return "drained" }

@@ -73,13 +73,35 @@ func TestTheFirstFormatTellsTheSameStory(t *testing.T) {
 func TestAJournalThatMakesNoSenseIsRefused(t *testing.T) {
 	records := fixture(t)
 	for says, broken := range map[string][]journal.Record{
-		"never began":       nil,
-		"its first record":  records[1:],
-		"a later one":       append(slices.Clone(records), journal.Record{Kind: "from-the-future"}),
-		"no intent is open": append(slices.Clone(records), journal.Record{Kind: "sent", Data: []byte(`{"lane":"web"}`)}),
+		"never began":      nil,
+		"its first record": records[1:],
+		"a later one":      append(slices.Clone(records), journal.Record{Kind: "from-the-future"}),
+		"no call is open":  append(slices.Clone(records), journal.Record{Kind: "sent", Data: []byte(`{"lane":"web"}`)}),
 	} {
 		if _, err := Replay(broken); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("got %v, want an error that says %q", err, says)
+		}
+	}
+}
+
+type countingJournal struct{ records int }
+
+func (j *countingJournal) Append(time.Time, string, json.RawMessage) error {
+	j.records++
+	return nil
+}
+
+func TestAnEntryThatReplayWouldRefuseIsNeverWritten(t *testing.T) {
+	for _, entry := range []Entry{
+		&Planned{}, &Sent{Lane: "web"}, &Settled{Lane: "web"}, &StepDone{Lane: "web", Step: "unknown"}, &Edited{Lane: "web", UID: "unknown"},
+	} {
+		run, err := Replay(fixture(t))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var to countingJournal
+		if err := run.Append(&to, time.Now(), entry); err == nil || to.records > 0 {
+			t.Errorf("%T: got %v, and %d records were written", entry, err, to.records)
 		}
 	}
 }

@@ -15,11 +15,35 @@ func (l *Lane) RoleOf(p *plan.Pool, pool *cluster.Pool) (Role, *Call) {
 	switch {
 	case made == nil && name == p.Name && identity.Same(p.Identity):
 		return Original, nil
-	case made == nil || made.MadeNone:
+	case made == nil || made.MadeNone || !identity.Same(made.Made):
 		return "", nil
-	// A pool can lack its instance groups while it is being made, or after a failure.
-	case len(made.Made) == 0 || identity.Same(made.Made):
-		return made.Role, made
+	case len(identity) == 0 && !made.AskedFor(pool):
+		// A failed create can leave a pool with no instance groups, and so can anyone else's.
+		return "", nil
 	}
-	return "", nil
+	return made.Role, made
+}
+
+// AskedFor reports whether a pool has the machine type and the initial size that a create asked for.
+func (i *Intended) AskedFor(pool *cluster.Pool) bool {
+	sameType := i.MachineType == "" || pool.Spec.GetConfig().GetMachineType() == i.MachineType
+	return sameType && int(pool.Spec.GetInitialNodeCount()) == i.Size
+}
+
+// ToEmpty names the pools that the run has yet to drain and delete on its way to a goal.
+func (r *Run) ToEmpty(state *cluster.State, rollback bool) map[string]bool {
+	stays := Final
+	if rollback {
+		stays = Original
+	}
+	names := map[string]bool{}
+	for _, p := range r.Plan.Pools {
+		for _, name := range []string{p.Name, p.TemporaryName, p.FinalName} {
+			if pool := state.Pools[name]; pool != nil && p.Strategy != plan.InPlace {
+				role, _ := r.Lane(p.Name).RoleOf(p, pool)
+				names[name] = role != "" && role != stays
+			}
+		}
+	}
+	return names
 }

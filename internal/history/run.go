@@ -10,6 +10,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
+	"poolmigrate/internal/finding"
 	"poolmigrate/journal"
 )
 
@@ -19,12 +20,15 @@ type Run struct {
 	Started, Updated time.Time
 	Invocations      []Invocation
 	Consents         []Consent
-	Accepted         map[string]bool
+	Accepted         finding.Consents
 	RollingBack      bool
 	Finished         bool
 	// Baselines is nil until they have been taken.
-	Baselines  drain.Baselines
-	LeftBehind []string
+	Baselines      drain.Baselines
+	BaselinesTaken time.Time
+	LeftBehind     []string
+	// Differs is set if a pool is not as was asked for, and the operator accepted that.
+	Differs bool
 	// Forecast is by lane. It is nil for a run that began without one.
 	Forecast map[string]LaneForecast
 
@@ -50,7 +54,7 @@ type Lane struct {
 	// Calls are all cloud actions ever intended, in order.
 	Calls []*Call
 	// Moved are the fingerprints of the workloads that have to be whole before a pool is deleted.
-	Moved map[string]bool
+	Moved drain.Moved
 	Edits map[types.UID]*Edit
 	// DrainingSince is zero between drains, and starts anew with each invocation. DrainTime is all the draining before it.
 	DrainingSince time.Time
@@ -109,24 +113,21 @@ type Edit struct {
 	WidenedIn int
 }
 
+// NewRun returns the run of a journal that has no record yet.
+func NewRun() *Run { return &Run{Accepted: finding.Consents{}, lanes: map[string]*Lane{}} }
+
 // Replay folds a journal.
 func Replay(records []journal.Record) (*Run, error) {
 	if len(records) == 0 {
 		return nil, errors.New("the journal is empty: the run never began")
 	}
-	run := &Run{Accepted: map[string]bool{}, lanes: map[string]*Lane{}}
+	run := NewRun()
 	for _, record := range records {
-		entry := blankEntry(record.Kind)
-		if entry == nil {
-			return nil, fmt.Errorf("journal record %d is of the unknown kind %q: use the release of poolmigrate that wrote it, or a later one", record.Seq, record.Kind)
-		}
-		err := json.Unmarshal(record.Data, entry)
-		if err == nil {
-			err = run.Apply(record.Time, entry)
-		}
+		entry, err := run.decode(record.Kind, record.Data)
 		if err != nil {
-			return nil, fmt.Errorf("journal record %d (%s): %w", record.Seq, record.Kind, err)
+			return nil, fmt.Errorf("journal record %d: %w", record.Seq, err)
 		}
+		run.fold(record.Time, entry)
 	}
 	return run, nil
 }
@@ -136,30 +137,49 @@ type Appender interface {
 	Append(at time.Time, kind string, data json.RawMessage) error
 }
 
-// Write appends an entry to a journal.
-func Write(to Appender, at time.Time, entry Entry) error {
+// Append journals an entry and folds it in. It writes only what Replay will accept, since one record that Replay
+// refuses would end every later resume and rollback.
+func (r *Run) Append(to Appender, at time.Time, entry Entry) error {
 	data, err := json.Marshal(entry)
-	if err != nil {
-		return fmt.Errorf("encode the %s record: %w", entry.kind(), err)
+	if err == nil {
+		entry, err = r.decode(entry.kind(), data)
 	}
-	return to.Append(at, entry.kind(), data)
+	if err != nil {
+		return fmt.Errorf("a faulty record was kept out of the journal: %w", err)
+	}
+	if err := to.Append(at, entry.kind(), data); err != nil {
+		return fmt.Errorf("the journal cannot be written: %w", err)
+	}
+	r.fold(at, entry)
+	return nil
 }
 
-// Apply folds one more entry in.
-func (r *Run) Apply(at time.Time, entry Entry) error {
-	if _, first := entry.(*Planned); first != (r.Plan == nil) {
-		return errors.New("a journal has one plan, as its first record")
+// decode returns the entry of a record that may follow those that the run has.
+func (r *Run) decode(kind string, data json.RawMessage) (Entry, error) {
+	entry := blankEntry(kind)
+	if entry == nil {
+		return nil, fmt.Errorf("the kind %q is unknown: use the release of poolmigrate that wrote it, or a later one", kind)
 	}
-	err := entry.apply(r, at)
+	err := json.Unmarshal(data, entry)
+	if err == nil {
+		err = r.check(entry)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", kind, err)
+	}
+	return entry, nil
+}
+
+func (r *Run) fold(at time.Time, entry Entry) {
+	entry.apply(r, at)
 	r.Updated = at
-	return err
 }
 
 // Lane returns the lane of this name, which is empty if nothing has happened in it.
 func (r *Run) Lane(name string) *Lane {
 	lane := r.lanes[name]
 	if lane == nil {
-		lane = &Lane{Steps: map[string]*Step{}, Moved: map[string]bool{}, Edits: map[types.UID]*Edit{}}
+		lane = &Lane{Steps: map[string]*Step{}, Moved: drain.Moved{}, Edits: map[types.UID]*Edit{}}
 		r.lanes[name] = lane
 	}
 	return lane

@@ -8,7 +8,8 @@ import (
 	"poolmigrate/internal/cluster"
 )
 
-// Start carries an action out in the background. Its one Result comes from a later Wait.
+// Start carries an action out in the background. Its one Result comes from a later Wait. The end of the context keeps a
+// mutation from being sent, but cuts off none that has been: its reply is what the journal needs.
 func (w *World) Start(ctx context.Context, action cluster.Action) {
 	w.tasks.Go(func() {
 		ctx, cancel := context.WithCancel(ctx)

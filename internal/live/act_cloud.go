@@ -18,17 +18,19 @@ func (w *World) changeCloud(ctx context.Context, action cluster.CloudAction) clu
 	switch action := action.(type) {
 	case *cluster.DeletePool:
 		unsafe = c.checkDeletable(ctx, action)
+	case *cluster.ResizePool:
+		unsafe = c.checkResizable(ctx, action)
 	case *cluster.ChangeGroup:
 		unsafe, tokens = c.checkHostsEmpty(ctx, action), c.computeTokens
 	}
-	if unsafe != nil {
+	if unsafe != nil && ctx.Err() == nil {
 		signal(w.poller.nudge)
 		return notSent(unsafe)
 	}
 	if held := w.clearToSend(ctx, tokens); held != nil {
 		return *held
 	}
-	operation, err := c.sendToCloud(ctx, action)
+	operation, err := c.sendToCloud(w.life, action)
 	if err != nil {
 		signal(w.poller.nudge)
 		fault, message := cloudFault(err)

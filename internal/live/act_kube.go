@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -31,7 +32,7 @@ func (w *World) changeObject(ctx context.Context, action cluster.Action) cluster
 		return *held
 	}
 	// client-go would repeat a request that is answered with Retry-After, by when the pod may be another.
-	result := kubeResult(request.MaxRetries(0).Timeout(kubeWriteLimit).Do(ctx).Error())
+	result := kubeResult(request.MaxRetries(0).Timeout(kubeWriteLimit).Do(w.life).Error())
 	if result.Fault == cluster.Unknown || result.Fault == cluster.Unauthenticated {
 		signal(w.lease.nudge)
 	}
@@ -50,14 +51,21 @@ func (c *Client) requestFor(action cluster.Action) *rest.Request {
 		return patchNode(core, a.Node, a.UID, &a.Run)
 	case *cluster.Uncordon:
 		return patchNode(core, a.Node, a.UID, nil)
+	case *cluster.SetTaints:
+		// A merge patch replaces a list whole, and is refused if it names a version that is no longer current.
+		var body taintsPatch
+		body.Metadata.ResourceVersion, body.Spec.Taints = a.ResourceVersion, a.Taints
+		return patch(core, types.MergePatchType, "nodes", a.Node, body)
 	case *cluster.Detach:
 		return patchPod(core, a.Pod, metadataPatch{
-			UID: a.UID, Labels: map[string]*string{cluster.TemplateHashLabel: nil},
-			Annotations: map[string]*string{cluster.DetachedFromAnnotation: new(string(a.Deployment)), cluster.DetachedHashAnnotation: &a.Hash},
+			Owners: []ownerPatch{{UID: a.Deployment.UID, APIVersion: "apps/v1", Kind: cluster.KindDeployment, Name: a.Deployment.Name}},
+			UID:    a.UID, Labels: map[string]*string{cluster.TemplateHashLabel: nil},
+			Annotations: map[string]*string{cluster.DetachedFromAnnotation: new(string(a.Deployment.UID)), cluster.DetachedHashAnnotation: &a.Hash},
 		})
 	case *cluster.Reattach:
 		return patchPod(core, a.Pod, metadataPatch{
-			UID: a.UID, Labels: map[string]*string{cluster.TemplateHashLabel: &a.Hash},
+			Owners: []ownerPatch{{UID: a.Deployment, Directive: "delete"}},
+			UID:    a.UID, Labels: map[string]*string{cluster.TemplateHashLabel: &a.Hash},
 			Annotations: map[string]*string{cluster.DetachedFromAnnotation: nil, cluster.DetachedHashAnnotation: nil},
 		})
 	case *cluster.EditOwner:
@@ -66,12 +74,31 @@ func (c *Client) requestFor(action cluster.Action) *rest.Request {
 	return nil
 }
 
-// metadataPatch is part of a JSON merge patch, in which nil removes a key. A UID cannot be changed, so the patch is
+// metadataPatch is part of a merge patch, in which nil removes a key. A UID cannot be changed, so the patch is
 // refused if the name now belongs to another object.
 type metadataPatch struct {
 	UID         types.UID          `json:"uid"`
 	Labels      map[string]*string `json:"labels,omitempty"`
 	Annotations map[string]*string `json:"annotations"`
+	Owners      []ownerPatch       `json:"ownerReferences,omitempty"`
+}
+
+// ownerPatch adds or removes one owner reference in a strategic merge patch, and leaves the others as they are.
+type ownerPatch struct {
+	UID        types.UID `json:"uid"`
+	APIVersion string    `json:"apiVersion,omitempty"`
+	Kind       string    `json:"kind,omitempty"`
+	Name       string    `json:"name,omitempty"`
+	Directive  string    `json:"$patch,omitempty"`
+}
+
+type taintsPatch struct {
+	Metadata struct {
+		ResourceVersion string `json:"resourceVersion"`
+	} `json:"metadata"`
+	Spec struct {
+		Taints []corev1.Taint `json:"taints"`
+	} `json:"spec"`
 }
 
 type nodeSpecPatch struct {
@@ -90,7 +117,7 @@ func patchNode(core rest.Interface, name string, uid types.UID, cordonedBy *stri
 }
 
 func patchPod(core rest.Interface, pod cluster.Key, metadata metadataPatch) *rest.Request {
-	return patch(core, types.MergePatchType, "pods", pod.Name, objectPatch{Metadata: metadata}).Namespace(pod.Namespace)
+	return patch(core, types.StrategicMergePatchType, "pods", pod.Name, objectPatch{Metadata: metadata}).Namespace(pod.Namespace)
 }
 
 // patchStep is one operation of a JSON patch, which unlike a merge patch replaces a map whole.

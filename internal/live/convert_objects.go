@@ -22,14 +22,21 @@ import (
 func countOr(count *int32, fallback int32) int { return int(ptr.Deref(count, fallback)) }
 
 func nodeOf(node *corev1.Node) cluster.Node {
-	return cluster.Node{
-		UID: node.UID, Name: node.Name, Labels: node.Labels, Taints: node.Spec.Taints,
+	converted := cluster.Node{
+		UID: node.UID, Name: node.Name, Labels: node.Labels, Taints: node.Spec.Taints, ResourceVersion: node.ResourceVersion,
 		Allocatable: cluster.ResourcesOf(node.Status.Allocatable), Created: node.CreationTimestamp.Time,
 		Unschedulable: node.Spec.Unschedulable, CordonedBy: node.Annotations[cluster.CordonAnnotation],
-		Ready: slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		}),
 	}
+	for _, condition := range node.Status.Conditions {
+		switch {
+		case condition.Type != corev1.NodeReady:
+		case condition.Status == corev1.ConditionTrue:
+			converted.Ready = true
+		default:
+			converted.NotReadySince = condition.LastTransitionTime.Time
+		}
+	}
+	return converted
 }
 
 func budgetOf(pdb *policyv1.PodDisruptionBudget) cluster.Budget {
@@ -62,7 +69,7 @@ func selectorOf(selector *metav1.LabelSelector, ifAbsent labels.Selector) labels
 }
 
 func volumeOf(pv *corev1.PersistentVolume) cluster.Volume {
-	volume := cluster.Volume{Local: pv.Spec.Local != nil || pv.Spec.HostPath != nil}
+	var volume cluster.Volume
 	if claim := pv.Spec.ClaimRef; claim != nil && pv.Status.Phase != corev1.VolumeReleased {
 		volume.Claim = cluster.Key{Namespace: claim.Namespace, Name: claim.Name}
 	}
@@ -70,6 +77,10 @@ func volumeOf(pv *corev1.PersistentVolume) cluster.Volume {
 		volume.NodeAffinity = pv.Spec.NodeAffinity.Required
 	}
 	switch {
+	case pv.Spec.Local != nil:
+		volume.Local, volume.Path = true, pv.Spec.Local.Path
+	case pv.Spec.HostPath != nil:
+		volume.Local, volume.Path = true, pv.Spec.HostPath.Path
 	case pv.Spec.CSI != nil:
 		volume.Driver, volume.Handle = pv.Spec.CSI.Driver, pv.Spec.CSI.VolumeHandle
 	case pv.Spec.GCEPersistentDisk != nil:

@@ -2,6 +2,7 @@ package live
 
 import (
 	"encoding/json"
+	"hash/fnv"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -50,8 +51,24 @@ func (t *specTable) owner(kind string, object metav1.Object, template *corev1.Po
 	return owner
 }
 
+// digestBesidesPlacement leaves out the label that EqualIgnoreHash ignores in the Deployment controller.
+func digestBesidesPlacement(full *corev1.PodTemplateSpec) uint64 {
+	if !cluster.SelectsPoolByName(&full.Spec) {
+		return 0
+	}
+	template := full.DeepCopy()
+	delete(template.Labels, cluster.TemplateHashLabel)
+	template.Spec.NodeSelector, template.Spec.Affinity = nil, nil
+	encoded, _ := template.Marshal() // What was decoded can be encoded.
+	digest := fnv.New64a()
+	digest.Write(encoded)
+	return digest.Sum64()
+}
+
 func (t *specTable) deployment(d *appsv1.Deployment) cluster.Owner {
+	digest := digestBesidesPlacement(&d.Spec.Template)
 	owner := t.owner(cluster.KindDeployment, d, &d.Spec.Template, d.Spec.MinReadySeconds)
+	owner.TemplateDigest = digest
 	owner.Replicas, owner.Paused = countOr(d.Spec.Replicas, 1), d.Spec.Paused
 	owner.Rolling = d.Status.ObservedGeneration < d.Generation || !d.Spec.Paused && d.Status.UpdatedReplicas < d.Status.Replicas
 	owner.Recreate = d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType
@@ -68,10 +85,12 @@ func (t *specTable) deployment(d *appsv1.Deployment) cluster.Owner {
 
 func (t *specTable) replicaSet(rs *appsv1.ReplicaSet) cluster.Owner {
 	template, replicas := &rs.Spec.Template, countOr(rs.Spec.Replicas, 1)
-	if parent := controllerOf(rs); replicas == 0 && parent.Kind == cluster.KindDeployment && !parent.Custom {
+	if parent := controllerOf(rs); replicas == 0 && parent.Kind == cluster.KindDeployment && !parent.Custom && !cluster.SelectsPoolByName(&template.Spec) {
 		template = nil
 	}
+	digest := digestBesidesPlacement(&rs.Spec.Template)
 	owner := t.owner(cluster.KindReplicaSet, rs, template, rs.Spec.MinReadySeconds)
+	owner.TemplateDigest = digest
 	owner.Replicas, owner.Rolling = replicas, rs.Status.ObservedGeneration < rs.Generation
 	for _, c := range rs.Status.Conditions {
 		if c.Type == appsv1.ReplicaSetReplicaFailure && c.Status == corev1.ConditionTrue {
@@ -103,6 +122,7 @@ func (t *specTable) statefulSet(set *appsv1.StatefulSet) cluster.Owner {
 	// The counters leave terminating pods out of one number and not the other, so the revisions have to differ too.
 	outdated := set.Status.CurrentRevision != set.Status.UpdateRevision && int(set.Status.UpdatedReplicas) < owner.Replicas-partition
 	owner.Rolling = set.Status.ObservedGeneration < set.Generation || strategy.Type != appsv1.OnDeleteStatefulSetStrategyType && outdated
+	owner.Partitioned = partition > 0
 	owner.UpdateStrategy, _ = json.Marshal(strategy) // Strings and numbers always encode.
 	for _, claim := range set.Spec.VolumeClaimTemplates {
 		owner.ClaimTemplates = append(owner.ClaimTemplates, claim.Name)

@@ -12,6 +12,7 @@ import (
 	"weak"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"poolmigrate/internal/cluster"
 )
@@ -114,12 +115,15 @@ func (t *specTable) pod(full *corev1.Pod) cluster.Pod {
 		UID: full.UID, Namespace: full.Namespace, Name: full.Name, Labels: full.Labels, Annotations: trimAnnotations(full.Annotations),
 		Controller: controllerOf(full), Spec: t.share(spec), Requests: cluster.RequestsOf(spec), Node: full.Spec.NodeName,
 		Phase: full.Status.Phase, Created: full.CreationTimestamp.Time, Finalizers: full.Finalizers, Problem: problemOf(full),
+		IP: full.Status.PodIP,
 	}
 	if full.DeletionTimestamp != nil {
 		pod.GraceEnds = full.DeletionTimestamp.Time
 	}
 	for _, condition := range full.Status.Conditions {
 		switch {
+		case condition.Type == corev1.PodReady && condition.Status != corev1.ConditionTrue:
+			pod.LostReadiness = lostReadiness(condition, full.Status.StartTime)
 		case condition.Status != corev1.ConditionTrue:
 		case condition.Type == corev1.PodScheduled:
 			pod.Scheduled = condition.LastTransitionTime.Time
@@ -140,6 +144,15 @@ func readySince(ready corev1.PodCondition, created time.Time) time.Time {
 		return created
 	}
 	return ready.LastTransitionTime.Time
+}
+
+// lostReadiness is zero for a pod that never was Ready. The kubelet's first status of a pod sets its start time just
+// after it dates the condition (statusManager.updateStatusInternal), so any later date is a change.
+func lostReadiness(notReady corev1.PodCondition, started *metav1.Time) time.Time {
+	if started == nil || !notReady.LastTransitionTime.After(started.Time) {
+		return time.Time{}
+	}
+	return notReady.LastTransitionTime.Time
 }
 
 func problemOf(pod *corev1.Pod) cluster.Problem {

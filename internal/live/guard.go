@@ -16,25 +16,69 @@ import (
 
 // checkDeletable returns why a pool must not be deleted. It trusts nothing that was read before it was called.
 func (c *Client) checkDeletable(ctx context.Context, action *cluster.DeletePool) error {
-	now, err := c.readPlacement(ctx)
-	if err != nil {
-		return fmt.Errorf("pool %s could not be checked for pods: %s", action.Name, kubeTrouble(withoutURL(err)))
-	}
-	if err := action.Objection(now); err != nil {
+	if err := c.checkVacated(ctx, action.Name, action.Vacated); err != nil {
 		return err
 	}
+	_, err := c.readSamePool(ctx, action.Name, action.Identity)
+	return err
+}
+
+// checkResizable returns why a pool must not be resized. Even a growth removes nodes if the autoscaler has passed it.
+func (c *Client) checkResizable(ctx context.Context, action *cluster.ResizePool) error {
+	spec, err := c.readSamePool(ctx, action.Name, action.Identity)
+	if err != nil {
+		return err
+	}
+	sizes, err := (&sizeReader{compute: c.compute}).sizesOf(ctx, spec)
+	if err != nil {
+		// Compute is optional, and a VM that is not a node yet holds no pod.
+		sizes = map[string]int{}
+		_, err = eachListed(ctx, c.kube.CoreV1().RESTClient(), "nodes", func(node *corev1.Node) {
+			if node.Labels[cluster.PoolLabel] == action.Name {
+				sizes[node.Labels[corev1.LabelTopologyZone]]++
+			}
+		})
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("the nodes of pool %s could not be counted: %w", action.Name, withoutURL(err))
+	case action.NeedsVacating(sizes):
+		return c.checkVacated(ctx, action.Name, action.Vacated)
+	}
+	return nil
+}
+
+func (c *Client) checkVacated(ctx context.Context, pool string, vacated cluster.Vacated) error {
+	now, err := c.readPlacement(ctx)
+	if err != nil {
+		return fmt.Errorf("pool %s could not be checked for pods: %w", pool, explainKube(err))
+	}
+	return vacated.Objection(now, pool)
+}
+
+// readSamePool fails unless the pool of this name is still the one that is meant, and is not being deleted.
+func (c *Client) readSamePool(ctx context.Context, name string, identity cluster.Identity) (*containerpb.NodePool, error) {
 	spec, err := readCloud(ctx, func(ctx context.Context) (*containerpb.NodePool, error) {
-		return c.gke.GetNodePool(ctx, &containerpb.GetNodePoolRequest{Name: c.ref.PoolPath(action.Name)})
+		return c.gke.GetNodePool(ctx, &containerpb.GetNodePoolRequest{Name: c.ref.PoolPath(name)})
 	})
 	switch {
 	case err != nil:
-		return fmt.Errorf("pool %s could not be read: %s", action.Name, cloudMessage(err))
-	case !(&cluster.Pool{Spec: spec}).Identity().Same(action.Identity):
-		return fmt.Errorf("pool %s is no longer the one that was drained: it has been created again", action.Name)
+		return nil, fmt.Errorf("pool %s could not be read: %w", name, explainCloud(err))
+	case !(&cluster.Pool{Spec: spec}).Identity().Same(identity):
+		return nil, fmt.Errorf("pool %s is no longer the one that this run means: it has been created again", name)
 	case spec.GetStatus() == containerpb.NodePool_STOPPING:
-		return fmt.Errorf("pool %s is being deleted already", action.Name)
+		return nil, fmt.Errorf("pool %s is being deleted already", name)
 	}
-	return nil
+	return spec, nil
+}
+
+// Marks reads what a run has left on pods and nodes.
+func (c *Client) Marks(ctx context.Context) (cluster.Marks, error) {
+	now, err := c.readPlacement(ctx)
+	if err != nil {
+		return cluster.Marks{}, explainKube(err)
+	}
+	return cluster.MarksOf(now), nil
 }
 
 // readPlacement reads afresh where pods and volumes are. Nodes follow pods, so that no pod is on a node that is unknown
@@ -64,7 +108,7 @@ func (c *Client) checkHostsEmpty(ctx context.Context, action *cluster.ChangeGrou
 	}
 	group, err := readCloud(ctx, func(ctx context.Context) (*cluster.Group, error) { return c.compute.Group(ctx, action.Group) })
 	if err != nil {
-		return fmt.Errorf("node group %s could not be read: %s", action.Group, cloudMessage(err))
+		return fmt.Errorf("node group %s could not be read: %w", action.Group, explainCloud(err))
 	}
 	return action.Objection(group)
 }

@@ -98,7 +98,7 @@ func attachmentEntry(object *storagev1.VolumeAttachment) entry {
 }
 
 func claimEntry(object *corev1.PersistentVolumeClaim) entry {
-	claim := cluster.Claim{Volume: object.Spec.VolumeName, AccessModes: object.Spec.AccessModes}
+	claim := cluster.Claim{Volume: object.Spec.VolumeName, AccessModes: object.Spec.AccessModes, Deleting: object.DeletionTimestamp != nil}
 	return mapEntry(func(s *cluster.State) map[cluster.Key]cluster.Claim { return s.Claims }, keyOf(object), claim, true)
 }
 

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+
+	"poolmigrate/internal/finding"
 )
 
 // Accept marks the findings that the patterns match now. A * stands for any text, slashes included. It returns the
@@ -24,7 +26,7 @@ func Accept(findings []Finding, patterns []string) (marked []Finding, later []st
 		if matched {
 			continue
 		}
-		if !strings.Contains(pattern, "*") {
+		if !strings.Contains(pattern, "*") && !finding.Itemized(pattern) {
 			later = append(later, pattern)
 		}
 		marked = append(marked, unmatched(pattern, findings))
@@ -41,19 +43,22 @@ func matcher(pattern string) func(string) bool {
 }
 
 func unmatched(pattern string, findings []Finding) Finding {
-	finding := Finding{
+	warning := Finding{
 		ID: id(kindUnmatchedAccept, pattern), Severity: Warning,
 		Message: fmt.Sprintf("No finding has the ID %q. It is kept, and counts if such a finding comes up during the run.", pattern),
 		Fix:     "Remove it if it is no longer needed.",
 	}
-	if strings.Contains(pattern, "*") {
-		finding.Message = fmt.Sprintf("The pattern %q matches no finding, so it accepts nothing, now or during the run.", pattern)
+	switch {
+	case strings.Contains(pattern, "*"):
+		warning.Message = fmt.Sprintf("The pattern %q matches no finding, so it accepts nothing, now or during the run.", pattern)
+	case finding.Itemized(pattern):
+		warning.Message = fmt.Sprintf("No finding has the ID %q. Its consent covers only what has been shown, so it accepts nothing.", pattern)
 	}
 	if nearest := nearestID(pattern, findings); nearest != "" {
-		finding.Message += " The nearest ID is " + nearest + "."
-		finding.Fix = "Correct it, or remove it if it is no longer needed."
+		warning.Message += " The nearest ID is " + nearest + "."
+		warning.Fix = "Correct it, or remove it if it is no longer needed."
 	}
-	return finding
+	return warning
 }
 
 func nearestID(pattern string, findings []Finding) string {

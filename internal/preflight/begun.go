@@ -2,7 +2,6 @@ package preflight
 
 import (
 	"fmt"
-	"slices"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/plan"
@@ -16,12 +15,13 @@ func CheckUnderWay(in Input) []Finding {
 	return Sorted(c.findings)
 }
 
-// CheckStillToMove returns the data that moving these workloads would erase. They may be newer than the run's plan.
-func CheckStillToMove(in Input, ids map[string]bool) []Finding {
+// CheckStillToMove returns what emptying these pools would lose. Their pods may be newer than the run's plan.
+func CheckStillToMove(in Input, pools map[string]bool) []Finding {
 	c := newChecker(in)
-	toMove := slices.DeleteFunc(slices.Clone(in.State.Workloads()), func(w *cluster.Workload) bool { return !ids[w.ID()] })
-	c.moved = withPods(toMove, (*cluster.Pod).Live)
-	c.checkEmptyDirs()
+	c.moved = withPods(in.State.Workloads(), func(pod *cluster.Pod) bool {
+		return pools[pod.Pool()] && pod.Live() && pod.Movable() && !pod.Detached()
+	})
+	c.checkLosses()
 	return Sorted(c.findings)
 }
 
@@ -46,7 +46,7 @@ func CheckUndoing(in Input, changed func(*plan.Pool) bool) []Finding {
 		c.checkGrownSince(pool)
 	}
 	c.checkLocalVolumes()
-	c.checkEmptyDirs()
+	c.checkLosses()
 	return Sorted(c.findings)
 }
 

@@ -43,7 +43,7 @@ func Check(in Input) []Finding {
 	}
 	c.checkMoves()
 	c.checkLocalVolumes()
-	c.checkEmptyDirs()
+	c.checkLosses()
 	c.checkLocalTraffic()
 	c.checkOperators()
 	c.checkCustomSchedulers()
@@ -160,7 +160,3 @@ func title(w *cluster.Workload) string { return w.Kind + " " + w.Namespace + "/"
 
 // capitalized takes one of our own clauses, which start in ASCII.
 func capitalized(clause string) string { return strings.ToUpper(clause[:1]) + clause[1:] }
-
-func isJob(w *cluster.Workload) bool {
-	return w.Owner != nil && (w.Kind == cluster.KindJob || w.Kind == cluster.KindCronJob)
-}

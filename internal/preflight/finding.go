@@ -3,8 +3,11 @@ package preflight
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
+
+	"poolmigrate/internal/finding"
 )
 
 // Severity says how much a finding matters.
@@ -28,6 +31,8 @@ type Finding struct {
 	Fix     string `json:"fix"`
 	// Namespace is the one whose owners should hear of it. It is empty for a finding about a pool or the cluster.
 	Namespace string `json:"namespace,omitempty"`
+	// Covers are the items that the message lists, for a kind whose consent holds for those alone.
+	Covers []string `json:"covers,omitempty"`
 	// SurgeAvoids is set when the finding goes away with --surge.
 	SurgeAvoids bool `json:"surgeAvoids,omitempty"`
 }
@@ -38,21 +43,29 @@ func (f Finding) Kind() string {
 	return kind
 }
 
+// Consent is what accepting the finding gives.
+func (f Finding) Consent() finding.Consent { return finding.Consent{ID: f.ID, Covers: f.Covers} }
+
 // Blocks reports whether the finding keeps a run from starting.
 func (f Finding) Blocks() bool { return f.Severity == Blocker && !f.Accepted }
 
 // Sorted orders findings for reading: by severity, then namespace, then ID. Of several with one ID it keeps the most
-// severe, and among those the first.
+// severe, and among those the first. One that is accepted gives way to one that lists items of its own.
 func Sorted(findings []Finding) []Finding {
 	rank := map[Severity]int{Blocker: 0, Warning: 1, Note: 2}
-	sorted := slices.SortedStableFunc(slices.Values(findings), func(a, b Finding) int {
+	kept := make(map[string]Finding, len(findings))
+	for _, f := range findings {
+		other, repeated := kept[f.ID]
+		switch {
+		case !repeated, other.Accepted && !f.Accepted && f.Covers != nil:
+			kept[f.ID] = f
+		case f.Accepted && !other.Accepted && other.Covers != nil:
+		case rank[f.Severity] < rank[other.Severity]:
+			kept[f.ID] = f
+		}
+	}
+	return slices.SortedFunc(maps.Values(kept), func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(rank[a.Severity], rank[b.Severity]), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.ID, b.ID))
-	})
-	seen := make(map[string]bool, len(sorted))
-	return slices.DeleteFunc(sorted, func(f Finding) bool {
-		repeated := seen[f.ID]
-		seen[f.ID] = true
-		return repeated
 	})
 }
 

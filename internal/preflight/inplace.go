@@ -10,10 +10,28 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/fit"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
 )
+
+// UpdateBlockers returns what still needs consent before a pool is updated in place, as the cluster is now. For a
+// rollback the pool is the Reversed one.
+func UpdateBlockers(state *cluster.State, pool *plan.Pool, rollback bool, accepted finding.Consents) []Finding {
+	c := newChecker(Input{State: state, Plan: &plan.Plan{Pools: []*plan.Pool{pool}}})
+	c.undoing = rollback
+	c.checkInPlace(pool)
+	c.checkLosses()
+	for id := range accepted {
+		c.found[id] = true
+	}
+	c.checkLocalVolumes()
+	// Consent to the roll is consent to GKE's way with budgets, and one that is shut for a moment must not hold it.
+	return slices.DeleteFunc(Sorted(c.findings), func(f Finding) bool {
+		return f.Severity != Blocker || f.Kind() == kindBudgetOverridden || accepted.Cover(f.ID, f.Covers...)
+	})
+}
 
 // checkInPlace reports what an update in place does to the pool's pods. No drain of ours stands in its way, so these
 // findings are all that protects them.
@@ -23,15 +41,19 @@ func (c *checker) checkInPlace(pool *plan.Pool) {
 		return
 	}
 	drained, evicted := drainedInPlace(c.State, pool), evictedInPlace(pool)
-	var unguarded []string
-	for _, each := range withPods(c.State.WorkloadsOn(pool.Name), StoppedInPlace(c.State, pool)) {
+	// A pod on another pool of the plan may be stopped at the same moment.
+	staysReady := func(pod *cluster.Pod) bool {
+		return pod.Ready() && (c.Plan.MaxConcurrent == 1 || c.poolOf(pod) == nil || c.poolOf(pod) == pool)
+	}
+	var unguarded []*cluster.Workload
+	for _, each := range withPods(c.State.WorkloadsOn(pool.Name), stoppedInPlace(c.State, pool)) {
 		c.updated = append(c.updated, each)
 		m := move{moving: each, Approach: c.assessor.Assess(each.Workload, drain.Policy{})}
-		spared := slices.ContainsFunc(m.Pods, func(pod *cluster.Pod) bool { return pod.Ready() && !evicted(pod) })
+		spared := slices.ContainsFunc(m.Pods, func(pod *cluster.Pod) bool { return staysReady(pod) && !evicted(pod) })
 		c.checkUpdated(m, spared, slices.ContainsFunc(m.pods, drained))
-		guarded := slices.ContainsFunc(m.Pods, func(pod *cluster.Pod) bool { return len(pod.Budgets()) > 0 || pod.Ready() && !drained(pod) })
-		if m.Method == drain.Evict && !guarded && !m.ManagedByGKE() {
-			unguarded = append(unguarded, m.Namespace+"/"+m.Name)
+		guarded := m.Guarded || slices.ContainsFunc(m.Pods, func(pod *cluster.Pod) bool { return staysReady(pod) && !drained(pod) })
+		if (m.Method == drain.Evict || m.Method == drain.Gap && m.Replicas > 1) && !guarded && !m.ManagedByGKE() {
+			unguarded = append(unguarded, m.Workload)
 		}
 	}
 	if len(disruption.Drains) > 0 {
@@ -42,8 +64,8 @@ func (c *checker) checkInPlace(pool *plan.Pool) {
 	}
 }
 
-// StoppedInPlace tells which pods a pool's update in place may stop.
-func StoppedInPlace(state *cluster.State, pool *plan.Pool) func(*cluster.Pod) bool {
+// stoppedInPlace tells which pods a pool's update in place may stop.
+func stoppedInPlace(state *cluster.State, pool *plan.Pool) func(*cluster.Pod) bool {
 	drained, evicted := drainedInPlace(state, pool), evictedInPlace(pool)
 	return func(pod *cluster.Pod) bool { return pod.Live() && pod.Movable() && (drained(pod) || evicted(pod)) }
 }
@@ -64,16 +86,24 @@ func mayLose(state *cluster.State, pool *plan.Pool) func(*cluster.Node) bool {
 	return func(node *cluster.Node) bool { return every || !slices.Contains(zones, node.Zone()) }
 }
 
-func (c *checker) reportRoll(pool *plan.Pool, disruption plan.Disruption, unguarded []string) {
+func (c *checker) reportRoll(pool *plan.Pool, disruption plan.Disruption, unguarded []*cluster.Workload) {
 	does := "removes some nodes"
 	if disruption.Replaces {
 		does = "replaces every node"
 	}
 	message := fmt.Sprintf("To change %s in place, GKE %s of pool %s. It %s.", strings.Join(disruption.Drains, ", "), does, pool.Name, rollRisks)
-	if unguarded != nil {
-		message += " These have no budget, so they may have a gap: " + cluster.Some(unguarded, listed) + "."
+	covers := slices.Clone(disruption.Drains)
+	var names []string
+	for _, w := range unguarded {
+		names, covers = append(names, w.Namespace+"/"+w.Name), append(covers, w.ID())
 	}
-	c.aboutPool(pool, Blocker, kindInPlaceRoll, message, c.otherWay("Use --strategy recreate or replace, which keep every budget")+", or accept this and leave the pods to GKE.")
+	if names != nil {
+		message += " These have no budget that keeps a pod, so they may have a gap: " + strings.Join(names, ", ") + "."
+	}
+	c.add(Finding{
+		ID: id(kindInPlaceRoll, pool.Name), Severity: Blocker, Covers: covers, Message: message,
+		Fix: c.otherWay("Use --strategy recreate or replace, which keep every budget") + ", or accept this and leave the pods to GKE.",
+	})
 }
 
 func (c *checker) reportNoExecute(pool *plan.Pool, taints []corev1.Taint, pods int) {
@@ -81,10 +111,12 @@ func (c *checker) reportNoExecute(pool *plan.Pool, taints []corev1.Taint, pods i
 	for _, taint := range taints {
 		names = append(names, taint.ToString())
 	}
-	c.aboutPool(pool, Blocker, kindNoExecute,
-		fmt.Sprintf("Adding taint %s to pool %s in place stops every pod that does not tolerate it for good, whatever its budget. That is %s now.",
+	c.add(Finding{
+		ID: id(kindNoExecute, pool.Name), Severity: Blocker, Covers: names,
+		Message: fmt.Sprintf("Adding taint %s to pool %s in place stops every pod that does not tolerate it for good, whatever its budget. That is %s now.",
 			strings.Join(names, ", "), pool.Name, cluster.Count(pods, "pod")),
-		c.otherWay("Use --strategy recreate or replace, which move pods within their budgets")+", or the effect NoSchedule.")
+		Fix: c.otherWay("Use --strategy recreate or replace, which move pods within their budgets") + ", or the effect NoSchedule.",
+	})
 }
 
 // otherWay allows for a rollback, which has no choice of strategy.
@@ -108,7 +140,6 @@ func (c *checker) checkUpdated(m move, someSpared, drained bool) {
 	name, serving := title(m.Workload), slices.ContainsFunc(m.pods, (*cluster.Pod).Ready)
 	switch {
 	case m.Method == drain.Bare:
-		c.reportBarePod(m)
 	case m.ManagedByGKE():
 		return
 	case m.Method == drain.AwaitJob:
@@ -124,8 +155,9 @@ func (c *checker) checkUpdated(m move, someSpared, drained bool) {
 	case serving && !someSpared:
 		c.about(m.Workload, Blocker, string(drain.Downtime), name+" has a gap, because the NoExecute taint stops all of its ready pods together.",
 			otherWay+", give it a toleration with no tolerationSeconds, or accept the gap.")
+	default:
+		c.checkParts(m, func(replicas, _ int) bool { return replicas == 1 })
 	}
-	c.checkProtected(m)
 	if budget := cmp.Or(append([]*cluster.Budget{m.Shut, m.HeldShut}, m.Overlap...)...); budget != nil && drained {
 		c.about(m.Workload, Blocker, kindBudgetOverridden,
 			fmt.Sprintf("Budget %s (%s) keeps %s from being evicted. GKE waits an hour at each of its nodes, then stops its pods there all the same.", budget.Key(), rule(budget), name),

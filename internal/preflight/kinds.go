@@ -13,7 +13,7 @@ const (
 	kindRetarget         = "retarget"
 
 	// Of namespaces.
-	kindEmptyDir     = "empty-dir"
+	kindOtherPool    = "other-pool"
 	kindLocalTraffic = "local-traffic"
 	kindSurge        = "surge"
 
@@ -33,6 +33,7 @@ const (
 	kindNoTemporary = "no-temporary-pool"
 
 	// Of the run.
+	kindSteering        = "steering"
 	kindAddOns          = "gke-add-ons"
 	kindPermissions     = "permissions"
 	kindOperation       = "operation"

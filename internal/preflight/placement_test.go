@@ -58,7 +58,7 @@ func TestOnlyWhatFitsNowAndWouldNotAfterwardsIsBlocked(t *testing.T) {
 			b.Deployment(twin.App{Name: "idle", Selector: onWeb, Owner: func(o *cluster.Owner) { o.Replicas = 0 }})
 			b.DaemonSet(twin.App{Name: "agent", Selector: onWeb})
 			b.CronJob(twin.App{Name: "never-fitted", Selector: map[string]string{"gpu": "yes"}})
-			b.DaemonSet(twin.App{Name: "gke-system/variant", Selector: map[string]string{"cloud.google.com/machine-family": "e2"}})
+			b.DaemonSet(twin.App{Name: "gke-gmp-system/variant", Selector: map[string]string{"cloud.google.com/machine-family": "e2"}})
 		}, want: []string{"blocker pinned:default/cronjob/nightly", "blocker pinned:default/deployment/idle", "blocker pinned:default/daemonset/agent"}},
 	})
 }

@@ -16,6 +16,8 @@ type Stall struct {
 	Object, Namespace string
 	// Step names the step and its pool, Reason is a clause, and Offered the finding that the run would offer, if any.
 	Step, Reason, Fix, Offered string
+	// Covers are the items that Reason shows with the Offered finding.
+	Covers []string
 	// Trouble is unset for a wait that is only longer than the stall timeout.
 	Trouble bool
 	// Obstacle is set if the stall is over a pod that no node takes.
@@ -44,7 +46,7 @@ func (s Stall) ID() string {
 // Certain is the finding for a stall that came up however the scheduler's ties fell.
 func (s Stall) Certain() Finding {
 	finding := Finding{
-		ID: s.ID(), Severity: Blocker, Namespace: s.Namespace, Fix: s.Fix,
+		ID: s.ID(), Severity: Blocker, Namespace: s.Namespace, Fix: s.Fix, Covers: s.Covers,
 		Message: fmt.Sprintf("The rehearsal stalls at step %s, on %s: %s.", s.Step, s.Object, strings.TrimSuffix(s.Reason, ".")),
 	}
 	switch kind := drain.Kind(finding.Kind()); {

@@ -71,7 +71,7 @@ func setByPeople(key string) bool {
 	if machine.SystemLabel(key) {
 		return strings.HasPrefix(key, "node-role.") || strings.HasPrefix(key, "node-restriction.")
 	}
-	return !strings.HasSuffix(key, "ClusterAutoscaler") && key != "projectcalico.org/ds-ready"
+	return !strings.HasSuffix(key, "ClusterAutoscaler") && key != "projectcalico.org/ds-ready" && key != cluster.SteeringTaint
 }
 
 func hasLabel(node cluster.Node, key, value string) bool {

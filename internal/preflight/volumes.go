@@ -2,10 +2,7 @@ package preflight
 
 import (
 	"fmt"
-	"maps"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
@@ -15,29 +12,24 @@ import (
 
 // checkLocalVolumes reports the volumes that would go with their node and that no moving pod has been blocked for.
 func (c *checker) checkLocalVolumes() {
-	blocked := map[cluster.Key]bool{}
-	for _, m := range c.moved {
-		if c.has(drain.LocalVolume.Of(m.Workload)) {
-			for _, pod := range m.pods {
-				for _, claim := range pod.Claims() {
-					blocked[claim] = true
-				}
-			}
-		}
+	goes := func(node *cluster.Node) bool {
+		pool := c.planned[node.Pool()]
+		return pool != nil && mayLose(c.State, pool)(node)
+	}
+	going := slices.DeleteFunc(slices.Clone(c.State.Nodes()), func(node *cluster.Node) bool { return !goes(node) })
+	for _, loss := range drain.DaemonSetLosses(c.State, going) {
+		w := loss.Pod.Workload()
+		c.about(w, Blocker, string(loss.Kind), title(w)+" "+loss.Cause+".", loss.Fix)
 	}
 	unclaimed := map[*plan.Pool][]string{}
-	for _, name := range slices.Sorted(maps.Keys(c.State.Volumes)) {
-		volume := c.State.Volumes[name]
-		switch node := c.doomedHome(volume); {
-		case node == nil, blocked[volume.Claim]:
-		case volume.Claim == cluster.Key{}:
-			pool := c.planned[node.Pool()]
-			unclaimed[pool] = append(unclaimed[pool], name)
-		default:
+	for _, loss := range drain.LocalVolumeLosses(c.State, goes) {
+		switch pool := c.planned[loss.Node.Pool()]; {
+		case loss.Claim == cluster.Key{}:
+			unclaimed[pool] = append(unclaimed[pool], loss.Name)
+		case !loss.NamedBy(c.State, c.has):
 			c.add(Finding{
-				ID:       drain.LocalVolume.About(cluster.ObjectID(volume.Claim.Namespace, "PersistentVolumeClaim", volume.Claim.Name)),
-				Severity: Blocker, Namespace: volume.Claim.Namespace,
-				Message: fmt.Sprintf("Volume %s of claim %s is local to node %s, and its data is lost when pool %s is replaced.", name, volume.Claim, node.Name, node.Pool()),
+				ID: loss.Finding(), Severity: Blocker, Namespace: loss.Claim.Namespace,
+				Message: fmt.Sprintf("Volume %s of claim %s is local to node %s, and its data is lost when pool %s is replaced.", loss.Name, loss.Claim, loss.Node.Name, pool.Name),
 				Fix:     "Copy the data first. If you accept this, the claim stays bound to a volume that no node can reach.",
 			})
 		}
@@ -47,30 +39,6 @@ func (c *checker) checkLocalVolumes() {
 			fmt.Sprintf("Local volumes that have no claim go with the nodes of pool %s: %s.", pool.Name, cluster.Some(names, listed)),
 			"Copy what a released one still holds, and delete the PersistentVolumes afterwards.")
 	}
-}
-
-// doomedHome is a node that the volume is tied to by name, if the plan removes every such node.
-func (c *checker) doomedHome(volume cluster.Volume) *cluster.Node {
-	if volume.NodeAffinity == nil {
-		return nil
-	}
-	var home *cluster.Node
-	for _, term := range volume.NodeAffinity.NodeSelectorTerms {
-		for _, r := range slices.Concat(term.MatchExpressions, term.MatchFields) {
-			if r.Operator != corev1.NodeSelectorOpIn || r.Key != corev1.LabelHostname && r.Key != "metadata.name" && !volume.Local {
-				continue
-			}
-			for _, name := range r.Values {
-				if node := c.State.Node(name); node != nil {
-					if pool := c.planned[node.Pool()]; pool == nil || !mayLose(c.State, pool)(node) {
-						return nil
-					}
-					home = node
-				}
-			}
-		}
-	}
-	return home
 }
 
 // checkUnknownDisks speaks of the disks that a change of family might strand and that could not be judged.

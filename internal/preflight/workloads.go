@@ -32,7 +32,6 @@ func (c *checker) checkMoves() {
 			c.reportJob(m)
 			continue
 		case drain.Bare:
-			c.reportBarePod(m)
 		case drain.Surge:
 			surged[m.Namespace] = append(surged[m.Namespace], m.Name)
 		case drain.Gap:
@@ -44,6 +43,7 @@ func (c *checker) checkMoves() {
 				c.reportGap(m)
 			}
 		case drain.Evict:
+			c.checkParts(m, func(replicas, available int) bool { return replicas == 1 || available == 1 && !m.settling })
 		}
 		c.checkBudgets(m)
 		c.checkMarks(m)
@@ -104,15 +104,6 @@ func (c *checker) reportGap(m move) {
 	c.obstacle(m, string(drain.Downtime), message, fix, m.surgeAvoids())
 }
 
-func (c *checker) reportBarePod(m move) {
-	cause := "has no controller"
-	if ref := m.pods[0].Controller; ref.UID != "" {
-		cause = fmt.Sprintf("belongs to %s %s, which no longer exists", ref.Kind, ref.Name)
-	}
-	c.about(m.Workload, Blocker, string(drain.BarePod), fmt.Sprintf("%s %s, so it will not come back once it is evicted.", title(m.Workload), cause),
-		"Move or delete it yourself, or accept its loss.")
-}
-
 func (c *checker) reportJob(m move) {
 	message := fmt.Sprintf("%s has %s running. The drain waits for that to finish, however long it takes", title(m.Workload), cluster.Count(len(m.pods), "pod"))
 	fix := "Let it finish, or accept this to have it evicted instead."
@@ -129,16 +120,8 @@ func (c *checker) reportJob(m move) {
 	c.about(m.Workload, severity, string(drain.Job), message+".", fix)
 }
 
-func (c *checker) checkProtected(m move) {
-	if m.Protected != "" && slices.ContainsFunc(m.pods, drain.Protected) {
-		c.about(m.Workload, Blocker, string(drain.NotSafeToEvict), fmt.Sprintf("%s has pods marked %s.", title(m.Workload), m.Protected),
-			"Ask its owners to remove the annotation, or accept this to evict them all the same.")
-	}
-}
-
 // checkMarks reports what the pods' own specs say about being moved.
 func (c *checker) checkMarks(m move) {
-	c.checkProtected(m)
 	switch {
 	case m.Method == drain.Bare:
 	case m.Bound:

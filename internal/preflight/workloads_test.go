@@ -134,9 +134,9 @@ func TestEmptyDirsCountOnlyWhereTheyMayHoldData(t *testing.T) {
 	data := mounted("", "/data", "")
 	runScenarios(t, []scenario{
 		{name: "a StatefulSet's only data", build: statefulSet(twin.App{Replicas: 2, Spec: data}), want: []string{"blocker data-loss:data/statefulset/db"}},
-		{name: "beside a claim", build: statefulSet(twin.App{Replicas: 2, Spec: data, Disk: "pd-ssd"}), want: []string{"warning empty-dir:data"}},
-		{name: "a Deployment's", build: deployment(twin.App{Replicas: 2, Spec: data}), want: []string{"warning empty-dir:shop"}, says: []string{"cart (files)"}},
-		{name: "not /tmp by its first letters", build: deployment(twin.App{Replicas: 2, Spec: mounted("", "/tmpl", "")}), want: []string{"warning empty-dir:shop"}},
+		{name: "beside a claim", build: statefulSet(twin.App{Replicas: 2, Spec: data, Disk: "pd-ssd"}), want: []string{"blocker empty-dir:data"}},
+		{name: "a Deployment's", build: deployment(twin.App{Replicas: 2, Spec: data}), want: []string{"blocker empty-dir:shop"}, says: []string{"cart (files)"}},
+		{name: "not /tmp by its first letters", build: deployment(twin.App{Replicas: 2, Spec: mounted("", "/tmpl", "")}), want: []string{"blocker empty-dir:shop"}},
 		{name: "memory", build: statefulSet(twin.App{Replicas: 2, Spec: mounted("", "/data", corev1.StorageMediumMemory)})},
 		{name: "/tmp", build: statefulSet(twin.App{Replicas: 2, Spec: mounted("", "/tmp", "")})},
 		{name: "a mesh's", build: statefulSet(twin.App{Replicas: 2, Spec: mounted("istio-proxy", "/var/lib/istio", "")})},

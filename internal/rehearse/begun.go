@@ -30,6 +30,12 @@ func checkBegun(request Request, in preflight.Input) (*Review, *engine.Summary, 
 		}
 		current = append(current, undoing...)
 	}
+	if summary.Outcome == "" {
+		losses := preflight.CheckStillToMove(in, summary.ToEmpty(in.State, rollback))
+		accepted := func(f preflight.Finding) bool { return summary.Accepted().Cover(f.ID, f.Covers...) }
+		// These come first, since they cover the pods of every pool that is left, and one finding is kept of each ID.
+		current = append(asWarnings(slices.DeleteFunc(losses, accepted)), current...)
+	}
 	return &Review{Plan: in.Plan, Settings: in.Settings, Rollback: rollback, Findings: withConsents(current, summary, rollback)}, summary, nil
 }
 
@@ -50,23 +56,11 @@ func asWarnings(findings []preflight.Finding) []preflight.Finding {
 	return findings
 }
 
-// newlyAtRisk finds the data of workloads that the rest of a run moves, unless that has been accepted.
-func newlyAtRisk(in preflight.Input, summary *engine.Summary, forecast Forecast) []preflight.Finding {
-	toMove, accepted := map[string]bool{}, summary.Accepted()
-	for _, w := range forecast.Workloads {
-		toMove[w.ID()] = w.Moves > 0
-	}
-	return slices.DeleteFunc(preflight.CheckStillToMove(in, toMove), func(f preflight.Finding) bool { return accepted[f.ID] })
-}
-
-// withConsents marks the findings that the run has accepted, and adds its accepted ones that were not found again. A
-// finding about a whole pool can name other harm by now, so there the consent holds only for the same words.
+// withConsents marks the findings that the run has accepted, and adds its accepted ones that were not found again.
 func withConsents(findings []preflight.Finding, summary *engine.Summary, rollback bool) []preflight.Finding {
-	accepted, found := summary.Accepted(), map[string]bool{}
+	found := map[string]bool{}
 	for i, finding := range findings {
-		reworded := func(old preflight.Finding) bool { return old.ID == finding.ID && old.Message != finding.Message }
-		findings[i].Accepted = accepted[finding.ID] && (finding.Namespace != "" || !slices.ContainsFunc(summary.Findings, reworded))
-		found[finding.ID] = true
+		findings[i].Accepted, found[finding.ID] = summary.Accepted().Cover(finding.ID, finding.Covers...), true
 	}
 	for _, finding := range summary.Findings {
 		if !finding.Accepted || found[finding.ID] {

@@ -57,12 +57,28 @@ func (s *scene) explore(ctx context.Context) ([]preflight.Finding, Forecast, err
 			for _, w := range plays[expectedPlay].overridden {
 				found = append(found, preflight.Overridden(w))
 			}
-			return found, s.forecast(plays[expectedPlay], plays[slowestPlay]), nil
+			return append(found, s.landings(plays)...), s.forecast(plays[expectedPlay], plays[slowestPlay]), nil
 		}
 		for _, stall := range toMend {
 			s.mendStall(stall)
 		}
 	}
+}
+
+// landings says where the pods went. A pod that went astray in any of the plays may do so in the run.
+func (s *scene) landings(plays []*play) []preflight.Finding {
+	var landings []preflight.Landing
+	var steered []string
+	for _, p := range plays {
+		steered = append(steered, p.result.Steered...)
+		for _, stray := range p.result.Strays {
+			if w := s.request.State.Workload(stray.Workload); w != nil {
+				landings = append(landings, preflight.Landing{Workload: w, Pool: stray.To, OntoSpot: stray.OntoSpot})
+			}
+		}
+	}
+	slices.Sort(steered)
+	return append(preflight.CheckLandings(landings), preflight.DiscloseSteering(s.plan.Cluster, slices.Compact(steered))...)
 }
 
 // playAll returns the expected play, the slowest and, where chance could matter, more that vary the ties and the order.

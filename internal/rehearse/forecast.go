@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/preflight"
 )
@@ -23,15 +24,18 @@ type Review struct {
 	Forecast    Forecast
 }
 
-// Accepted are the IDs of everything accepted: what engine.Config.Accept takes for a resume or a rollback.
-func (r *Review) Accepted() []string {
-	var ids []string
-	for _, finding := range r.Findings {
-		if finding.Accepted {
-			ids = append(ids, finding.ID)
+// Accepted is everything accepted: what engine.Config.Accept takes for a resume or a rollback.
+func (r *Review) Accepted() []finding.Consent {
+	var consents []finding.Consent
+	for _, f := range r.Findings {
+		if f.Accepted {
+			consents = append(consents, f.Consent())
 		}
 	}
-	return append(ids, r.AcceptLater...)
+	for _, id := range r.AcceptLater {
+		consents = append(consents, finding.Consent{ID: id})
+	}
+	return consents
 }
 
 // Header is what a fresh run of the reviewed plan is frozen with.

@@ -30,7 +30,7 @@ func TestAnUpdateInPlaceIsForecastWithThePodsThatItMoves(t *testing.T) {
 				b.Pool(twin.Pool{Name: "other", Zones: oneZone})
 			}
 			review := reviewOf(t, requestFor(t, b.State(), "pools: [{name: web, strategy: in-place, "+test.change+"}]"))
-			alarms := map[string][]string{roll: {roll}, taint: {taint, "blocker downtime:default/deployment/app"}}[test.alarm]
+			alarms := map[string][]string{roll: {roll}, taint: {taint, "blocker downtime:default/deployment/app", "warning other-pool:default"}}[test.alarm]
 			if text := wantAlarms(t, review, alarms...); !strings.Contains(text, test.says) {
 				t.Errorf("the finding does not say %q: %s", test.says, text)
 			}

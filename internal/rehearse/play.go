@@ -14,6 +14,7 @@ import (
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/preflight"
 	"poolmigrate/internal/twin"
@@ -57,6 +58,8 @@ type play struct {
 	// stuckAt has the step of each lane that is stuck, and troubles the latest trouble that was told of each object.
 	stuckAt, troubles map[string]string
 	byID              map[string]*cluster.Workload
+	// accepted are the findings that the play has accepted in order to go on.
+	accepted finding.Consents
 	// altered is set once a workload has been taken out.
 	altered bool
 }
@@ -87,7 +90,7 @@ func (s *scene) play(ctx context.Context, number int) (*play, error) {
 	}
 	p := &play{
 		twin:  twin.New(state, twin.Options{Seed: uint64(number), Slowest: number == slowestPlay}),
-		scene: s, stalls: map[string]stall{}, stuckAt: map[string]string{}, troubles: map[string]string{},
+		scene: s, stalls: map[string]stall{}, stuckAt: map[string]string{}, troubles: map[string]string{}, accepted: finding.Consents{},
 	}
 	scratch, err := scratchJournal(s.request, engine.Header{ID: rehearser, Plan: s.plan, Settings: settings, Operator: rehearser})
 	if err != nil {
@@ -184,7 +187,7 @@ func (p *play) getPast(waits []engine.Wait) (goOn bool) {
 	state, altered := p.twin.State(), p.altered
 	for _, wait := range p.causes(waits) {
 		found := p.stallOf(wait)
-		earlier, repeated := p.stalls[found.ID()]
+		earlier := p.stalls[found.ID()]
 		// Pods that do not come up may only miss what was taken out. If it is more than that, the next round shows it.
 		if !earlier.Trouble && (!altered || found.workload == "" || !strings.HasPrefix(found.Offered, string(drain.Unready))) {
 			p.stalls[found.ID()] = found
@@ -195,8 +198,9 @@ func (p *play) getPast(waits []engine.Wait) (goOn bool) {
 		case w != nil:
 			p.twin.Erase(w)
 			goOn, p.altered = true, true
-		case wait.Finding != "" && !repeated:
-			p.run.Send(engine.Accept{Finding: wait.Finding})
+		case wait.Finding != "" && !p.accepted.Cover(wait.Finding, wait.Covers...):
+			p.accepted.Add(finding.Consent{ID: wait.Finding, Covers: wait.Covers})
+			p.run.Send(engine.Accept{Finding: wait.Finding, Covers: wait.Covers})
 			goOn = true
 		}
 	}
@@ -235,7 +239,7 @@ func (p *play) stallOf(wait engine.Wait) stall {
 		}
 	}
 	found := stall{Stall: preflight.Stall{
-		Object: wait.Object, Reason: wait.Reason, Fix: wait.Fix, Offered: wait.Finding, Trouble: wait.Trouble, Obstacle: wait.Obstacle,
+		Object: wait.Object, Reason: wait.Reason, Fix: wait.Fix, Offered: wait.Finding, Covers: wait.Covers, Trouble: wait.Trouble, Obstacle: wait.Obstacle,
 		Begun: p.scene.request.Journal != nil,
 	}}
 	found.Step = strings.Join(slices.Sorted(maps.Values(p.stuckAt)), " or ")

@@ -47,7 +47,7 @@ func Rehearse(ctx context.Context, request Request) (*Review, error) {
 			return nil, err
 		}
 		if summary != nil && summary.Outcome == "" {
-			found = asWarnings(append(newlyAtRisk(preflight.Input{State: request.State, Plan: review.Plan}, summary, forecast), found...))
+			found = asWarnings(found)
 		}
 		// A check words a cause better than a stall does, so it is first in line for an ID that both have.
 		review.Findings, review.Forecast = preflight.Sorted(append(review.Findings, found...)), forecast

@@ -11,6 +11,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/preflight"
@@ -24,7 +25,7 @@ type scene struct {
 	// state is the request's own until something has to be mended.
 	state    *cluster.State
 	plan     *plan.Plan
-	accepted []string
+	accepted []finding.Consent
 	// mended is set once the scene differs from the request in more than consents.
 	mended bool
 
@@ -43,16 +44,17 @@ func newScene(request Request, review *Review, findings []preflight.Finding) *sc
 		byID[w.ID()] = w
 		s.survey(w)
 	}
-	for _, finding := range findings {
-		kind, subject, _ := strings.Cut(finding.ID, ":")
+	for _, f := range findings {
+		kind, subject, _ := strings.Cut(f.ID, ":")
 		switch {
 		case request.Journal != nil:
-			// Most of these were true when the run began. What is in the way now is for the plays to find.
-			if finding.Accepted {
-				s.accepted = append(s.accepted, finding.ID)
+			// Most of these were true when the run began. What is in the way now is for the plays to find, unless a
+			// check has listed its items already: a play would meet those one at a time.
+			if f.Accepted || f.Covers != nil {
+				s.accepted = append(s.accepted, f.Consent())
 			}
-		case finding.Severity == preflight.Blocker, finding.Accepted, kind == preflight.KindOperator:
-			s.mend(finding.ID, kind, byID[subject])
+		case f.Severity == preflight.Blocker, f.Accepted, kind == preflight.KindOperator:
+			s.mend(f.Consent(), kind, byID[subject])
 		}
 	}
 	return s
@@ -62,14 +64,16 @@ func (s *scene) mendStall(found stall) {
 	kind, _, _ := strings.Cut(found.ID(), ":")
 	w := s.state.Workload(found.workload)
 	// Accepting is no cure for a pod that does not start, nor for what has stalled though accepted.
-	if w != nil && w.Kind != cluster.KindDaemonSet && (drain.Kind(kind) == drain.Unready || slices.Contains(s.accepted, found.ID())) {
+	consent := finding.Consent{ID: found.ID(), Covers: found.Covers}
+	given := slices.ContainsFunc(s.accepted, func(c finding.Consent) bool { return c.ID == consent.ID && slices.Equal(c.Covers, consent.Covers) })
+	if w != nil && w.Kind != cluster.KindDaemonSet && (drain.Kind(kind) == drain.Unready || given) {
 		kind = preflight.KindStall
 	}
-	s.mend(found.ID(), kind, w)
+	s.mend(consent, kind, w)
 }
 
 // mend does to the scene what the operator would do about a finding. The workload is nil if it is not about one.
-func (s *scene) mend(id, kind string, w *cluster.Workload) {
+func (s *scene) mend(consent finding.Consent, kind string, w *cluster.Workload) {
 	switch kind {
 	case preflight.KindQuota, preflight.KindAddresses, preflight.KindReservation, preflight.KindMachineType, preflight.KindVersion:
 		s.liftLimits()
@@ -90,7 +94,7 @@ func (s *scene) mend(id, kind string, w *cluster.Workload) {
 		s.heal(w)
 		s.editPods(w, s.makeWeightless)
 	default:
-		s.accepted = append(s.accepted, id)
+		s.accepted = append(s.accepted, consent)
 	}
 }
 

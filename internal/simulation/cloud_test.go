@@ -135,9 +135,10 @@ func TestAPoolChangedBySomeoneElseHaltsWithTheDifference(t *testing.T) {
 			r.once(engine.EventStepStarted, step, func() {
 				r.Cloud().EditPool("web", func(p *containerpb.NodePool) { p.Config.Tags = []string{"edge"} })
 			})
-			r.expect(r.run(), engine.Stopped, "config.tags", "edge", "drift:web")
+			stop := r.run()
+			r.expect(stop, engine.Stopped, "config.tags", "edge", "drift:web")
 			r.expectOriginalKept()
-			r.finish(accepting("drift:web"))
+			r.finish(acceptingShown(stop))
 		})
 	}
 }
@@ -154,8 +155,8 @@ func TestAPoolThatSomeoneElseMadeUnderOurNameIsNeverTouched(t *testing.T) {
 				t.Fatal(err)
 			}
 			before := len(r.Cloud().Mutations())
-			r.expect(r.run(), engine.Stopped, "not a pool that this run knows")
-			r.expect(r.run(rollback), engine.Stopped, "not a pool that this run knows")
+			r.expect(r.run(), engine.Stopped, "not a pool that this run can prove")
+			r.expect(r.run(rollback), engine.Stopped, "not a pool that this run can prove")
 			if after := r.Cloud().Mutations(); len(after) != before {
 				t.Errorf("the cloud was changed: %v", after[before:])
 			}

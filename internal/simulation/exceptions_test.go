@@ -154,7 +154,7 @@ func TestARefusedCreateAdoptsNobodysPool(t *testing.T) {
 		t.Fatal(err)
 	}
 	theirs := r.Cloud().Pool("web").Identity()
-	r.expect(r.run(rollback), engine.Stopped, "not a pool that this run knows")
+	r.expect(r.run(rollback), engine.Stopped, "not a pool that this run can prove")
 	if pool := r.Cloud().Pool("web"); pool == nil || !pool.Identity().Same(theirs) {
 		t.Errorf("someone else's pool was deleted")
 	}

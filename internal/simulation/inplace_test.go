@@ -143,17 +143,18 @@ func TestAPreemptedNodeStaysAwayOnceARollHasReplacedIt(t *testing.T) {
 }
 
 func TestTheRollbackOfAnUpdateInPlaceStopsAtALaterChangeOfTheSameField(t *testing.T) {
-	for change, later := range map[string]cluster.Action{
+	for change, later := range map[string]cluster.CloudAction{
 		"numNodes: 3":                      &cluster.ResizePool{Name: "web", PerZone: 6},
 		"set: {config: {diskSizeGb: 200}}": &cluster.UpdatePool{Name: "web", Request: &containerpb.UpdateNodePoolRequest{DiskSizeGb: 300}},
 	} {
 		t.Run(change, func(t *testing.T) {
 			r, _ := withCart(t, "pools: [{name: web, strategy: in-place, "+change+"}]")
 			r.finish()
-			r.Connect().Start(t.Context(), later)
+			r.changeByHand(later)
 			r.Advance(time.Hour)
-			r.expect(r.run(rollback), engine.Stopped, "changed since the run")
-			r.expect(r.run(accepting("drift:web")), engine.RolledBack)
+			stop := r.run(rollback)
+			r.expect(stop, engine.Stopped, "changed since the run")
+			r.expect(r.run(rollback, acceptingShown(stop)), engine.RolledBack)
 		})
 	}
 }

@@ -59,7 +59,7 @@ func TestUndoingAFinishedRunIsBlockedAsANewOneWouldBe(t *testing.T) {
 			r.finish()
 			startCache()
 			final := r.plan.Pools[0].FinalName
-			r.Connect().Start(t.Context(), &cluster.UpdatePool{Name: final, Request: &containerpb.UpdateNodePoolRequest{MachineType: "n2-standard-8"}})
+			r.changeByHand(&cluster.UpdatePool{Name: final, Request: &containerpb.UpdateNodePoolRequest{MachineType: "n2-standard-8"}})
 			r.Advance(time.Hour)
 			r.Cloud().SetHeadroom("CPUS", 1)
 			r.Advance(time.Minute)
@@ -80,7 +80,7 @@ func TestNoChangeErasesDataWithoutConsent(t *testing.T) {
 			r, startCache := withLateCache(t, change)
 			r.expect(r.run(until("check")), engine.Stopped)
 			cache := startCache()
-			r.expect(r.run(), engine.Stopped, "emptyDir data")
+			r.expect(r.run(), engine.Stopped, "only data in emptyDir")
 			r.expectEvictions(cache, 0)
 			r.expectOriginalKept()
 			if sent := r.accepted(cluster.VerbUpdatePool) + r.accepted(cluster.VerbResizePool); sent > 0 {
@@ -99,7 +99,7 @@ func TestNoRollbackErasesDataWithoutConsent(t *testing.T) {
 			r.expect(r.run(until(step)), engine.Stopped)
 			cache := startCache()
 			r.expectFinding(true, preflight.Warning, cacheLoss)
-			r.expect(r.run(rollback), engine.Stopped, "emptyDir data")
+			r.expect(r.run(rollback), engine.Stopped, "only data in emptyDir")
 			r.expectEvictions(cache, 0)
 			r.expect(r.run(accepting(cacheLoss)), engine.RolledBack)
 			r.expectEnd(true)
@@ -110,7 +110,7 @@ func TestNoRollbackErasesDataWithoutConsent(t *testing.T) {
 func TestUndoingAFinishedRunWarnsThatThePoolHasGrown(t *testing.T) {
 	r, _ := withCart(t, toN2)
 	r.finish()
-	r.Connect().Start(t.Context(), &cluster.ResizePool{Name: "web", PerZone: 5})
+	r.changeByHand(&cluster.ResizePool{Name: "web", PerZone: 5})
 	r.Advance(time.Hour)
 	r.expectFinding(true, preflight.Warning, "grown:web")
 }
@@ -123,5 +123,5 @@ func TestTurningBackAnUpdateInPlaceWaitsAtABarePod(t *testing.T) {
 	r.expect(r.run(until("update")), engine.Stopped)
 	r.expectFinding(true, preflight.Warning, finding)
 	r.expect(r.run(rollback), engine.Stopped, "no controller")
-	r.expect(r.run(accepting(finding)), engine.RolledBack)
+	r.expect(r.run(rollback, accepting(finding)), engine.RolledBack)
 }

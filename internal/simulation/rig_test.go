@@ -16,6 +16,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/preflight"
 	"poolmigrate/internal/twin"
@@ -40,7 +41,8 @@ type rig struct {
 	events  []engine.Event
 	onEvent func(engine.Event)
 	// engine is that of the latest invocation.
-	engine *engine.Engine
+	engine  *engine.Engine
+	running bool
 	// points counts the places where a process could have died. It dies at the one numbered dieAt.
 	points, dieAt int
 	// onPoint is called at each of them, while the process stands still.
@@ -153,7 +155,22 @@ func rollback(c *engine.Config) { c.Rollback = true }
 
 func until(step string) option { return func(c *engine.Config) { c.Gates.Until = step } }
 
-func accepting(ids ...string) option { return func(c *engine.Config) { c.Accept = ids } }
+func accepting(ids ...string) option {
+	return func(c *engine.Config) {
+		for _, id := range ids {
+			c.Accept = append(c.Accept, finding.Consent{ID: id})
+		}
+	}
+}
+
+// acceptingShown accepts the findings that a stop named, with the items that it showed.
+func acceptingShown(stop engine.Result) option {
+	return func(c *engine.Config) {
+		for _, wait := range stop.Stalls {
+			c.Accept = append(c.Accept, finding.Consent{ID: wait.Finding, Covers: wait.Covers})
+		}
+	}
+}
 
 // died is the outcome of an invocation that was killed.
 const died engine.Outcome = "died"
@@ -187,12 +204,15 @@ func (r *rig) runAs(who *operator, options ...option) (result engine.Result) {
 	for _, apply := range options {
 		apply(&config)
 	}
+	config.Accept = append(config.Accept, r.consentsToUpdate(config.Rollback)...)
+	r.permitLosses(config.Accept)
 	e, err := engine.New(config)
 	if err != nil {
 		r.t.Fatalf("new engine: %v", err)
 	}
-	r.engine = e
+	r.engine, r.running = e, true
 	defer func() {
+		r.running = false
 		if cause := recover(); cause == (death{}) {
 			result = engine.Result{Outcome: died}
 		} else if cause != nil {
@@ -200,6 +220,35 @@ func (r *rig) runAs(who *operator, options ...option) (result engine.Result) {
 		}
 	}()
 	return e.Run(context.Background())
+}
+
+// consentsToUpdate are those that an operator gives by choosing to update in place.
+func (r *rig) consentsToUpdate(back bool) []finding.Consent {
+	var consents []finding.Consent
+	for _, pool := range r.plan.Pools {
+		if pool.Strategy == plan.InPlace && (pool.Disruption(false).Any() || back && pool.Disruption(true).Any()) {
+			r.PermitDrainByGKE(pool.Name)
+			for _, kind := range []string{"in-place-roll:", "no-execute:"} {
+				consents = append(consents, finding.Consent{ID: kind + pool.Name, Covers: []string{finding.Everything}})
+			}
+		}
+	}
+	return consents
+}
+
+// permitLosses tells the witness which workloads the operator has given up.
+func (r *rig) permitLosses(consents []finding.Consent) {
+	for _, consent := range consents {
+		kind, subject, _ := strings.Cut(consent.ID, ":")
+		if !slices.Contains([]string{"returns", "terminating", "data-loss", "host-path", "claim-deleted", "empty-dir"}, kind) {
+			continue
+		}
+		for _, id := range append([]string{subject}, consent.Covers...) {
+			if w := r.Workload(id); w != nil {
+				r.PermitLoss(w)
+			}
+		}
+	}
 }
 
 // once calls do at the first event of this type in this step. An empty step stands for any.
@@ -327,6 +376,9 @@ func (r *rig) expectNoMarks(now *cluster.State, back bool) {
 			r.t.Errorf("pod %s is left detached\n%s", pod.Key(), r.story())
 		}
 	}
+	if tainted := cluster.MarksOf(now).Tainted; tainted != nil {
+		r.t.Errorf("pools %v are left tainted\n%s", tainted, r.story())
+	}
 	renamed := !back && slices.ContainsFunc(r.plan.Pools, func(p *plan.Pool) bool { return p.FinalName != p.Name })
 	for _, was := range r.before.Owners() {
 		owner := now.Owner(was.UID)
@@ -361,4 +413,12 @@ func withWeb(t *testing.T) *twin.Builder {
 	b.Pool(twin.Pool{Name: "web", PerZone: 2})
 	b.DaemonSet(twin.App{Name: "kube-system/logs"})
 	return b
+}
+
+// changeByHand makes a change to the cloud as someone else would.
+func (r *rig) changeByHand(action cluster.CloudAction) {
+	r.t.Helper()
+	if _, err := r.Cloud().Do(action); err != nil {
+		r.t.Fatalf("%s: %v", action, err)
+	}
 }

@@ -29,6 +29,7 @@ var scenarios = []scenario{
 	{"in-place roll", rollToN2, cartAlone, 0},
 	{"two pools", `nodePoolUpdatePolicy: {maximumConcurrentNodePoolUpdate: 0}
 pools: [{name: web, set: {config: {spot: true}}}, {name: api, set: {config: {machineType: n2-standard-4}}}]`, twoPools, 4},
+	{"a Spot neighbour", toN2, besideSpot, 2},
 	{"sole-tenant", "pools: [{name: web, set: {config: {diskSizeGb: 200}}}]", soleTenant, 2},
 }
 
@@ -59,6 +60,17 @@ func twoPools(b *twin.Builder) floors {
 	return floors{
 		b.StatefulSet(twin.App{Name: "data/db", Replicas: 3}):                       2,
 		b.Deployment(twin.App{Name: "shop/cart", Replicas: 4, MaxUnavailable: "1"}): 3,
+	}
+}
+
+func besideSpot(b *twin.Builder) floors {
+	b.Pool(twin.Pool{Name: "web", Zones: oneZone, PerZone: 2})
+	b.Pool(spotPool)
+	// No run may stop these pods. They are on the pool that is only tainted.
+	b.Deployment(twin.App{Name: "data/scratch", Selector: map[string]string{cluster.PoolLabel: "spot"}, HoldsData: true, Spec: withEmptyDir})
+	return floors{
+		b.StatefulSet(twin.App{Name: "data/etcd", On: "web", Replicas: 3, Owner: startsInParallel}): 2,
+		b.Deployment(twin.App{Name: "shop/cart", On: "web", Replicas: 4, MaxUnavailable: "1"}):      3,
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -74,7 +75,11 @@ type night struct {
 	// harassed is set while faults may still strike.
 	harassed, back bool
 	// preempted is set once pods have been lost to something other than the run.
-	preempted                       bool
+	preempted bool
+	// losesEveryReply has every request take effect and none be answered.
+	losesEveryReply bool
+	// handMade is the name of the pool that someone else has put in the run's way.
+	handMade                        string
 	invocations, crashes, takeovers int64
 }
 
@@ -83,6 +88,7 @@ func newNight(t failer, seed uint64) *night {
 	n.rig, n.floors = scenarios[n.random.IntN(len(scenarios))].stage(t, seed)
 	n.operators = [2]*operator{n.first, {name: "second"}}
 	n.Cloud().OneAtATime = n.chance(4)
+	n.losesEveryReply = n.chance(10)
 	n.Intercept(n.spoil)
 	return n
 }
@@ -108,9 +114,15 @@ func (n *night) play() {
 		n.invoke(n.anyone())
 		n.onPoint = nil
 		n.Advance(pauses[n.random.IntN(len(pauses))])
+		if n.chance(5) {
+			n.makePoolByHand()
+		}
 	}
 
 	n.harassed, n.dieAt = false, 0
+	if n.handMade != "" {
+		n.Cloud().RemovePool(n.handMade)
+	}
 	n.Cloud().ClearFaults()
 	n.Advance(time.Minute * 10)
 	// A create that was doomed while the faults lasted can still fail once, in front of each pool's lane.
@@ -142,6 +154,7 @@ func (n *night) anyone() *operator {
 func (n *night) invoke(who *operator) engine.Result {
 	n.invocations++
 	n.back = n.back || n.harassed && n.chance(6)
+	n.SetHeld(false)
 	result := n.runAs(who, func(c *engine.Config) { c.Rollback = n.back })
 	if result.Outcome == died {
 		n.crashes++
@@ -183,7 +196,7 @@ func (n *night) strike() {
 		return
 	}
 	lasts := n.within(5 * time.Minute)
-	switch n.random.IntN(8) {
+	switch n.random.IntN(11) {
 	case 0:
 		n.SetKubernetesOutage("connection refused")
 		n.After(lasts, func() { n.SetKubernetesOutage("") })
@@ -197,21 +210,56 @@ func (n *night) strike() {
 			n.preempted = true
 			n.Preempt(nodes[n.random.IntN(len(nodes))].Name)
 		}
+	case 4, 5:
+		n.blip()
+	case 6:
+		if n.running {
+			n.SetHeld(true)
+			n.engine.Send(engine.Stop{})
+		}
 	default:
 		n.Cloud().Inject(cloud.Fault{Kind: faultKinds[n.random.IntN(len(faultKinds))], Times: 1 + n.random.IntN(3)})
 	}
 }
 
-// spoil loses some Kubernetes requests on the way there, and some on the way back.
+// blip makes all pods of one workload unready for less time than the drain gives them to recover.
+func (n *night) blip() {
+	workloads := n.State().Workloads()
+	lasts := time.Second + n.within(20*time.Second)
+	for _, pod := range slices.Clone(workloads[n.random.IntN(len(workloads))].Pods) {
+		n.Blip(pod, lasts)
+	}
+}
+
+// makePoolByHand takes a name that the run needs, if one is free or held by a pool whose creation failed. Nothing can run
+// on the new pool, so that the workloads do not come to depend on it.
+func (n *night) makePoolByHand() {
+	p := n.plan.Pools[n.random.IntN(len(n.plan.Pools))]
+	name := []string{p.FinalName, p.TemporaryName}[n.random.IntN(2)]
+	pool := n.Cloud().Pool(name)
+	failed := pool != nil && pool.Spec.GetStatus() == containerpb.NodePool_ERROR && len(n.State().WorkloadsOn(name)) == 0
+	if n.handMade != "" || name == "" || pool != nil && !failed || !n.Cloud().Idle() {
+		return
+	}
+	n.handMade = name
+	err := n.MakePoolByHand(&containerpb.NodePool{Name: name, InitialNodeCount: 1, Locations: oneZone, Config: &containerpb.NodeConfig{
+		MachineType: "e2-medium", Taints: []*containerpb.NodeTaint{{Key: "theirs", Effect: containerpb.NodeTaint_NO_SCHEDULE}},
+	}})
+	if err != nil {
+		n.t.Fatalf("make pool %s by hand: %v", name, err)
+	}
+}
+
+// spoil loses some requests on the way there, and some on the way back.
 func (n *night) spoil(action cluster.Action, carryOut func() cluster.Result) (cluster.Result, bool) {
 	switch action.(type) {
 	case *cluster.RefreshCloud, *cluster.FollowOperation:
 		return cluster.Result{}, false
 	}
-	if !n.harassed || !n.chance(12) {
+	if !n.harassed || !n.losesEveryReply && !n.chance(12) {
 		return cluster.Result{}, false
 	}
-	if n.chance(2) {
+	if n.losesEveryReply || n.chance(2) {
 		carryOut()
 	}
 	return cluster.Result{Fault: cluster.Unknown, Message: "the connection was reset"}, true

@@ -45,11 +45,14 @@ func (t *Twin) carryOut(action cluster.Action) cluster.Result {
 	if outage := t.state.KubernetesOutage; outage != "" {
 		return failure(cluster.Unknown, outage)
 	}
+	t.witnessEdit(action)
 	switch a := action.(type) {
 	case *cluster.Cordon:
 		return t.setCordon(a.Node, a.UID, true, a.Run)
 	case *cluster.Uncordon:
 		return t.setCordon(a.Node, a.UID, false, "")
+	case *cluster.SetTaints:
+		return t.setTaints(a)
 	case *cluster.Evict:
 		return t.evict(a)
 	case *cluster.Detach:
@@ -82,6 +85,20 @@ func (t *Twin) setCordon(name string, uid types.UID, closed bool, run string) cl
 	return cluster.Result{}
 }
 
+func (t *Twin) setTaints(a *cluster.SetTaints) cluster.Result {
+	node := t.state.Node(a.Node)
+	switch {
+	case node == nil:
+		return notFound("nodes", a.Node)
+	case node.ResourceVersion != a.ResourceVersion:
+		return failure(cluster.Conflict, "node "+a.Node+" has been modified")
+	}
+	edited := *node
+	edited.Taints = a.Taints
+	t.setNode(edited)
+	return cluster.Result{}
+}
+
 // podOf returns the pod that a request means or else the reply that it gets.
 func (t *Twin) podOf(key cluster.Key, uid types.UID) (*cluster.Pod, cluster.Result) {
 	if pod := t.state.Pod(uid); pod != nil {
@@ -100,7 +117,7 @@ func (t *Twin) detach(a *cluster.Detach) cluster.Result {
 	}
 	t.editPod(pod, func(p *cluster.Pod) {
 		p.Labels = without(p.Labels, cluster.TemplateHashLabel)
-		p.Annotations = with(with(p.Annotations, cluster.DetachedFromAnnotation, string(a.Deployment)), cluster.DetachedHashAnnotation, a.Hash)
+		p.Annotations = with(with(p.Annotations, cluster.DetachedFromAnnotation, string(a.Deployment.UID)), cluster.DetachedHashAnnotation, a.Hash)
 		p.Controller = cluster.OwnerRef{}
 	})
 	return cluster.Result{}

@@ -28,6 +28,7 @@ func (t *Twin) evict(a *cluster.Evict) cluster.Result {
 			return refusal
 		}
 	}
+	t.witnessStop(pod)
 	t.terminate(pod)
 	return cluster.Result{}
 }

@@ -43,6 +43,8 @@ type App struct {
 	Disk string
 	// Broken is how many of the pods are crash-looping.
 	Broken int
+	// HoldsData tells the twin's witness that stopping one of the pods erases something. The Spec has to show why.
+	HoldsData bool
 	// RunsFor is how much longer a Job needs.
 	RunsFor time.Duration
 	// Labels and Annotations are added to the pods and the template.
@@ -153,6 +155,9 @@ func (b *Builder) unlisted(app App, owner cluster.Owner) cluster.Owner {
 	podLabels := map[string]string{appLabel: key.Name}
 	maps.Copy(podLabels, app.Labels)
 	spec := specOf(app, owner.Kind)
+	if app.HoldsData {
+		app.Annotations = with(app.Annotations, dataAnnotation, "true")
+	}
 	owner.UID, owner.Namespace, owner.Name, owner.Generation = b.newUID(), key.Namespace, key.Name, 1
 	owner.Replicas = cmp.Or(app.Replicas, 1)
 	owner.Template = &cluster.Template{Labels: podLabels, Annotations: app.Annotations, Spec: spec, Requests: cluster.RequestsOf(spec)}

@@ -27,7 +27,7 @@ func TestSettledClusterStaysAsItIs(t *testing.T) {
 }
 
 func detachment(pod *cluster.Pod) *cluster.Detach {
-	return &cluster.Detach{Pod: pod.Key(), UID: pod.UID, Deployment: pod.Workload().UID, Hash: pod.Labels[cluster.TemplateHashLabel]}
+	return &cluster.Detach{Pod: pod.Key(), UID: pod.UID, Deployment: cluster.OwnerRef{UID: pod.Workload().UID}, Hash: pod.Labels[cluster.TemplateHashLabel]}
 }
 
 func TestDetachedPodServesUntilItsReplacementOpensTheBudget(t *testing.T) {

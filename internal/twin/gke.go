@@ -32,8 +32,11 @@ func (t *Twin) startCloud() {
 	}
 	t.cloud = cloud.New(t.state, cloud.Options{Clock: cloudClock{t}, Times: times, Seed: t.options.Seed, Hooks: cloud.Hooks{
 		NodeAdded: t.nodeAdded, NodeUpdated: t.nodeUpdated, Drain: t.drainForGKE,
-		NodeRemoved: func(in cloud.Instance) { t.removeNode(in.Name) },
-		Changed:     func() { t.cloudChanged = true },
+		NodeRemoved: func(in cloud.Instance) {
+			t.witnessNodeRemoval(in.Name)
+			t.removeNode(in.Name)
+		},
+		Changed: func() { t.cloudChanged = true },
 	}})
 	t.cloud.Read(t.state)
 }
@@ -85,10 +88,10 @@ func (t *Twin) sendToCloud(action cluster.CloudAction) cluster.Result {
 	if objection := t.objectionTo(action); objection != nil && !t.unguarded {
 		return failure(cluster.NotSent, objection.Error())
 	}
-	harm, accepted := t.harmOf(action), len(t.cloud.Mutations())
+	harms, accepted := t.harmsOf(action), len(t.cloud.Mutations())
 	id, err := t.cloud.Do(action)
 	if mutations := t.cloud.Mutations(); len(mutations) > accepted {
-		t.witnessMutation(action, mutations[accepted].Operation, harm)
+		t.witnessMutation(action, mutations[accepted].Operation, harms)
 	}
 	t.cloudChanged = true
 	if err != nil {
@@ -105,17 +108,36 @@ func (t *Twin) objectionTo(action cluster.CloudAction) error {
 			return a.Objection(group)
 		}
 	case *cluster.DeletePool:
-		switch pool := t.cloud.Pool(a.Name); {
-		case t.state.KubernetesOutage != "":
-			return fmt.Errorf("cannot list the pods of pool %s: %s", a.Name, t.state.KubernetesOutage)
-		case pool == nil:
-		case !pool.Identity().Same(a.Identity):
-			return fmt.Errorf("pool %s is not the one that this run means", a.Name)
-		default:
-			return a.Objection(t.state)
+		return t.objectionToRemoval(a.Name, a.Identity, &a.Vacated)
+	case *cluster.ResizePool:
+		if a.NeedsVacating(t.sizesOf(a.Name)) {
+			return t.objectionToRemoval(a.Name, a.Identity, &a.Vacated)
 		}
+		return t.objectionToRemoval(a.Name, a.Identity, nil)
 	}
 	return nil
+}
+
+// objectionToRemoval checks only the pool's identity if no node is to be removed, for which vacated is nil.
+func (t *Twin) objectionToRemoval(name string, identity cluster.Identity, vacated *cluster.Vacated) error {
+	switch pool := t.cloud.Pool(name); {
+	case t.state.KubernetesOutage != "":
+		return fmt.Errorf("cannot list the pods of pool %s: %s", name, t.state.KubernetesOutage)
+	case pool == nil:
+	case !pool.Identity().Same(identity):
+		return fmt.Errorf("pool %s is not the one that this run means", name)
+	case vacated != nil:
+		return vacated.Objection(t.state, name)
+	}
+	return nil
+}
+
+// sizesOf is the pool's size by zone at this very moment.
+func (t *Twin) sizesOf(name string) map[string]int {
+	if pool := t.cloud.Pool(name); pool != nil && pool.Sizes != nil {
+		return pool.Sizes
+	}
+	return t.state.PoolSizes(name)
 }
 
 func cloudFailure(err error) cluster.Result {

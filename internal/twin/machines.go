@@ -3,6 +3,7 @@ package twin
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -168,6 +169,7 @@ func (t *Twin) nodeUpdated(in cloud.Instance, before *containerpb.NodePool) {
 func (t *Twin) evictByTaint(node *cluster.Node, taint *corev1.Taint) {
 	for _, pod := range slices.Clone(t.state.PodsOn(node.Name)) {
 		if !pod.Mirror() && !fit.Tolerates(pod.Spec, *taint) {
+			t.witnessStop(pod)
 			t.terminate(pod)
 		}
 	}
@@ -176,6 +178,7 @@ func (t *Twin) evictByTaint(node *cluster.Node, taint *corev1.Taint) {
 // setNode is the one way in which a node is added or changed.
 func (t *Twin) setNode(node cluster.Node) *cluster.Node {
 	var held *cluster.Node
+	node.ResourceVersion = "twin-" + strconv.Itoa(t.state.NodeEdits())
 	t.recountAround(node.Name, func() { held = t.state.SetNode(node) })
 	t.retryUnschedulable()
 	return held

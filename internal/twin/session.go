@@ -26,13 +26,30 @@ func (t *Twin) Connect() *Session {
 // Observe returns the twin's State.
 func (s *Session) Observe() *cluster.State { return s.twin.state }
 
+// The check that comes before nodes are removed lists every pod, so it takes longer than a request does.
+const guardTime = 10 * tick
+
 // Start sends an action. It takes effect a moment later, inside a Wait.
-func (s *Session) Start(_ context.Context, action cluster.Action) {
+func (s *Session) Start(ctx context.Context, action cluster.Action) {
+	switch action.(type) {
+	case *cluster.DeletePool, *cluster.ResizePool:
+		s.twin.After(guardTime, func() { s.send(ctx, action) })
+	default:
+		s.send(ctx, action)
+	}
+}
+
+func (s *Session) send(ctx context.Context, action cluster.Action) {
 	t := s.twin
+	held := context.Cause(ctx)
 	if t.holder != s {
-		s.results = append(s.results, cluster.Result{Action: action, Fault: cluster.NotSent, Message: cluster.ErrNotOurs.Error()})
+		held = cluster.ErrNotOurs
+	}
+	if held != nil {
+		s.results = append(s.results, cluster.Result{Action: action, Fault: cluster.NotSent, Message: held.Error()})
 		return
 	}
+	t.witnessSending(action)
 	t.After(tick, func() {
 		result := t.answer(action)
 		result.Action = action

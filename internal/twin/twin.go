@@ -117,6 +117,12 @@ func (t *Twin) editPod(pod *cluster.Pod, edit func(*cluster.Pod)) {
 	t.wakeFor(pod)
 	t.draft = *pod
 	edit(&t.draft)
+	switch {
+	case !t.draft.ReadySince.IsZero():
+		t.draft.LostReadiness = time.Time{}
+	case !pod.ReadySince.IsZero():
+		t.draft.LostReadiness = t.state.Now
+	}
 	t.state.ReplacePod(pod, &t.draft)
 	t.notePod(pod)
 }

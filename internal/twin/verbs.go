@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"cloud.google.com/go/container/apiv1/containerpb"
 	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
@@ -126,6 +127,21 @@ func (t *Twin) Crash(pod *cluster.Pod) {
 	}
 }
 
+// Blip makes one of the twin's serving pods unready for a while, as a member of a quorum is during an election.
+func (t *Twin) Blip(pod *cluster.Pod, lasts time.Duration) {
+	if !pod.Serving() {
+		return
+	}
+	t.blipping[pod] = true
+	t.editPod(pod, func(p *cluster.Pod) { p.ReadySince = time.Time{} })
+	t.After(lasts, func() {
+		if !pod.Gone() && pod.Live() && onLiveNode(pod) {
+			t.editPod(pod, func(p *cluster.Pod) { p.ReadySince = t.state.Now })
+			delete(t.blipping, pod)
+		}
+	})
+}
+
 // Mend undoes every Break of this workload, or of nil, and lets its failed pods start, however they came to fail.
 func (t *Twin) Mend(w *cluster.Workload) {
 	t.breakages = slices.DeleteFunc(t.breakages, func(b breakage) bool { return w == nil || b.workload != nil && b.workload.UID == w.UID })
@@ -180,6 +196,8 @@ func (t *Twin) Preempt(name string) {
 	})
 }
 
+func stopping(pool *cluster.Pool) bool { return pool.Spec.GetStatus() == containerpb.NodePool_STOPPING }
+
 // Repair replaces a node in one go with an open, empty one of the same name, as auto-repair does.
 func (t *Twin) Repair(name string) {
 	node := t.state.Node(name)
@@ -201,7 +219,7 @@ func (t *Twin) Silence(name string) {
 		return
 	}
 	dead := *node
-	dead.Ready = false
+	dead.Ready, dead.NotReadySince = false, t.state.Now
 	t.setNode(dead)
 	for _, pod := range slices.Clone(t.state.PodsOn(name)) {
 		t.editPod(pod, func(p *cluster.Pod) { p.ReadySince = time.Time{} })

@@ -39,6 +39,7 @@ func TestNewNodesGetTheirAgentsAndDrivers(t *testing.T) {
 	m, _ := machine.FromName("n4-standard-2")
 	equal(t, "attach limit", tw.State().Drivers[node.Name][machine.DiskDriver], machine.AttachLimit(m))
 
+	cordonPool(t, tw, "web")
 	expect(t, tw, deletion(tw, "web"), "")
 	tw.Advance(10 * time.Minute)
 	equal(t, "pods left", len(tw.State().Pods()), 6)
@@ -49,6 +50,7 @@ func TestDeleteIsHeldBackUnlessEveryGuardHolds(t *testing.T) {
 	db := b.StatefulSet(App{Name: "db", On: "web", Disk: "pd-ssd"})
 	moved := b.Deployment(App{Name: "moved", On: "spare", Replicas: 2, Broken: 1})
 	safe := func(tw *Twin) *cluster.DeletePool {
+		cordonPool(t, tw, "web")
 		a := deletion(tw, "web")
 		a.Leave, a.Attached, a.Serving = []types.UID{db.Pods[0].UID}, []string{"pvc-default-data-db-0"}, []types.UID{moved.Pods[1].UID}
 		return a
@@ -70,6 +72,7 @@ func TestDeleteIsHeldBackUnlessEveryGuardHolds(t *testing.T) {
 		})
 	}
 	tw := b.Twin(Options{})
+	tw.PermitLoss(db)
 	expect(t, tw, safe(tw), "")
 	equal(t, "violations", len(tw.Violations()), 0)
 }
@@ -92,6 +95,7 @@ func TestWitnessSeesAPoolMadeTwice(t *testing.T) {
 		expect(t, tw, creationOf("tmp", "e2-medium"), "")
 		tw.Advance(time.Hour)
 		equal(t, "violations", len(tw.Violations()), round)
+		cordonPool(t, tw, "tmp")
 		expect(t, tw, deletion(tw, "tmp"), "")
 		tw.Advance(time.Hour)
 	}

@@ -1,0 +1,52 @@
+package simulation
+
+import (
+	"testing"
+	"time"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/twin/cloud"
+)
+
+func TestAPoolMadeByHandAfterAFailedCreateIsNeverTouched(t *testing.T) {
+	for _, step := range []string{"create-temporary", "create-final"} {
+		for _, machineType := range []string{"e2-medium", "n2-standard-4"} {
+			t.Run(step+"/"+machineType, func(t *testing.T) {
+				r, _ := withCart(t, toN2)
+				name := map[string]string{"create-temporary": "web-tmp", "create-final": "web"}[step]
+				r.Cloud().Inject(cloud.Fault{Kind: cloud.Stockout, Verb: cluster.VerbCreatePool, Pool: name})
+				r.once(engine.EventAction, step, func() { r.dieAt = r.points + 1 })
+				r.expect(r.run(), died)
+				r.Advance(time.Hour)
+				if err := r.MakePoolByHand(&containerpb.NodePool{Name: name, InitialNodeCount: 1, Config: &containerpb.NodeConfig{MachineType: machineType}}); err != nil {
+					t.Fatal(err)
+				}
+				r.Advance(time.Minute)
+				r.expect(r.run(), engine.Stopped)
+				r.expect(r.run(), engine.Stopped, "not a pool that this run can prove")
+				r.expect(r.run(rollback), engine.Stopped, "not a pool that this run can prove")
+			})
+		}
+	}
+}
+
+func TestEveryCallIsSettledByWhatIsObserved(t *testing.T) {
+	for _, s := range scenarios {
+		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
+			answered, _ := s.stage(t, 1)
+			answered.finish()
+			r, _ := s.stage(t, 1)
+			r.LoseReplies(func(action cluster.Action) bool { _, changesCloud := action.(cluster.CloudAction); return changesCloud })
+			r.finish()
+			if got, want := len(r.Cloud().Mutations()), len(answered.Cloud().Mutations()); got != want {
+				t.Errorf("%d requests were accepted, and %d when all were answered\n%s", got, want, r.story())
+			}
+			r.expect(r.run(rollback), engine.RolledBack)
+			r.expectEnd(true)
+		})
+	}
+}
