@@ -25,7 +25,7 @@ func benchApp(i int) string { return fmt.Sprintf("app-%02d", i) }
 
 func benchStart(i int) time.Duration { return time.Duration(3+i%6) * time.Second }
 
-// benchFloor is the least time that the budgets allow: the pods of the slowest workload, one after another.
+// benchFloor is the least time that the PDBs allow: the pods of the slowest workload, one after another.
 func benchFloor() (floor time.Duration) {
 	for i := range benchApps {
 		floor = max(floor, benchReplicas*benchStart(i))
@@ -44,7 +44,7 @@ type benchFigures struct {
 }
 
 // benchPath splits a workload's drain into the wait for its first eviction, the time with a pod out of service, and
-// the pauses in which its budget allowed an eviction that did not come.
+// the pauses in which its PDB allowed an eviction that did not come.
 type benchPath struct {
 	app                  string
 	lead, moving, paused time.Duration
@@ -116,12 +116,12 @@ func benchMeasure(b *testing.B, drain func(*testing.B, *harness.Cluster)) benchF
 	figures := benchFigures{calls: c.Calls(), fewestReady: benchReplicas}
 	moves := 0
 	for i := range benchApps {
-		c.Eventually(benchApp(i)+" to be whole", func() bool { return c.Ready(benchApp(i)) == benchReplicas })
+		c.Eventually(benchApp(i)+" to be available", func() bool { return c.Ready(benchApp(i)) == benchReplicas })
 		figures.fewestReady = min(figures.fewestReady, c.FewestReady(benchApp(i)))
 		moves += c.Moves(benchApp(i))
 	}
 	if moves != benchApps*benchReplicas || figures.fewestReady != benchReplicas-1 {
-		b.Fatalf("%d pods moved and a workload fell to %d; want each moved once, within its budget", moves, figures.fewestReady)
+		b.Fatalf("%d pods moved and a workload fell to %d; want each moved once, within its PDB", moves, figures.fewestReady)
 	}
 	// The first event is a pod leaving service. The last leaves the pool empty and every workload whole.
 	events := slices.DeleteFunc(c.History(), func(e harness.PodEvent) bool { return e.App == "logs" })
@@ -169,7 +169,7 @@ func benchPrint(all []benchFigures) {
 	if len(all) == 0 {
 		return
 	}
-	fmt.Printf("\n%d nodes, %d Deployments of %d under maxUnavailable: 1. The budgets allow no less than %.0f s.\n\n",
+	fmt.Printf("\n%d nodes, %d Deployments of %d under maxUnavailable: 1. The PDBs allow no less than %.0f s.\n\n",
 		benchNodes, benchApps, benchReplicas, benchFloor().Seconds())
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "Drain\tTime\tAgainst the floor\tAPI calls\tFewest ready")

@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"poolmigrate/e2e/harness"
-	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 )
 
 var cliChange = []string{"--pool", "web", "--machine-type", "n2-standard-8"}
@@ -52,7 +52,7 @@ func cliPrinted(t *testing.T, r *harness.Result, verb string) (command string) {
 // cliType runs a printed command as it is, in a fresh shell that knows nothing of the cluster.
 func cliType(t *testing.T, command string) *harness.Result {
 	t.Helper()
-	shell := exec.Command("sh", "-c", cluster.ShellCommand(harness.Binary(t))+strings.TrimPrefix(command, "poolmigrate"))
+	shell := exec.Command("sh", "-c", display.ShellCommand(harness.Binary(t))+strings.TrimPrefix(command, "poolmigrate"))
 	shell.Env, shell.Dir = harness.Environment(t), t.TempDir()
 	return harness.Start(t, shell).Wait()
 }
@@ -62,13 +62,13 @@ func TestRefusedRunWritesNothingAndAConsentReachesTheRecord(t *testing.T) {
 	c := cliCluster(t)
 	c.Apply(harness.StatefulSet("redis", 1))
 	c.Settle()
-	const gap, reason = "downtime:shop/statefulset/redis", "CHG-1042 <b>|agreed"
+	const downtimeID, reason = "downtime:shop/statefulset/redis", "CHG-1042 <b>|agreed"
 
-	refused := c.Run("run", cliWith("--yes")...).Expect(3, "refused").Says(gap)
-	if refused.Run != "" || refused.Finding(gap) == nil || len(refused.Changes) != 1 {
+	refused := c.Run("run", cliWith("--yes")...).Expect(3, "refused").Says(downtimeID)
+	if refused.Run != "" || refused.Finding(downtimeID) == nil || len(refused.Changes) != 1 {
 		t.Errorf("the result is %s", refused.Raw)
 	}
-	c.Run("plan", cliWith("-o", "text")...).Expect(3, "").Says("Namespace shop", "--accept "+gap, "e2-standard-4 -> n2-standard-8")
+	c.Run("plan", cliWith("-o", "text")...).Expect(3, "").Says("Namespace shop", "--accept "+downtimeID, "e2-standard-4 -> n2-standard-8")
 	cliExpectNothingWritten(t, c)
 
 	saved := filepath.Join(t.TempDir(), "web.yaml")
@@ -77,7 +77,7 @@ func TestRefusedRunWritesNothingAndAConsentReachesTheRecord(t *testing.T) {
 	run := c.Run("run", "-f", saved, "--yes").Expect(0, "done")
 	c.Run("run", "-f", saved, "--yes").Expect(0, "unchanged")
 
-	c.Run("report", "-o", "markdown").Expect(0, "").Says("# Change record: "+run.Run, gap, `CHG-1042 &lt;b&gt;\|agreed`, "watched throughout")
+	c.Run("report", "-o", "markdown").Expect(0, "").Says("# Change record: "+run.Run, downtimeID, `CHG-1042 &lt;b&gt;\|agreed`, "watched throughout")
 	reported := c.Run("report", run.Run).Expect(0, "done")
 	byName := func(a, b harness.Workload) int { return strings.Compare(a.Name, b.Name) }
 	slices.SortFunc(run.Workloads, byName)

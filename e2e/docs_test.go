@@ -14,6 +14,7 @@ import (
 
 	"poolmigrate/e2e/harness"
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/twin/cloud"
 )
 
@@ -127,7 +128,7 @@ poolmigrate() {
 	*) %[1]s "$1" %[2]s "${@:2}" ;;
 	esac
 }
-`, cluster.ShellCommand(harness.Binary(t)), cluster.ShellCommand(c.Flags()...))
+`, display.ShellCommand(harness.Binary(t)), display.ShellCommand(c.Flags()...))
 }
 
 func TestTheManualsCommandsAndRunbooksWork(t *testing.T) {

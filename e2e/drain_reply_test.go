@@ -15,7 +15,7 @@ import (
 	"poolmigrate/e2e/harness"
 )
 
-func TestThrottlingIsToldFromASpentBudget(t *testing.T) {
+func TestThrottlingIsToldFromASpentPDB(t *testing.T) {
 	harness.Long(t)
 	r := newDrainRig(t, 2, harness.Deployment("throttled", 2), harness.Deployment("refused", 2), harness.MaxUnavailable("refused", 1))
 	var throttles, refusals atomic.Int32
@@ -27,9 +27,9 @@ func TestThrottlingIsToldFromASpentBudget(t *testing.T) {
 		case strings.HasPrefix(pod, "refused") && refusals.Add(1) <= 3:
 			harness.WriteStatus(w, metav1.Status{
 				Code: http.StatusTooManyRequests, Reason: metav1.StatusReasonTooManyRequests,
-				Message: "Cannot evict pod as it would violate the pod's disruption budget.",
+				Message: "Cannot evict pod as it would violate the pod's PDB.",
 				Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{
-					Type: policyv1.DisruptionBudgetCause, Message: "The disruption budget refused needs 1 healthy pods and has 1 currently",
+					Type: policyv1.DisruptionBudgetCause, Message: "The PDB refused needs 1 healthy pods and has 1 currently",
 				}}},
 			})
 		default:
@@ -42,10 +42,10 @@ func TestThrottlingIsToldFromASpentBudget(t *testing.T) {
 	result := r.expectDone(run)
 
 	r.awaitWait(run, "deployment/throttled", "throttling")
-	r.awaitWait(run, "deployment/refused", "disruption budget")
+	r.awaitWait(run, "deployment/refused", "PDB")
 	for _, line := range result.Lines {
 		if strings.Contains(line.Message, "deployment/refused") && strings.Contains(line.Message, "throttling") {
-			t.Errorf("a budget was taken for throttling: %s", line.Message)
+			t.Errorf("a PDB was taken for throttling: %s", line.Message)
 		}
 	}
 	r.expectAtLeast(map[string]int{"throttled": 1, "refused": 1})

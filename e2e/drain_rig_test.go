@@ -133,7 +133,7 @@ func (r drainRig) patchDeployment(name, patch string) {
 	r.must(err)
 }
 
-func (r drainRig) deleteBudget(name string) {
+func (r drainRig) deletePDB(name string) {
 	r.t.Helper()
 	r.must(r.Client.PolicyV1().PodDisruptionBudgets(harness.Namespace).Delete(r.t.Context(), name, metav1.DeleteOptions{}))
 }

@@ -47,14 +47,14 @@ func TestEachStallIsExplainedAndEndsWithItsCause(t *testing.T) {
 
 	run := r.resume()
 	r.awaitWait(run, "shop/doubled", "shop/doubled-again")
-	r.awaitWait(run, "budget shop/frozen")
+	r.awaitWait(run, "PDB shop/frozen")
 	r.awaitWait(run, kept, "example.com/keep")
 	r.awaitWait(run, "capped", "no-pods")
 	r.awaitMoves("front", 3)
 	r.expectOriginalIntact()
 
-	r.deleteBudget("doubled-again")
-	r.deleteBudget("frozen")
+	r.deletePDB("doubled-again")
+	r.deletePDB("frozen")
 	r.patchPod(kept, `{"metadata":{"finalizers":null}}`)
 	r.must(r.Client.CoreV1().ResourceQuotas("capped").Delete(t.Context(), "no-pods", metav1.DeleteOptions{}))
 	// A ReplicaSet backs off for minutes after failed creations, and any change wakes it.
@@ -145,7 +145,7 @@ func TestOnePodIsLostIfNothingStartsOnTheNewMachines(t *testing.T) {
 	}
 }
 
-func TestWorkloadWhoseImageIsGoneLosesOneBudgetsWorth(t *testing.T) {
+func TestWorkloadWhoseImageIsGoneLosesOnePDBsWorth(t *testing.T) {
 	harness.Long(t)
 	r := newDrainRig(t, 2, harness.Deployment("front", 4), harness.Deployment("cached", 2), harness.Deployment("solo", 1))
 	r.Hold("cached")

@@ -14,10 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"poolmigrate/e2e/harness"
-	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 )
 
-func TestWorkloadsWithNoBudgetKeepTheirReadyPods(t *testing.T) {
+func TestWorkloadsWithNoPDBKeepTheirReadyPods(t *testing.T) {
 	slow := harness.StartsIn(time.Second)
 	r := newDrainRig(t, 4, harness.DaemonSet("logs"),
 		harness.Deployment("one", 1, slow), harness.Deployment("two", 2, slow), harness.Deployment("eight", 8, slow), harness.StatefulSet("three", 3, slow))
@@ -35,8 +35,8 @@ func TestWorkloadsWithNoBudgetKeepTheirReadyPods(t *testing.T) {
 	}
 }
 
-// So large a workload's pods are evicted several at a time, and with no budget the API server would let them all go.
-func TestALargeWorkloadWithNoBudgetKeepsThreeQuarters(t *testing.T) {
+// So large a workload's pods are evicted several at a time, and with no PDB the API server would let them all go.
+func TestALargeWorkloadWithNoPDBKeepsThreeQuarters(t *testing.T) {
 	harness.Long(t)
 	r := newDrainRig(t, 6, harness.Deployment("many", 100, harness.StartsIn(2*time.Second)))
 
@@ -48,7 +48,7 @@ func TestALargeWorkloadWithNoBudgetKeepsThreeQuarters(t *testing.T) {
 	}
 }
 
-func TestSurgeOpensShutBudgetsAndEditsNoWorkload(t *testing.T) {
+func TestSurgeOpensShutPDBsAndEditsNoWorkload(t *testing.T) {
 	harness.Long(t)
 	flux := harness.Deployment("flux-app", 1)
 	flux.Labels = map[string]string{"kustomize.toolkit.fluxcd.io/name": "apps"}
@@ -167,7 +167,7 @@ func TestWhatWouldStallIsRefusedBeforeAnythingIsMade(t *testing.T) {
 		operated, harness.MaxUnavailable("operated", 1),
 		harness.Deployment("single", 1), harness.MaxUnavailable("single", 1),
 		harness.Deployment("sound", 2), harness.MaxUnavailable("sound", 1))
-	// The disruption controller tells only one of a pod's budgets that it has turned Ready, so the second comes later.
+	// The disruption controller tells only one of a pod's PDBs that it has turned Ready, so the second comes later.
 	r.Apply(second, harness.Deployment("nailed", 2, func(pod *corev1.PodTemplateSpec) { pod.Spec.NodeName = r.Nodes("web")[0].Name }))
 	r.Settle()
 	r.Eventually("the pods to crash", func() bool {
@@ -298,7 +298,7 @@ func TestWebhooksOnlyBackendGoesAlone(t *testing.T) {
 	r.expectEvictions("injector", 2, 2)
 }
 
-func TestOperatorsPodsShareOneBudgetWhateverTheirRole(t *testing.T) {
+func TestOperatorsPodsShareOnePDBWhateverTheirRole(t *testing.T) {
 	harness.Long(t)
 	var objects []runtime.Object
 	for _, name := range []string{"pg-1", "pg-2", "pg-3"} {
@@ -324,7 +324,7 @@ func TestOperatorsPodsShareOneBudgetWhateverTheirRole(t *testing.T) {
 		flags = append(flags, "--accept", id)
 	}
 	run := r.migrate(flags...)
-	r.awaitWait(run, "budget shop/pg")
+	r.awaitWait(run, "PDB shop/pg")
 	r.expectEvictions("pg-1", 0, 0)
 	// The operator switches over, and for a while no pod is the primary.
 	r.patchPod("pg-1-0", `{"metadata":{"labels":{"role":null}}}`)
@@ -343,7 +343,7 @@ func TestBalancersKeepTheirNodesAndTheHealthCheckGuardsTheOriginal(t *testing.T)
 		},
 	})
 
-	result := r.migrate("--health-check", "test -e "+cluster.ShellCommand(t.TempDir()+"/healthy"), "--stall-timeout", drainPatience).Wait()
+	result := r.migrate("--health-check", "test -e "+display.ShellCommand(t.TempDir()+"/healthy"), "--stall-timeout", drainPatience).Wait()
 	if result.Code == 0 || !strings.Contains(result.Message, "health") {
 		t.Errorf("exit %d: %s", result.Code, result.Message)
 	}

@@ -72,7 +72,7 @@ func compareWithScheduler(t *testing.T, r *randomCluster) string {
 	}
 	var alarms []string
 	for _, finding := range planned.Findings {
-		// The plain loop takes gaps as they come, and so says nothing about them.
+		// The plain loop takes downtime as they come, and so says nothing about them.
 		if finding.Severity == "blocker" && !strings.HasPrefix(finding.ID, "downtime:") {
 			alarms = append(alarms, finding.Message)
 		}

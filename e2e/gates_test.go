@@ -12,6 +12,7 @@ import (
 
 	"poolmigrate/e2e/harness"
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 )
 
 func TestUntilParksARunAndLastsOneInvocation(t *testing.T) {
@@ -39,8 +40,8 @@ func TestSoakHoldsBeforeEachDeletion(t *testing.T) {
 	for _, mutation := range m.Mutations() {
 		for _, event := range m.History() {
 			// Evictions come before the drain ends, so the soak lies wholly between them and the deletion.
-			if gap := mutation.At.Sub(event.At); mutation.Verb == cluster.VerbDeletePool && event.App == "cart" && event.Kind == harness.PodStopping && gap > 0 && gap < soak {
-				t.Errorf("pool %s was deleted %s after an eviction", mutation.Pool, gap)
+			if downtimeID := mutation.At.Sub(event.At); mutation.Verb == cluster.VerbDeletePool && event.App == "cart" && event.Kind == harness.PodStopping && downtimeID > 0 && downtimeID < soak {
+				t.Errorf("pool %s was deleted %s after an eviction", mutation.Pool, downtimeID)
 			}
 		}
 	}
@@ -93,7 +94,7 @@ func TestHealthCheckCommandIsNeverRunFromTheClustersCopy(t *testing.T) {
 	harness.Long(t)
 	m := newMishap(t)
 	trace := filepath.Join(t.TempDir(), "checked")
-	m.migrate("--health-check", cluster.ShellCommand("touch", trace), "--until", "create-temporary").Wait().Expect(4, "stopped")
+	m.migrate("--health-check", display.ShellCommand("touch", trace), "--until", "create-temporary").Wait().Expect(4, "stopped")
 	if err := os.Remove(trace); err != nil {
 		t.Fatalf("the command was not run: %v", err)
 	}

@@ -87,7 +87,7 @@ func (m mishap) expectMigrated(creates int) {
 }
 
 // expectWhole checks that the one pool is the original but for its machine type, that the app was never short of more
-// than its budget allows, and that each pool was created and deleted once.
+// than its PDB allows, and that each pool was created and deleted once.
 func (m mishap) expectWhole(machineType string, creates int) {
 	m.t.Helper()
 	if pools, cordoned := m.PoolNames(), m.Cordoned(); !slices.Equal(pools, []string{"web"}) || len(cordoned) > 0 || len(m.Nodes("web")) != 2 {

@@ -96,20 +96,20 @@ func TestEveryReplyToAnEvictionIsToldApart(t *testing.T) {
 	c.Apply(harness.Deployment("free", 1), harness.Deployment("shut", 1), harness.MinAvailable("shut", 1),
 		harness.Deployment("twice", 1), harness.MaxUnavailable("twice", 1))
 	c.Settle()
-	// The disruption controller keeps only one of a pod's budgets up to date, so two at once might never settle.
+	// The disruption controller keeps only one of a pod's PDBs up to date, so two at once might never settle.
 	c.Apply(second)
 	w := watchLive(t, c)
 	free := w.evict("free")
 	w.expect(free, cluster.NotSent, "not been acquired")
 	w.acquire()
 
-	w.expect(w.evict("shut"), cluster.BudgetSpent, "shut needs 1 healthy pods")
-	w.expect(w.evict("twice"), cluster.BudgetsOverlap, "more than one")
+	w.expect(w.evict("shut"), cluster.PDBSpent, "shut needs 1 healthy pods")
+	w.expect(w.evict("twice"), cluster.PDBsOverlap, "more than one")
 	w.expect(&cluster.Evict{Pod: cluster.Key{Namespace: harness.Namespace, Name: "nobody"}, UID: "u"}, cluster.Gone, "not found")
 	w.expect(&cluster.Evict{Pod: free.Pod, UID: "an-earlier-pod"}, cluster.Conflict, "UID")
 
 	var sent atomic.Int32
-	for fault, causes := range map[cluster.Fault][]metav1.StatusCause{cluster.Throttled: nil, cluster.BudgetStale: {{Type: "DisruptionBudget"}}} {
+	for fault, causes := range map[cluster.Fault][]metav1.StatusCause{cluster.Throttled: nil, cluster.PDBStale: {{Type: "DisruptionBudget"}}} {
 		proxy.Intercept(func(reply http.ResponseWriter, r *http.Request) bool {
 			if !strings.HasSuffix(r.URL.Path, "/eviction") {
 				return false
@@ -285,7 +285,7 @@ func TestCommitSurvivesLostRepliesButNotASuccessor(t *testing.T) {
 		t.Errorf("after the takeover, the commit gave %v", err)
 	}
 	runs, err := successor.client.Runs(t.Context())
-	want := []live.Run{{ID: "web-1", Holder: "laptop", Operator: "sre", Epoch: 2, Alive: true, Journal: []byte("updated")}}
+	want := []live.StoredRun{{ID: "web-1", Holder: "laptop", Operator: "sre", Epoch: 2, Alive: true, Journal: []byte("updated")}}
 	if diff := cmp.Diff(want, runs); diff != "" || err != nil {
 		t.Errorf("%v, runs (-want +got):\n%s", err, diff)
 	}

@@ -167,7 +167,7 @@ func TestScreenLeadsFromThePlanToTheEnd(t *testing.T) {
 	if diff := cmp.Diff([]string{"create-final", "cordon-temporary", "delete-temporary"}, s.agrees("✓ Done")); diff != "" {
 		t.Errorf("questions of the second half (-want +got):\n%s", diff)
 	}
-	s.sees("with no gap", "3 of 4")
+	s.sees("with no downtime", "3 of 4")
 	s.on("q quit", "q")
 	s.leaves(0)
 	expectOnlyWebOn(t, c, "n2-standard-8")

@@ -15,7 +15,7 @@ import (
 
 	"poolmigrate/e2e/harness"
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/iac"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/twin/cloud"
 )
 
@@ -188,7 +188,7 @@ func TestTerraformAgreesWithTheLinesPrintedAfterFlags(t *testing.T) {
 	w.edit(poolNodeConfig, strings.Join(advice[0].Lines, "\n"))
 	// Only the taint is left, as the advice says, and applying it moves nothing.
 	w.shell(2, "tofu plan -detailed-exitcode").Says("+ taint {", "0 to add, 1 to change, 0 to destroy")
-	if !slices.ContainsFunc(advice, func(a iac.Advice) bool { return strings.Contains(a.Text, "taints") }) {
+	if !slices.ContainsFunc(advice, func(a display.Advice) bool { return strings.Contains(a.Text, "taints") }) {
 		t.Errorf("no word of the taint in %+v", advice)
 	}
 	w.Mark()

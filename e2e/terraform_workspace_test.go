@@ -15,7 +15,7 @@ import (
 
 	"poolmigrate/e2e/harness"
 	"poolmigrate/e2e/standin"
-	"poolmigrate/internal/iac"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/twin/cloud"
 )
 
@@ -156,14 +156,14 @@ func (w *workspace) plan() string {
 }
 
 // migrate carries out the plan of the code as it is now.
-func (w *workspace) migrate(flags ...string) []iac.Advice {
+func (w *workspace) migrate(flags ...string) []display.Advice {
 	w.t.Helper()
 	return w.adviceOf(w.Run("run", append([]string{"--from-terraform", w.plan(), "--yes"}, flags...)...).Expect(0, "done"))
 }
 
-func (w *workspace) adviceOf(result *harness.Result) []iac.Advice {
+func (w *workspace) adviceOf(result *harness.Result) []display.Advice {
 	w.t.Helper()
-	var line struct{ Next []iac.Advice }
+	var line struct{ Next []display.Advice }
 	if err := json.Unmarshal(result.Raw, &line); err != nil || len(line.Next) == 0 {
 		w.t.Fatalf("no advice (%v) in %s", err, result.Raw)
 	}
@@ -171,7 +171,7 @@ func (w *workspace) adviceOf(result *harness.Result) []iac.Advice {
 }
 
 // follow runs the commands of the advice as they were printed, but for the last: the plan, which it returns.
-func (w *workspace) follow(advice []iac.Advice) (plan string) {
+func (w *workspace) follow(advice []display.Advice) (plan string) {
 	w.t.Helper()
 	for _, step := range advice {
 		for _, line := range step.Lines {
@@ -192,7 +192,7 @@ func (w *workspace) follow(advice []iac.Advice) (plan string) {
 }
 
 // warningIn returns the first warning of the advice, and ends the test if there is none.
-func (w *workspace) warningIn(advice []iac.Advice) iac.Advice {
+func (w *workspace) warningIn(advice []display.Advice) display.Advice {
 	w.t.Helper()
 	for _, step := range advice {
 		if step.Warning {
@@ -200,5 +200,5 @@ func (w *workspace) warningIn(advice []iac.Advice) iac.Advice {
 		}
 	}
 	w.t.Fatalf("no warning in %+v", advice)
-	return iac.Advice{}
+	return display.Advice{}
 }

@@ -4,67 +4,58 @@ import (
 	"slices"
 	"strconv"
 
-	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/drain"
-	"poolmigrate/internal/history"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/waiting"
 )
 
 // check confirms that the pool is still the one that was planned for, and at rest.
-type check struct {
-	migration
-	from member
-}
-
-func (check) ID() string      { return "check" }
-func (s check) Title() string { return "Check pool " + s.from.name }
-
-func (s check) Commands(ref cluster.Ref) []string {
-	return []string{gcloudPools(ref, "describe", s.from.name)}
-}
-
-func (s check) Next(in Input) Decision {
-	if actions := in.Drain.Reattachments(s.Name, s.TemporaryName, s.FinalName); s.back && actions != nil {
-		return Decision{Actions: actions, Waits: []drain.Wait{{Object: s.from.object(), Reason: "pods of an unfinished surge are going back to their ReplicaSets"}}}
-	}
-	if decision, waits := awaitOperation(in, s.from); waits {
+func (s step) check() Decision {
+	from := s.find(s.stage.From)
+	if actions := s.Drainer.Reattachments(s.pool.Names()); s.rollingBack() && actions != nil {
+		decision := wait(waiting.New(waiting.ForPods, waiting.Untimed, from.object(), "pods of an unfinished surge are going back to their ReplicaSets"))
+		decision.Actions = actions
 		return decision
 	}
-	if s.back && s.Strategy == plan.InPlace {
-		return s.checkUpdated(in)
+	if decision, waits := s.awaitOperation(from); waits {
+		return decision
 	}
-	for _, role := range []history.Role{history.Original, history.Temporary, history.Final} {
-		if who := s.role(role); s.find(in, who).foreign {
-			return haltForeign(who)
+	if s.rollingBack() && s.pool.Strategy.UpdatesInPlace() {
+		return s.checkUnchangedSinceUpdate()
+	}
+	for _, role := range []plan.Role{plan.Original, plan.Temporary, plan.Final} {
+		if p := s.find(role); p.foreign {
+			return haltForeign(p)
 		}
 	}
-	if decision, halts := s.haltOnDrift(in, s.from); halts {
+	if decision, halts := s.haltOnDrift(from); halts {
 		return decision
 	}
 	return done
 }
 
-// checkUpdated halts the rollback of a finished update in place that would also undo a later change to the same fields.
-func (s check) checkUpdated(in Input) Decision {
-	who := s.role(history.Original)
-	pool, verified := s.find(in, who).pool, in.Lane.Forward[verify{}.ID()]
-	if pool == nil || verified == nil || verified.Ended.IsZero() {
+// checkUnchangedSinceUpdate halts the rollback of a finished update that would also undo a later change to the same fields.
+func (s step) checkUnchangedSinceUpdate() Decision {
+	p, pool := s.find(plan.Original), s.pool
+	if p.live == nil || !s.Lane.FinishedForward() {
 		return done
 	}
-	among := func(changes []plan.Change, field string) bool {
-		return slices.ContainsFunc(changes, func(c plan.Change) bool { return c.Field == field })
-	}
-	notAsBefore := plan.Diff(s.Name, s.Original.NodePool, pool.Spec)
-	later := slices.DeleteFunc(plan.Unmet(s.Name, s.Target.NodePool, pool.Spec), func(c plan.Change) bool {
-		return !among(s.Changes, c.Field) || !among(notAsBefore, c.Field)
+	notAsBefore := plan.Diff(pool.Name, pool.Original.NodePool, p.live.Spec)
+	later := slices.DeleteFunc(plan.Unmet(pool.Name, pool.Target.NodePool, p.live.Spec), func(c plan.Change) bool {
+		return !hasField(pool.Changes, c.Field) || !hasField(notAsBefore, c.Field)
 	})
-	size := in.State.FullestZone(s.Name)
-	if among(s.Changes, plan.FieldNodeCount) && !pool.Spec.GetAutoscaling().GetEnabled() && size != s.Size.PerZone && size != s.OriginalSize.PerZone {
-		later = append(later, plan.Change{Field: plan.FieldNodeCount, From: strconv.Itoa(s.Size.PerZone), To: strconv.Itoa(size)})
+	size := s.State.FullestZone(pool.Name)
+	resizedSince := !p.live.Spec.GetAutoscaling().GetEnabled() && size != pool.Size.PerZone && size != pool.OriginalSize.PerZone
+	if resizedSince && hasField(pool.Changes, plan.FieldNodeCount) {
+		later = append(later, plan.Change{Field: plan.FieldNodeCount, From: strconv.Itoa(pool.Size.PerZone), To: strconv.Itoa(size)})
 	}
-	if decision, halts := haltOnDifferences(in, s.driftFinding(), who, unaccepted(in, s.cloneFinding(), who, later),
+	if decision, halts := s.haltOnDifferences(finding.Drift, p, s.unaccepted(finding.Clone, p, later),
 		"it has been changed since the run", "Undo that change first, or accept the finding to undo both."); halts {
 		return decision
 	}
 	return done
+}
+
+func hasField(changes []plan.Change, field string) bool {
+	return slices.ContainsFunc(changes, func(c plan.Change) bool { return c.Field == field })
 }

@@ -8,100 +8,78 @@ import (
 	"strings"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
 )
 
-func (m migration) driftFinding() string { return "drift:" + m.Name }
-func (m migration) cloneFinding() string { return "clone:" + m.Name }
-
 // itemOf is how a consent records one difference of one of the pools. It has a digest of the value, which may be long.
-func itemOf(who member, change plan.Change) string {
+func itemOf(p poolInRole, change plan.Change) string {
 	digest := sha256.Sum256([]byte(change.To))
-	return fmt.Sprintf("%s %s %x", who.role, change.Field, digest[:6])
+	return fmt.Sprintf("%s %s %x", p.role, change.Field, digest[:6])
 }
 
-// unaccepted leaves out the differences that the operator has been shown, and has accepted, under this finding.
-func unaccepted(in Input, finding string, who member, changes []plan.Change) []plan.Change {
-	return slices.DeleteFunc(slices.Clone(changes), func(c plan.Change) bool {
-		return in.Run.Accepted.Cover(finding, itemOf(who, c))
-	})
+// unaccepted leaves out the differences that the operator has been shown, and has accepted, under this kind of finding.
+func (s step) unaccepted(kind finding.Kind, p poolInRole, changes []plan.Change) []plan.Change {
+	return slices.DeleteFunc(slices.Clone(changes), func(c plan.Change) bool { return s.Run.Accepted.Cover(kind.ID(s.pool.Name), itemOf(p, c)) })
 }
 
-// haltOnDifferences halts at those of a pool's differences that have not been accepted.
-func haltOnDifferences(in Input, finding string, who member, changes []plan.Change, reason, fix string) (Decision, bool) {
-	if changes = unaccepted(in, finding, who, changes); len(changes) == 0 {
-		return Decision{}, false
+// haltOnDifferences halts at those that have not been accepted. It names them all, since the consent will cover them all.
+func (s step) haltOnDifferences(kind finding.Kind, p poolInRole, changes []plan.Change, reason, fix string) (Decision, bool) {
+	var items, described []string
+	for _, change := range s.unaccepted(kind, p, changes) {
+		items = append(items, itemOf(p, change))
+		described = append(described, fmt.Sprintf("%s was %s and is %s", change.Field, cmp.Or(change.From, "unset"), cmp.Or(change.To, "unset")))
 	}
-	decision := halt(who.object(), reason+": "+describe(changes), fix, finding)
-	for _, change := range changes {
-		decision.Waits[0].Covers = append(decision.Waits[0].Covers, itemOf(who, change))
-	}
-	return decision, true
+	return wait(halt(p.object(), reason+": "+strings.Join(described, ", ")).WithFix(fix).WithFinding(kind.ID(s.pool.Name), items...)), items != nil
 }
 
 // haltOnDrift stops a run that would destroy a change which someone else has made since the plan.
-func (m migration) haltOnDrift(in Input, who member) (Decision, bool) {
-	f := m.find(in, who)
+func (s step) haltOnDrift(p poolInRole) (Decision, bool) {
 	switch {
-	case f.foreign:
-		return haltForeign(who), true
-	case who.role == history.Temporary:
+	case p.foreign:
+		return haltForeign(p), true
+	case p.role == plan.Temporary:
 		return Decision{}, false
-	case f.pool == nil:
-		return m.haltOnDeletion(in, who)
+	case p.live == nil:
+		id, item := finding.Drift.ID(s.pool.Name), string(p.role)+" deleted"
+		expected := s.rollingBack() || s.Lane.Tried(cluster.VerbDeletePool, p.name) || s.Run.Accepted.Cover(id, item)
+		return wait(halt(p.object(), "someone else has deleted it").
+			WithFix("Accept the finding to go on without it, or roll back to create it again.").WithFinding(id, item)), !expected
 	}
-	changes := plan.Diff(who.name, m.Original.NodePool, f.pool.Spec)
-	if m.back {
-		changes = unaccepted(in, m.cloneFinding(), who, plan.Unmet(who.name, m.Target.NodePool, f.pool.Spec))
+	changes := plan.Diff(p.name, s.pool.Original.NodePool, p.live.Spec)
+	if s.rollingBack() {
+		changes = s.unaccepted(finding.Clone, p, plan.Unmet(p.name, s.pool.Target.NodePool, p.live.Spec))
 	}
-	if f.made != nil || touched(in, who, cluster.VerbSetAutoscaling) && !f.pool.Spec.GetAutoscaling().GetEnabled() {
+	if p.made != nil || s.switchedAutoscalerOff(p) {
 		changes = withoutAutoscaling(changes)
 	}
-	return haltOnDifferences(in, m.driftFinding(), who, changes,
+	return s.haltOnDifferences(finding.Drift, p, changes,
 		"someone else has changed it since the plan", "Undo that change, or accept the finding to lose it with the pool.")
 }
 
-func (m migration) haltOnDeletion(in Input, who member) (Decision, bool) {
-	deleted := string(who.role) + " deleted"
-	if m.back || touched(in, who, cluster.VerbDeletePool) || in.Run.Accepted.Cover(m.driftFinding(), deleted) {
-		return Decision{}, false
-	}
-	decision := halt(who.object(), "someone else has deleted it", "Accept the finding to go on without it, or roll back to create it again.", m.driftFinding())
-	decision.Waits[0].Covers = []string{deleted}
-	return decision, true
+func (s step) switchedAutoscalerOff(p poolInRole) bool {
+	return s.Lane.Tried(cluster.VerbSetAutoscaling, p.name) && !p.live.Spec.GetAutoscaling().GetEnabled()
 }
 
 // haltOnMismatch stops a run whose new pool is not what was asked for.
-func (m migration) haltOnMismatch(in Input, who member, changes []plan.Change) (Decision, bool) {
-	return haltOnDifferences(in, m.cloneFinding(), who, changes, "it differs from what was asked for", "Roll back, or accept the difference.")
+func (s step) haltOnMismatch(p poolInRole, changes []plan.Change) (Decision, bool) {
+	return s.haltOnDifferences(finding.Clone, p, changes, "it differs from the request", "Roll back, or accept the difference.")
 }
 
-// settleMismatch is haltOnMismatch for the pool that stays. It also journals what was accepted, so that no record of
-// the run says that the pool is as planned.
-func (m migration) settleMismatch(in Input, who member, changes []plan.Change) (Decision, bool) {
-	if decision, halts := m.haltOnMismatch(in, who, changes); halts || len(changes) == 0 {
-		return decision, halts
+// noteMismatch journals the accepted differences of the pool that stays, so that no record says that it is as planned.
+func noteMismatch(p poolInRole, changes []plan.Change) []history.Entry {
+	if len(changes) == 0 {
+		return nil
 	}
-	var parts []string
+	var described []string
 	for _, change := range changes {
-		parts = append(parts, fmt.Sprintf("%s is %s, not %s", change.Field, orUnset(change.To), orUnset(change.From)))
+		described = append(described, fmt.Sprintf("%s is %s, not %s", change.Field, cmp.Or(change.To, "unset"), cmp.Or(change.From, "unset")))
 	}
-	note := fmt.Sprintf("Pool %s differs from what was asked for, which was accepted: %s.", who.name, strings.Join(parts, ", "))
-	return record(&history.LeftBehind{What: note, Differs: true}), !slices.Contains(in.Run.LeftBehind, note)
+	note := fmt.Sprintf("Pool %s differs from the request, which was accepted: %s.", p.name, strings.Join(described, ", "))
+	return []history.Entry{&history.LeftBehind{What: note, Differs: true}}
 }
 
 func withoutAutoscaling(changes []plan.Change) []plan.Change {
-	return slices.DeleteFunc(changes, func(c plan.Change) bool { return strings.HasPrefix(c.Field, "autoscaling") })
+	return slices.DeleteFunc(changes, func(c plan.Change) bool { return plan.Under(c.Field, "autoscaling") })
 }
-
-// describe leaves no difference out, since a consent covers all that it is given.
-func describe(changes []plan.Change) string {
-	parts := make([]string, len(changes))
-	for i, change := range changes {
-		parts[i] = fmt.Sprintf("%s was %s and is %s", change.Field, orUnset(change.From), orUnset(change.To))
-	}
-	return strings.Join(parts, ", ")
-}
-
-func orUnset(value string) string { return cmp.Or(value, "unset") }

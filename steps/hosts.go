@@ -3,46 +3,33 @@ package steps
 import (
 	"fmt"
 	"slices"
-	"strconv"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/drain"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/waiting"
 )
 
-// hosts is a plan's sole-tenant node groups and the direction of the run. A group is only ever resized in place.
-type hosts struct {
-	plan *plan.Plan
-	back bool
-}
-
-// ends returns what a group is at the start and at the end of this direction. Either is nil if it does not exist then.
-func (h hosts) ends(g *plan.Group) (start, end *cluster.GroupSpec) {
-	if h.back {
-		return g.After, g.Before
-	}
-	return g.Before, g.After
-}
-
-// each returns the first decision that is not done.
-func (h hosts) each(in Input, id string, decide func(Input, *plan.Group) Decision) Decision {
-	var leftBehind []history.Entry
-	for _, g := range h.plan.Groups {
-		decision := decide(in, g)
-		if !decision.Done {
+// eachGroup returns the first decision that is not done.
+func (s step) eachGroup(decide func(*plan.Group) Decision) Decision {
+	result := s.finished()
+	for _, g := range s.Run.Plan.Groups {
+		decision := decide(g)
+		if decision.Outcome != Done {
 			return decision
 		}
-		leftBehind = append(leftBehind, decision.Record...)
+		if decision.Record != nil {
+			result.Outcome, result.Record = Done, append(result.Record, decision.Record...)
+		}
 	}
-	acted := in.Lane.Last(func(c *history.Call) bool { return c.Step == id && c.Back == h.back }) != nil
-	return Decision{Done: true, Skipped: !acted && leftBehind == nil, Record: leftBehind}
+	return result
 }
 
 func groupObject(g *plan.Group) string { return "node group " + g.Name.String() }
 
-func touchedGroup(in Input, g *plan.Group) bool {
-	return in.Lane.Last(func(c *history.Call) bool { return c.Target.Group == g.Name }) != nil
+func (s step) touchedGroup(g *plan.Group) bool {
+	return s.Lane.Last(func(c *history.Call) bool { return c.Target.Group == g.Name }) != nil
 }
 
 // awaitGroup waits for a change to finish, since adding hosts is relative to a size that must be final.
@@ -51,85 +38,66 @@ func awaitGroup(g *plan.Group, group *cluster.Group) (Decision, bool) {
 	if group.Ready && len(group.Hosts) == group.Size && !starting {
 		return Decision{}, false
 	}
-	return wait(drain.Wait{Object: groupObject(g), Reason: "its hosts are not all ready yet"}), true
+	return wait(waiting.New(waiting.ForNodes, waiting.Untimed, groupObject(g), "its hosts are not all ready yet")), true
 }
 
 func setGroupAutoscaling(g *plan.Group, policy cluster.GroupAutoscaling) Decision {
 	return act(&cluster.ChangeGroup{Verb: cluster.VerbSetGroupAutoscaling, Group: g.Name, Spec: cluster.GroupSpec{Autoscaling: policy}})
 }
 
-// growHosts creates and grows the groups to what the pools need at their peak.
-type growHosts struct{ hosts }
-
-func (growHosts) ID() string    { return "grow-hosts" }
-func (growHosts) Title() string { return "Add sole-tenant hosts" }
-
-func (s growHosts) Commands(ref cluster.Ref) []string {
-	var commands []string
-	for _, g := range s.plan.Groups {
-		switch start, end := s.ends(g); {
-		case start == nil && end != nil:
-			commands = append(commands, gcloudGroups(ref, "create", g.Name, "--node-template", end.Template, "--target-size", strconv.Itoa(g.Peak)))
-		case start != nil && g.Peak > start.Size:
-			commands = append(commands, gcloudGroups(ref, "update", g.Name, "--add-nodes", strconv.Itoa(g.Peak-start.Size)))
-		}
+// growHosts creates and grows the groups to what the pools need at their peak. A group is only ever resized in place.
+func (s step) growHosts() Decision {
+	if why := s.State.Facts.Unread[cluster.TopicHosts]; why != "" {
+		return wait(halt("node groups", "they cannot be read: "+why).WithFix("Grant the Compute permissions, then resume."))
 	}
-	return commands
+	return s.eachGroup(s.growGroup)
 }
 
-func (s growHosts) Next(in Input) Decision {
-	if why := in.State.Facts.Unread[cluster.TopicHosts]; why != "" {
-		return halt("node groups", "they cannot be read: "+why, "Grant the Compute permissions, then resume.", "")
-	}
-	return s.each(in, s.ID(), s.grow)
-}
-
-// size is how many hosts the group needs now. A rollback needs the peak only if it has nodes to create.
-func (s growHosts) size(in Input, g *plan.Group) int {
-	if !s.back {
+// hostsNeeded is how many hosts the group needs now. A rollback needs the peak only if it has nodes to create.
+func (s step) hostsNeeded(g *plan.Group) int {
+	if !s.rollingBack() {
 		return g.Peak
 	}
 	size := 0
-	if g.Before != nil && touchedGroup(in, g) {
+	if g.Before != nil && s.touchedGroup(g) {
 		size = g.Before.Size
 	}
-	for _, p := range s.plan.Pools {
-		m := migration{p, true}
-		lane := Input{State: in.State, Run: in.Run, Lane: in.Run.Lane(p.Name)}
-		rolls, _ := plan.ClassifyInPlace(p.Changes)
-		switch {
-		case p.Strategy == plan.Recreate && lane.Lane.Forward["delete-temporary"] != nil:
-			// The way back needs a temporary pool of its own, which has the original's shape.
+	for _, p := range s.Run.Plan.Pools {
+		ofPool := s
+		ofPool.Lane, ofPool.pool = s.Run.Lane(p.Name), p
+		lane := ofPool.Lane
+		switch rolled := len(p.Disruption(plan.Forward).Drains) > 0 && len(lane.Calls) > 0; {
+		case lane.Forward[lane.StagesFor(plan.Forward).FindFor(plan.Delete, plan.Temporary).ID] != nil:
+			// The rollback needs a temporary pool of its own, which has the original's machines.
 			return max(g.Peak, g.RollbackPeak)
-		case p.Strategy == plan.InPlace && len(rolls) > 0 && len(lane.Lane.Calls) > 0,
-			m.find(lane, m.role(history.Original)).pool == nil, touched(lane, m.role(history.Original), cluster.VerbDeletePool):
+		case rolled, ofPool.find(plan.Original).live == nil, lane.Tried(cluster.VerbDeletePool, p.Name):
 			size = g.Peak
 		}
 	}
 	return size
 }
 
-func (s growHosts) grow(in Input, g *plan.Group) Decision {
-	group, size := in.State.Groups[g.Name], s.size(in, g)
-	start, end := s.ends(g)
+func (s step) growGroup(g *plan.Group) Decision {
+	group, size := s.State.Groups[g.Name], s.hostsNeeded(g)
+	start, end := g.Ends(s.direction)
 	ask := func(hosts int, decision Decision) Decision {
-		return in.askFirst(Ask{
-			Kind: "create", Text: fmt.Sprintf("Bring node group %s to %s?", g.Name, cluster.Count(size, "host")),
-			Detail: []string{fmt.Sprintf("This adds %s. A host is billed whole, however little runs on it.", cluster.Count(hosts, "host"))},
+		return s.askFirst(waiting.Question{
+			Kind: waiting.AskCreate, Subject: g.Name.String(), Text: fmt.Sprintf("Bring node group %s to %s?", g.Name, display.Count(size, "host")),
+			Detail: []string{fmt.Sprintf("This adds %s. A host is billed whole, however little runs on it.", display.Count(hosts, "host"))},
 		}, decision)
 	}
 	switch {
-	case group == nil && (end == nil || s.back && !touchedGroup(in, g)):
+	case group == nil && (end == nil || s.rollingBack() && !s.touchedGroup(g)):
 		return done
-	case group == nil && start != nil && !s.back:
-		return halt(groupObject(g), "someone else has deleted it", "Create it again"+drain.OrRollBack, "")
+	case group == nil && start != nil && !s.rollingBack():
+		return wait(halt(groupObject(g), "someone else has deleted it").WithFixOrRollback("Create it again."))
 	case group == nil:
 		spec := *end
 		spec.Size, spec.Autoscaling = size, heldGroupAutoscaling(end.Autoscaling, size)
 		return ask(size, act(&cluster.ChangeGroup{Verb: cluster.VerbCreateGroup, Group: g.Name, Spec: spec}))
-	case g.Before == nil && !touchedGroup(in, g) && !s.back:
-		return halt(groupObject(g), "someone else has created it since the plan", "Roll back and plan again.", "")
-	case s.back && end == nil:
+	case g.Before == nil && !s.touchedGroup(g) && !s.rollingBack():
+		return wait(halt(groupObject(g), "someone else has created it since the plan").WithFix("Roll back and plan again."))
+	case s.rollingBack() && end == nil:
 		// The pools are leaving this group, so it needs no more room.
 		return done
 	}
@@ -144,7 +112,7 @@ func (s growHosts) grow(in Input, g *plan.Group) Decision {
 	case group.Autoscaling.MinNodes < size:
 		return ask(size-group.Size, setGroupAutoscaling(g, heldGroupAutoscaling(group.Autoscaling, size)))
 	}
-	return wait(drain.Wait{Object: groupObject(g), Reason: fmt.Sprintf("its autoscaler has brought it to %d of %s", group.Size, cluster.Count(size, "host"))})
+	return wait(waiting.New(waiting.ForNodes, waiting.Untimed, groupObject(g), fmt.Sprintf("its autoscaler has brought it to %d of %s", group.Size, display.Count(size, "host"))))
 }
 
 // heldGroupAutoscaling raises the minimum, which is the only way to grow an autoscaled group and keeps it grown.
@@ -156,44 +124,27 @@ func heldGroupAutoscaling(policy cluster.GroupAutoscaling, size int) cluster.Gro
 }
 
 // shrinkHosts gives the groups their last policy, removes the empty hosts that are over, and deletes those asked for.
-type shrinkHosts struct{ hosts }
+func (s step) shrinkHosts() Decision { return s.eachGroup(s.shrinkGroup) }
 
-func (shrinkHosts) ID() string    { return "shrink-hosts" }
-func (shrinkHosts) Title() string { return "Remove spare sole-tenant hosts" }
-
-func (s shrinkHosts) Commands(ref cluster.Ref) []string {
-	var commands []string
-	for _, g := range s.plan.Groups {
-		switch _, end := s.ends(g); {
-		case end == nil:
-			commands = append(commands, gcloudGroups(ref, "delete", g.Name))
-		case g.Peak > end.Size:
-			commands = append(commands, gcloudGroups(ref, "list-nodes", g.Name), gcloudGroups(ref, "update", g.Name, "--delete-nodes", "EMPTY-HOST"))
-		}
-	}
-	return commands
-}
-
-func (s shrinkHosts) Next(in Input) Decision { return s.each(in, s.ID(), s.shrink) }
-
-func (s shrinkHosts) shrink(in Input, g *plan.Group) Decision {
-	group := in.State.Groups[g.Name]
-	if group == nil || s.back && !touchedGroup(in, g) {
+func (s step) shrinkGroup(g *plan.Group) Decision {
+	group := s.State.Groups[g.Name]
+	if group == nil || s.rollingBack() && !s.touchedGroup(g) {
 		return done
 	}
 	if decision, waits := awaitGroup(g, group); waits {
 		return decision
 	}
 	leave := func(what string) Decision {
-		return Decision{Done: true, Record: []history.Entry{&history.LeftBehind{What: fmt.Sprintf("Node group %s %s", g.Name, what)}}}
+		return Decision{Outcome: Done, Record: []history.Entry{&history.LeftBehind{What: fmt.Sprintf("Node group %s %s", g.Name, what)}}}
 	}
 	spare, busy := sortHosts(g, group)
-	_, end := s.ends(g)
+	_, end := g.Ends(s.direction)
 	if end == nil {
 		if busy != nil {
-			return leave(fmt.Sprintf("was not deleted, because there are VMs on %s.", cluster.Some(busy, 5)))
+			return leave(fmt.Sprintf("was not deleted, because there are VMs on %s.", display.Some(busy, 5)))
 		}
-		return in.askFirst(Ask{Kind: "delete", Text: fmt.Sprintf("Delete node group %s?", g.Name), Detail: []string{"No VM is on any of its hosts."}},
+		return s.askFirst(waiting.Question{Kind: waiting.AskDelete, Subject: g.Name.String(),
+			Text: fmt.Sprintf("Delete node group %s?", g.Name), Detail: []string{"No VM is on any of its hosts."}},
 			act(&cluster.ChangeGroup{Verb: cluster.VerbDeleteGroup, Group: g.Name}))
 	}
 	if policy := end.Autoscaling; policy.Enabled() != group.Autoscaling.Enabled() || policy.Enabled() && policy != group.Autoscaling {
@@ -210,14 +161,15 @@ func (s shrinkHosts) shrink(in Input, g *plan.Group) Decision {
 	case over <= 0:
 		return done
 	case spare == nil:
-		return leave(fmt.Sprintf("has %s more than the %d asked for, because there are VMs on %s.", cluster.Count(over, "host"), end.Size, cluster.Some(busy, 5)))
+		return leave(fmt.Sprintf("has %s more than the %d asked for, because there are VMs on %s.", display.Count(over, "host"), end.Size, display.Some(busy, 5)))
 	case group.Autoscaling.Mode == cluster.GroupAutoscalingOn:
-		return leave(fmt.Sprintf("has %s to spare, which its autoscaler removes once they have been empty for a while.", cluster.Count(min(over, len(spare)), "host")))
+		return leave(fmt.Sprintf("has %s to spare, which its autoscaler removes once they have been empty for a while.", display.Count(min(over, len(spare)), "host")))
 	}
 	spare = spare[:min(over, len(spare))]
-	return in.askFirst(Ask{
-		Kind: "delete", Text: fmt.Sprintf("Remove %s from node group %s?", cluster.Count(len(spare), "empty host"), g.Name),
-		Detail: []string{"Hosts: " + cluster.Some(spare, 5) + "."},
+	return s.askFirst(waiting.Question{
+		Kind: waiting.AskDelete, Subject: fmt.Sprint(g.Name, spare),
+		Text:   fmt.Sprintf("Remove %s from node group %s?", display.Count(len(spare), "empty host"), g.Name),
+		Detail: []string{"Hosts: " + display.Some(spare, 5) + "."},
 	}, act(&cluster.ChangeGroup{Verb: cluster.VerbRemoveHosts, Group: g.Name, Remove: spare}))
 }
 

@@ -5,136 +5,102 @@ import (
 	"slices"
 	"strconv"
 
-	"cloud.google.com/go/container/apiv1/containerpb"
 	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/drain"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/waiting"
 )
 
-// verify takes the run's last marks off the pool that stays, and confirms that it is as asked and its workloads whole.
-type verify struct {
-	migration
-	who member
-}
-
-func (verify) ID() string      { return "verify" }
-func (s verify) Title() string { return "Verify pool " + s.who.name }
-
-func (s verify) Commands(ref cluster.Ref) []string {
-	var commands []string
-	if limits := s.goalSpec().GetAutoscaling(); limits.GetEnabled() && s.Strategy != plan.InPlace {
-		commands = append(commands, gcloudPools(ref, "update", s.who.name, autoscalingFlags(limits)...))
+// verify takes the run's last marks off the pool that stays, and confirms that it is as asked and its workloads available.
+func (s step) verify() Decision {
+	if s.pool.Strategy.UpdatesInPlace() {
+		return s.verifyUpdate()
 	}
-	return append(commands, gcloudPools(ref, "describe", s.who.name))
-}
-
-func (s verify) Next(in Input) Decision {
-	if s.Strategy == plan.InPlace {
-		return s.verifyUpdate(in)
+	p, want := s.find(s.stage.To), s.pool.Goal(s.direction)
+	if p.live == nil {
+		return haltWithoutPool(p, "Roll back to create it again from the saved spec.")
 	}
-	f := s.find(in, s.who)
-	if f.foreign {
-		return haltForeign(s.who)
+	limitsAreOurs := p.made != nil || s.Lane.Tried(cluster.VerbSetAutoscaling, p.name)
+	if limitsAreOurs && !sameLimits(want.GetAutoscaling(), p.live.Spec.GetAutoscaling()) {
+		return act(&cluster.SetAutoscaling{Name: p.name, Autoscaling: plan.OrEmpty(want.GetAutoscaling())})
 	}
-	if f.pool == nil {
-		return halt(s.who.object(), "someone else has deleted it", "Roll back to create it again from the saved spec.", "")
-	}
-	want := s.goalSpec()
-	if (f.made != nil || touched(in, s.who, cluster.VerbSetAutoscaling)) && !sameLimits(want.GetAutoscaling(), f.pool.Spec.GetAutoscaling()) {
-		limits := want.GetAutoscaling()
-		if limits == nil {
-			limits = &containerpb.NodePoolAutoscaling{}
-		}
-		return act(&cluster.SetAutoscaling{Name: s.who.name, Autoscaling: limits})
-	}
-	if decision, acts := uncordon(in, s.who); acts {
+	if decision, acts := s.uncordon(p); acts {
 		return decision
 	}
-	// A StatefulSet's own rollout would ignore its budget, so its outdated pods are evicted before it may roll again.
-	if rollsWhenRestored(in) != nil {
-		if decision := s.awaitWorkloads(in); !decision.Done {
+	// A StatefulSet's own rollout would ignore its PDB, so its outdated pods are evicted before it may roll again.
+	if s.rollsWhenRestored() != nil {
+		if decision := s.awaitWorkloads(nil); decision.Outcome != Done {
 			return decision
 		}
 	}
-	if decision, acts := s.finishEdits(in); acts {
+	if decision, acts := s.finishEdits(); acts {
 		return decision
 	}
-	if f.made != nil {
-		if decision, halts := s.settleMismatch(in, s.who, plan.Unmet(s.who.name, want, f.pool.Spec)); halts {
-			return decision
-		}
+	var mismatch []plan.Change
+	if p.made != nil {
+		mismatch = plan.Unmet(p.name, want, p.live.Spec)
+	}
+	if decision, halts := s.haltOnMismatch(p, mismatch); halts {
+		return decision
 	}
 	// With no temporary pool, this is the first time that the workloads are waited for.
-	return s.awaitWorkloads(in)
+	return s.awaitWorkloads(noteMismatch(p, mismatch))
 }
 
-// awaitWorkloads drains a name that no pool can have. All that it does is wait for those that were moved, and evict
-// any pod that a surge left with no ReplicaSet to go back to.
-func (s verify) awaitWorkloads(in Input) Decision {
-	decision := s.evacuate(in, drain.Request{Source: "after " + s.Name, Outdated: rollsWhenRestored(in)})
-	decision.Done = decision.Drain.Empty
+// awaitWorkloads waits for those that were moved, and evicts any pod that a surge left with no ReplicaSet to go back to.
+// It ends the step with these records.
+func (s step) awaitWorkloads(notes []history.Entry) Decision {
+	decision := s.evacuate(drain.Request{Outdated: s.rollsWhenRestored()})
+	if decision.Drain.Empty {
+		decision.Outcome, decision.Record = Done, append(decision.Record, notes...)
+	}
 	return decision
 }
 
-func (s verify) verifyUpdate(in Input) Decision {
-	if s.back && len(in.Lane.Calls) == 0 {
+func (s step) verifyUpdate() Decision {
+	p := s.find(plan.Original)
+	switch {
+	case s.rollingBack() && len(s.Lane.Calls) == 0:
 		return done
+	case p.live == nil:
+		return haltWithoutPool(p, "There is nothing left to update.")
 	}
-	pool, decision := s.updatedPool(in)
-	if pool == nil {
+	mismatch := plan.Unmet(p.name, s.pool.InPlaceTarget(p.live.Spec, s.direction), p.live.Spec)
+	if decision, halts := s.haltOnMismatch(p, mismatch); halts {
 		return decision
 	}
-	if decision, halts := s.settleMismatch(in, s.who, plan.Unmet(s.Name, s.InPlaceTarget(pool.Spec, s.back), pool.Spec)); halts {
-		return decision
-	}
-	if i := slices.IndexFunc(in.State.NodesOf(s.Name), func(node *cluster.Node) bool { return !node.Ready && node.Created.After(in.Run.Started) }); i >= 0 {
-		return wait(drain.Wait{Object: "node " + in.State.NodesOf(s.Name)[i].Name, Reason: "it is not Ready yet"})
-	}
-	if decision, waits := s.awaitMachineType(in); waits {
-		return decision
-	}
-	if note := s.evenedZones(); note != "" && !slices.Contains(in.Run.LeftBehind, note) {
-		return record(&history.LeftBehind{What: note})
-	}
-	// GKE's operation ends when the nodes are there, whatever has become of the pods.
-	return s.awaitWorkloads(in)
-}
-
-// awaitMachineType holds the end back while a node shows that a roll did not reach it.
-func (s verify) awaitMachineType(in Input) (Decision, bool) {
-	want := machine.TypeOf(s.goalSpec().GetConfig())
-	if machine.TypeOf(s.Original.GetConfig()) == machine.TypeOf(s.Target.GetConfig()) {
-		return Decision{}, false
-	}
-	for _, node := range in.State.NodesOf(s.Name) {
-		has := node.Labels[corev1.LabelInstanceTypeStable]
-		if has == want {
+	want := machine.TypeOf(s.pool.Goal(s.direction).GetConfig())
+	changesMachine := machine.TypeOf(s.pool.Original.GetConfig()) != machine.TypeOf(s.pool.Target.GetConfig())
+	for _, node := range s.State.NodesOf(p.name) {
+		if !node.Ready && node.Created.After(s.Run.Started) {
+			return wait(waiting.New(waiting.ForNodes, waiting.Untimed, "node "+node.Name, "it is not Ready yet"))
+		}
+		// A node of the old type shows that the roll did not reach it.
+		differs := plan.Change{Field: "the machine type of some nodes", From: want, To: node.Labels[corev1.LabelInstanceTypeStable]}
+		if !changesMachine || differs.To == want || slices.Contains(mismatch, differs) {
 			continue
 		}
-		differs := []plan.Change{{Field: "the machine type of some nodes", From: want, To: has}}
-		if item := itemOf(s.who, differs[0]); !in.Run.Accepted.Cover(s.cloneFinding(), item) {
-			return wait(drain.Wait{
-				Object: s.who.object(), Reason: fmt.Sprintf("node %s is still of type %s", node.Name, has),
-				Finding: s.cloneFinding(), Covers: []string{item},
-				Fix: "If it stays, have GKE upgrade the pool again, or accept the difference.",
-			}), true
-		}
-		if decision, records := s.settleMismatch(in, s.who, differs); records {
-			return decision, true
+		if mismatch = append(mismatch, differs); len(s.unaccepted(finding.Clone, p, mismatch)) > 0 {
+			return wait(waiting.New(waiting.ForNodes, waiting.Untimed, p.object(), "node "+node.Name+" is still of type "+differs.To).
+				WithFix("If it stays, have GKE upgrade the pool again, or accept the difference.").WithFinding(finding.Clone.ID(p.name), itemOf(p, differs)))
 		}
 	}
-	return Decision{}, false
+	// GKE's operation ends when the nodes are there, whatever has become of the pods.
+	return s.awaitWorkloads(append(noteMismatch(p, mismatch), s.noteEvenedZones()...))
 }
 
-// evenedZones owns up to the sizes that a rollback cannot restore. It is empty if there are none.
-func (s verify) evenedZones() string {
-	i := slices.IndexFunc(s.Changes, func(c plan.Change) bool { return c.Field == plan.FieldNodeCount })
-	if !s.back || i < 0 || s.Changes[i].From == strconv.Itoa(s.OriginalSize.PerZone) {
-		return ""
+// noteEvenedZones journals the sizes that a rollback cannot restore, if there are any.
+func (s step) noteEvenedZones() []history.Entry {
+	for _, change := range s.pool.Changes {
+		if size := s.pool.OriginalSize.PerZone; s.rollingBack() && change.Field == plan.FieldNodeCount && change.From != strconv.Itoa(size) {
+			note := fmt.Sprintf("The zones of pool %s had %s nodes. GKE sets one size for all, so each now has %d.", s.pool.Name, change.From, size)
+			return []history.Entry{&history.LeftBehind{What: note}}
+		}
 	}
-	return fmt.Sprintf("The zones of pool %s had %s nodes. GKE sets one size for all, so each now has %d.", s.Name, s.Changes[i].From, s.OriginalSize.PerZone)
+	return nil
 }

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
 	"poolmigrate/tui/internal/paint"
 )
 
@@ -14,7 +14,7 @@ import (
 type checklist struct {
 	page *reviewPage
 	// findings are in the order shown: namespaces with a blocker first, and the gravest first within each.
-	findings []*preflight.Finding
+	findings []*finding.Finding
 	// mine are the IDs accepted here. One that a flag or the journal accepted cannot be taken back.
 	mine map[string]bool
 	// reasons are those given here, by ID.
@@ -27,11 +27,11 @@ func newChecklist(p *reviewPage) checklist {
 	return checklist{page: p, mine: map[string]bool{}, reasons: map[string]string{}, filter: newFilter(func() { p.checklist.scroll.cursor = 0 })}
 }
 
-func gravity(f *preflight.Finding) int {
-	return slices.Index([]preflight.Severity{preflight.Note, preflight.Warning, preflight.Blocker}, f.Severity)
+func severityRank(f *finding.Finding) int {
+	return slices.Index([]finding.Severity{finding.Note, finding.Warning, finding.Blocker}, f.Severity)
 }
 
-func (c *checklist) load(findings []preflight.Finding) {
+func (c *checklist) load(findings []finding.Finding) {
 	was, mine, gravest := c.selected(), map[string]bool{}, map[string]int{}
 	c.findings = nil
 	for i := range findings {
@@ -39,13 +39,13 @@ func (c *checklist) load(findings []preflight.Finding) {
 		if c.mine[f.ID] {
 			f.Accepted, mine[f.ID] = true, true
 		}
-		c.findings, gravest[f.Namespace] = append(c.findings, f), max(gravest[f.Namespace], gravity(f))
+		c.findings, gravest[f.Namespace] = append(c.findings, f), max(gravest[f.Namespace], severityRank(f))
 	}
 	c.mine = mine
-	slices.SortStableFunc(c.findings, func(a, b *preflight.Finding) int {
-		return cmp.Or(gravest[b.Namespace]-gravest[a.Namespace], cmp.Compare(a.Namespace, b.Namespace), gravity(b)-gravity(a))
+	slices.SortStableFunc(c.findings, func(a, b *finding.Finding) int {
+		return cmp.Or(gravest[b.Namespace]-gravest[a.Namespace], cmp.Compare(a.Namespace, b.Namespace), severityRank(b)-severityRank(a))
 	})
-	c.scroll.cursor = slices.IndexFunc(c.shown(), func(f *preflight.Finding) bool { return was != nil && f.ID == was.ID })
+	c.scroll.cursor = slices.IndexFunc(c.shown(), func(f *finding.Finding) bool { return was != nil && f.ID == was.ID })
 	if c.scroll.cursor < 0 {
 		c.scroll.cursor = 0
 		c.toNextBlocker()
@@ -54,13 +54,13 @@ func (c *checklist) load(findings []preflight.Finding) {
 
 func (c *checklist) accepted() []string { return slices.Sorted(maps.Keys(c.mine)) }
 
-func (c *checklist) shown() []*preflight.Finding {
-	return slices.DeleteFunc(slices.Clone(c.findings), func(f *preflight.Finding) bool {
+func (c *checklist) shown() []*finding.Finding {
+	return slices.DeleteFunc(slices.Clone(c.findings), func(f *finding.Finding) bool {
 		return !c.filter.matches(f.ID, f.Namespace, string(f.Severity))
 	})
 }
 
-func (c *checklist) selected() *preflight.Finding {
+func (c *checklist) selected() *finding.Finding {
 	if shown := c.shown(); c.scroll.cursor < len(shown) {
 		return shown[c.scroll.cursor]
 	}
@@ -93,23 +93,23 @@ func (c *checklist) givenReasons() map[string]string {
 }
 
 // takesReason is false for what the journal may have already, with a reason that stands.
-func (c *checklist) takesReason(f *preflight.Finding) bool {
-	return f.Accepted && (c.mine[f.ID] || c.page.job.Run == "")
+func (c *checklist) takesReason(f *finding.Finding) bool {
+	return f.Accepted && (c.mine[f.ID] || c.page.task.Run == "")
 }
 
-func (c *checklist) reasonFor(f *preflight.Finding) string {
-	if job := c.page.job; c.takesReason(f) {
-		return cmp.Or(c.reasons[f.ID], job.Reasons[f.ID], job.Reason)
+func (c *checklist) reasonFor(f *finding.Finding) string {
+	if task := c.page.task; c.takesReason(f) {
+		return cmp.Or(c.reasons[f.ID], task.Reasons[f.ID], task.Reason)
 	}
 	return ""
 }
 
-func (c *checklist) accept(findings ...*preflight.Finding) {
+func (c *checklist) accept(findings ...*finding.Finding) {
 	ids := make([]string, len(findings))
 	for i, f := range findings {
 		ids[i] = f.ID
 	}
-	c.page.app.askReason(c.page.job, "Accept "+cluster.Count(len(ids), "finding"), cluster.Some(ids, 3), "", func(reason string) {
+	c.page.root.askReason(c.page.task, "Accept "+display.Count(len(ids), "finding"), display.Some(ids, 3), "", func(reason string) {
 		for _, f := range findings {
 			f.Accepted, c.mine[f.ID], c.reasons[f.ID] = true, true, reason
 		}
@@ -119,7 +119,7 @@ func (c *checklist) accept(findings ...*preflight.Finding) {
 	})
 }
 
-func (c *checklist) takeBack(findings ...*preflight.Finding) {
+func (c *checklist) unaccept(findings ...*finding.Finding) {
 	for _, f := range findings {
 		f.Accepted = false
 		delete(c.mine, f.ID)
@@ -128,8 +128,8 @@ func (c *checklist) takeBack(findings ...*preflight.Finding) {
 }
 
 // reviewAgainFor does so, and reports it, if consent to any of the findings changes the forecast.
-func (c *checklist) reviewAgainFor(findings []*preflight.Finding) bool {
-	changes := slices.ContainsFunc(findings, func(f *preflight.Finding) bool { return changesForecast(f.ID) })
+func (c *checklist) reviewAgainFor(findings []*finding.Finding) bool {
+	changes := slices.ContainsFunc(findings, func(f *finding.Finding) bool { return changesForecast(f.ID) })
 	if changes {
 		c.page.again(c.page.choices, func() {})
 	}
@@ -139,11 +139,11 @@ func (c *checklist) reviewAgainFor(findings []*preflight.Finding) bool {
 func (c *checklist) toggle() {
 	switch f := c.selected(); {
 	case f.Accepted && !c.mine[f.ID]:
-		c.page.app.notice = paint.Muted.Text("This was accepted by a flag, the runbook or the journal, so it stays accepted.")
-	case f.Severity == preflight.Note:
-		c.page.app.notice = paint.Muted.Text("A note needs no accepting.")
+		c.page.root.notice = paint.Muted.Text("This was accepted by a flag, the runbook or the journal, so it stays accepted.")
+	case f.Severity == finding.Note:
+		c.page.root.notice = paint.Muted.Text("A note needs no accepting.")
 	case f.Accepted:
-		c.takeBack(f)
+		c.unaccept(f)
 	default:
 		c.accept(f)
 	}
@@ -152,24 +152,24 @@ func (c *checklist) toggle() {
 // toggleNamespace accepts the open blockers in view of the selected namespace or, if there is none, takes them back.
 func (c *checklist) toggleNamespace() {
 	namespace := c.selected().Namespace
-	blockers := slices.DeleteFunc(c.shown(), func(f *preflight.Finding) bool {
-		return f.Namespace != namespace || f.Severity != preflight.Blocker || f.Accepted && !c.mine[f.ID]
+	blockers := slices.DeleteFunc(c.shown(), func(f *finding.Finding) bool {
+		return f.Namespace != namespace || f.Severity != finding.Blocker || f.Accepted && !c.mine[f.ID]
 	})
-	if open := slices.DeleteFunc(slices.Clone(blockers), func(f *preflight.Finding) bool { return f.Accepted }); len(open) > 0 {
+	if open := slices.DeleteFunc(slices.Clone(blockers), func(f *finding.Finding) bool { return f.Accepted }); len(open) > 0 {
 		c.accept(open...)
 	} else {
-		c.takeBack(blockers...)
+		c.unaccept(blockers...)
 	}
 }
 
 func (c *checklist) editReason() {
 	f := c.selected()
-	c.page.app.askReason(c.page.job, "Reason", f.ID, c.reasonFor(f), func(reason string) { c.reasons[f.ID] = reason })
+	c.page.root.askReason(c.page.task, "Reason", f.ID, c.reasonFor(f), func(reason string) { c.reasons[f.ID] = reason })
 }
 
 func (c *checklist) expand() {
 	f := c.selected()
-	c.page.app.dialog = &dialog{title: string(f.Severity), tone: severityTone(f), body: func(width int) []paint.Line {
+	c.page.root.dialog = &dialog{title: string(f.Severity), tone: severityTone(f), body: func(width int) []paint.Line {
 		return sections(paint.Strong.Wrap(f.ID, width), c.explanation(f, width))
 	}}
 }
@@ -182,7 +182,7 @@ func (c *checklist) bindings() (lead, rest []binding) {
 			bind(" ", "accept", c.toggle).explained("accept this finding, or take that back"),
 			bind("a", "accept namespace", c.toggleNamespace).explained("accept this namespace's blockers, or take them back"),
 		}
-		if shown[c.scroll.cursor].Severity == preflight.Note {
+		if shown[c.scroll.cursor].Severity == finding.Note {
 			lead = []binding{lead[0].quiet(), lead[1].quiet()}
 		}
 		rest = []binding{bind("enter", "read the whole finding", c.expand).quiet()}
@@ -191,14 +191,14 @@ func (c *checklist) bindings() (lead, rest []binding) {
 	return lead, slices.Concat(rest, c.filter.bindings(), withLetters(c.scroll.cursorKeys(len(shown))))
 }
 
-func severityTone(f *preflight.Finding) paint.Tone {
+func severityTone(f *finding.Finding) paint.Tone {
 	if f.Accepted {
 		return paint.Good
 	}
-	return map[preflight.Severity]paint.Tone{preflight.Blocker: paint.Bad, preflight.Warning: paint.Warn, preflight.Note: paint.Muted}[f.Severity]
+	return map[finding.Severity]paint.Tone{finding.Blocker: paint.Bad, finding.Warning: paint.Warn, finding.Note: paint.Muted}[f.Severity]
 }
 
-func (c *checklist) explanation(f *preflight.Finding, width int) []paint.Line {
+func (c *checklist) explanation(f *finding.Finding, width int) []paint.Line {
 	return slices.Concat(paint.Plain.Hang(paint.Good.Text("Accepted because: "), c.reasonFor(f), width),
 		paint.Plain.Wrap(f.Message, width), paint.Plain.Hang(paint.Accent.Text("Fix: "), f.Fix, width))
 }
@@ -226,7 +226,7 @@ func (c *checklist) view(width, height int, focused bool) []paint.Line {
 		paint.Panel(selected.ID, more, paint.Indent(paint.Clip(detail, width-2, detailHeight-1), 1), width, detailHeight))
 }
 
-func (c *checklist) list(shown []*preflight.Finding, width, height int, focused bool) []paint.Line {
+func (c *checklist) list(shown []*finding.Finding, width, height int, focused bool) []paint.Line {
 	// A row is an index into shown. The first finding of a namespace has two: its heading's, then its own.
 	var rows []int
 	open, at := map[string]int{}, 0
@@ -259,12 +259,12 @@ func (c *checklist) list(shown []*preflight.Finding, width, height int, focused 
 func namespaceRow(namespace string, open int) paint.Line {
 	line := paint.Strong.Text(" " + cmp.Or(namespace, "Cluster and pools"))
 	if open > 0 {
-		return paint.Join(line, paint.Muted.Text("  "+cluster.Count(open, "blocker")+" open"))
+		return paint.Join(line, paint.Muted.Text("  "+display.Count(open, "blocker")+" open"))
 	}
 	return line
 }
 
-func findingRow(f *preflight.Finding, selected bool, width int) paint.Line {
+func findingRow(f *finding.Finding, selected bool, width int) paint.Line {
 	box, word := "   ", string(f.Severity)
 	var hint paint.Line
 	if f.Accepted {

@@ -24,9 +24,9 @@ type dialog struct {
 	scroll  scroll
 }
 
-func (a *app) dismiss() { a.dialog = nil }
+func (a *root) dismiss() { a.dialog = nil }
 
-func (d *dialog) bindings(a *app) []binding {
+func (d *dialog) bindings(a *root) []binding {
 	var bindings []binding
 	if d.keys != nil {
 		bindings = d.keys()
@@ -73,20 +73,20 @@ func errorDialog(err error) *dialog {
 }
 
 // yesOrNo are the keys of every question that a key answers. Only y says yes, so that a stray Enter does nothing.
-func (a *app) yesOrNo(yes, no func()) []binding {
+func (a *root) yesOrNo(yes, no func()) []binding {
 	return []binding{bind("y", "yes", yes), bind("n", "not now", no).or("esc"), bind("enter", "does not confirm", func() {
 		a.notice = paint.Warn.Text("Enter does not confirm. Press y for yes, or n for not now.")
 	}).quiet()}
 }
 
 // confirm asks a question of the screen's own, which looks and is answered like one of the run's.
-func (a *app) confirm(title string, yes func(), texts ...string) {
+func (a *root) confirm(title string, yes func(), texts ...string) {
 	answers := a.yesOrNo(func() { a.dismiss(); yes() }, a.dismiss)
 	a.dialog = &dialog{title: title, tone: paint.Warn, body: saying(texts...), asks: true, keys: func() []binding { return answers }}
 }
 
 // prompt asks for a line, and stays open for as long as submit refuses it.
-func (a *app) prompt(title, text, value string, submit func(string) error) {
+func (a *root) prompt(title, text, value string, submit func(string) error) {
 	d := &dialog{title: title, tone: paint.Accent, body: saying(strings.Split(text, "\n")...), field: newField(value)}
 	d.keys = func() []binding {
 		return []binding{bind("enter", "done", func() {

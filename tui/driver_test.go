@@ -18,6 +18,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/progress"
 )
 
 var update = flag.Bool("update", false, "rewrite the screens in testdata")
@@ -34,7 +35,7 @@ func TestMain(m *testing.M) {
 // sees the screen before.
 type driver struct {
 	t        *testing.T
-	app      *app
+	root     *root
 	terminal bytes.Buffer
 	clock    time.Time
 	// pace is the time from one key to the next.
@@ -45,10 +46,10 @@ type driver struct {
 func drive(t *testing.T, options Options) *driver {
 	d := &driver{t: t, pace: time.Second}
 	options.Output = &d.terminal
-	d.app = newApp(t.Context(), options)
-	d.app.now = func() time.Time { return d.clock }
-	t.Cleanup(func() { d.app.close() })
-	d.run(d.app.begin())
+	d.root = newRoot(t.Context(), options)
+	d.root.now = func() time.Time { return d.clock }
+	t.Cleanup(func() { d.root.close() })
+	d.run(d.root.begin())
 	return d
 }
 
@@ -70,16 +71,16 @@ func (d *driver) run(command tea.Cmd) {
 }
 
 func (d *driver) send(msg tea.Msg) {
-	_, command := d.app.Update(msg)
-	d.app.View()
+	_, command := d.root.Update(msg)
+	d.root.View()
 	d.run(command)
 }
 
 func (d *driver) poll() {
-	d.app.poll()
-	d.app.ticks = 0
-	d.app.View()
-	d.run(d.app.flush())
+	d.root.poll()
+	d.root.ticks = 0
+	d.root.View()
+	d.run(d.root.flush())
 }
 
 var namedKeys = map[string]tea.KeyType{
@@ -104,13 +105,13 @@ func (d *driver) resize(width, height int) { d.send(tea.WindowSizeMsg{Width: wid
 // screen is the frame, which it checks to fill the window exactly.
 func (d *driver) screen() string {
 	d.t.Helper()
-	lines := strings.Split(d.app.View(), "\n")
-	if len(lines) != d.app.height {
-		d.t.Fatalf("the frame has %d lines in a window of %d", len(lines), d.app.height)
+	lines := strings.Split(d.root.View(), "\n")
+	if len(lines) != d.root.height {
+		d.t.Fatalf("the frame has %d lines in a window of %d", len(lines), d.root.height)
 	}
 	for i, line := range lines {
-		if width := ansi.StringWidth(line); width > d.app.width {
-			d.t.Fatalf("a line of %d cells in a window of %d: %q", width, d.app.width, line)
+		if width := ansi.StringWidth(line); width > d.root.width {
+			d.t.Fatalf("a line of %d cells in a window of %d: %q", width, d.root.width, line)
 		}
 		lines[i] = strings.TrimRight(line, " ")
 	}
@@ -157,7 +158,7 @@ func (d *driver) holds(name string) {
 func (d *driver) bells() int { return strings.Count(d.terminal.String(), "\a") }
 
 // shows makes a status the run's latest.
-func (d *driver) shows(run *scriptedRun, status *engine.Status) {
+func (d *driver) shows(run *scriptedRun, status *progress.Status) {
 	run.mutex.Lock()
 	run.status = status
 	run.mutex.Unlock()
@@ -165,29 +166,29 @@ func (d *driver) shows(run *scriptedRun, status *engine.Status) {
 }
 
 // ends lets the run on the screen return.
-func (d *driver) ends(run *scriptedRun, result engine.Result) {
+func (d *driver) ends(run *scriptedRun, result progress.Result) {
 	run.results <- result
-	<-d.app.page().(*runPage).flight.landed
+	<-d.root.page().(*runPage).execution.finished
 	d.poll()
 }
 
 // scriptedRun shows what a test tells it to, and notes what it is sent.
 type scriptedRun struct {
-	results chan engine.Result
+	results chan progress.Result
 
 	mutex    sync.Mutex
-	status   *engine.Status
+	status   *progress.Status
 	commands []engine.Command
 }
 
-func newScriptedRun() *scriptedRun { return &scriptedRun{results: make(chan engine.Result, 1)} }
+func newScriptedRun() *scriptedRun { return &scriptedRun{results: make(chan progress.Result, 1)} }
 
-func (r *scriptedRun) Run(ctx context.Context) engine.Result {
+func (r *scriptedRun) Run(ctx context.Context) progress.Result {
 	select {
 	case result := <-r.results:
 		return result
 	case <-ctx.Done():
-		return engine.Result{Outcome: engine.Stopped, Message: context.Cause(ctx).Error()}
+		return progress.Result{Outcome: progress.Stopped, Message: context.Cause(ctx).Error()}
 	}
 }
 
@@ -197,7 +198,7 @@ func (r *scriptedRun) Send(command engine.Command) {
 	r.commands = append(r.commands, command)
 }
 
-func (r *scriptedRun) Status() *engine.Status {
+func (r *scriptedRun) Status() *progress.Status {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	return r.status

@@ -2,15 +2,15 @@ package tui
 
 import (
 	"slices"
-	"strings"
 
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/report"
 	"poolmigrate/tui/internal/paint"
 )
 
 func (p *runPage) finished() bool {
-	return p.result.Outcome != engine.Stopped && p.result.Outcome != engine.Failed
+	return p.result.Outcome != progress.Stopped && p.result.Outcome != progress.Failed
 }
 
 func (p *runPage) verdict() paint.Line {
@@ -20,13 +20,13 @@ func (p *runPage) verdict() paint.Line {
 		tone, word = paint.Bad, "! Taken over"
 	case !p.finished():
 		tone, word = paint.Warn, "! Stopped"
-	case p.flight.rehearsal:
+	case p.execution.rehearsal:
 		word = "✓ Rehearsed"
-	case p.result.Outcome == engine.RolledBack:
+	case p.result.Outcome == progress.RolledBack:
 		word = "✓ Rolled back"
 	}
 	line := paint.Join(tone.Text(word), paint.Plain.Text(" after "+seconds(p.result.Seconds)))
-	if p.flight.rehearsal {
+	if p.execution.rehearsal {
 		return paint.Join(line, dot, paint.Plain.Text("the cluster was not touched"))
 	}
 	return line
@@ -38,9 +38,9 @@ func (p *runPage) resultText(width int) []paint.Line {
 	for _, wait := range result.Stalls {
 		account = append(account, p.waitText(wait, width)...)
 	}
-	var wayBack, figures []paint.Line
-	if result.WayBack != nil {
-		wayBack = paint.Plain.Wrap(result.WayBack.String(), width)
+	var rollbackEstimate, figures []paint.Line
+	if result.RollbackEstimate != nil {
+		rollbackEstimate = paint.Plain.Wrap(result.RollbackEstimate.String(), width)
 	}
 	if forecast := p.review.Forecast; p.finished() {
 		figures = figure("In all", seconds(result.Seconds)+" (forecast "+report.Span(forecast.Total)+")", width)
@@ -49,32 +49,30 @@ func (p *runPage) resultText(width int) []paint.Line {
 		}
 		figures = append(figures, figure("At the peak", peak(result.PeakNodes, result.PeakCPUs), width)...)
 	}
-	return sections(paint.Accent.Wrap(p.sequel, width), append(account, paragraphs(paint.Plain, result.Situation, width)...), wayBack,
-		append(availability(result.Workloads, width), figures...), afterwordText(p.afterword, width), recordTable(result.Workloads, width))
+	return sections(paint.Accent.Wrap(p.followUp, width), append(account, paragraphs(paint.Plain, result.Situation, width)...), rollbackEstimate,
+		append(availability(result.Workloads, width), figures...), adviceText(p.advice, width), recordTable(result.Workloads, width))
 }
 
-// afterwordText takes an indented line for a command or for code, whose spacing is kept.
-func afterwordText(afterword []string, width int) []paint.Line {
+func adviceText(advice []display.Advice, width int) []paint.Line {
 	var lines []paint.Line
-	for _, text := range afterword {
-		switch {
-		case text == "":
-			lines = append(lines, nil)
-		case strings.HasPrefix(text, " "):
-			lines = append(lines, commandLines([]string{text}, width)...)
-		default:
-			lines = append(lines, paint.Plain.Wrap(text, width)...)
+	for _, each := range advice {
+		if each.Warning {
+			each.Text = "Warning: " + each.Text
+		}
+		lines = append(lines, paint.Plain.Wrap(each.Text, width)...)
+		for _, line := range each.Lines {
+			lines = append(lines, commandLines([]string{"  " + line}, width)...)
 		}
 	}
 	return lines
 }
 
 func (p *runPage) endKeys() []binding {
-	quit := bind("q", "quit", p.app.quit)
-	if p.flight.rehearsal {
-		return []binding{bind("esc", "back to the review", p.app.pop), quit}
+	quit := bind("q", "quit", p.root.quit)
+	if p.execution.rehearsal {
+		return []binding{bind("esc", "back to the review", p.root.pop), quit}
 	}
-	ours := p.job.Reopen != nil && !p.result.TakenOver
+	ours := p.task.Reopen != nil && !p.result.TakenOver
 	return slices.Concat(
 		when(ours && !p.finished(), bind("r", "resume", func() { p.reopen(p.review.Rollback, false) }).explained("review the rest of the run")),
 		[]binding{quit},

@@ -13,6 +13,7 @@ import (
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/runbook"
 	"poolmigrate/tui/internal/paint"
 )
 
@@ -100,14 +101,14 @@ func checkLabel(text string) error {
 }
 
 func checkTaint(text string) error {
-	_, err := plan.ParseTaint(text)
+	_, err := runbook.ParseTaint(text)
 	return err
 }
 
 func (f *form) listRows(name, help string, list *[]*setting, check func(string) error) []formRow {
 	ask := func(s *setting) func() {
 		return func() {
-			f.app.prompt(name, help, cmp.Or(s.to, s.from), func(text string) error {
+			f.root.prompt(name, help, cmp.Or(s.to, s.from), func(text string) error {
 				if err := check(text); err != nil {
 					return err
 				}
@@ -128,7 +129,7 @@ func (f *form) listRows(name, help string, list *[]*setting, check func(string) 
 }
 
 func (f *form) askNumber(name, help string, s *setting, least int) {
-	f.app.prompt(name, help+" It is "+s.from+" now.", "", func(text string) error {
+	f.root.prompt(name, help+" It is "+s.from+" now.", "", func(text string) error {
 		n, err := strconv.Atoi(cmp.Or(text, s.to))
 		if err != nil || n < least {
 			return fmt.Errorf("%q is not a whole number of at least %d", text, least)
@@ -148,8 +149,8 @@ func (f *form) askOneOf(what string, s *setting, values []string) {
 
 // search asks for one of the rows, whose first cell is the value.
 func (f *form) search(what string, s *setting, columns []string, rows [][]string) *picker {
-	set := func(value string) { s.to = cmp.Or(value, s.to); f.app.pop() }
-	p := &picker{app: f.app, ref: f.ref, title: "Step 3 of 3", question: "Which " + what + "? Type to search.", columns: columns, typed: set}
+	set := func(value string) { s.to = cmp.Or(value, s.to); f.root.pop() }
+	p := &picker{root: f.root, ref: f.ref, title: "Step 3 of 3", question: "Which " + what + "? Type to search.", columns: columns, typed: set}
 	current := 0
 	for i, row := range rows {
 		cells := paint.Plain.Cells(row...)
@@ -173,10 +174,10 @@ func (f *form) askMachine() {
 		zone = f.pool.zones[0]
 	}
 	list := func(ctx context.Context) ([]cluster.Machine, error) { return f.Machines(ctx, f.ref, zone) }
-	await(f.app, "Listing the machine types of "+zone, list, func(machines []cluster.Machine, err error) {
+	await(f.root, "Listing the machine types of "+zone, list, func(machines []cluster.Machine, err error) {
 		if err != nil || len(machines) == 0 {
 			machines = machine.Catalog()
-			f.app.notice = paint.Warn.Text("! The zone's machine types could not be listed, so these are the common ones.")
+			f.root.notice = paint.Warn.Text("! The zone's machine types could not be listed, so these are the common ones.")
 		}
 		kind := func(m cluster.Machine) string { return strings.TrimRight(m.Name, "0123456789") }
 		f.machines = slices.SortedFunc(slices.Values(machines), func(a, b cluster.Machine) int {
@@ -214,7 +215,7 @@ func (f *form) change() (Change, bool) {
 	}
 	c.Labels, c.RemoveLabels = edits(f.labels, func(label string) string { key, _, _ := strings.Cut(label, "="); return key })
 	c.Taints, c.RemoveTaints = edits(f.taints, func(text string) string {
-		taint, err := plan.ParseTaint(text)
+		taint, err := runbook.ParseTaint(text)
 		if err != nil {
 			return text
 		}
@@ -239,14 +240,14 @@ func edits(list []*setting, slot func(string) string) (set, remove []string) {
 }
 
 func (f *form) submit() {
-	a := f.app
+	a := f.root
 	change, differs := f.change()
 	if !differs {
 		a.fail(errors.New("nothing has been changed yet: go to a setting and press Enter to edit it"))
 		return
 	}
-	load(a, "Reading the cluster", func(ctx context.Context) (*Job, error) { return f.Open(ctx, f.ref, change) },
-		func(job *Job) { a.review(job, false) })
+	load(a, "Reading the cluster", func(ctx context.Context) (*Task, error) { return f.Open(ctx, f.ref, change) },
+		func(task *Task) { a.review(task, false) })
 }
 
 func (f *form) heading() (cluster.Ref, string, paint.Line) { return f.ref, "Step 3 of 3", nil }
@@ -260,7 +261,7 @@ func (f *form) bindings() []binding {
 	return slices.Concat([]binding{row.enter, bind("r", "review the change", f.submit)},
 		when(row.removable && s.to != "", bind("x", "remove", func() { s.to = "" })),
 		when(s != nil && s.to != s.from, bind("u", "undo", func() { s.to = s.from })),
-		f.app.ways(), withLetters(f.scroll.cursorKeys(len(rows))))
+		f.root.ways(), withLetters(f.scroll.cursorKeys(len(rows))))
 }
 
 func (f *form) view(width, height int) []paint.Line {

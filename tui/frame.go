@@ -14,9 +14,9 @@ const (
 	wide = 130
 )
 
-func (a *app) tooSmall() bool { return a.width < leastWidth || a.height < leastHeight }
+func (a *root) tooSmall() bool { return a.width < leastWidth || a.height < leastHeight }
 
-func (a *app) View() string {
+func (a *root) View() string {
 	if a.tooSmall() {
 		text := fmt.Sprintf("The window is %dx%d. Make it at least %dx%d. A run goes on meanwhile, and Ctrl-C stops it cleanly.",
 			a.width, a.height, leastWidth, leastHeight)
@@ -36,7 +36,7 @@ func (a *app) View() string {
 }
 
 // header keeps the cluster's name and the badges whole. The title gives way first, then the project and the location.
-func (a *app) header() paint.Line {
+func (a *root) header() paint.Line {
 	var (
 		ref    cluster.Ref
 		title  string
@@ -44,8 +44,8 @@ func (a *app) header() paint.Line {
 	)
 	if page := a.page(); page != nil {
 		ref, title, badges = page.heading()
-	} else if a.options.Job != nil {
-		ref = a.options.Job.Cluster
+	} else if a.options.Task != nil {
+		ref = a.options.Task.Cluster
 	}
 	if a.options.Demo != "" {
 		badges = paint.Join(badges, badge(paint.WarnBadge, "DEMO"))
@@ -65,7 +65,7 @@ func badge(tone paint.Tone, word string) paint.Line {
 	return paint.Join(paint.Space(1), tone.Text(" "+word+" "))
 }
 
-func (a *app) footer() paint.Line {
+func (a *root) footer() paint.Line {
 	bindings, _ := a.controls()
 	if a.task != nil {
 		return paint.Spread(paint.Accent.Textf(" %s %s…", a.spinner(), a.task.label), hints(bindings, a.width), a.width)
@@ -80,7 +80,7 @@ func (a *app) footer() paint.Line {
 	return paint.Spread(hints(bindings, a.width-help.Width()-1), help, a.width)
 }
 
-func (a *app) spinner() string {
+func (a *root) spinner() string {
 	frames := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
 	return string(frames[a.ticks%len(frames)])
 }

@@ -87,7 +87,7 @@ func hints(bindings []binding, width int) paint.Line {
 // legend is implemented by pages whose symbols need explaining.
 type legend interface{ legend() []string }
 
-func (a *app) showHelp() {
+func (a *root) showHelp() {
 	bindings, _ := a.controls()
 	var rows [][]paint.Line
 	for _, b := range reachable(bindings) {

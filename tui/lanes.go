@@ -4,67 +4,69 @@ import (
 	"slices"
 	"time"
 
-	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/report"
 	"poolmigrate/tui/internal/paint"
 )
 
-func stepMark(lane engine.Lane, step engine.StepStatus) paint.Line {
+func stepMark(lane progress.Lane, step progress.StepStatus) paint.Line {
 	switch {
-	case step.State == engine.StepDone:
+	case step.State == progress.StepDone:
 		return paint.Good.Text("✓")
-	case step.State == engine.StepSkipped:
+	case step.State == progress.StepSkipped:
 		return paint.Muted.Text("-")
-	case step.State == engine.StepPending:
+	case step.State == progress.StepPending:
 		return paint.Muted.Text("·")
-	case lane.State == engine.LaneStuck:
+	case lane.State == progress.LaneStuck:
 		return paint.Bad.Text("!")
 	}
 	return paint.Selected.Text("▸")
 }
 
-// frontier is the first step of a lane that is not behind it, or else the last.
-func frontier(lane engine.Lane) int {
-	at := slices.IndexFunc(lane.Steps, func(s engine.StepStatus) bool { return s.State == engine.StepRunning || s.State == engine.StepPending })
+// currentStep is the first step of a lane that is not behind it, or else the last.
+func currentStep(lane progress.Lane) int {
+	at := slices.IndexFunc(lane.Steps, func(s progress.StepStatus) bool {
+		return s.State == progress.StepRunning || s.State == progress.StepPending
+	})
 	if at < 0 {
 		return len(lane.Steps) - 1
 	}
 	return at
 }
 
-func underWay(lane engine.Lane) bool {
-	return lane.State == engine.LaneRunning || lane.State == engine.LaneStuck
+func underWay(lane progress.Lane) bool {
+	return lane.State == progress.LaneRunning || lane.State == progress.LaneStuck
 }
 
 // stepTime is how long a step took or has taken or, with a tilde, is forecast to take.
-func (p *runPage) stepTime(lane engine.Lane, step engine.StepStatus) paint.Line {
+func (p *runPage) stepTime(lane progress.Lane, step progress.StepStatus) paint.Line {
 	switch step.State {
-	case engine.StepDone:
-		return paint.Muted.Text(cluster.Duration(step.Ended.Sub(step.Started).Round(time.Second)))
-	case engine.StepRunning:
-		return paint.Plain.Text(cluster.Duration(p.since(step.Started)))
-	case engine.StepPending:
+	case progress.StepDone:
+		return paint.Muted.Text(display.Duration(step.Ended.Sub(step.Started).Round(time.Second)))
+	case progress.StepRunning:
+		return paint.Plain.Text(display.Duration(p.since(step.Started)))
+	case progress.StepPending:
 		for _, forecast := range p.review.Forecast.Lanes {
 			for _, s := range forecast.Steps {
 				if forecast.Pool == lane.Pool && s.ID == step.ID && s.Takes.Expected >= time.Second {
-					return paint.Muted.Text("~" + cluster.Duration(s.Takes.Expected))
+					return paint.Muted.Text("~" + display.Duration(s.Takes.Expected))
 				}
 			}
 		}
-	case engine.StepSkipped:
+	case progress.StepSkipped:
 	}
 	return nil
 }
 
-func (p *runPage) stepRow(lane engine.Lane, step engine.StepStatus, width int) paint.Line {
-	tone := map[engine.StepState]paint.Tone{engine.StepRunning: paint.Strong, engine.StepPending: paint.Muted, engine.StepSkipped: paint.Muted}[step.State]
+func (p *runPage) stepRow(lane progress.Lane, step progress.StepStatus, width int) paint.Line {
+	tone := map[progress.StepState]paint.Tone{progress.StepRunning: paint.Strong, progress.StepPending: paint.Muted, progress.StepSkipped: paint.Muted}[step.State]
 	return paint.Spread(paint.Join(stepMark(lane, step), paint.Space(1), tone.Text(step.ID)), p.stepTime(lane, step), width)
 }
 
 // stepRows are at most height steps of a lane, around the one that it has reached.
-func (p *runPage) stepRows(lane engine.Lane, width, height int) []paint.Line {
-	from := clamp(frontier(lane)-height/2, len(lane.Steps)-height)
+func (p *runPage) stepRows(lane progress.Lane, width, height int) []paint.Line {
+	from := clamp(currentStep(lane)-height/2, len(lane.Steps)-height)
 	var rows []paint.Line
 	for _, step := range lane.Steps[from:min(from+max(height, 0), len(lane.Steps))] {
 		rows = append(rows, p.stepRow(lane, step, width))
@@ -82,7 +84,7 @@ func (p *runPage) lanesPanel(width, height int) []paint.Line {
 	for _, lane := range lanes {
 		if underWay(lane) {
 			active++
-		} else if lane.State == engine.LaneDone {
+		} else if lane.State == progress.LaneDone {
 			done++
 		}
 	}
@@ -103,14 +105,14 @@ func (p *runPage) lanesPanel(width, height int) []paint.Line {
 	return paint.Panel("Steps", paint.Muted.Textf("%d of %d done", done, len(lanes)), paint.Indent(rows, 1), width, min(len(rows)+1, height))
 }
 
-func laneRow(lane engine.Lane, width int) paint.Line {
+func laneRow(lane progress.Lane, width int) paint.Line {
 	var state paint.Line
 	switch lane.State {
-	case engine.LaneDone:
+	case progress.LaneDone:
 		state = paint.Good.Text("✓ done")
-	case engine.LaneQueued, engine.LaneParked:
+	case progress.LaneQueued, progress.LaneParked:
 		state = paint.Muted.Text(string(lane.State))
-	case engine.LaneRunning, engine.LaneStuck:
+	case progress.LaneRunning, progress.LaneStuck:
 		for _, step := range lane.Steps {
 			state = paint.Join(state, stepMark(lane, step))
 		}
@@ -127,7 +129,7 @@ func (p *runPage) stepsText(width int) []paint.Line {
 		}
 		for _, step := range lane.Steps {
 			lines = append(lines, paint.Join(p.stepRow(lane, step, 28), paint.Space(2), paint.Plain.Text(step.Title)))
-			if step.State != engine.StepSkipped {
+			if step.State != progress.StepSkipped {
 				lines = append(lines, commandLines(step.Commands, width)...)
 			}
 		}
@@ -138,13 +140,13 @@ func (p *runPage) stepsText(width int) []paint.Line {
 
 // showCommands shows those of the steps under way.
 func (p *runPage) showCommands() {
-	var steps []engine.StepStatus
+	var steps []progress.StepStatus
 	for _, lane := range p.status.Lanes {
 		if underWay(lane) && len(lane.Steps) > 0 {
-			steps = append(steps, lane.Steps[frontier(lane)])
+			steps = append(steps, lane.Steps[currentStep(lane)])
 		}
 	}
-	p.app.dialog = &dialog{title: "By hand", tone: paint.Accent, open: true, body: func(width int) []paint.Line {
+	p.root.dialog = &dialog{title: "By hand", tone: paint.Accent, open: true, body: func(width int) []paint.Line {
 		var blocks [][]paint.Line
 		for _, step := range steps {
 			commands := commandLines(step.Commands, width)

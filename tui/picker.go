@@ -10,7 +10,7 @@ import (
 
 // picker is a page that asks for one row of a table.
 type picker struct {
-	app             *app
+	root            *root
 	ref             cluster.Ref
 	title, question string
 	columns         []string
@@ -35,7 +35,7 @@ type option struct {
 func (p *picker) open() {
 	p.filter = newFilter(func() { p.scroll.cursor = 0 })
 	p.filter.editing = p.typed != nil
-	p.app.push(p)
+	p.root.push(p)
 }
 
 func (p *picker) heading() (cluster.Ref, string, paint.Line) { return p.ref, p.title, nil }
@@ -88,11 +88,11 @@ func (p *picker) bindings() []binding {
 	}
 	switch {
 	case p.typed != nil:
-		return slices.Concat(keys, []binding{bind("esc", "back", p.app.pop)}, moves)
+		return slices.Concat(keys, []binding{bind("esc", "back", p.root.pop)}, moves)
 	case p.filter.editing:
 		return slices.Concat(p.filter.bindings(), moves)
 	}
-	return slices.Concat(keys, p.filter.bindings(), p.app.ways(), withLetters(moves))
+	return slices.Concat(keys, p.filter.bindings(), p.root.ways(), withLetters(moves))
 }
 
 func (p *picker) view(width, height int) []paint.Line {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/progress"
 	"poolmigrate/tui/internal/paint"
 )
 
@@ -18,20 +18,20 @@ const (
 )
 
 // byZone orders each pool's nodes by zone, so that the zones line up across pools.
-func byZone(pools []engine.PoolStatus) []engine.PoolStatus {
+func byZone(pools []progress.PoolStatus) []progress.PoolStatus {
 	pools = slices.Clone(pools)
 	for i, pool := range pools {
-		pools[i].Nodes = slices.SortedStableFunc(slices.Values(pool.Nodes), func(a, b engine.NodeStatus) int { return strings.Compare(a.Zone, b.Zone) })
+		pools[i].Nodes = slices.SortedStableFunc(slices.Values(pool.Nodes), func(a, b progress.NodeStatus) int { return strings.Compare(a.Zone, b.Zone) })
 	}
 	return pools
 }
 
 // poolRows are the pools side by side: a row for each lane, or several if they do not fit.
 // Lanes that are under way come first.
-func (p *runPage) poolRows(width int) [][]engine.PoolStatus {
-	var first, rest [][]engine.PoolStatus
+func (p *runPage) poolRows(width int) [][]progress.PoolStatus {
+	var first, rest [][]progress.PoolStatus
 	for _, lane := range p.status.Lanes {
-		var pools []engine.PoolStatus
+		var pools []progress.PoolStatus
 		for _, pool := range p.pools {
 			if pool.Lane == lane.Pool {
 				pools = append(pools, pool)
@@ -48,9 +48,11 @@ func (p *runPage) poolRows(width int) [][]engine.PoolStatus {
 }
 
 // columnWidth leaves room for a second pool, so that the first stays still when that appears.
-func columnWidth(row []engine.PoolStatus, width int) int { return width/max(len(row), 2) - columnsGap }
+func columnWidth(row []progress.PoolStatus, width int) int {
+	return width/max(len(row), 2) - columnsGap
+}
 
-func sideBySide(row []engine.PoolStatus, width int, draw func(engine.PoolStatus, int) []paint.Line) []paint.Line {
+func sideBySide(row []progress.PoolStatus, width int, draw func(progress.PoolStatus, int) []paint.Line) []paint.Line {
 	var lines []paint.Line
 	column := columnWidth(row, width)
 	for i, pool := range row {
@@ -60,14 +62,14 @@ func sideBySide(row []engine.PoolStatus, width int, draw func(engine.PoolStatus,
 }
 
 // slots counts the nodes that a pool has or is about to have.
-func slots(pool engine.PoolStatus) int {
+func slots(pool progress.PoolStatus) int {
 	if pool.State == "provisioning" {
 		return max(len(pool.Nodes), pool.WantedNodes)
 	}
 	return len(pool.Nodes)
 }
 
-func tallest(row []engine.PoolStatus) int {
+func tallest(row []progress.PoolStatus) int {
 	most := 0
 	for _, pool := range row {
 		most = max(most, slots(pool))
@@ -84,7 +86,7 @@ func (p *runPage) poolsPanel(width, height int) []paint.Line {
 	shown := rows[:min(len(rows), max((height-1)/(poolHead+1), 1))]
 	var lines []paint.Line
 	for _, row := range shown {
-		lines = append(lines, sideBySide(row, width, func(pool engine.PoolStatus, column int) []paint.Line {
+		lines = append(lines, sideBySide(row, width, func(pool progress.PoolStatus, column int) []paint.Line {
 			if listed < height {
 				return append(p.poolHeading(pool, column), p.nodeRows(pool, column, 0, slots(pool))...)
 			}
@@ -98,23 +100,23 @@ func (p *runPage) poolsPanel(width, height int) []paint.Line {
 	return paint.Panel("Pools", note, lines, width, min(len(lines)+1, height))
 }
 
-func (p *runPage) poolHeading(pool engine.PoolStatus, width int) []paint.Line {
+func (p *runPage) poolHeading(pool progress.PoolStatus, width int) []paint.Line {
 	role := paint.Accent.Text(string(pool.Role))
 	name := paint.Strong.Name(pool.Name, min(paint.Plain.Text(pool.Name).Width(), width-role.Width()-1))
 	pods := 0
 	for _, node := range pool.Nodes {
 		pods += node.Pods
 	}
-	state := paint.Plain.Text(cluster.Count(pods, "pod"))
+	state := paint.Plain.Text(display.Count(pods, "pod"))
 	if pool.State != "running" {
 		state = paint.Warn.Text(strings.Replace(pool.State, "provisioning", "creating", 1))
 	} else if width >= 36 {
-		state = paint.Plain.Text(cluster.Count(len(pool.Nodes), "node") + ", " + cluster.Count(pods, "pod"))
+		state = paint.Plain.Text(display.Count(len(pool.Nodes), "node") + ", " + display.Count(pods, "pod"))
 	}
 	return []paint.Line{paint.Join(name, paint.Space(1), role), paint.Spread(paint.Muted.Text(pool.MachineType), state, width)}
 }
 
-func (p *runPage) nodeTone(node engine.NodeStatus) (paint.Tone, string) {
+func (p *runPage) nodeTone(node progress.NodeStatus) (paint.Tone, string) {
 	switch {
 	case !node.Ready:
 		return p.fresh(paint.Bad), "✗"
@@ -125,7 +127,7 @@ func (p *runPage) nodeTone(node engine.NodeStatus) (paint.Tone, string) {
 }
 
 // nodeRows lists the slots of a pool from one index up to another.
-func (p *runPage) nodeRows(pool engine.PoolStatus, width, from, to int) []paint.Line {
+func (p *runPage) nodeRows(pool progress.PoolStatus, width, from, to int) []paint.Line {
 	var rows []paint.Line
 	for i := from; i < min(to, slots(pool)); i++ {
 		if i >= len(pool.Nodes) {
@@ -142,7 +144,7 @@ func (p *runPage) nodeRows(pool engine.PoolStatus, width, from, to int) []paint.
 }
 
 // nodeCells draws a cell for each node, or for each few where there are more nodes than cells.
-func (p *runPage) nodeCells(pool engine.PoolStatus, width, height int) []paint.Line {
+func (p *runPage) nodeCells(pool progress.PoolStatus, width, height int) []paint.Line {
 	cells := max(width*height, 1)
 	each := max((len(pool.Nodes)+cells-1)/cells, 1)
 	var all paint.Line
@@ -156,7 +158,7 @@ func (p *runPage) nodeCells(pool engine.PoolStatus, width, height int) []paint.L
 }
 
 // nodeCell is lowest only when no pod is left to move, however little the last ones request.
-func (p *runPage) nodeCell(nodes []engine.NodeStatus) paint.Line {
+func (p *runPage) nodeCell(nodes []progress.NodeStatus) paint.Line {
 	levels := []rune("▁▂▃▄▅▆▇█")
 	worst, load, pods := nodes[0], 0.0, 0
 	for _, node := range nodes {
@@ -176,7 +178,7 @@ func (p *runPage) nodeCell(nodes []engine.NodeStatus) paint.Line {
 // nodesPanel lists every node that the filter leaves. Only the rows in view are drawn, and their pools' headings stay.
 func (p *runPage) nodesPanel(width, height int) []paint.Line {
 	type block struct {
-		pools, matching []engine.PoolStatus
+		pools, matching []progress.PoolStatus
 		start, height   int
 	}
 	var blocks []block
@@ -197,7 +199,7 @@ func (p *runPage) nodesPanel(width, height int) []paint.Line {
 			continue
 		}
 		first, i := max(from-b.start, 0), -1
-		rows := sideBySide(b.pools, width, func(pool engine.PoolStatus, column int) []paint.Line {
+		rows := sideBySide(b.pools, width, func(pool progress.PoolStatus, column int) []paint.Line {
 			i++
 			return append(p.poolHeading(pool, column), p.nodeRows(b.matching[i], column, first, to-b.start-poolHead)...)
 		})
@@ -206,10 +208,10 @@ func (p *runPage) nodesPanel(width, height int) []paint.Line {
 	return paint.Panel("Nodes", s.position(), lines, width, height)
 }
 
-func (p *runPage) narrowed(pool engine.PoolStatus) engine.PoolStatus {
+func (p *runPage) narrowed(pool progress.PoolStatus) progress.PoolStatus {
 	if p.filter.active() {
 		pool.WantedNodes = 0
-		pool.Nodes = slices.DeleteFunc(slices.Clone(pool.Nodes), func(n engine.NodeStatus) bool { return !p.filter.matches(n.Name, n.Zone, pool.Name) })
+		pool.Nodes = slices.DeleteFunc(slices.Clone(pool.Nodes), func(n progress.NodeStatus) bool { return !p.filter.matches(n.Name, n.Zone, pool.Name) })
 	}
 	return pool
 }

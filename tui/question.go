@@ -4,11 +4,12 @@ import (
 	"slices"
 
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/waiting"
 	"poolmigrate/tui/internal/paint"
 )
 
-// asking is where the operator stands with the engine's latest question.
-type asking struct {
+// questionState is where the operator stands with the engine's latest question.
+type questionState struct {
 	// typed is nil until there has been a question.
 	typed *field
 	id    int
@@ -22,13 +23,13 @@ func (p *runPage) noticeQuestion() {
 	if q == nil || p.stopping || p.asking.typed != nil && q.ID == p.asking.id {
 		return
 	}
-	p.asking = asking{id: q.ID, typed: newField("")}
+	p.asking = questionState{id: q.ID, typed: newField("")}
 	p.asking.typed.changed = func() { p.asking.mistyped = false }
-	p.app.ring()
+	p.root.ring()
 }
 
 // unanswered is the question that waits for the operator, if one does.
-func (p *runPage) unanswered() *engine.Question {
+func (p *runPage) unanswered() *waiting.Question {
 	if p.asking.typed == nil || p.asking.answered {
 		return nil
 	}
@@ -36,8 +37,8 @@ func (p *runPage) unanswered() *engine.Question {
 }
 
 // question is the one on the screen, if any.
-func (p *runPage) question() *engine.Question {
-	if p.asking.aside || p.app.dialog != nil {
+func (p *runPage) question() *waiting.Question {
+	if p.asking.aside || p.root.dialog != nil {
 		return nil
 	}
 	return p.unanswered()
@@ -45,7 +46,7 @@ func (p *runPage) question() *engine.Question {
 
 func (p *runPage) answer() {
 	p.asking.answered = true
-	p.flight.Send(engine.Confirm{Question: p.asking.id, Typed: p.asking.typed.text()})
+	p.execution.Send(engine.Confirm{Question: p.asking.id, Typed: p.asking.typed.text()})
 }
 
 // answers are the keys of the question. Enter is never a yes by itself, and neither is a y that is being held down.
@@ -68,12 +69,12 @@ func (p *runPage) answers() []binding {
 				p.asking.mistyped = true
 			}
 		}), bind("esc", "not now: look around, roll back or stop", later)}
-	case q.Kind == engine.AskStalled:
+	case q.Kind == waiting.AskStalled:
 		keys = slices.Concat([]binding{bind("w", "wait and try again", p.answer).or("y")}, p.acceptKey(q.Waits), p.exits(),
 			[]binding{bind("esc", "put the question aside", later).quiet()})
 	default:
-		keys = p.app.yesOrNo(func() {
-			if q.Kind != engine.AskDelete || !p.app.repeated {
+		keys = p.root.yesOrNo(func() {
+			if q.Kind != waiting.AskDelete || !p.root.repeated {
 				p.answer()
 			}
 		}, later)
@@ -82,16 +83,16 @@ func (p *runPage) answers() []binding {
 }
 
 // acceptKey offers to accept the first finding that would end one of the waits.
-func (p *runPage) acceptKey(waits []engine.Wait) []binding {
-	i := slices.IndexFunc(waits, func(w engine.Wait) bool { return w.Finding != "" })
+func (p *runPage) acceptKey(waits []waiting.Wait) []binding {
+	i := slices.IndexFunc(waits, func(w waiting.Wait) bool { return w.Finding != "" })
 	if i < 0 {
 		return nil
 	}
 	finding := waits[i].Finding
 	return []binding{bind("a", "accept", func() {
-		p.app.askReason(p.job, "Accept a finding", finding+", for the rest of the run", "", func(reason string) {
-			p.flight.Send(engine.Accept{Finding: finding, Covers: waits[i].Covers, Reason: reason})
-			p.app.notice = paint.Good.Text("✓ Accepted " + finding)
+		p.root.askReason(p.task, "Accept a finding", finding+", for the rest of the run", "", func(reason string) {
+			p.execution.Send(engine.Accept{Consent: waits[i].Consent(), Reason: reason})
+			p.root.notice = paint.Good.Text("✓ Accepted " + finding)
 		})
 	}).explained("accept " + finding)}
 }
@@ -102,17 +103,17 @@ func (p *runPage) questionBox(width, height int) []paint.Line {
 		return nil
 	}
 	inside, tone := width-paint.BoxMargin, paint.Warn
-	if q.Kind == engine.AskDelete || q.Kind == engine.AskStalled {
+	if q.Kind == waiting.AskDelete || q.Kind == waiting.AskStalled {
 		tone = paint.Bad
 	}
 	body := append(paint.Strong.Wrap(q.Text, inside), paragraphs(paint.Plain, q.Detail, inside)...)
 	for _, wait := range q.Waits {
 		body = append(body, p.waitText(wait, inside)...)
 	}
-	if way := p.status.WayBack; way != nil {
+	if way := p.status.RollbackEstimate; way != nil {
 		body = append(body, paint.Accent.Wrap(way.String(), inside)...)
 	}
-	if way := q.WayBackAfter; way != nil {
+	if way := p.status.RollbackAfterDelete; way != nil {
 		body = append(body, paint.Warn.Wrap(way.Sentences("After the deletion it"), inside)...)
 	}
 	foot := []paint.Line{hints(p.answers(), inside)[1:]}
@@ -125,7 +126,7 @@ func (p *runPage) questionBox(width, height int) []paint.Line {
 	}
 	body = p.asking.scroll.text(body, height-2-len(foot))
 	title := q.Step
-	if p.flight.rehearsal {
+	if p.execution.rehearsal {
 		title += " (rehearsal: nothing real happens)"
 	}
 	return paint.Box(tone, title, p.asking.scroll.position(), slices.Concat(body, foot), width)

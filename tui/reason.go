@@ -4,8 +4,8 @@ import "cmp"
 
 // askReason asks why something is accepted. It offers the reason that it has already, or else the one given last, so
 // that many findings with one reason take an Enter each.
-func (a *app) askReason(job *Job, title, subject, present string, accept func(reason string)) {
-	offer, text := cmp.Or(present, a.lastReason, job.Reason), "Why? It goes into the journal and the report, and may be left empty."
+func (a *root) askReason(task *Task, title, subject, present string, accept func(reason string)) {
+	offer, text := cmp.Or(present, a.lastReason, task.Reason), "Why? It goes into the journal and the report, and may be left empty."
 	if offer != "" {
 		text = "Why? Enter keeps this reason, and typing replaces it."
 	}

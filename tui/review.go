@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
-	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/app"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/rehearse"
 	"poolmigrate/internal/report"
@@ -23,11 +24,11 @@ const (
 
 // reviewPage shows what a job would do, and collects the operator's choices.
 type reviewPage struct {
-	app    *app
-	job    *Job
+	root   *root
+	task   *Task
 	review *rehearse.Review
 	// choices lack Accept and Reasons, which the checklist has.
-	choices   Choices
+	choices   app.Choices
 	checklist checklist
 	tabs      tabs
 	scrolls   [commandsTab + 1]scroll
@@ -37,21 +38,21 @@ type reviewPage struct {
 }
 
 // review shows a job. If unasked is set and nothing blocks it, it also starts it.
-func (a *app) review(job *Job, unasked bool) {
-	p := &reviewPage{app: a, job: job}
+func (a *root) review(task *Task, unasked bool) {
+	p := &reviewPage{root: a, task: task}
 	p.checklist = newChecklist(p)
 	first := func(ctx context.Context) (*rehearse.Review, error) {
-		if job.Reviewed != nil {
-			return job.Reviewed, nil
+		if task.Reviewed != nil {
+			return task.Reviewed, nil
 		}
-		return job.Review(ctx, Choices{})
+		return task.Review(ctx, app.Choices{})
 	}
 	load(a, "Reading the cluster and rehearsing", first, func(review *rehearse.Review) {
 		p.adopt(review)
 		a.push(p)
 		switch {
 		case unasked && len(review.Blockers()) == 0 && !review.Plan.Empty():
-			p.launch(job.Start == nil, func(err error) { a.failure = err; a.quit() })
+			p.launch(task.Start == nil, func(err error) { a.failure = err; a.quit() })
 		case unasked:
 			p.showBlockers()
 			a.ring()
@@ -62,35 +63,35 @@ func (a *app) review(job *Job, unasked bool) {
 }
 
 func (p *reviewPage) adopt(review *rehearse.Review) {
-	p.review, p.app.reviewed, p.texts = review, review, nil
+	p.review, p.root.reviewed, p.texts = review, review, nil
 	p.checklist.load(review.Findings)
 }
 
 // again reviews with other choices, which hold only if that succeeds.
-func (p *reviewPage) again(choices Choices, then func()) {
+func (p *reviewPage) again(choices app.Choices, then func()) {
 	asked := choices
 	// Other findings are left out. They do not change the forecast, and consent to one that has gone must lapse.
 	asked.Accept = slices.DeleteFunc(p.checklist.accepted(), func(id string) bool { return !changesForecast(id) })
-	review := func(ctx context.Context) (*rehearse.Review, error) { return p.job.Review(ctx, asked) }
-	load(p.app, "Reviewing again", review, func(review *rehearse.Review) {
+	review := func(ctx context.Context) (*rehearse.Review, error) { return p.task.Review(ctx, asked) }
+	load(p.root, "Reviewing again", review, func(review *rehearse.Review) {
 		p.choices = choices
 		p.adopt(review)
 		then()
 	})
 }
 
-func changesForecast(findingID string) bool { return strings.HasPrefix(findingID, "job:") }
+func changesForecast(findingID string) bool { return finding.KindOf(findingID) == finding.Job }
 
 func (p *reviewPage) refresh() {
-	p.again(p.choices, func() { p.app.notice = paint.Good.Text("✓ Reviewed against the cluster as it is now.") })
+	p.again(p.choices, func() { p.root.notice = paint.Good.Text("✓ Reviewed against the cluster as it is now.") })
 }
 
 func (p *reviewPage) toggleSurge() {
 	choices, before := p.choices, len(p.review.Blockers())
 	choices.Surge = !choices.Surge
 	p.again(choices, func() {
-		p.app.notice = paint.Good.Textf("✓ Surge is %s: %s left, of %d before.",
-			onOff(choices.Surge), cluster.Count(len(p.review.Blockers()), "blocker"), before)
+		p.root.notice = paint.Good.Textf("✓ Surge is %s: %s left, of %d before.",
+			onOff(choices.Surge), display.Count(len(p.review.Blockers()), "blocker"), before)
 	})
 }
 
@@ -110,19 +111,16 @@ func (p *reviewPage) toggleInPlace() {
 // couldStayInPlace reports whether the plan moves pods for a change that GKE can make without moving any.
 func (p *reviewPage) couldStayInPlace() bool {
 	pools := p.review.Plan.Pools
-	return p.job.AnyStrategy && p.job.Run == "" && len(pools) > 0 && !slices.ContainsFunc(pools, func(pool *plan.Pool) bool {
+	return p.task.AnyStrategy && p.task.Run == "" && len(pools) > 0 && !slices.ContainsFunc(pools, func(pool *plan.Pool) bool {
 		rolls, immutable := plan.ClassifyInPlace(pool.Changes)
-		evicts := slices.ContainsFunc(pool.Changes, func(c plan.Change) bool {
-			return strings.HasPrefix(c.Field, "config.taints") && strings.Contains(c.To, "NoExecute")
-		})
-		return pool.Strategy != plan.Recreate || len(rolls)+len(immutable) > 0 || evicts
+		return pool.Strategy != plan.Recreate || len(rolls)+len(immutable) > 0 || pool.AddsNoExecute()
 	})
 }
 
 func (p *reviewPage) offerInPlace() {
-	a := p.app
+	a := p.root
 	choice := &picker{
-		app: a, ref: p.job.Cluster, title: "Choose a strategy", columns: []string{"STRATEGY", "WHAT IT COSTS"},
+		root: a, ref: p.task.Cluster, title: "Choose a strategy", columns: []string{"STRATEGY", "WHAT IT COSTS"},
 		question: "This change needs no drain: GKE can make it on the running nodes.",
 		options: []option{{
 			cells:  []paint.Line{paint.Plain.Text("in-place"), paint.Good.Text("no pod moves, and no node is added (recommended)")},
@@ -137,7 +135,7 @@ func (p *reviewPage) offerInPlace() {
 	choice.open()
 }
 
-func (p *reviewPage) chosen() Choices {
+func (p *reviewPage) chosen() app.Choices {
 	choices := p.choices
 	choices.Accept, choices.Reasons = p.checklist.accepted(), p.checklist.givenReasons()
 	return choices
@@ -153,11 +151,11 @@ func (p *reviewPage) showBlockers() {
 func (p *reviewPage) ready() bool {
 	if blockers := len(p.review.Blockers()); blockers > 0 {
 		p.showBlockers()
-		p.app.notice = paint.Bad.Textf("✗ Accept or fix %s first. Space accepts one, a its namespace.", cluster.Count(blockers, "blocker"))
+		p.root.notice = paint.Bad.Textf("✗ Accept or fix %s first. Space accepts one, a its namespace.", display.Count(blockers, "blocker"))
 		return false
 	}
 	if p.review.Plan.Empty() {
-		p.app.notice = paint.Muted.Text("There is nothing to change.")
+		p.root.notice = paint.Muted.Text("There is nothing to change.")
 		return false
 	}
 	return true
@@ -165,7 +163,7 @@ func (p *reviewPage) ready() bool {
 
 // refused reviews again, since the likeliest reason for a refusal is that the cluster has changed.
 func (p *reviewPage) refused(err error) {
-	p.app.fail(err)
+	p.root.fail(err)
 	p.again(p.choices, func() {})
 }
 
@@ -174,32 +172,32 @@ func (p *reviewPage) askToStart() {
 		return
 	}
 	texts := []string{
-		fmt.Sprintf("Start the %s of %s on cluster %s?", p.noun(), subject(p.review.Plan), p.job.Cluster),
+		fmt.Sprintf("Start the %s of %s on cluster %s?", p.noun(), subject(p.review.Plan), p.task.Cluster),
 		"It should take " + report.Span(p.review.Forecast.Total) + ". You can pause or stop it at any time.",
 	}
-	if slices.ContainsFunc(p.review.Plan.Pools, func(pool *plan.Pool) bool { return pool.Disruption(p.review.Rollback).Any() }) {
+	if slices.ContainsFunc(p.review.Plan.Pools, func(pool *plan.Pool) bool { return pool.Disruption(plan.DirectionOf(p.review.Rollback)).Any() }) {
 		texts[1] = "It should take " + report.Span(p.review.Forecast.Total) + ". An update in place cannot be paused once it is sent."
 	}
-	if p.job.Start == nil {
-		texts[1] = "It is played on a twin. The cluster is only read."
-	} else if holder := p.job.TakesOverFrom; holder != "" {
+	if p.task.Start == nil {
+		texts[1] = "It is simulated on a twin. The cluster is only read."
+	} else if holder := p.task.TakesOverFrom; holder != "" {
 		texts = append(texts, "This takes the run over from "+holder+". That is refused if its process is still alive, which can take 20s to find out.")
 	}
-	p.app.confirm("Go or no-go", func() { p.launch(p.job.Start == nil, p.refused) }, texts...)
+	p.root.confirm("Go or no-go", func() { p.launch(p.task.Start == nil, p.refused) }, texts...)
 }
 
 func (p *reviewPage) launch(rehearsal bool, failed func(error)) {
-	a, choices, prepare := p.app, p.chosen(), p.job.Start
+	a, choices, prepare := p.root, p.chosen(), p.task.Start
 	if rehearsal {
-		prepare = p.job.Rehearse
+		prepare = p.task.Rehearse
 	}
-	await(a, "Starting", func(ctx context.Context) (*flight, error) {
+	await(a, "Starting", func(ctx context.Context) (*execution, error) {
 		run, err := prepare(ctx, choices)
 		if err != nil {
 			return nil, err
 		}
 		return a.launch(run, rehearsal), nil
-	}, func(f *flight, err error) {
+	}, func(f *execution, err error) {
 		if err != nil {
 			failed(err)
 			return
@@ -223,30 +221,30 @@ func (p *reviewPage) save() {
 }
 
 func (p *reviewPage) askPath(path string, problem error) {
-	p.app.prompt("Save as a runbook", "The file gets the change, the settings and the findings that you accepted.", path, func(path string) error {
+	p.root.prompt("Save as a runbook", "The file gets the change, the settings and the findings that you accepted.", path, func(path string) error {
 		if path == "" {
 			return errors.New("type the name of a file")
 		}
 		choices := p.chosen()
-		await(p.app, "Saving", func(context.Context) (string, error) { return path, p.job.Save(path, choices) }, func(_ string, err error) {
+		await(p.root, "Saving", func(context.Context) (string, error) { return path, p.task.Save(path, choices) }, func(_ string, err error) {
 			if err != nil {
 				p.askPath(path, err)
 				return
 			}
-			p.app.notice = paint.Good.Text("✓ Saved. Run it with: " + cluster.ShellCommand("poolmigrate", "run", "-f", path))
+			p.root.notice = paint.Good.Text("✓ Saved. Run it with: " + display.ShellCommand("poolmigrate", "run", "-f", path))
 		})
 		return nil
 	})
-	p.app.dialog.problem = problem
+	p.root.dialog.problem = problem
 }
 
 func (p *reviewPage) noun() string {
 	switch {
-	case p.job.Start == nil:
+	case p.task.Start == nil:
 		return "rehearsal"
 	case p.review.Rollback:
 		return "rollback"
-	case p.job.Run != "":
+	case p.task.Run != "":
 		return "rest of the migration"
 	}
 	return "migration"
@@ -254,11 +252,11 @@ func (p *reviewPage) noun() string {
 
 func (p *reviewPage) verb() string {
 	switch {
-	case p.job.Start == nil:
+	case p.task.Start == nil:
 		return "rehearse"
 	case p.review.Rollback:
 		return "roll back"
-	case p.job.Run != "":
+	case p.task.Run != "":
 		return "resume"
 	}
 	return "run"
@@ -270,7 +268,7 @@ func subject(p *plan.Plan) string {
 	case len(p.Pools) == 1:
 		return "pool " + p.Pools[0].Name
 	case len(p.Pools) == 0 && len(p.Groups) > 0:
-		return cluster.Count(len(p.Groups), "node group")
+		return display.Count(len(p.Groups), "node group")
 	}
-	return cluster.Count(len(p.Pools), "pool")
+	return display.Count(len(p.Pools), "pool")
 }

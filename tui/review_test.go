@@ -6,13 +6,16 @@ import (
 	"testing"
 	"time"
 
-	"poolmigrate/internal/engine"
+	"cloud.google.com/go/container/apiv1/containerpb"
+
+	"poolmigrate/internal/app"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
 )
 
 func TestReviewShowsThePlanItsFindingsForecastAndCommands(t *testing.T) {
-	d := drive(t, Options{Job: &newDesk(withStockFindings).Job})
+	d := drive(t, Options{Task: &newDesk(withStockFindings).Task})
 	for _, name := range []string{"review-plan", "review-findings", "review-forecast", "review-commands"} {
 		d.holds(name)
 		d.press("tab")
@@ -22,43 +25,43 @@ func TestReviewShowsThePlanItsFindingsForecastAndCommands(t *testing.T) {
 }
 
 func TestReviewSaysWhyAPoolWaits(t *testing.T) {
-	d := drive(t, Options{Job: &newDesk(func(r *rehearse.Review) {
+	d := drive(t, Options{Task: &newDesk(func(r *rehearse.Review) {
 		second, lane := *r.Plan.Pools[0], r.Forecast.Lanes[0]
 		second.Name, lane.Pool, lane.StartsAfter, lane.QueuedBecause = "batch", "batch", 20*time.Minute, "quota N2_CPUS has no room"
 		r.Plan.Pools, r.Forecast.Lanes = append(r.Plan.Pools, &second), append(r.Forecast.Lanes, lane)
-	}).Job})
+	}).Task})
 	d.sees("web, batch")
 	d.press("end")
 	d.sees("quota N2_CPUS has no room")
 }
 
 func TestNoKeyStartsARunWhileABlockerIsOpen(t *testing.T) {
-	job := newDesk(withStockFindings)
-	d := drive(t, Options{Job: &job.Job, Yes: true})
+	task := newDesk(withStockFindings)
+	d := drive(t, Options{Task: &task.Task, Yes: true})
 	d.sees("20 blockers", "[2 Findings")
 	d.press("r")
 	d.sees("Accept or fix 20 blockers first")
 	d.press("1", "enter", "y", "enter", "y")
-	same(t, "starts", nil, job.starts)
+	same(t, "starts", nil, task.starts)
 	same(t, "bells", 1, d.bells())
 }
 
 func TestTwentyBlockersWithOneReasonTakeTwoKeysPerNamespace(t *testing.T) {
-	job := newDesk(withStockFindings)
-	d := drive(t, Options{Job: &job.Job})
+	task := newDesk(withStockFindings)
+	d := drive(t, Options{Task: &task.Task})
 	d.press("enter", "a", "CHG-1042", "enter", "a", "enter", "a", "enter", "a", "enter")
 	d.holds("review-accepted")
 	d.press("r", "y")
-	same(t, "accepted", 20, len(job.starts[0].Accept))
-	for _, id := range job.starts[0].Accept {
-		same(t, "the reason for "+id, "CHG-1042", job.starts[0].Reasons[id])
+	same(t, "accepted", 20, len(task.starts[0].Accept))
+	for _, id := range task.starts[0].Accept {
+		same(t, "the reason for "+id, "CHG-1042", task.starts[0].Reasons[id])
 	}
 }
 
 func TestEachAcceptanceHasItsOwnReason(t *testing.T) {
-	job := newDesk(func(r *rehearse.Review) { r.Findings = stockFindings()[:4] })
-	job.Reason = "CHG-1042"
-	d := drive(t, Options{Job: &job.Job})
+	task := newDesk(func(r *rehearse.Review) { r.Findings = stockFindings()[:4] })
+	task.Reason = "CHG-1042"
+	d := drive(t, Options{Task: &task.Task})
 	d.press("enter", "space")
 	d.holds("review-reason")
 	d.press("esc")
@@ -69,24 +72,24 @@ func TestEachAcceptanceHasItsOwnReason(t *testing.T) {
 	same(t, "reasons", map[string]string{
 		"downtime:argocd/deployment/app-00": "CHG-1042", "downtime:cert-manager/deployment/app-01": "renews at noon",
 		"downtime:data/statefulset/redis": "renews at noon", "downtime:monitoring/deployment/app-02": "renews at noon, says its owner",
-	}, job.starts[0].Reasons)
+	}, task.starts[0].Reasons)
 }
 
 func TestSurgeReviewsAgainAndConsentToWhatItAvoidsLapses(t *testing.T) {
-	job := newDesk(withStockFindings)
-	d := drive(t, Options{Job: &job.Job})
+	task := newDesk(withStockFindings)
+	d := drive(t, Options{Task: &task.Task})
 	d.press("enter", "a", "lapses", "enter", "s")
 	d.sees("1 blocker to accept", "Surge is on")
 	d.press("space", "ctrl+u", "enter", "r", "y")
-	same(t, "reviews", []Choices{{}, {Surge: true, Accept: []string{}}}, job.reviews)
-	same(t, "starts", []Choices{{Surge: true, Accept: []string{"downtime:data/statefulset/redis"}}}, job.starts)
+	same(t, "reviews", []app.Choices{{}, {Surge: true, Accept: []string{}}}, task.reviews)
+	same(t, "starts", []app.Choices{{Surge: true, Accept: []string{"downtime:data/statefulset/redis"}}}, task.starts)
 }
 
 func TestAnAcceptanceCanBeTakenBackUnlessItWasGivenElsewhere(t *testing.T) {
-	d := drive(t, Options{Job: &newDesk(func(r *rehearse.Review) {
+	d := drive(t, Options{Task: &newDesk(func(r *rehearse.Review) {
 		r.Findings = stockFindings()[:2]
 		r.Findings[0].Accepted = true
-	}).Job})
+	}).Task})
 	d.press("2", "space", "enter")
 	d.sees("Ready to run")
 	d.press("space")
@@ -96,30 +99,36 @@ func TestAnAcceptanceCanBeTakenBackUnlessItWasGivenElsewhere(t *testing.T) {
 }
 
 func TestAcceptingANamespaceLeavesWhatTheFilterHides(t *testing.T) {
-	d := drive(t, Options{Job: &newDesk(withStockFindings).Job})
+	d := drive(t, Options{Task: &newDesk(withStockFindings).Task})
 	d.press("2", "/", "app-03", "enter", "a", "enter")
 	d.sees("19 blockers", "1 accepted")
 }
 
 func TestAcceptingAJobIsRehearsedAgain(t *testing.T) {
-	job := newDesk(withStockFindings)
-	drive(t, Options{Job: &job.Job}).press("2", "/", "export", "enter", "space", "enter")
-	same(t, "reviews", []Choices{{}, {Accept: []string{"job:batch/job/export"}}}, job.reviews)
+	task := newDesk(withStockFindings)
+	drive(t, Options{Task: &task.Task}).press("2", "/", "export", "enter", "space", "enter")
+	same(t, "reviews", []app.Choices{{}, {Accept: []string{"job:batch/job/export"}}}, task.reviews)
 }
 
 func TestInPlaceIsOfferedFirstOnlyWhereItMovesNoPod(t *testing.T) {
 	open := func(change plan.Change, anyStrategy bool) (*driver, *desk) {
-		job := newDesk(func(r *rehearse.Review) { r.Plan.Pools[0].Changes = []plan.Change{change} })
-		job.AnyStrategy = anyStrategy
-		return drive(t, Options{Job: &job.Job}), job
+		task := newDesk(func(r *rehearse.Review) {
+			pool := r.Plan.Pools[0]
+			if pool.Changes = []plan.Change{change}; change.Field == "config.taints" {
+				taint := &containerpb.NodeTaint{Key: "team", Value: "ml", Effect: containerpb.NodeTaint_NO_EXECUTE}
+				pool.Target.NodePool = &containerpb.NodePool{Config: &containerpb.NodeConfig{Taints: []*containerpb.NodeTaint{taint}}}
+			}
+		})
+		task.AnyStrategy = anyStrategy
+		return drive(t, Options{Task: &task.Task}), task
 	}
 	label := plan.Change{Field: "config.labels.tier", To: "frontend"}
-	d, job := open(label, true)
+	d, task := open(label, true)
 	d.holds("review-in-place")
 	d.press("enter")
 	d.sees("update in place")
 	d.press("r", "y")
-	same(t, "starts", []Choices{{InPlace: true}}, job.starts)
+	same(t, "starts", []app.Choices{{InPlace: true}}, task.starts)
 
 	d, _ = open(label, false)
 	d.lacks("in-place")
@@ -134,69 +143,69 @@ func TestInPlaceIsOfferedFirstOnlyWhereItMovesNoPod(t *testing.T) {
 
 func TestEveryWayToStartAsksAsTheRunDoes(t *testing.T) {
 	for _, key := range []string{"r", "enter"} {
-		job := newDesk(nil)
-		d := drive(t, Options{Job: &job.Job})
+		task := newDesk(nil)
+		d := drive(t, Options{Task: &task.Task})
 		d.press(key)
 		d.holds("review-start")
 		d.press(key, "enter")
 		d.sees("Start the migration of pool web on cluster shop/europe-west1/prod?", "Enter does not confirm")
-		same(t, "starts", nil, job.starts)
+		same(t, "starts", nil, task.starts)
 		d.press("y")
-		same(t, "starts", []Choices{{}}, job.starts)
+		same(t, "starts", []app.Choices{{}}, task.starts)
 		for _, exit := range []string{"q", "b"} {
 			d.press(exit)
 			d.sees("│ y yes  n not now")
 			d.press("esc")
 		}
-		job.run.wasSent(t)
+		task.run.wasSent(t)
 	}
 }
 
 func TestATakeoverIsNamedBeforeItStarts(t *testing.T) {
-	job := newDesk(nil)
-	job.Run, job.TakesOverFrom = "web-20260314-k3f9", "bastion:/state"
-	d := drive(t, Options{Job: &job.Job})
+	task := newDesk(nil)
+	task.Run, task.TakesOverFrom = "web-20260314-k3f9", "bastion:/state"
+	d := drive(t, Options{Task: &task.Task})
 	d.sees("The run is held by bastion:/state")
 	d.press("r")
 	d.sees("This takes the run over from bastion:/state")
 }
 
 func TestARehearsalIsMarkedAndLeadsBackToTheReview(t *testing.T) {
-	job := newDesk(nil)
-	d := drive(t, Options{Job: &job.Job})
+	task := newDesk(nil)
+	d := drive(t, Options{Task: &task.Task})
 	d.press("d")
-	d.shows(job.run, asks(askCreate))
+	d.shows(task.run, asks(askCreate))
 	d.sees("REHEARSAL", "nothing real happens")
 	d.lacks("roll back")
-	d.ends(job.run, done)
+	d.ends(task.run, done)
 	d.sees("REHEARSAL", "the cluster was not touched")
 	d.press("esc")
 	d.sees("Ready to run")
-	ending := d.app.close()
-	same(t, "results", []*engine.Result{nil, &done}, []*engine.Result{ending.Result, ending.Rehearsal})
-	same(t, "starts", nil, job.starts)
+	ending := d.root.close()
+	same(t, "results", []*progress.Result{nil, &done}, []*progress.Result{ending.Result, ending.Rehearsal})
+	same(t, "starts", nil, task.starts)
 }
 
 func TestADryRunCanOnlyRehearse(t *testing.T) {
-	job := newDesk(nil)
-	job.Start = nil
-	d := drive(t, Options{Job: &job.Job})
+	task := newDesk(nil)
+	task.Start = nil
+	d := drive(t, Options{Task: &task.Task})
 	d.sees("DRY RUN", "r rehearse")
 	d.press("r", "y")
 	d.sees("REHEARSAL")
 }
 
 func TestAFailedSaveKeepsThePathForAnotherTry(t *testing.T) {
-	job := newDesk(nil)
+	task := newDesk(nil)
 	var saved []string
-	job.Save = func(path string, _ Choices) error {
+	task.Save = func(path string, _ app.Choices) error {
 		if path == "web.yaml" {
 			return errors.New("web.yaml exists")
 		}
 		saved = append(saved, path)
 		return nil
 	}
-	d := drive(t, Options{Job: &job.Job})
+	d := drive(t, Options{Task: &task.Task})
 	d.press("w", "enter")
 	d.sees("web.yaml exists", "❯ web.yaml")
 	d.press("ctrl+u", "my plan.yaml", "enter")
@@ -205,16 +214,18 @@ func TestAFailedSaveKeepsThePathForAnotherTry(t *testing.T) {
 }
 
 func TestARefusedStartIsExplainedAndReviewedAgain(t *testing.T) {
-	job := newDesk(nil)
-	job.Start = func(context.Context, Choices) (Run, error) { return nil, errors.New("ana@laptop holds the cluster") }
-	d := drive(t, Options{Job: &job.Job})
+	task := newDesk(nil)
+	task.Start = func(context.Context, app.Choices) (Engine, error) {
+		return nil, errors.New("ana@laptop holds the cluster")
+	}
+	d := drive(t, Options{Task: &task.Task})
 	d.press("r", "y")
 	d.sees("ana@laptop holds the cluster")
-	same(t, "reviews", 2, len(job.reviews))
+	same(t, "reviews", 2, len(task.reviews))
 }
 
 func TestForecastHasNoDrainTimeForARunThatDrainsNothing(t *testing.T) {
-	d := drive(t, Options{Job: &newDesk(func(r *rehearse.Review) { r.Forecast.Drain = rehearse.Span{} }).Job})
+	d := drive(t, Options{Task: &newDesk(func(r *rehearse.Review) { r.Forecast.Drain = rehearse.Span{} }).Task})
 	d.press("3")
 	d.sees("In all", "At the peak")
 	d.lacks("Draining")

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
 	"poolmigrate/internal/report"
 	"poolmigrate/tui/internal/paint"
@@ -29,14 +29,14 @@ func sections(blocks ...[]paint.Line) []paint.Line {
 
 func (p *reviewPage) planText(width int) []paint.Line {
 	var lesson []paint.Line
-	if p.job.Run == "" {
-		lesson = paint.Accent.Wrap(p.app.options.Lesson, width)
+	if p.task.Run == "" {
+		lesson = paint.Accent.Wrap(p.root.options.Lesson, width)
 	}
 	var takeover []paint.Line
-	if holder := p.job.TakesOverFrom; holder != "" {
+	if holder := p.task.TakesOverFrom; holder != "" {
 		takeover = paint.Warn.Hang(paint.Warn.Text("! "), "The run is held by "+holder+". Starting takes it over.", width)
 	}
-	return sections(lesson, takeover, changesText(p.review, width), gapsText(p.review.Forecast, width), stepsText(p.review, width))
+	return sections(lesson, takeover, changesText(p.review, width), downtimeText(p.review.Forecast, width), stepsText(p.review, width))
 }
 
 func changesText(review *rehearse.Review, width int) []paint.Line {
@@ -86,7 +86,7 @@ func diff(changes []plan.Change, width int) []paint.Line {
 	return lines
 }
 
-func gapsText(forecast rehearse.Forecast, width int) []paint.Line {
+func downtimeText(forecast rehearse.Forecast, width int) []paint.Line {
 	if forecast.Incomplete != "" {
 		return paint.Warn.Hang(paint.Warn.Text("! "), "The forecast covers only part of the run. "+forecast.Incomplete, width)
 	}
@@ -94,25 +94,25 @@ func gapsText(forecast rehearse.Forecast, width int) []paint.Line {
 }
 
 // availability sums up what workloads go through, in a forecast or in a run.
-func availability(workloads []engine.WorkloadRecord, width int) []paint.Line {
-	var gaps []string
+func availability(workloads []progress.WorkloadRecord, width int) []paint.Line {
+	var downtimes []string
 	moves := 0
 	for _, w := range workloads {
 		moves += w.Moves
 		if w.DowntimeSeconds > 0 {
-			gaps = append(gaps, fmt.Sprintf("%s (%s)", w.ID(), seconds(w.DowntimeSeconds)))
+			downtimes = append(downtimes, fmt.Sprintf("%s (%s)", w.ID(), seconds(w.DowntimeSeconds)))
 		}
 	}
 	switch {
-	case gaps != nil:
-		return paint.Warn.Hang(paint.Warn.Text("! "), fmt.Sprintf("%s, with a gap for %s.", cluster.Count(moves, "pod move"), cluster.Some(gaps, 3)), width)
+	case downtimes != nil:
+		return paint.Warn.Hang(paint.Warn.Text("! "), fmt.Sprintf("%s, with downtime for %s.", display.Count(moves, "pod move"), display.Some(downtimes, 3)), width)
 	case moves == 0:
 		return []paint.Line{paint.Good.Text("✓ No pod moves.")}
 	}
-	return paint.Good.Hang(paint.Good.Text("✓ "), fmt.Sprintf("%s in %s, with no gap.", cluster.Count(moves, "pod move"), cluster.Count(len(workloads), "workload")), width)
+	return paint.Good.Hang(paint.Good.Text("✓ "), fmt.Sprintf("%s in %s, with no downtime.", display.Count(moves, "pod move"), display.Count(len(workloads), "workload")), width)
 }
 
-func seconds(s float64) string { return cluster.Duration(time.Duration(s * float64(time.Second))) }
+func seconds(s float64) string { return display.Duration(time.Duration(s * float64(time.Second))) }
 
 func stepsText(review *rehearse.Review, width int) []paint.Line {
 	var blocks [][]paint.Line
@@ -156,7 +156,7 @@ func (p *reviewPage) forecastText(width int) []paint.Line {
 		}
 		limits = paint.Table(rows, width)
 	}
-	return sections(figures, gapsText(forecast, width), limits, recordTable(forecast.Workloads, width), paragraphs(paint.Muted, forecast.Assumptions, width))
+	return sections(figures, downtimeText(forecast, width), limits, recordTable(forecast.Workloads, width), paragraphs(paint.Muted, forecast.Assumptions, width))
 }
 
 // figure is a labelled value, and nothing if the value is empty.
@@ -166,18 +166,18 @@ func figure(label, value string, width int) []paint.Line {
 
 func peak(nodes, cpus int) string {
 	if cpus == 0 {
-		return cluster.Count(nodes, "node")
+		return display.Count(nodes, "node")
 	}
-	return cluster.Count(nodes, "node") + ", " + cluster.Count(cpus, "CPU")
+	return display.Count(nodes, "node") + ", " + display.Count(cpus, "CPU")
 }
 
-// recordTable lists workloads, those with the longest gap first.
-func recordTable(workloads []engine.WorkloadRecord, width int) []paint.Line {
+// recordTable lists workloads, those with the longest downtime first.
+func recordTable(workloads []progress.WorkloadRecord, width int) []paint.Line {
 	if len(workloads) == 0 {
 		return nil
 	}
 	workloads = slices.Clone(workloads)
-	slices.SortStableFunc(workloads, func(a, b engine.WorkloadRecord) int { return cmp.Compare(b.DowntimeSeconds, a.DowntimeSeconds) })
+	slices.SortStableFunc(workloads, func(a, b progress.WorkloadRecord) int { return cmp.Compare(b.DowntimeSeconds, a.DowntimeSeconds) })
 	rows := [][]paint.Line{paint.Muted.Cells("WORKLOAD", "MOVES", "FEWEST READY", "GAP")}
 	for _, w := range workloads {
 		gap := paint.Good.Text("none")

@@ -5,7 +5,8 @@ import (
 	"slices"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/report"
 	"poolmigrate/tui/internal/paint"
 )
@@ -13,14 +14,14 @@ import (
 func (p *reviewPage) heading() (cluster.Ref, string, paint.Line) {
 	title := "Review"
 	if p.review.Rollback {
-		title = "Roll back " + p.job.Run
-	} else if p.job.Run != "" {
-		title = "Resume " + p.job.Run
+		title = "Roll back " + p.task.Run
+	} else if p.task.Run != "" {
+		title = "Resume " + p.task.Run
 	}
-	if p.job.Start == nil {
-		return p.job.Cluster, title, badge(paint.WarnBadge, "DRY RUN")
+	if p.task.Start == nil {
+		return p.task.Cluster, title, badge(paint.WarnBadge, "DRY RUN")
 	}
-	return p.job.Cluster, title, nil
+	return p.task.Cluster, title, nil
 }
 
 func (p *reviewPage) field() *field { return p.checklist.filter.field() }
@@ -37,7 +38,7 @@ func (p *reviewPage) bindings() []binding {
 	start := bind("r", p.verb(), p.askToStart).explained("start the " + p.noun() + ", after a question")
 	surge := when(p.choices.Surge || !p.review.Settings.Surge, bind("s", "surge "+onOff(!p.choices.Surge), p.toggleSurge).
 		explained("turn surge "+onOff(!p.choices.Surge)+": a replacement starts before its pod stops"))
-	if surge != nil && !slices.ContainsFunc(blockers, func(f preflight.Finding) bool { return f.SurgeAvoids }) {
+	if surge != nil && !slices.ContainsFunc(blockers, func(f finding.Finding) bool { return f.SurgeAvoids }) {
 		surge[0] = surge[0].quiet()
 	}
 	strategy := bind("i", "in-place", p.toggleInPlace).explained("update the pool in place, which moves no pod")
@@ -57,11 +58,11 @@ func (p *reviewPage) bindings() []binding {
 	return slices.Concat(
 		when(len(blockers) == 0, start), own, surge, when(p.choices.InPlace || p.couldStayInPlace(), strategy),
 		p.tabs.bindings(p.tabNames()), []binding{start.quiet()},
-		when(p.job.Rehearse != nil && p.job.Start != nil && !p.review.Plan.Empty(),
-			bind("d", "rehearse", func() { p.launch(true, p.app.fail) }).explained("dry run: play it on a twin of the cluster")),
-		when(p.job.Save != nil, bind("w", "save", p.save).explained("write the change as a runbook")),
+		when(p.task.Rehearse != nil && p.task.Start != nil && !p.review.Plan.Empty(),
+			bind("d", "rehearse", func() { p.launch(true, p.root.fail) }).explained("dry run: simulate it on a twin of the cluster")),
+		when(p.task.Save != nil, bind("w", "save", p.save).explained("write the change as a runbook")),
 		[]binding{bind("u", "read the cluster and review again", p.refresh).quiet()},
-		rest, p.app.ways(), when(!onChecklist, withLetters(p.scrolls[p.tabs.at].textKeys())...),
+		rest, p.root.ways(), when(!onChecklist, withLetters(p.scrolls[p.tabs.at].textKeys())...),
 	)
 }
 
@@ -94,7 +95,7 @@ func (p *reviewPage) text(tab, width, height int) []paint.Line {
 }
 
 func (p *reviewPage) verdict() paint.Line {
-	counts, accepted := map[preflight.Severity]int{}, 0
+	counts, accepted := map[finding.Severity]int{}, 0
 	for _, finding := range p.review.Findings {
 		if finding.Accepted {
 			accepted++
@@ -103,16 +104,16 @@ func (p *reviewPage) verdict() paint.Line {
 		}
 	}
 	line := paint.Good.Text("✓ Ready to " + p.verb())
-	if blockers := counts[preflight.Blocker]; blockers > 0 {
-		line = paint.Bad.Textf("✗ %s to accept or fix", cluster.Count(blockers, "blocker"))
+	if blockers := counts[finding.Blocker]; blockers > 0 {
+		line = paint.Bad.Textf("✗ %s to accept or fix", display.Count(blockers, "blocker"))
 	} else if p.review.Plan.Empty() {
 		return paint.Good.Text("✓ Nothing to change")
 	}
 	if accepted > 0 {
 		line = paint.Join(line, dot, paint.Plain.Textf("%d accepted", accepted))
 	}
-	if warnings := counts[preflight.Warning]; warnings > 0 {
-		line = paint.Join(line, dot, paint.Warn.Text(cluster.Count(warnings, "warning")))
+	if warnings := counts[finding.Warning]; warnings > 0 {
+		line = paint.Join(line, dot, paint.Warn.Text(display.Count(warnings, "warning")))
 	}
 	if p.review.Forecast.Incomplete != "" {
 		return paint.Join(line, dot, paint.Warn.Text("forecast incomplete"))

@@ -6,8 +6,11 @@ import (
 	"time"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
+	"poolmigrate/internal/waiting"
 	"poolmigrate/tui/internal/paint"
 )
 
@@ -21,19 +24,19 @@ const (
 
 // runPage follows a run, and stays as its end screen.
 type runPage struct {
-	app    *app
-	job    *Job
-	review *rehearse.Review
-	flight *flight
+	root      *root
+	task      *Task
+	review    *rehearse.Review
+	execution *execution
 
-	status *engine.Status
-	// result and afterword are set once the run has ended.
-	result    *engine.Result
-	afterword []string
-	// sequel is what a demo says before it resumes the run by itself, at sequelAt.
-	sequel   string
+	status *progress.Status
+	// result and advice are set once the run has ended.
+	result *progress.Result
+	advice []display.Advice
+	// followUp is what a demo says before it resumes the run by itself, at sequelAt.
+	followUp string
 	sequelAt time.Time
-	asking   asking
+	asking   questionState
 	// stopping is set once a stop was asked for. leaving closes the screen after it, and reversing reviews a rollback.
 	stopping, leaving, reversing bool
 	// alarmed is set while the bell has been rung for trouble that is still there.
@@ -41,30 +44,30 @@ type runPage struct {
 
 	tabs    tabs
 	filter  filter
-	pools   []engine.PoolStatus
+	pools   []progress.PoolStatus
 	items   []item
 	pinned  string
 	scrolls [logTab + 1]scroll
 	// logAnchor is the event at the foot of the log once that has been scrolled back. Nil follows the latest.
-	logAnchor *engine.Event
+	logAnchor *progress.Event
 }
 
-func newRunPage(from *reviewPage, f *flight) *runPage {
-	p := &runPage{app: from.app, job: from.job, review: from.review, flight: f, status: &engine.Status{}}
+func newRunPage(from *reviewPage, f *execution) *runPage {
+	p := &runPage{root: from.root, task: from.task, review: from.review, execution: f, status: &progress.Status{}}
 	p.filter = newFilter(func() { p.pinned, p.logAnchor = "", nil; p.sortItems() })
 	return p
 }
 
 func (p *runPage) poll() {
 	if p.result != nil {
-		if p.sequel != "" && !p.app.now().Before(p.sequelAt) && p.app.task == nil {
+		if p.followUp != "" && !p.root.now().Before(p.sequelAt) && p.root.task == nil {
 			p.reopen(false, true)
 		}
 		return
 	}
 	// The outcome is read first, so that the status after it is the last one.
-	result := p.flight.outcome()
-	if status := p.flight.Status(); status != nil && status != p.status {
+	result := p.execution.outcome()
+	if status := p.execution.Status(); status != nil && status != p.status {
 		p.status, p.pools = status, byZone(status.Pools)
 		p.sortItems()
 	}
@@ -73,73 +76,73 @@ func (p *runPage) poll() {
 		return
 	}
 	p.noticeQuestion()
-	hopeless := slices.ContainsFunc(p.waits(), func(w engine.Wait) bool { return w.Hopeless })
-	if hopeless && !p.alarmed && p.status.Question == nil {
-		p.app.ring()
+	blocked := slices.ContainsFunc(p.waits(), func(w waiting.Wait) bool { return w.Level >= waiting.Blocked })
+	if blocked && !p.alarmed && p.status.Question == nil {
+		p.root.ring()
 	}
-	p.alarmed = hopeless
+	p.alarmed = blocked
 }
 
-func (p *runPage) end(result *engine.Result) {
-	a := p.app
-	p.result, p.asking, a.dialog = result, asking{}, nil
+func (p *runPage) end(result *progress.Result) {
+	a := p.root
+	p.result, p.asking, a.dialog = result, questionState{}, nil
 	p.tabs.at, p.scrolls[overviewTab] = overviewTab, scroll{}
 	p.filter.clear()
-	if a.options.Yes && !p.stopping && p.job.Sequel != nil {
+	if a.options.Yes && !p.stopping && p.task.FollowUp != nil {
 		const timeToRead = 5 * time.Second
-		p.sequel, p.sequelAt = p.job.Sequel(*result), a.now().Add(timeToRead)
+		p.followUp, p.sequelAt = p.task.FollowUp(*result), a.now().Add(timeToRead)
 	}
 	switch {
-	case p.sequel != "":
+	case p.followUp != "":
 	case p.reversing && !p.leaving && !result.TakenOver:
 		p.reopen(true, false)
-	case p.leaving || a.options.Yes && (!p.flight.rehearsal || p.job.Start == nil):
+	case p.leaving || a.options.Yes && (!p.execution.rehearsal || p.task.Start == nil):
 		a.quit()
-	case !p.flight.rehearsal && p.job.Afterword != nil:
+	case !p.execution.rehearsal && p.task.Advice != nil:
 		a.ring()
-		load(a, "Summing up", func(context.Context) ([]string, error) { return p.job.Afterword(*result), nil },
-			func(lines []string) { p.afterword = lines })
+		load(a, "Summing up", func(context.Context) ([]display.Advice, error) { return p.task.Advice(*result), nil },
+			func(advice []display.Advice) { p.advice = advice })
 	default:
 		a.ring()
 	}
 }
 
 func (p *runPage) reopen(rollback, unasked bool) {
-	a := p.app
-	p.sequel = ""
-	load(a, "Reading the run", func(ctx context.Context) (*Job, error) { return p.job.Reopen(ctx, rollback) },
-		func(job *Job) { a.review(job, unasked) })
+	a := p.root
+	p.followUp = ""
+	load(a, "Reading the run", func(ctx context.Context) (*Task, error) { return p.task.Reopen(ctx, rollback) },
+		func(task *Task) { a.review(task, unasked) })
 }
 
 func (p *runPage) stop(reason string) {
-	p.stopping, p.asking, p.app.dialog = true, asking{}, nil
-	p.flight.Send(engine.Stop{Reason: reason})
+	p.stopping, p.asking, p.root.dialog = true, questionState{}, nil
+	p.execution.Send(engine.Stop{Reason: reason})
 }
 
 func (p *runPage) askToStop() {
 	stop := func() { p.stop("by the operator") }
-	if p.flight.rehearsal {
+	if p.execution.rehearsal {
 		stop()
 		return
 	}
-	p.app.confirm("Stop the run?", stop,
+	p.root.confirm("Stop the run?", stop,
 		"Nothing new is started. What GKE has begun goes on, and the pods stay where they are.",
 		"You can resume the run or roll it back later, from this machine or another.")
 }
 
 func (p *runPage) askToRollBack() {
 	texts := []string{"The run stops first. You then review the rollback, and nothing is undone until you start it."}
-	if way := p.status.WayBack; way != nil {
+	if way := p.status.RollbackEstimate; way != nil {
 		texts = slices.Insert(texts, 0, way.String())
 	}
-	p.app.confirm("Roll back?", func() {
+	p.root.confirm("Roll back?", func() {
 		p.reversing = true
 		p.stop("by the operator, to roll back")
 	}, texts...)
 }
 
 func (p *runPage) canRollBack() bool {
-	return p.job.Reopen != nil && !p.flight.rehearsal && !p.review.Rollback
+	return p.task.Reopen != nil && !p.execution.rehearsal && !p.review.Rollback
 }
 
 // exits are the ways out of a run that is going.
@@ -158,11 +161,11 @@ func (p *runPage) heading() (cluster.Ref, string, paint.Line) {
 	add(p.status.Outage != "", paint.BadBadge, "STALE")
 	add(p.status.Paused && p.result == nil, paint.WarnBadge, "PAUSED")
 	add(p.review.Rollback, paint.AccentBadge, "ROLLBACK")
-	add(p.flight.rehearsal, paint.WarnBadge, "REHEARSAL")
-	if p.flight.rehearsal {
-		return p.job.Cluster, "on a twin", badges
+	add(p.execution.rehearsal, paint.WarnBadge, "REHEARSAL")
+	if p.execution.rehearsal {
+		return p.task.Cluster, "on a twin", badges
 	}
-	return p.job.Cluster, p.status.Run, badges
+	return p.task.Cluster, p.status.Run, badges
 }
 
 func (p *runPage) field() *field {
@@ -205,9 +208,9 @@ func (p *runPage) bindings() []binding {
 	if p.result != nil {
 		return slices.Concat(p.endKeys(), looking, withLetters(moves))
 	}
-	pause := bind("p", "pause", func() { p.flight.Send(engine.Pause{}) }).explained("pause: nothing new starts until you continue")
+	pause := bind("p", "pause", func() { p.execution.Send(engine.Pause{}) }).explained("pause: nothing new starts until you continue")
 	if p.status.Paused {
-		pause = bind("p", "continue", func() { p.flight.Send(engine.Continue{}) })
+		pause = bind("p", "continue", func() { p.execution.Send(engine.Continue{}) })
 	}
 	commands := bind("c", "the commands that would do this step", p.showCommands).quiet()
 	return slices.Concat(answers, when(!p.stopping, pause), looking, when(!p.stopping, p.exits()...), []binding{commands}, withLetters(moves))
@@ -222,13 +225,13 @@ func (p *runPage) legend() []string {
 }
 
 // waits are those of all lanes that are under way, with trouble first.
-func (p *runPage) waits() []engine.Wait {
-	var trouble, rest []engine.Wait
+func (p *runPage) waits() []waiting.Wait {
+	var trouble, rest []waiting.Wait
 	for _, lane := range p.status.Lanes {
 		for _, wait := range lane.Waits {
 			if troubled(&wait) {
 				trouble = append(trouble, wait)
-			} else if lane.State != engine.LaneQueued {
+			} else if lane.State != progress.LaneQueued {
 				rest = append(rest, wait)
 			}
 		}
@@ -236,7 +239,7 @@ func (p *runPage) waits() []engine.Wait {
 	return append(trouble, rest...)
 }
 
-func troubled(w *engine.Wait) bool { return w != nil && (w.Trouble || w.Hopeless) }
+func troubled(w *waiting.Wait) bool { return w != nil && w.IsProblem() }
 
 func (p *runPage) since(t time.Time) time.Duration {
 	return max(p.status.Time.Sub(t), 0).Truncate(time.Second)

@@ -8,19 +8,25 @@ import (
 
 	tea "github.com/charmbracelet/bubbletea"
 
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/finding"
+	"poolmigrate/internal/history"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/progress"
+	"poolmigrate/internal/waiting"
 )
 
 var (
-	askCreate = engine.Question{
-		ID: 1, Kind: engine.AskCreate, Step: "create-temporary", Text: "Create pool web-tmp?", Detail: []string{"It adds 6 nodes, which cost money."},
+	askCreate = waiting.Question{
+		ID: 1, Kind: waiting.AskCreate, Step: "create-temporary", Text: "Create pool web-tmp?", Detail: []string{"It adds 6 nodes, which cost money."},
 	}
-	askDelete = engine.Question{
-		ID: 2, Kind: engine.AskDelete, Step: "delete-original", Text: "Delete pool web?", Typed: "web",
-		Detail:       []string{"After this, a rollback has to create the pool anew."},
-		WayBackAfter: &engine.WayBack{Actions: []string{"create web as it was", "drain and delete web-tmp"}, Estimate: &engine.Estimate{Seconds: 490, Restarts: 10}},
+	askDelete = waiting.Question{
+		ID: 2, Kind: waiting.AskDelete, Step: "delete-original", Text: "Delete pool web?", Typed: "web",
+		Detail: []string{"After this, a rollback has to create the pool anew."},
 	}
-	askStalled = engine.Question{ID: 3, Kind: engine.AskStalled, Step: "drain-original", Text: "No progress for 15m. Keep waiting?", Waits: []engine.Wait{budgetWait}}
+	afterDelete = &progress.RollbackEstimate{Actions: []string{"create web as it was", "drain and delete web-tmp"}, Estimate: &progress.RollbackCost{Seconds: 490, Restarts: 10}}
+	askStalled  = waiting.Question{ID: 3, Kind: waiting.AskStalled, Step: "drain-original", Text: "No progress for 15m. Keep waiting?", Waits: []waiting.Wait{pdbWait}}
 )
 
 func TestRunShowsItsMapStepsNodesWorkloadsAndLog(t *testing.T) {
@@ -36,56 +42,56 @@ func TestRunShowsItsMapStepsNodesWorkloadsAndLog(t *testing.T) {
 }
 
 func TestEachPoolAndTheHostsHaveALane(t *testing.T) {
-	d, job := running(t)
+	d, task := running(t)
 	status := draining(3)
-	hosts := engine.Lane{Pool: engine.HostsLane, State: engine.LaneDone}
-	queued := laneAt("gpu", engine.LaneQueued, -1)
-	queued.Waits = []engine.Wait{{Object: "pool gpu", Reason: "quota N2_CPUS has no room"}}
-	status.Lanes = append([]engine.Lane{hosts}, status.Lanes[0], laneAt("batch", engine.LaneRunning, 1), queued)
-	coming := poolOf("batch", "batch-tmp", engine.RoleTemporary, 1)
+	hosts := progress.Lane{Pool: history.HostsLane, State: progress.LaneDone}
+	queued := laneAt("gpu", progress.LaneQueued, -1)
+	queued.Waits = []waiting.Wait{{Object: "pool gpu", Reason: "quota N2_CPUS has no room"}}
+	status.Lanes = append([]progress.Lane{hosts}, status.Lanes[0], laneAt("batch", progress.LaneRunning, 1), queued)
+	coming := poolOf("batch", "batch-tmp", plan.Temporary, 1)
 	coming.State, coming.WantedNodes = "provisioning", 3
-	status.Pools = append(status.Pools, poolOf("batch", "batch", engine.RoleOriginal, 3), coming, poolOf("gpu", "gpu", engine.RoleOriginal, 1))
-	d.shows(job.run, status)
+	status.Pools = append(status.Pools, poolOf("batch", "batch", plan.Original, 3), coming, poolOf("gpu", "gpu", plan.Original, 1))
+	d.shows(task.run, status)
 	d.holds("run-lanes")
 	d.press("2", "end")
 	d.sees("quota N2_CPUS has no room")
 }
 
 func TestOnlyYConfirmsAPlainQuestionAndOnlyOnce(t *testing.T) {
-	d, job := running(t)
-	d.shows(job.run, asks(askCreate))
+	d, task := running(t)
+	d.shows(task.run, asks(askCreate))
 	d.holds("run-question")
 	d.send(tea.KeyMsg{Type: tea.KeyRunes, Runes: []rune("y"), Paste: true})
 	d.press("space", "enter", "enter")
 	d.sees("Enter does not confirm")
 	d.press("n", "y")
-	job.run.wasSent(t)
+	task.run.wasSent(t)
 	d.sees("Press a to answer: Create pool web-tmp?")
 	d.press("a", "y", "y")
-	job.run.wasSent(t, engine.Confirm{Question: 1})
-	d.shows(job.run, asks(askCreate))
+	task.run.wasSent(t, engine.Confirm{Question: 1})
+	d.shows(task.run, asks(askCreate))
 	d.lacks("Create pool web-tmp?")
 	same(t, "bells", 1, d.bells())
 }
 
 func TestDeletingTheOriginalNeedsItsNameTyped(t *testing.T) {
-	d, job := running(t)
-	d.shows(job.run, asks(askDelete))
+	d, task := running(t)
+	d.shows(task.run, asks(askDelete))
 	d.press("enter", "enter", "y", "enter", "ctrl+u", "web-tmp", "enter")
 	d.holds("run-delete")
-	job.run.wasSent(t)
+	task.run.wasSent(t)
 	d.press("ctrl+u", "web", "enter")
-	job.run.wasSent(t, engine.Confirm{Question: 2, Typed: "web"})
+	task.run.wasSent(t, engine.Confirm{Question: 2, Typed: "web"})
 
 	next := askDelete
 	next.ID++
-	d.shows(job.run, asks(next))
+	d.shows(task.run, asks(next))
 	d.press("enter", "enter")
-	job.run.wasSent(t, engine.Confirm{Question: 2, Typed: "web"})
+	task.run.wasSent(t, engine.Confirm{Question: 2, Typed: "web"})
 }
 
-func TestTheWayBackIsInViewOnEveryPageAndInEveryQuestion(t *testing.T) {
-	d, job := running(t)
+func TestTheRollbackEstimateIsInViewOnEveryPageAndInEveryQuestion(t *testing.T) {
+	d, task := running(t)
 	for range 5 {
 		d.sees("Rollback (estimate): 6m, 10 restarts · uncordon web, drain and delete web-tmp")
 		d.press("tab")
@@ -93,83 +99,83 @@ func TestTheWayBackIsInViewOnEveryPageAndInEveryQuestion(t *testing.T) {
 	d.press("b")
 	d.sees("would uncordon web", "10 more pod restarts")
 	d.press("n")
-	for _, question := range []engine.Question{askCreate, askStalled, askDelete} {
-		d.shows(job.run, asks(question))
+	for _, question := range []waiting.Question{askCreate, askStalled, askDelete} {
+		d.shows(task.run, asks(question))
 		d.sees("A rollback from here would uncordon web", "about 6m")
 	}
 	d.sees("After the deletion it would create web as it was", "about 8m")
-	job.run.wasSent(t)
+	task.run.wasSent(t)
 }
 
 func TestAHeldKeyDoesNotCarryOverIntoADeletion(t *testing.T) {
-	d, job := running(t)
+	d, task := running(t)
 	d.pace = 30 * time.Millisecond
-	d.shows(job.run, asks(askCreate))
+	d.shows(task.run, asks(askCreate))
 	d.press("y")
-	d.shows(job.run, asks(engine.Question{ID: 2, Kind: engine.AskDelete, Text: "Delete pool web-tmp?"}))
+	d.shows(task.run, asks(waiting.Question{ID: 2, Kind: waiting.AskDelete, Text: "Delete pool web-tmp?"}))
 	d.press(slices.Repeat([]string{"y"}, 20)...)
-	job.run.wasSent(t, engine.Confirm{Question: 1})
+	task.run.wasSent(t, engine.Confirm{Question: 1})
 	d.pace = time.Second
 	d.press("y")
-	job.run.wasSent(t, engine.Confirm{Question: 1}, engine.Confirm{Question: 2})
+	task.run.wasSent(t, engine.Confirm{Question: 1}, engine.Confirm{Question: 2})
 }
 
 func TestAQuestionThatCannotBeReadCannotBeAnswered(t *testing.T) {
-	d, job := running(t)
+	d, task := running(t)
 	d.resize(30, 8)
-	d.shows(job.run, asks(askCreate))
+	d.shows(task.run, asks(askCreate))
 	d.sees("30x8")
 	d.press("y")
-	job.run.wasSent(t)
+	task.run.wasSent(t)
 }
 
 func TestAStuckWorkloadComesFirstAndExplainsItself(t *testing.T) {
-	d, job := running(t)
-	d.shows(job.run, stuckOnBudget())
-	d.shows(job.run, stuckOnBudget())
+	d, task := running(t)
+	d.shows(task.run, stuckOnPDB())
+	d.shows(task.run, stuckOnPDB())
 	same(t, "bells", 1, d.bells())
 	d.holds("run-stuck")
 	d.press("enter")
-	status := stuckOnBudget()
-	status.Inspected = &engine.Inspection{Workload: budgetWait.Object, Events: []string{"checkout-7d9f BackOff: restarting failed container"}}
-	d.shows(job.run, status)
+	status := stuckOnPDB()
+	status.Inspected = &progress.Inspection{Workload: pdbWait.Object, Events: []string{"checkout-7d9f BackOff: restarting failed container"}}
+	d.shows(task.run, status)
 	d.holds("run-why")
 	d.press("a", "known bad pod", "enter")
-	job.run.wasSent(t, engine.Inspect{Workload: budgetWait.Object}, engine.Accept{Finding: budgetWait.Finding, Reason: "known bad pod"})
+	task.run.wasSent(t, engine.Inspect{Workload: pdbWait.Object}, engine.Accept{Consent: finding.Consent{ID: pdbWait.Finding}, Reason: "known bad pod"})
 }
 
 func TestAnExplanationNoticesTheFix(t *testing.T) {
-	d, job := running(t)
-	d.shows(job.run, stuckOnBudget())
+	d, task := running(t)
+	d.shows(task.run, stuckOnPDB())
 	d.press("enter")
-	d.shows(job.run, draining(6))
+	d.shows(task.run, draining(6))
 	d.sees("Nothing is waiting for it")
 	d.lacks("a accept")
 }
 
 func TestTheCursorStaysOnItsRowWhenTheOrderChanges(t *testing.T) {
-	d, job := running(t)
+	d, task := running(t)
 	d.press("down")
-	d.shows(job.run, stuckOnBudget())
+	d.shows(task.run, stuckOnPDB())
 	d.press("enter")
-	job.run.wasSent(t, engine.Inspect{Workload: "shop/deployment/checkout"})
+	task.run.wasSent(t, engine.Inspect{Workload: "shop/deployment/checkout"})
 }
 
 func TestAStallOffersToWaitAcceptRollBackOrStop(t *testing.T) {
-	d, job := running(t)
-	status := stuckOnBudget()
-	status.Question, status.Lanes[0].State = &askStalled, engine.LaneStuck
-	d.shows(job.run, status)
+	d, task := running(t)
+	status := stuckOnPDB()
+	status.Question, status.Lanes[0].State = &askStalled, progress.LaneStuck
+	d.shows(task.run, status)
 	d.holds("run-stalled")
 	d.press("w")
-	job.run.wasSent(t, engine.Confirm{Question: 3})
+	task.run.wasSent(t, engine.Confirm{Question: 3})
 }
 
 func TestOldDataNeverLooksLive(t *testing.T) {
-	d, job := running(t)
+	d, task := running(t)
 	status := asks(askCreate)
 	status.Outage, status.StaleSince = "the API server does not answer", status.Time.Add(-90*time.Second)
-	d.shows(job.run, status)
+	d.shows(task.run, status)
 	for range 5 {
 		d.sees("STALE", "Stale for 1m30s", "the API server does not")
 		d.press("tab")
@@ -179,99 +185,99 @@ func TestOldDataNeverLooksLive(t *testing.T) {
 }
 
 func TestOneKeyPausesAndContinues(t *testing.T) {
-	d, job := running(t)
+	d, task := running(t)
 	d.press("p")
 	status := draining(6)
 	status.Paused = true
-	d.shows(job.run, status)
+	d.shows(task.run, status)
 	d.sees("PAUSED", "p continue")
 	d.press("p")
-	job.run.wasSent(t, engine.Pause{}, engine.Continue{})
+	task.run.wasSent(t, engine.Pause{}, engine.Continue{})
 }
 
 func TestCtrlCStopsCleanlyWhateverHasTheKeyboard(t *testing.T) {
 	for _, keys := range [][]string{nil, {"esc", "?"}, {"esc", "/"}, {"esc", "q"}} {
-		d, job := running(t)
-		d.shows(job.run, asks(askDelete))
+		d, task := running(t)
+		d.shows(task.run, asks(askDelete))
 		d.press(append(keys, "ctrl+c")...)
-		job.run.wasSent(t, engine.Stop{Reason: "by Ctrl-C"})
+		task.run.wasSent(t, engine.Stop{Reason: "by Ctrl-C"})
 		same(t, "left before the run had stopped", false, d.quit)
-		d.ends(job.run, stopped)
+		d.ends(task.run, stopped)
 		same(t, "left", true, d.quit)
-		same(t, "result", &stopped, d.app.close().Result)
+		same(t, "result", &stopped, d.root.close().Result)
 	}
 }
 
 func TestARollbackIsReviewedBeforeAnythingIsUndone(t *testing.T) {
-	job := newDesk(nil)
-	d := drive(t, Options{Job: &job.Job, Yes: true})
+	task := newDesk(nil)
+	d := drive(t, Options{Task: &task.Task, Yes: true})
 	d.press("b", "enter")
-	job.run.wasSent(t)
+	task.run.wasSent(t)
 	d.press("y")
-	d.ends(job.run, stopped)
+	d.ends(task.run, stopped)
 	d.holds("review-rollback")
-	same(t, "starts", nil, job.reopened.starts)
+	same(t, "starts", nil, task.reopened.starts)
 	d.press("r", "y")
 	d.sees("ROLLBACK", "Rolling back pool web")
 }
 
 func TestAStoppedRunCanBeResumedFromItsEndScreen(t *testing.T) {
-	d, job := running(t)
+	d, task := running(t)
 	d.press("q", "y")
-	d.ends(job.run, stopped)
+	d.ends(task.run, stopped)
 	d.holds("end-stopped")
 	d.press("r")
 	d.sees("Resume web-20260314-k3f9", "r resume")
 }
 
 func TestARunThatWasTakenOverOffersNothing(t *testing.T) {
-	d, job := running(t)
-	d.ends(job.run, engine.Result{Outcome: engine.Stopped, TakenOver: true})
+	d, task := running(t)
+	d.ends(task.run, progress.Result{Outcome: progress.Stopped, TakenOver: true})
 	d.press("r", "b")
 	d.sees("Taken over")
 }
 
 func TestTheEndSetsTheOutcomeAgainstTheForecast(t *testing.T) {
-	d, job := running(t)
-	job.Afterword = func(engine.Result) []string {
-		return []string{"Change this in Terraform:", `  machine_type = "n2-standard-8"`}
+	d, task := running(t)
+	task.Advice = func(progress.Result) []display.Advice {
+		return []display.Advice{{Text: "Change this in Terraform:", Lines: []string{`machine_type = "n2-standard-8"`}}}
 	}
-	d.ends(job.run, done)
+	d.ends(task.run, done)
 	d.holds("end-done")
 	same(t, "left", false, d.quit)
 }
 
 func TestYesGoesStraightThroughAndLeaves(t *testing.T) {
-	job := newDesk(nil)
-	d := drive(t, Options{Job: &job.Job, Yes: true, Demo: "basic"})
+	task := newDesk(nil)
+	d := drive(t, Options{Task: &task.Task, Yes: true, Demo: "basic"})
 	d.sees("DEMO", "Migrating pool web")
-	d.ends(job.run, done)
+	d.ends(task.run, done)
 	same(t, "left", true, d.quit)
 }
 
 func TestADemoWithYesShowsItsCrashAndThenResumes(t *testing.T) {
-	job := newDesk(nil)
-	job.Sequel = func(engine.Result) string { return "The operator runs: poolmigrate resume" }
-	d := drive(t, Options{Job: &job.Job, Yes: true, Demo: "crash"})
-	d.ends(job.run, stopped)
+	task := newDesk(nil)
+	task.FollowUp = func(progress.Result) string { return "The operator runs: poolmigrate resume" }
+	d := drive(t, Options{Task: &task.Task, Yes: true, Demo: "crash"})
+	d.ends(task.run, stopped)
 	d.poll()
 	d.sees("! Stopped", "The operator runs: poolmigrate resume")
 	same(t, "left at the crash", false, d.quit)
 	d.clock = d.clock.Add(time.Minute)
 	d.poll()
-	same(t, "resumes", 1, len(job.reopened.starts))
-	d.ends(job.reopened.run, done)
+	same(t, "resumes", 1, len(task.reopened.starts))
+	d.ends(task.reopened.run, done)
 	same(t, "left", true, d.quit)
 
-	d = drive(t, Options{Job: &job.Job, Yes: true, Demo: "crash"})
+	d = drive(t, Options{Task: &task.Task, Yes: true, Demo: "crash"})
 	d.press("ctrl+c")
-	d.ends(job.run, stopped)
+	d.ends(task.run, stopped)
 	same(t, "left on Ctrl-C", true, d.quit)
 }
 
 func TestFiveHundredNodesScrollAndFilter(t *testing.T) {
-	d, job := running(t)
-	d.shows(job.run, draining(500))
+	d, task := running(t)
+	d.shows(task.run, draining(500))
 	d.holds("run-500-nodes")
 	d.press("3", "end")
 	d.sees("web-tmp temporary", "n497")
@@ -282,20 +288,20 @@ func TestFiveHundredNodesScrollAndFilter(t *testing.T) {
 }
 
 func TestAScrolledLogStaysStillAsEventsCome(t *testing.T) {
-	d, job := running(t)
+	d, task := running(t)
 	d.press("5")
 	d.sees("cart-59")
 	d.press("up", "up")
 	status := draining(6)
-	status.Events = append(status.Events[1:], engine.Event{Message: "the latest"})
-	d.shows(job.run, status)
+	status.Events = append(status.Events[1:], progress.Event{Message: "the latest"})
+	d.shows(task.run, status)
 	d.sees("cart-57")
 	d.lacks("cart-58")
 	d.press("home")
 	d.sees("cart-01", "cart-10")
 	later := draining(6)
 	later.Events = status.Events[30:]
-	d.shows(job.run, later)
+	d.shows(task.run, later)
 	d.sees("cart-31", "cart-40")
 	d.press("end")
 	d.sees("the latest")

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/progress"
 	"poolmigrate/tui/internal/paint"
 )
 
@@ -20,7 +20,7 @@ func (p *runPage) view(width, height int) []paint.Line {
 		head = append(head, paint.Indent(p.situation(width-2, min(max(height/12, 2), 4)), 1)...)
 	}
 	foot := question
-	if way := p.status.WayBack; way != nil && question == nil && p.result == nil {
+	if way := p.status.RollbackEstimate; way != nil && question == nil && p.result == nil {
 		foot = []paint.Line{paint.Muted.Text(" " + way.Brief()).Cut(width)}
 	}
 	height -= len(head) + len(foot)
@@ -89,15 +89,15 @@ func (p *runPage) progressLine(width int) paint.Line {
 	if p.review.Rollback {
 		doing = "Rolling back "
 	}
-	mark := p.app.spinner()
+	mark := p.root.spinner()
 	if p.status.Paused || p.unanswered() != nil {
 		mark = "‖"
 	}
 	forecast := &p.review.Forecast
 	left := forecast.Remaining(p.status)
-	times := paint.Plain.Text(cluster.Duration(p.since(p.status.Started)) + " elapsed")
+	times := paint.Plain.Text(display.Duration(p.since(p.status.Started)) + " elapsed")
 	if left > 0 && forecast.Incomplete == "" {
-		times = paint.Join(times, dot, paint.Plain.Text("about "+cluster.Duration(left.Round(time.Second))+" left"))
+		times = paint.Join(times, dot, paint.Plain.Text("about "+display.Duration(left.Round(time.Second))+" left"))
 	}
 	bar := paint.Accent.Bar(p.share(), width/5)
 	return paint.Spread(paint.Join(paint.Accent.Text(" "+mark+" "), paint.Strong.Text(doing+subject(p.review.Plan))),
@@ -110,7 +110,7 @@ func (p *runPage) share() float64 {
 	for _, lane := range p.status.Lanes {
 		for _, step := range lane.Steps {
 			all++
-			if step.State == engine.StepDone || step.State == engine.StepSkipped {
+			if step.State == progress.StepDone || step.State == progress.StepSkipped {
 				behind++
 			}
 		}
@@ -126,11 +126,11 @@ func (p *runPage) situation(width, height int) []paint.Line {
 		say(paint.Warn, "Stopping. Nothing new is started, and the journal is being written.")
 	}
 	if s := p.status; s.Outage != "" {
-		say(paint.Bad, fmt.Sprintf("! Stale for %s, so nothing new is started: %s", cluster.Duration(p.since(s.StaleSince)), s.Outage))
+		say(paint.Bad, fmt.Sprintf("! Stale for %s, so nothing new is started: %s", display.Duration(p.since(s.StaleSince)), s.Outage))
 	}
 	if q := p.unanswered(); q != nil && p.asking.aside {
 		say(paint.Warn, "? Press a to answer: "+q.Text)
-	} else if q != nil && p.app.dialog != nil {
+	} else if q != nil && p.root.dialog != nil {
 		say(paint.Warn, "? Behind this box: "+q.Text)
 	}
 	if p.status.Paused {
@@ -150,9 +150,9 @@ func (p *runPage) situation(width, height int) []paint.Line {
 }
 
 // log is the events that the filter leaves, and how many of them end at the foot of the window.
-func (p *runPage) log() (events []engine.Event, end int) {
-	events = slices.DeleteFunc(slices.Clone(p.status.Events), func(e engine.Event) bool {
-		return e.Type == engine.EventWorkload || e.Type == engine.EventWayBack || !p.filter.matches(e.Message, e.Pool)
+func (p *runPage) log() (events []progress.Event, end int) {
+	events = slices.DeleteFunc(slices.Clone(p.status.Events), func(e progress.Event) bool {
+		return e.Type == progress.EventWorkload || e.Type == progress.EventRollbackEstimate || !p.filter.matches(e.Message, e.Pool)
 	})
 	if p.logAnchor == nil {
 		return events, len(events)
@@ -199,16 +199,16 @@ func (p *runPage) logPanel(width, height int, full bool) []paint.Line {
 	return paint.Panel("Log", note, lines, width, height)
 }
 
-func (p *runPage) eventText(e engine.Event, width int, wrap bool) []paint.Line {
+func (p *runPage) eventText(e progress.Event, width int, wrap bool) []paint.Line {
 	tone := paint.Plain
 	switch e.Type {
-	case engine.EventStepDone, engine.EventRecovered:
+	case progress.EventStepDone, progress.EventRecovered:
 		tone = paint.Good
-	case engine.EventWaiting, engine.EventWarning:
+	case progress.EventWaiting, progress.EventWarning:
 		tone = paint.Warn
-	case engine.EventStalled, engine.EventOutage:
+	case progress.EventStalled, progress.EventOutage:
 		tone = paint.Bad
-	case engine.EventOperator:
+	case progress.EventOperator:
 		tone = paint.Accent
 	default:
 	}

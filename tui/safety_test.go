@@ -16,9 +16,11 @@ import (
 
 	"pgregory.net/rapid"
 
-	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/app"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
+	"poolmigrate/internal/waiting"
 )
 
 // awkward has escape sequences, a bell, a direction override, invalid UTF-8 and wide characters, and is long.
@@ -32,18 +34,18 @@ func awkwardReview(r *rehearse.Review) {
 	step.Title, step.Commands, r.Forecast.Pacesetter = awkward, []string{awkward}, awkward
 }
 
-func awkwardStatus(nodes int, question *engine.Question) *engine.Status {
+func awkwardStatus(nodes int, question *waiting.Question) *progress.Status {
 	s := draining(nodes)
-	wait := engine.Wait{Object: awkward, Pod: awkward, Reason: awkward, Fix: awkward, Finding: awkward, Trouble: true}
-	s.Run, s.Outage, s.Question, s.Lanes[0].Waits = awkward, awkward, question, []engine.Wait{wait}
+	wait := waiting.Wait{Object: awkward, Pod: awkward, Reason: awkward, Fix: awkward, Finding: awkward, Level: waiting.Failing}
+	s.Run, s.Outage, s.Question, s.Lanes[0].Waits = awkward, awkward, question, []waiting.Wait{wait}
 	s.Workloads[1].Name, s.Workloads[1].Wait, s.Events[59].Message = awkward, &wait, awkward
 	s.Pools[0].Name, s.Pools[0].State, s.Pools[0].MachineType = awkward, awkward, awkward
-	s.Inspected = &engine.Inspection{Workload: s.Workloads[1].ID(), Events: []string{awkward}}
+	s.Inspected = &progress.Inspection{Workload: s.Workloads[1].ID(), Events: []string{awkward}}
 	if nodes > 0 {
 		s.Pools[0].Nodes[0].Name, s.Pools[0].Nodes[0].Zone = awkward, awkward
 	}
 	if nodes%2 == 1 {
-		s.Lanes = append(s.Lanes, laneAt(awkward, engine.LaneStuck, 2))
+		s.Lanes = append(s.Lanes, laneAt(awkward, progress.LaneStuck, 2))
 	}
 	return s
 }
@@ -51,12 +53,12 @@ func awkwardStatus(nodes int, question *engine.Question) *engine.Status {
 // The frames of a test have no colour, so any control character in one came from the data.
 func TestNoKeySizeOrTextBreaksTheFrame(t *testing.T) {
 	keys := append(slices.Sorted(maps.Keys(namedKeys)), strings.Split("1 2 3 4 5 a b c d e i n p q r s u w x y / ? 注", " ")...)
-	questions := []*engine.Question{nil, nil, &askStalled, {ID: 7, Step: awkward, Text: awkward, Detail: []string{awkward}, Typed: awkward}}
+	questions := []*waiting.Question{nil, nil, &askStalled, {ID: 7, Step: awkward, Text: awkward, Detail: []string{awkward}, Typed: awkward}}
 	rapid.Check(t, func(rt *rapid.T) {
 		g := newGuide()
-		g.job = newDesk(awkwardReview)
-		g.job.Cluster.Project = awkward
-		options := Options{Job: &g.job.Job, Lesson: awkward}
+		g.task = newDesk(awkwardReview)
+		g.task.Cluster.Project = awkward
+		options := Options{Task: &g.task.Task, Lesson: awkward}
 		start := rapid.SampledFrom([]string{"wizard", "review", "run", "end"}).Draw(rt, "start")
 		if start == "wizard" {
 			options = Options{Wizard: &g.Wizard}
@@ -64,17 +66,17 @@ func TestNoKeySizeOrTextBreaksTheFrame(t *testing.T) {
 		d := drive(t, options)
 		if start == "run" || start == "end" {
 			d.press("2", "a", awkward, "enter", "a", "enter", "a", "enter", "r", "y")
-			d.shows(g.job.run, awkwardStatus(6, nil))
+			d.shows(g.task.run, awkwardStatus(6, nil))
 		}
 		if start == "end" {
-			d.ends(g.job.run, engine.Result{Outcome: engine.Stopped, Message: awkward, Situation: []string{awkward}})
+			d.ends(g.task.run, progress.Result{Outcome: progress.Stopped, Message: awkward, Situation: []string{awkward}})
 		}
 		for range 30 {
 			switch what := rapid.IntRange(0, 9).Draw(rt, "what"); {
 			case what == 0:
 				d.resize(rapid.IntRange(1, 200).Draw(rt, "width"), rapid.IntRange(1, 60).Draw(rt, "height"))
-			case what == 1 && g.job.run != nil:
-				d.shows(g.job.run, awkwardStatus(rapid.IntRange(0, 200).Draw(rt, "nodes"), rapid.SampledFrom(questions).Draw(rt, "question")))
+			case what == 1 && g.task.run != nil:
+				d.shows(g.task.run, awkwardStatus(rapid.IntRange(0, 200).Draw(rt, "nodes"), rapid.SampledFrom(questions).Draw(rt, "question")))
 			default:
 				d.press(rapid.SampledFrom(keys).Draw(rt, "key"))
 			}
@@ -83,7 +85,7 @@ func TestNoKeySizeOrTextBreaksTheFrame(t *testing.T) {
 			if !utf8.ValidString(screen) || strings.ContainsFunc(screen, unsafe) {
 				rt.Fatalf("the frame is not plain text: %q", screen)
 			}
-			if header, _, _ := strings.Cut(screen, "\n"); start != "wizard" && !d.app.tooSmall() && !strings.Contains(header, "prod") {
+			if header, _, _ := strings.Cut(screen, "\n"); start != "wizard" && !d.root.tooSmall() && !strings.Contains(header, "prod") {
 				rt.Fatalf("the header lacks the cluster: %q", header)
 			}
 		}
@@ -98,7 +100,7 @@ func TestACommandCopiedFromTheScreenStillRuns(t *testing.T) {
 	words := []string{"--selector", "a=b", `{"spec": {"unschedulable": true, "why": "it's late"}}`, strings.Repeat("x", 70), "注文 サービス", `back\slash`, "no # comment", "''''''''"}
 	var script, want strings.Builder
 	for width := 12; width <= 100; width++ {
-		command := cluster.ShellCommand(append([]string{"printf", `%s\n`}, words...)...) + "  # and it's a comment that is longer than a line"
+		command := display.ShellCommand(append([]string{"printf", `%s\n`}, words...)...) + "  # and it's a comment that is longer than a line"
 		for _, row := range commandLines([]string{command, "# a comment alone"}, width) {
 			if row.Width() > width {
 				t.Fatalf("%q is wider than %d", row, width)
@@ -125,25 +127,25 @@ func keyboard(t *testing.T) *os.File {
 
 func TestShowWaitsForTheRunWhenItsContextEnds(t *testing.T) {
 	ctx, cancel := context.WithCancelCause(t.Context())
-	job := newDesk(nil)
-	job.Start = func(context.Context, Choices) (Run, error) {
+	task := newDesk(nil)
+	task.Start = func(context.Context, app.Choices) (Engine, error) {
 		cancel(errors.New("SIGHUP"))
 		return newScriptedRun(), nil
 	}
-	ending, err := Show(ctx, Options{Input: keyboard(t), Output: io.Discard, Job: &job.Job, Yes: true})
+	ending, err := Show(ctx, Options{Input: keyboard(t), Output: io.Discard, Task: &task.Task, Yes: true})
 	if err != nil {
 		t.Fatal(err)
 	}
-	same(t, "result", &engine.Result{Outcome: engine.Stopped, Message: "SIGHUP"}, ending.Result)
+	same(t, "result", &progress.Result{Outcome: progress.Stopped, Message: "SIGHUP"}, ending.Result)
 }
 
 func TestShowReturnsAnErrorThatNoOneIsThereToRead(t *testing.T) {
 	refusal := errors.New("someone else holds the run")
 	first, unasked := newDesk(nil), newDesk(nil)
-	first.Review = func(context.Context, Choices) (*rehearse.Review, error) { return nil, refusal }
-	unasked.Start = func(context.Context, Choices) (Run, error) { return nil, refusal }
-	for _, job := range []*desk{first, unasked} {
-		if _, err := Show(t.Context(), Options{Input: keyboard(t), Output: io.Discard, Job: &job.Job, Yes: true}); !errors.Is(err, refusal) {
+	first.Review = func(context.Context, app.Choices) (*rehearse.Review, error) { return nil, refusal }
+	unasked.Start = func(context.Context, app.Choices) (Engine, error) { return nil, refusal }
+	for _, task := range []*desk{first, unasked} {
+		if _, err := Show(t.Context(), Options{Input: keyboard(t), Output: io.Discard, Task: &task.Task, Yes: true}); !errors.Is(err, refusal) {
 			t.Errorf("got %v, want the refusal", err)
 		}
 	}
@@ -153,14 +155,14 @@ func TestShowReturnsAnErrorThatNoOneIsThereToRead(t *testing.T) {
 func BenchmarkFrame(b *testing.B) {
 	for _, nodes := range []int{50, 500, 5000} {
 		b.Run(fmt.Sprint(nodes, "-nodes"), func(b *testing.B) {
-			a, run, status := newApp(b.Context(), Options{Output: io.Discard}), newScriptedRun(), draining(nodes)
+			a, run, status := newRoot(b.Context(), Options{Output: io.Discard}), newScriptedRun(), draining(nodes)
 			defer a.close()
 			for i := range nodes * 2 {
-				record := engine.WorkloadRecord{Namespace: "shop", Kind: "Deployment", Name: fmt.Sprint("app-", i), Replicas: 3}
-				status.Workloads = append(status.Workloads, engine.WorkloadStatus{WorkloadRecord: record, Ready: 3, Remaining: i % 3})
+				record := progress.WorkloadRecord{Namespace: "shop", Kind: "Deployment", Name: fmt.Sprint("app-", i), Replicas: 3}
+				status.Workloads = append(status.Workloads, progress.WorkloadStatus{WorkloadRecord: record, Ready: 3, Remaining: i % 3})
 			}
 			a.width, a.height = 160, 50
-			a.push(newRunPage(&reviewPage{app: a, job: &Job{}, review: shopReview()}, a.launch(run, false)))
+			a.push(newRunPage(&reviewPage{root: a, task: &Task{}, review: shopReview()}, a.launch(run, false)))
 			for b.Loop() {
 				next := *status
 				run.status = &next

@@ -8,7 +8,7 @@ import (
 
 	tea "github.com/charmbracelet/bubbletea"
 
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/progress"
 	"poolmigrate/tui/internal/noquery"
 )
 
@@ -17,7 +17,7 @@ func init() { noquery.Restore() }
 // Show takes over the terminal until the operator leaves or ctx ends, which stops a run cleanly. An error comes with
 // the Ending so far: it is the terminal's, or that of a first Review or an unasked Start, unwrapped.
 func Show(ctx context.Context, options Options) (Ending, error) {
-	a := newApp(ctx, options)
+	a := newRoot(ctx, options)
 	program := tea.NewProgram(a, tea.WithInput(options.Input), tea.WithOutput(options.Output),
 		tea.WithAltScreen(), tea.WithoutSignalHandler())
 	stopWatching := context.AfterFunc(ctx, program.Quit)
@@ -40,38 +40,38 @@ type background struct {
 	// turn keeps the caller's functions to one at a time, even when one was given up on and is slow to return.
 	turn sync.Mutex
 	// real and rehearsal are the latest of each. They are written under turn, and read once the group is done.
-	real, rehearsal *flight
+	real, rehearsal *execution
 }
 
-// flight is a Run that has been set going. Its result may be read once landed is closed.
-type flight struct {
-	Run
+// execution is a Run that has been set going. Its result may be read once landed is closed.
+type execution struct {
+	Engine
 	rehearsal bool
-	landed    chan struct{}
-	result    engine.Result
+	finished  chan struct{}
+	result    progress.Result
 }
 
-func (b *background) launch(run Run, rehearsal bool) *flight {
-	f := &flight{Run: run, rehearsal: rehearsal, landed: make(chan struct{})}
+func (b *background) launch(run Engine, rehearsal bool) *execution {
+	f := &execution{Engine: run, rehearsal: rehearsal, finished: make(chan struct{})}
 	if rehearsal {
 		b.rehearsal = f
 	} else {
 		b.real = f
 	}
 	b.group.Go(func() {
-		defer close(f.landed)
+		defer close(f.finished)
 		f.result = run.Run(b.ctx)
 	})
 	return f
 }
 
 // outcome is nil until the run has returned.
-func (f *flight) outcome() *engine.Result {
+func (f *execution) outcome() *progress.Result {
 	if f == nil {
 		return nil
 	}
 	select {
-	case <-f.landed:
+	case <-f.finished:
 		return &f.result
 	default:
 		return nil
@@ -79,14 +79,14 @@ func (f *flight) outcome() *engine.Result {
 }
 
 // close stops whatever is still going, and waits for it.
-func (a *app) close() Ending {
+func (a *root) close() Ending {
 	a.cancel(errClosed)
 	a.group.Wait()
 	return Ending{Review: a.reviewed, Result: a.real.outcome(), Rehearsal: a.rehearsal.outcome()}
 }
 
-// task is a call that the operator is waiting for.
-type task struct {
+// pendingCall is a call that the operator is waiting for.
+type pendingCall struct {
 	label string
 	// abandon is nil for a task that cannot be given up on.
 	abandon context.CancelFunc
@@ -94,14 +94,14 @@ type task struct {
 
 // finishedMsg brings a task's result to the drawing goroutine.
 type finishedMsg struct {
-	task  *task
+	task  *pendingCall
 	apply func()
 }
 
 // await runs a call off the drawing goroutine, and then hands its result to done, on it.
-func await[T any](a *app, label string, call func(context.Context) (T, error), done func(T, error)) {
+func await[T any](a *root, label string, call func(context.Context) (T, error), done func(T, error)) {
 	ctx, cancel := context.WithCancel(a.ctx)
-	t := &task{label: label, abandon: cancel}
+	t := &pendingCall{label: label, abandon: cancel}
 	finished := make(chan tea.Msg, 1)
 	a.task = t
 	a.group.Go(func() {
@@ -119,7 +119,7 @@ func await[T any](a *app, label string, call func(context.Context) (T, error), d
 }
 
 // load is await for a call whose failure is just reported.
-func load[T any](a *app, label string, call func(context.Context) (T, error), done func(T)) {
+func load[T any](a *root, label string, call func(context.Context) (T, error), done func(T)) {
 	await(a, label, call, func(value T, err error) {
 		if err != nil {
 			a.fail(err)

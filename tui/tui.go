@@ -7,8 +7,11 @@ import (
 	"context"
 	"io"
 
+	"poolmigrate/internal/app"
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
 )
 
@@ -16,13 +19,13 @@ import (
 //
 // The functions in them are called off the drawing goroutine, one at a time, and none is running once Show has
 // returned. They may be slow, must give up when their context ends, and must not write to the terminal. A context ends
-// when its call returns, so nothing that has to outlive the call may hang on it.
+// when its call returns, so nothing that has to outlive the call may depend on it.
 type Options struct {
 	// Input and Output are the terminal.
 	Input  io.Reader
 	Output io.Writer
 	Wizard *Wizard
-	Job    *Job
+	Task   *Task
 	// Yes starts a job that has no blocker without asking, and closes the screen when its run ends.
 	Yes bool
 	// Demo names the scenario when the cluster is a built-in twin. Lesson says what there is to see in it.
@@ -32,9 +35,9 @@ type Options struct {
 // Wizard is how the screen finds out what the operator wants to do.
 type Wizard struct {
 	// Unfinished lists the runs that a cluster knows of or, for the zero Ref, those of this machine.
-	Unfinished func(context.Context, cluster.Ref) ([]*engine.Summary, error)
+	Unfinished func(context.Context, cluster.Ref) ([]*progress.Summary, error)
 	// Reopen returns the job that resumes an unfinished run, or rolls it back.
-	Reopen func(ctx context.Context, run *engine.Summary, rollback bool) (*Job, error)
+	Reopen func(ctx context.Context, run *progress.Summary, rollback bool) (*Task, error)
 	// Clusters lists those to choose from, the likeliest first.
 	Clusters func(context.Context) ([]cluster.Ref, error)
 	// Observe reads a cluster's pools, nodes and pods. The screen is done with the State before its next call.
@@ -42,7 +45,7 @@ type Wizard struct {
 	// Machines lists the machine types of a zone. If it fails, the built-in catalog is offered.
 	Machines func(ctx context.Context, ref cluster.Ref, zone string) ([]cluster.Machine, error)
 	// Open returns the job that makes a change. Its error, or that of the job's first Review, is shown on the form.
-	Open func(context.Context, cluster.Ref, Change) (*Job, error)
+	Open func(context.Context, cluster.Ref, Change) (*Task, error)
 }
 
 // Change is what the wizard's form asks for, spelt as the flags of `run` spell it. A zero field is left as it is.
@@ -54,8 +57,8 @@ type Change struct {
 	Labels, RemoveLabels, Taints, RemoveTaints []string
 }
 
-// Job is a run, a resume or a rollback that has not started.
-type Job struct {
+// Task is a run, a resume or a rollback that has not started.
+type Task struct {
 	Cluster cluster.Ref
 	// Run is the ID of the run that the job resumes or rolls back. It is empty for a new run.
 	Run string
@@ -70,40 +73,29 @@ type Job struct {
 	Reasons map[string]string
 
 	// Review reads the cluster and says what the job would do. It changes nothing.
-	Review func(context.Context, Choices) (*rehearse.Review, error)
+	Review func(context.Context, app.Choices) (*rehearse.Review, error)
 	// Rehearse prepares a paced run of the latest review on a twin.
-	Rehearse func(context.Context, Choices) (Run, error)
+	Rehearse func(context.Context, app.Choices) (Engine, error)
 	// Start prepares the real, attended run of the latest review. A review can be hours old by then, so Start checks
 	// again and fails if a blocker is not accepted. It is nil for a dry run.
-	Start func(context.Context, Choices) (Run, error)
+	Start func(context.Context, app.Choices) (Engine, error)
 	// Save writes the change as a runbook, and does not overwrite a file. It is nil where there is no change to save.
-	Save func(path string, choices Choices) error
+	Save func(path string, choices app.Choices) error
 	// Reopen returns the job that resumes, or rolls back, the run that Start prepared, once that has ended.
-	Reopen func(ctx context.Context, rollback bool) (*Job, error)
-	// Afterword gives the lines that close a real run, such as the next commands. It may be nil.
-	Afterword func(engine.Result) []string
-	// Sequel is for a demo that nobody steers. If it has a line to say of a stop, the screen shows that for a moment and
+	Reopen func(ctx context.Context, rollback bool) (*Task, error)
+	// Advice says what to do once a real run has ended. It may be nil.
+	Advice func(progress.Result) []display.Advice
+	// FollowUp is for a demo that nobody steers. If it has a line to say of a stop, the screen shows that for a moment and
 	// then resumes the run. It may be nil, and is called on the drawing goroutine once the run has ended.
-	Sequel func(engine.Result) string
+	FollowUp func(progress.Result) string
 }
 
-// Choices are what the operator decided on the screen, on top of the flags and the runbook.
-type Choices struct {
-	// Surge turns surge on.
-	Surge bool
-	// InPlace makes in-place the strategy of every pool.
-	InPlace bool
-	// Accept are the exact IDs of the findings that were accepted. Reasons say why, by ID, where the operator did.
-	Accept  []string
-	Reasons map[string]string
-}
-
-// Run is a run that is ready to go, such as an *engine.Engine. The screen calls Run exactly once on each that it is
+// Engine is a run that is ready to go, such as an *engine.Engine. The screen calls Run exactly once on each that it is
 // given, and waits for it to return. Status may be nil until the run has something to show.
-type Run interface {
-	Run(context.Context) engine.Result
+type Engine interface {
+	Run(context.Context) progress.Result
 	Send(engine.Command)
-	Status() *engine.Status
+	Status() *progress.Status
 }
 
 // Ending is how far things had come when the screen closed.
@@ -111,5 +103,5 @@ type Ending struct {
 	// Review is the latest, with the findings that the operator accepted marked so. It is nil if there was none.
 	Review *rehearse.Review
 	// Result is that of the latest real run, and Rehearsal that of the latest rehearsal. Each is nil if there was none.
-	Result, Rehearsal *engine.Result
+	Result, Rehearsal *progress.Result
 }

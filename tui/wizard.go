@@ -12,14 +12,15 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/machine"
+	"poolmigrate/internal/progress"
 	"poolmigrate/tui/internal/paint"
 )
 
 // wizard leads from nothing to a review, a page for each question.
 type wizard struct {
-	app *app
+	root *root
 	*Wizard
 }
 
@@ -27,9 +28,9 @@ func (w wizard) begin() { w.offerUnfinished(cluster.Ref{}, w.askCluster) }
 
 // offerUnfinished goes on to next if there is no unfinished run, or if the operator wants none of them.
 func (w wizard) offerUnfinished(ref cluster.Ref, next func()) {
-	a := w.app
-	list := func(ctx context.Context) ([]*engine.Summary, error) { return w.Unfinished(ctx, ref) }
-	await(a, "Looking for unfinished runs", list, func(runs []*engine.Summary, err error) {
+	a := w.root
+	list := func(ctx context.Context) ([]*progress.Summary, error) { return w.Unfinished(ctx, ref) }
+	await(a, "Looking for unfinished runs", list, func(runs []*progress.Summary, err error) {
 		if err != nil {
 			a.notice = paint.Warn.Text("! Unfinished runs were not checked: " + err.Error())
 		}
@@ -38,7 +39,7 @@ func (w wizard) offerUnfinished(ref cluster.Ref, next func()) {
 			return
 		}
 		p := &picker{
-			app: a, ref: ref, title: "Unfinished runs", question: "A run was left unfinished. Go on with it?",
+			root: a, ref: ref, title: "Unfinished runs", question: "A run was left unfinished. Go on with it?",
 			columns: []string{"RUN", "CLUSTER", "LAST ACTIVE (UTC)"},
 		}
 		for _, run := range runs {
@@ -49,12 +50,12 @@ func (w wizard) offerUnfinished(ref cluster.Ref, next func()) {
 	})
 }
 
-func (w wizard) runOption(run *engine.Summary) option {
-	a := w.app
+func (w wizard) runOption(run *progress.Summary) option {
+	a := w.root
 	reopen := func(rollback bool) func() {
 		return func() {
-			load(a, "Reading the run", func(ctx context.Context) (*Job, error) { return w.Reopen(ctx, run, rollback) },
-				func(job *Job) { a.review(job, false) })
+			load(a, "Reading the run", func(ctx context.Context) (*Task, error) { return w.Reopen(ctx, run, rollback) },
+				func(task *Task) { a.review(task, false) })
 		}
 	}
 	doing := "Migrating "
@@ -72,13 +73,13 @@ func (w wizard) runOption(run *engine.Summary) option {
 }
 
 func (w wizard) askCluster() {
-	a := w.app
+	a := w.root
 	load(a, "Listing clusters", w.Clusters, func(refs []cluster.Ref) {
 		if len(refs) == 0 {
 			a.fail(errors.New("no GKE cluster was found: name one with --project, --location and --cluster"))
 			return
 		}
-		p := &picker{app: a, title: "Step 1 of 3", question: "Which cluster?", columns: []string{"CLUSTER", "LOCATION", "PROJECT"}}
+		p := &picker{root: a, title: "Step 1 of 3", question: "Which cluster?", columns: []string{"CLUSTER", "LOCATION", "PROJECT"}}
 		for _, ref := range refs {
 			choose := func() { w.offerUnfinished(ref, func() { w.askPool(ref) }) }
 			p.options = append(p.options, option{
@@ -100,7 +101,7 @@ type poolFacts struct {
 }
 
 func (w wizard) askPool(ref cluster.Ref) {
-	a := w.app
+	a := w.root
 	load(a, "Reading cluster "+ref.Name, func(ctx context.Context) ([]poolFacts, error) {
 		state, err := w.Observe(ctx, ref)
 		if err != nil {
@@ -116,7 +117,7 @@ func (w wizard) askPool(ref cluster.Ref) {
 		return pools, nil
 	}, func(pools []poolFacts) {
 		p := &picker{
-			app: a, ref: ref, title: "Step 2 of 3", question: "Which node pool?",
+			root: a, ref: ref, title: "Step 2 of 3", question: "Which node pool?",
 			columns: []string{"POOL", "MACHINE TYPE", "NODES", "PODS", "CPU", "MEMORY"},
 		}
 		for _, pool := range pools {
@@ -138,9 +139,9 @@ func factsOf(state *cluster.State, name string) poolFacts {
 		return paint.Join(paint.Accent.Bar(share, 6), paint.Plain.Textf(" %3.0f%%", share*100))
 	}
 	machineType := machine.TypeOf(spec.GetConfig())
-	detail := fmt.Sprintf("%s: %s in %s", name, cluster.Count(len(nodes), "node"), cluster.Count(len(spec.GetLocations()), "zone"))
+	detail := fmt.Sprintf("%s: %s in %s", name, display.Count(len(nodes), "node"), display.Count(len(spec.GetLocations()), "zone"))
 	if m, known := machine.FromName(machineType); known {
-		detail += fmt.Sprintf(", each with %s and %s", cluster.Count(m.CPUs, "CPU"), memory(m))
+		detail += fmt.Sprintf(", each with %s and %s", display.Count(m.CPUs, "CPU"), memory(m))
 	}
 	if spec.GetConfig().GetSpot() {
 		detail += ", Spot"

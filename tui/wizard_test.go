@@ -13,8 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/history"
 	"poolmigrate/internal/machine"
+	"poolmigrate/internal/progress"
 )
 
 func shopState() *cluster.State {
@@ -42,16 +43,16 @@ func shopState() *cluster.State {
 // guide is a wizard's caller, which notes the changes that it is handed.
 type guide struct {
 	Wizard
-	job     *desk
+	task    *desk
 	changes []Change
 }
 
 func newGuide() *guide {
-	g := &guide{job: newDesk(nil)}
+	g := &guide{task: newDesk(nil)}
 	g.Wizard = Wizard{
-		Unfinished: func(context.Context, cluster.Ref) ([]*engine.Summary, error) { return nil, nil },
-		Reopen: func(ctx context.Context, _ *engine.Summary, rollback bool) (*Job, error) {
-			return g.job.Reopen(ctx, rollback)
+		Unfinished: func(context.Context, cluster.Ref) ([]*progress.Summary, error) { return nil, nil },
+		Reopen: func(ctx context.Context, _ *progress.Summary, rollback bool) (*Task, error) {
+			return g.task.Reopen(ctx, rollback)
 		},
 		Clusters: func(context.Context) ([]cluster.Ref, error) {
 			return []cluster.Ref{prod, {Project: "shop", Location: "us-east1-b", Name: "staging"}}, nil
@@ -63,9 +64,9 @@ func newGuide() *guide {
 				{Name: "e2-standard-4", CPUs: 4, MemoryMiB: 16 << 10}, {Name: "t2a-standard-8", CPUs: 8, MemoryMiB: 32 << 10, Arm: true},
 			}, nil
 		},
-		Open: func(_ context.Context, _ cluster.Ref, change Change) (*Job, error) {
+		Open: func(_ context.Context, _ cluster.Ref, change Change) (*Task, error) {
 			g.changes = append(g.changes, change)
-			return &g.job.Job, nil
+			return &g.task.Task, nil
 		},
 	}
 	return g
@@ -148,7 +149,7 @@ func TestEverySettingOfTheFormReachesTheChange(t *testing.T) {
 
 func TestBadInputOnTheFormIsNamedAndLosesNothing(t *testing.T) {
 	g := newGuide()
-	g.Open = func(context.Context, cluster.Ref, Change) (*Job, error) {
+	g.Open = func(context.Context, cluster.Ref, Change) (*Task, error) {
 		return nil, errors.New("the disk is too small")
 	}
 	d := g.atForm(t)
@@ -188,14 +189,14 @@ func TestAnUnfinishedRunIsOfferedFirst(t *testing.T) {
 	for name, knownTo := range map[string]cluster.Ref{"this machine": {}, "the cluster alone": prod} {
 		t.Run(name, func(t *testing.T) {
 			g := newGuide()
-			g.Unfinished = func(_ context.Context, ref cluster.Ref) ([]*engine.Summary, error) {
+			g.Unfinished = func(_ context.Context, ref cluster.Ref) ([]*progress.Summary, error) {
 				if ref != knownTo {
 					return nil, nil
 				}
-				return []*engine.Summary{{
-					ID: "web-20260314-k3f9", Plan: shopReview().Plan, Updated: evening, Next: "drain pool web",
-					Invocations: []engine.Invocation{{Operator: "ana@laptop"}},
-				}}, nil
+				return []*progress.Summary{{Next: "drain pool web", Run: &history.Run{
+					Planned: history.Planned{ID: "web-20260314-k3f9", Plan: shopReview().Plan}, Updated: evening,
+					Invocations: []history.Invocation{{Invoked: history.Invoked{Operator: "ana@laptop"}}},
+				}}}, nil
 			}
 			d := drive(t, Options{Wizard: &g.Wizard})
 			if knownTo == prod {

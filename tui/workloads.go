@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/progress"
+	"poolmigrate/internal/waiting"
 	"poolmigrate/tui/internal/paint"
 )
 
@@ -14,19 +16,19 @@ import (
 type item struct {
 	id string
 	// workload or wait may be nil, but not both.
-	workload *engine.WorkloadStatus
-	wait     *engine.Wait
+	workload *progress.WorkloadStatus
+	wait     *waiting.Wait
 }
 
-type progress int
+type moveState int
 
 const (
-	stuck progress = iota
+	stuck moveState = iota
 	moving
 	settled
 )
 
-func (i item) progress() progress {
+func (i item) moveState() moveState {
 	switch {
 	case troubled(i.wait):
 		return stuck
@@ -60,7 +62,7 @@ func (p *runPage) allItems() []item {
 // sortItems puts the stuck ones first. The cursor stays on top, unless the operator has moved it to a row.
 func (p *runPage) sortItems() {
 	p.items = slices.DeleteFunc(p.allItems(), func(i item) bool { return !p.filter.matches(i.id) })
-	slices.SortStableFunc(p.items, func(a, b item) int { return cmp.Compare(a.progress(), b.progress()) })
+	slices.SortStableFunc(p.items, func(a, b item) int { return cmp.Compare(a.moveState(), b.moveState()) })
 	p.scrolls[workloadsTab].cursor = max(slices.IndexFunc(p.items, func(i item) bool { return i.id == p.pinned }), 0)
 }
 
@@ -77,10 +79,10 @@ func (p *runPage) itemKeys() []binding {
 func (p *runPage) workloadsPanel(width, height int) []paint.Line {
 	s := &p.scrolls[workloadsTab]
 	from, to := s.around(s.cursor, len(p.items), height-1)
-	longest, counts := 0, map[progress]int{}
+	longest, counts := 0, map[moveState]int{}
 	for _, i := range p.items {
 		longest = max(longest, len(i.label(width)))
-		counts[i.progress()]++
+		counts[i.moveState()]++
 	}
 	var rows []paint.Line
 	for at := from; at < to; at++ {
@@ -110,7 +112,7 @@ func (i item) label(width int) string {
 
 func (p *runPage) itemRow(i item, selected bool, longest, width int) paint.Line {
 	const barWidth, countWidth, leastState = 8, 8, 7
-	mark := [...]paint.Line{stuck: paint.Bad.Text("! "), moving: paint.Accent.Text("▸ "), settled: paint.Good.Text("✓ ")}[i.progress()]
+	mark := [...]paint.Line{stuck: paint.Bad.Text("! "), moving: paint.Accent.Text("▸ "), settled: paint.Good.Text("✓ ")}[i.moveState()]
 	nameWidth := min(longest, width-4-1-barWidth-countWidth-leastState, 56)
 	row := paint.Join(pointer(selected), mark, emphasis(selected).Name(i.label(width), nameWidth), paint.Space(1))
 	if w := i.workload; w != nil {
@@ -133,7 +135,7 @@ func (i item) state(width int) paint.Line {
 		return paint.Bad.Text(i.wait.Reason)
 	case troubled(i.wait):
 		return paint.Bad.Text("stuck")
-	case i.progress() == moving:
+	case i.moveState() == moving:
 		left := paint.Plain.Textf("%d left", i.workload.Remaining)
 		if i.workload.Remaining == 0 {
 			left = paint.Plain.Text("waiting")
@@ -143,7 +145,7 @@ func (i item) state(width int) paint.Line {
 		}
 		return left
 	case i.workload.DowntimeSeconds > 0:
-		return paint.Warn.Text("gap " + seconds(i.workload.DowntimeSeconds))
+		return paint.Warn.Text("downtime " + seconds(i.workload.DowntimeSeconds))
 	}
 	return nil
 }
@@ -169,12 +171,12 @@ func (p *runPage) explain() {
 		}
 		return latest
 	}
-	inspect := func() { p.flight.Send(engine.Inspect{Workload: latest.id}) }
+	inspect := func() { p.execution.Send(engine.Inspect{Workload: latest.id}) }
 	inspectable := latest.workload != nil && p.result == nil
 	if inspectable {
 		inspect()
 	}
-	p.app.dialog = &dialog{
+	p.root.dialog = &dialog{
 		title: latest.id, tone: paint.Accent,
 		body: func(width int) []paint.Line { return p.explanation(current(), width) },
 		keys: func() []binding {
@@ -182,15 +184,15 @@ func (p *runPage) explain() {
 			if wait == nil || p.result != nil {
 				return when(inspectable, bind("u", "update events", inspect))
 			}
-			return slices.Concat([]binding{bind("w", "wait", p.keepWaiting)}, p.acceptKey([]engine.Wait{*wait}), p.exits(),
+			return slices.Concat([]binding{bind("w", "wait", p.keepWaiting)}, p.acceptKey([]waiting.Wait{*wait}), p.exits(),
 				when(inspectable, bind("u", "update events", inspect)))
 		},
 	}
 }
 
 func (p *runPage) keepWaiting() {
-	p.app.dismiss()
-	if q := p.unanswered(); q != nil && q.Kind == engine.AskStalled {
+	p.root.dismiss()
+	if q := p.unanswered(); q != nil && q.Kind == waiting.AskStalled {
 		p.answer()
 	}
 }
@@ -205,7 +207,7 @@ func (p *runPage) explanation(i item, width int) []paint.Line {
 		return why
 	}
 	facts := paint.Plain.Wrap(fmt.Sprintf("%d of %d ready, and never fewer than %d. %s so far, %s to go.",
-		w.Ready, w.Replicas, w.MinReady, cluster.Count(w.Moves, "move"), cluster.Count(w.Remaining, "pod")), width)
+		w.Ready, w.Replicas, w.MinReady, display.Count(w.Moves, "move"), display.Count(w.Remaining, "pod")), width)
 	var events []paint.Line
 	switch inspected := p.status.Inspected; {
 	case p.result != nil:
@@ -225,28 +227,28 @@ func (p *runPage) explanation(i item, width int) []paint.Line {
 }
 
 // waitLine says what is waited for, why, for how long and whether that can help.
-func (p *runPage) waitLine(w engine.Wait, width int) []paint.Line {
+func (p *runPage) waitLine(w waiting.Wait, width int) []paint.Line {
 	text := w.Reason
 	if w.Object != "" {
 		text = w.Object + ": " + text
 	}
 	lead, tone := "Waiting", paint.Accent
-	if w.Hopeless {
+	if w.Level >= waiting.Blocked {
 		lead, tone = "! Needs you", paint.Bad
-	} else if w.Trouble {
+	} else if w.IsProblem() {
 		lead, tone = "! Held up", paint.Warn
 	}
 	if !w.Since.IsZero() {
-		lead += " " + cluster.Duration(p.since(w.Since))
+		lead += " " + display.Duration(p.since(w.Since))
 	}
 	return paint.Plain.Follow(paint.Join(tone.Text(lead), dot), text, width)
 }
 
-func (p *runPage) waitText(w engine.Wait, width int) []paint.Line {
+func (p *runPage) waitText(w waiting.Wait, width int) []paint.Line {
 	outlook := ""
-	if w.Hopeless {
+	if w.Level >= waiting.Blocked {
 		outlook = "Waiting alone will not help."
-	} else if w.Trouble {
+	} else if w.IsProblem() {
 		outlook = "Waiting may help: the run goes on by itself once this clears."
 	}
 	label := func(text string) paint.Line { return paint.Muted.Text("  " + text).Fit(11) }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/report"
 )
 
@@ -53,7 +53,7 @@ func isolate(t *testing.T) (home string) {
 
 func invoke(ctx context.Context, stdin io.Reader, args ...string) invocation {
 	var stdout, stderr bytes.Buffer
-	code := newApp(stdin, &stdout, &stderr).execute(ctx, append([]string{}, args...))
+	code := newCLI(stdin, &stdout, &stderr).execute(ctx, append([]string{}, args...))
 	return invocation{code, stdout.String(), stderr.String()}
 }
 
@@ -137,7 +137,7 @@ func TestBadInputExits2NamingTheCauseBeforeAnyNetworkCall(t *testing.T) {
 			t.Errorf("%s: want %q, got %v", line, want, got)
 		}
 		got := poolmigrate(t, append(args, "-o", "json")...)
-		if result := got.result(t); got.code != exitBadInput || result.Outcome != engine.Failed || !strings.Contains(result.Message, want) {
+		if result := got.result(t); got.code != exitBadInput || result.Outcome != progress.Failed || !strings.Contains(result.Message, want) {
 			t.Errorf("%s -o json: want %q, got %v", line, want, got)
 		}
 	}
@@ -149,7 +149,7 @@ func TestBadInputExits2NamingTheCauseBeforeAnyNetworkCall(t *testing.T) {
 func TestEverySpellingOfJSONOutputSurvivesAUsageError(t *testing.T) {
 	isolate(t)
 	for _, spelling := range []string{"-o json", "-ojson", "-o=json", "--output json", "--output=json", "-yo json"} {
-		if got := poolmigrate(t, strings.Fields("run --bogus "+spelling)...); got.result(t).Outcome != engine.Failed {
+		if got := poolmigrate(t, strings.Fields("run --bogus "+spelling)...); got.result(t).Outcome != progress.Failed {
 			t.Errorf("%s: %v", spelling, got)
 		}
 	}
@@ -186,7 +186,7 @@ func TestEveryFlagIsInItsCommandsHelpAndInTheManual(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, command := range newApp(nil, nil, nil).rootCommand().Commands() {
+	for _, command := range newCLI(nil, nil, nil).rootCommand().Commands() {
 		help := poolmigrate(t, command.Name(), "--help").stdout
 		if !strings.Contains(help, "Examples:\n  poolmigrate "+command.Name()) {
 			t.Errorf("%s has no example", command.Name())
@@ -200,12 +200,12 @@ func TestEveryFlagIsInItsCommandsHelpAndInTheManual(t *testing.T) {
 }
 
 func TestEveryExampleInTheHelpIsAValidCommandLine(t *testing.T) {
-	root := newApp(nil, nil, nil).rootCommand()
+	root := newCLI(nil, nil, nil).rootCommand()
 	for _, command := range append(root.Commands(), root) {
 		for example := range strings.Lines(command.Example) {
 			_, line, _ := strings.Cut(example, "poolmigrate ")
 			line, _, _ = strings.Cut(line, ">")
-			a := newApp(nil, nil, nil)
+			a := newCLI(nil, nil, nil)
 			found, rest, err := a.rootCommand().Find(strings.Fields(line))
 			if err == nil {
 				err = errors.Join(found.ParseFlags(rest), found.ValidateArgs(found.Flags().Args()), a.flags.check(found))
@@ -242,7 +242,7 @@ func TestAClusterThatCannotBeReadNeverLooksLikeOneWithNoRuns(t *testing.T) {
 	isolate(t)
 	cluster, calls := tripwire(t)
 	got := poolmigrate(t, append([]string{"list", "-o", "json"}, cluster...)...)
-	if got.code != exitError || got.result(t).Outcome != engine.Failed || calls.Load() == 0 {
+	if got.code != exitError || got.result(t).Outcome != progress.Failed || calls.Load() == 0 {
 		t.Error(got)
 	}
 }

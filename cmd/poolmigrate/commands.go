@@ -10,13 +10,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"poolmigrate/internal/plan"
+	"poolmigrate/internal/app"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/runs"
 )
 
 const commandsUsage = "print the gcloud and kubectl commands that would do each step, metadata values included"
 
-func (a *app) rootCommand() *cobra.Command {
+func (a *cli) rootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "poolmigrate",
@@ -34,7 +35,7 @@ or rolled back from any point. With no command, on a terminal, it asks what you 
 		case keyboard != nil:
 			a.action(func(ctx context.Context, _ []string) (ending, error) { return a.wizard(ctx, keyboard) })(command, args)
 		case a.flags.output == outputJSON:
-			a.ending = new(failure(command.Context(), badInput("no command was given. See `poolmigrate --help`.")))
+			a.ending = new(failure(command.Context(), app.BadInput("no command was given. See `poolmigrate --help`.")))
 		default:
 			command.HelpFunc()(command, args)
 		}
@@ -52,10 +53,10 @@ or rolled back from any point. With no command, on a terminal, it asks what you 
 	return root
 }
 
-func (a *app) demoCommand() *cobra.Command {
+func (a *cli) demoCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "demo [SCENARIO]",
-		Short: "Play a whole migration on a simulated cluster",
+		Short: "Run a whole migration on a simulated cluster",
 		Long:  "Play a whole migration on a built-in twin. It needs no account and no network, and writes no file.",
 		Example: `  poolmigrate demo
   poolmigrate demo --list
@@ -69,7 +70,7 @@ func (a *app) demoCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) planCommand() *cobra.Command {
+func (a *cli) planCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "plan CHANGE",
 		Short: "Show what a change would do, and how long it would take",
@@ -89,7 +90,7 @@ and the findings. It only reads. It exits 3 while a blocker is not accepted.`,
 	return command
 }
 
-func (a *app) runCommand() *cobra.Command {
+func (a *cli) runCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "run CHANGE",
 		Short: "Migrate pools, step by step",
@@ -101,7 +102,7 @@ disrupts or destroys; anywhere else it needs --yes. It does not start while a bl
   poolmigrate run -f runbook.yaml --yes -o json`,
 		Args: noArguments, Run: a.action(a.run),
 	}
-	command.Flags().BoolVar(&a.flags.dryRun, "dry-run", false, "play the run on a twin of the cluster, and only read")
+	command.Flags().BoolVar(&a.flags.dryRun, "dry-run", false, "simulate the run on a twin of the cluster, and only read")
 	command.Flags().BoolVar(&a.flags.commands, "commands", false, "with --dry-run, "+commandsUsage)
 	a.flags.addChange(command)
 	a.flags.addSettings(command)
@@ -109,7 +110,7 @@ disrupts or destroys; anywhere else it needs --yes. It does not start while a bl
 	return command
 }
 
-func (a *app) resumeCommand() *cobra.Command {
+func (a *cli) resumeCommand() *cobra.Command {
 	return a.continuing(false, &cobra.Command{
 		Use:   "resume [ID]",
 		Short: "Go on with a run",
@@ -121,11 +122,11 @@ the settings. The ID may be left out when one run is unfinished.`,
 	})
 }
 
-func (a *app) rollbackCommand() *cobra.Command {
+func (a *cli) rollbackCommand() *cobra.Command {
 	return a.continuing(true, &cobra.Command{
 		Use:   "rollback [ID]",
 		Short: "Return the pools of a run to what they were",
-		Long: `Show the way back from wherever a run is, and take it, with the same care for the workloads.
+		Long: `Show the rollback from wherever a run is, and take it, with the same care for the workloads.
 A finished run can be rolled back too, by its ID.`,
 		Example: `  poolmigrate rollback --dry-run
   poolmigrate rollback
@@ -133,12 +134,12 @@ A finished run can be rolled back too, by its ID.`,
 	})
 }
 
-func (a *app) continuing(rollback bool, command *cobra.Command) *cobra.Command {
+func (a *cli) continuing(rollback bool, command *cobra.Command) *cobra.Command {
 	command.Args = oneRunID
 	command.Run = a.action(func(ctx context.Context, args []string) (ending, error) {
 		return a.goOn(ctx, cmp.Or(args...), rollback)
 	})
-	command.Flags().BoolVar(&a.flags.dryRun, "dry-run", false, "play it on a twin of the cluster, and only read")
+	command.Flags().BoolVar(&a.flags.dryRun, "dry-run", false, "simulate it on a twin of the cluster, and only read")
 	command.Flags().BoolVar(&a.flags.commands, "commands", false, "with --dry-run, "+commandsUsage)
 	command.Flags().BoolVar(&a.flags.takeOver, "take-over", false, "take the run from another machine, once its holder has gone silent")
 	a.flags.addSettings(command)
@@ -146,7 +147,7 @@ func (a *app) continuing(rollback bool, command *cobra.Command) *cobra.Command {
 	return command
 }
 
-func (a *app) listCommand() *cobra.Command {
+func (a *cli) listCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "list",
 		Short: "List the runs of this machine and of the cluster",
@@ -158,7 +159,7 @@ func (a *app) listCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) statusCommand() *cobra.Command {
+func (a *cli) statusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status [ID]",
 		Short: "Show a run's step, holder and next action",
@@ -171,12 +172,12 @@ func (a *app) statusCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) reportCommand() *cobra.Command {
+func (a *cli) reportCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "report [ID]",
 		Short: "Write a run's change record, as Markdown or JSON",
 		Long: `Write the change record for the ticket: the diff, the forecast against the outcome, each workload's
-gaps, who accepted what and why, and a UTC timeline. With no ID it takes the unfinished run, or else the latest.`,
+downtime, who accepted what and why, and a UTC timeline. With no ID it takes the unfinished run, or else the latest.`,
 		Example: `  poolmigrate report > change.md
   poolmigrate report web-20261225-k3f9 -o json`,
 		Args: cobra.MaximumNArgs(1), Run: a.action(a.report),
@@ -219,7 +220,7 @@ func suggestFlag(command *cobra.Command, err error) error {
 	command.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
 	// These are gcloud's words.
 	synonyms := map[string]string{"zone": "location", "region": "location", "node-pool": "pool", "quiet": "yes"}
-	if nearest := plan.Nearest(cmp.Or(synonyms[name], name), names); nearest != "" {
+	if nearest := display.Nearest(cmp.Or(synonyms[name], name), names); nearest != "" {
 		return fmt.Errorf("%w. Did you mean --%s?", err, nearest)
 	}
 	return err

@@ -7,8 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/app"
 	"poolmigrate/internal/demo"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/live"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
@@ -34,7 +35,7 @@ func (c completer) firstArgument(command *cobra.Command, args []string, typed st
 
 func fixed(choices ...string) completer { return func(*cobra.Command) []string { return choices } }
 
-func (a *app) addCompletion(root *cobra.Command) {
+func (a *cli) addCompletion(root *cobra.Command) {
 	byFlag := map[string]completer{
 		"pool": a.poolChoices, "context": a.contextChoices, "machine-type": machineChoices,
 		"until":      func(*cobra.Command) []string { return everyStep() },
@@ -58,22 +59,22 @@ func (a *app) addCompletion(root *cobra.Command) {
 	}
 }
 
-func (a *app) poolChoices(command *cobra.Command) []string {
+func (a *cli) poolChoices(command *cobra.Command) []string {
 	ctx, cancel := context.WithTimeout(command.Context(), completionPatience)
 	defer cancel()
-	described, _ := live.Describe(ctx, liveOptions(a.flags.connection))
+	described, _ := live.Describe(ctx, app.LiveOptions(a.flags.connection))
 	var choices []string
 	for _, pool := range described.GetNodePools() {
-		choices = append(choices, cobra.CompletionWithDesc(cluster.Printable(pool.GetName()), cluster.Printable(pool.GetConfig().GetMachineType())))
+		choices = append(choices, cobra.CompletionWithDesc(display.Printable(pool.GetName()), display.Printable(pool.GetConfig().GetMachineType())))
 	}
 	return choices
 }
 
-func (a *app) contextChoices(*cobra.Command) []string {
+func (a *cli) contextChoices(*cobra.Command) []string {
 	contexts, _ := live.Contexts(a.flags.connection.Kubeconfig)
 	choices := make([]string, len(contexts))
 	for i, known := range contexts {
-		choices[i] = cluster.Printable(known.Name)
+		choices[i] = display.Printable(known.Name)
 	}
 	return choices
 }
@@ -81,12 +82,12 @@ func (a *app) contextChoices(*cobra.Command) []string {
 func machineChoices(*cobra.Command) []string {
 	var choices []string
 	for _, each := range machine.Catalog() {
-		choices = append(choices, cobra.CompletionWithDesc(each.Name, fmt.Sprintf("%s, %g GiB", cluster.Count(each.CPUs, "CPU"), float64(each.MemoryMiB)/1024)))
+		choices = append(choices, cobra.CompletionWithDesc(each.Name, fmt.Sprintf("%s, %g GiB", display.Count(each.CPUs, "CPU"), float64(each.MemoryMiB)/1024)))
 	}
 	return choices
 }
 
-func (a *app) runChoices(command *cobra.Command) []string {
+func (a *cli) runChoices(command *cobra.Command) []string {
 	store, err := runs.NewStore(a.flags.stateDir)
 	if err != nil {
 		return nil
@@ -94,7 +95,7 @@ func (a *app) runChoices(command *cobra.Command) []string {
 	known, _ := store.List()
 	var choices []string
 	for _, run := range known {
-		if !run.Void() && (command.Name() != "resume" || !run.Over()) {
+		if !run.NeverBegan() && (command.Name() != "resume" || !run.Over()) {
 			choices = append(choices, cobra.CompletionWithDesc(run.ID, string(describe(run).State)))
 		}
 	}

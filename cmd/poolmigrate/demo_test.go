@@ -6,16 +6,16 @@ import (
 	"testing"
 
 	"poolmigrate/internal/demo"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/progress"
 )
 
-func TestEveryDemoPlaysToItsEndWithNoTerminalAndWritesNoFile(t *testing.T) {
+func TestEveryDemoRunsToItsEndWithNoTerminalAndWritesNoFile(t *testing.T) {
 	home := isolate(t)
 	listed := poolmigrate(t, "demo", "--list").stdout
 	for _, name := range demo.Names() {
 		got := poolmigrate(t, "demo", name, "-o", "json")
 		result := got.result(t)
-		if got.code != exitOK || result.Outcome != engine.Done || len(result.Changes) == 0 || len(result.Workloads) == 0 || result.Seconds == 0 {
+		if got.code != exitOK || result.Outcome != progress.Done || len(result.Changes) == 0 || len(result.Workloads) == 0 || result.Seconds == 0 {
 			t.Errorf("%s: exit %d with %+v", name, got.code, result)
 		}
 		if !strings.Contains(listed, name) {

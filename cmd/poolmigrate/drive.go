@@ -7,92 +7,95 @@ import (
 	"slices"
 	"strings"
 
-	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
-	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/app"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
 	"poolmigrate/internal/report"
 	"poolmigrate/tui"
 )
 
-// carryOut reviews a job and takes it to its end, on the screen if there is a keyboard.
-func (a *app) carryOut(ctx context.Context, j *job, keyboard io.Reader) (ending, error) {
+// carryOut reviews a task and takes it to its end, on the screen if there is a keyboard.
+func (a *cli) carryOut(ctx context.Context, task *app.Task, keyboard io.Reader) (ending, error) {
 	if keyboard != nil {
-		a.notice("Reading cluster " + j.site.ref().String() + " and rehearsing...")
+		a.notice("Reading cluster " + task.Backend.Ref().String() + " and rehearsing...")
 	}
-	review, err := j.review(ctx, tui.Choices{})
+	review, err := task.Review(ctx, app.Choices{})
 	if err != nil {
-		return ending{Result: report.Result{Run: j.id}}, err
+		return ending{Result: report.Result{Run: task.RunID}}, err
 	}
 	if keyboard != nil && !review.Plan.Empty() {
-		return a.show(ctx, keyboard, &screen{app: a}, j, tui.Options{})
+		return a.show(ctx, keyboard, &screen{cli: a}, task, tui.Options{})
 	}
 	a.print().Review(review, a.flags.commands)
-	if review.Plan.Empty() || j.blocked(review) != "" {
-		return endingOf(j.verdict(review, nil)), nil
+	if review.Plan.Empty() || task.Blocked(review) != "" {
+		return endingOf(verdict(task, review, nil)), nil
 	}
-	if !j.writes {
-		return a.playUnattended(ctx, j)
+	if !task.Writes {
+		return a.dryRunUnattended(ctx, task)
 	}
 	a.mustFinish.Store(true)
-	started, err := j.start(ctx, nil, a.print().Event)
+	started, err := task.Start(ctx, nil, a.print().Event)
 	if err != nil {
-		return ending{Result: report.Result{Run: j.id}}, err
+		return ending{Result: report.Result{Run: task.RunID}}, err
 	}
-	j.result = new(started.Run(ctx))
-	return a.ended(j, *j.result), nil
+	result := started.Run(ctx)
+	ended := a.ended(task, result)
+	ended.observed = &result
+	return ended, nil
 }
 
-func (a *app) playUnattended(ctx context.Context, j *job) (ending, error) {
-	play, err := j.play(0, a.print().Event)
+func (a *cli) dryRunUnattended(ctx context.Context, task *app.Task) (ending, error) {
+	dryRun, err := task.DryRun(0, a.print().Event)
 	if err != nil {
 		return ending{}, err
 	}
-	played := play.Run(ctx)
+	result := dryRun.Run(ctx)
 	if ctx.Err() != nil {
 		return ending{}, ctx.Err()
 	}
-	return endingOf(j.verdict(j.latest, &played)), nil
+	return endingOf(verdict(task, task.Latest, &result)), nil
 }
 
-// verdict is the result of a job that went no further than its review or, if there is one, a rehearsal.
-func (j *job) verdict(review *rehearse.Review, rehearsal *engine.Result) report.Result {
-	outcome := engine.Planned
+// verdict is the result of a task that went no further than its review or, if there is one, a rehearsal.
+func verdict(task *app.Task, review *rehearse.Review, rehearsal *progress.Result) report.Result {
+	outcome := progress.Planned
 	message := fmt.Sprintf("Nothing was changed. The forecast is %s, with no blocker.", report.Span(review.Forecast.Total))
 	if review.Forecast.Incomplete != "" {
 		message = "Nothing was changed. There is no blocker, but the rehearsal did not reach the end: see the warnings."
 	}
 	if blockers := len(review.Blockers()); blockers > 0 {
-		message = fmt.Sprintf("Nothing was changed. The run can go on, but expect it to wait at %s.", cluster.Count(blockers, "blocker"))
+		message = fmt.Sprintf("Nothing was changed. The run can go on, but expect it to wait at %s.", display.Count(blockers, "blocker"))
 	}
 	if rehearsal != nil {
-		outcome, message = engine.Rehearsed, "This was a rehearsal. "+message
-		if rehearsal.Outcome == engine.Stopped {
+		outcome, message = progress.Rehearsed, "This was a rehearsal. "+message
+		if rehearsal.Outcome == progress.Stopped {
 			message += " The rehearsal did not reach the end. " + rehearsal.Message
 		}
 	}
 	result := report.Forecast(review, outcome, message)
-	switch result.Run = j.id; {
-	case j.blocked(review) != "":
-		result.Outcome, result.Message, result.Next = engine.Refused, j.blocked(review), pastBlockers(review)
+	switch result.Run = task.RunID; {
+	case task.Blocked(review) != "":
+		result.Outcome, result.Message, result.Next = progress.Refused, task.Blocked(review), app.AdviceOnBlockers(review)
 	case rehearsal != nil && rehearsal.Interrupted:
-		result.Outcome, result.Message = engine.Stopped, "The rehearsal did not reach its end, and nothing was changed. "+rehearsal.Message
+		result.Outcome, result.Message = progress.Stopped, "The rehearsal did not reach its end, and nothing was changed. "+rehearsal.Message
 	case len(review.Plan.Unchanged) > 0 && review.Plan.Empty():
-		result.Outcome, result.Message = engine.Unchanged, "Nothing to change. Already as asked: "+strings.Join(review.Plan.Unchanged, ", ")+"."
+		result.Outcome, result.Message = progress.Unchanged, "Nothing to change. Already as asked: "+strings.Join(review.Plan.Unchanged, ", ")+"."
 	case review.Plan.Empty():
-		result.Outcome, result.Message = engine.Unchanged, "Nothing to change: no pool or node group differs from what is asked."
+		result.Outcome, result.Message = progress.Unchanged, "Nothing to change: no pool or node group differs from what is asked."
 	}
 	return result
 }
 
 // ended is the ending of a real run.
-func (a *app) ended(j *job, ended engine.Result) ending {
-	result := report.Observed(j.id, j.latest, ended)
-	if j.run != nil {
+func (a *cli) ended(task *app.Task, ended progress.Result) ending {
+	result := report.Observed(task.RunID, task.Latest, ended)
+	if task.Run != nil {
 		// A finding whose workload has moved does not come up again, but it is still part of what the run did.
-		accepted := slices.DeleteFunc(slices.Clone(j.run.Summary.Findings), func(f preflight.Finding) bool { return !f.Accepted })
-		result.Findings = preflight.Sorted(append(accepted, result.Findings...))
+		accepted := slices.DeleteFunc(slices.Clone(task.Run.Summary.Findings), func(f finding.Finding) bool { return !f.Accepted })
+		result.Findings = finding.Sorted(append(accepted, result.Findings...))
 	}
-	result.Next = a.afterword(j, ended)
+	result.Next = a.app.AdviceAfter(task, ended, a.flags.output != outputJSON)
 	return endingOf(result)
 }

@@ -12,8 +12,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"poolmigrate/internal/app"
 	"poolmigrate/internal/live"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/runbook"
 	"poolmigrate/internal/runs"
 )
 
@@ -29,9 +31,9 @@ type flags struct {
 	output, logFile, stateDir string
 	connection                runs.Connection
 
-	change                     plan.ChangeFlags
+	change                     runbook.ChangeFlags
 	runbook, terraform, pulumi string
-	options                    plan.Options
+	options                    runbook.Options
 	// noHealthCheck is set by an empty --health-check, which drops the one that would be inherited.
 	noHealthCheck bool
 
@@ -44,7 +46,7 @@ func (f *flags) readsStdin() bool { return f.runbook == "-" || f.terraform == "-
 // check refuses what is wrong whatever the cluster is like.
 func (f *flags) check(command *cobra.Command) error {
 	if formats := outputsOf(command); f.output != "" && !slices.Contains(formats, f.output) {
-		return badInput("--output %q is not a format. Choose from: %s", f.output, strings.Join(formats, ", "))
+		return app.BadInput("--output %q is not a format. Choose from: %s", f.output, strings.Join(formats, ", "))
 	}
 	var empty []string
 	command.Flags().Visit(func(flag *pflag.Flag) {
@@ -54,16 +56,16 @@ func (f *flags) check(command *cobra.Command) error {
 		}
 	})
 	if len(empty) > 0 {
-		return badInput("%s is empty: give it a value, or leave it out", strings.Join(empty, " and "))
+		return app.BadInput("%s is empty: give it a value, or leave it out", strings.Join(empty, " and "))
 	}
 	if f.commands && !f.dryRun && command.Name() != "plan" {
-		return badInput("--commands prints metadata values, which do not belong in the log of a real run: add --dry-run, or leave it out")
+		return app.BadInput("--commands prints metadata values, which do not belong in the log of a real run: add --dry-run, or leave it out")
 	}
 	f.noHealthCheck = command.Flags().Changed("health-check") && f.options.HealthCheck == ""
 	if err := cmp.Or(f.options.Check(), live.ValidateHealthCheck(f.options.HealthCheck)); err != nil {
 		return err
 	}
-	return checkUntil(f.options.Until, everyStep())
+	return app.CheckUntil(f.options.Until, everyStep())
 }
 
 func outputsOf(command *cobra.Command) []string {
@@ -71,21 +73,6 @@ func outputsOf(command *cobra.Command) []string {
 		return []string{outputMarkdown, outputText, outputJSON}
 	}
 	return []string{outputText, outputJSON}
-}
-
-func checkUntil(until string, steps []string) error {
-	if until == "" || slices.Contains(steps, until) {
-		return nil
-	}
-	return badInput("--until %q is not a step of this run. %s", until, choose(until, steps))
-}
-
-func choose(name string, choices []string) string {
-	valid := "Choose from: " + strings.Join(choices, ", ")
-	if nearest := plan.Nearest(name, choices); nearest != "" {
-		return fmt.Sprintf("Did you mean %q? %s", nearest, valid)
-	}
-	return valid
 }
 
 func (f *flags) addCluster(command *cobra.Command) {
@@ -135,9 +122,9 @@ func (f *flags) addChange(command *cobra.Command) {
 func (f *flags) addSettings(command *cobra.Command) {
 	o := &f.options
 	addFlags(command, "Drain", func(set *pflag.FlagSet) {
-		optionalBool(set, &o.Surge, "surge", "start a replacement first where eviction would leave a gap")
+		optionalBool(set, &o.Surge, "surge", "start a replacement first where eviction would cause downtime")
 		optionalDuration(set, &o.StallTimeout, "stall-timeout", "`DURATION` stop, or ask, after this long without progress (default 15m)")
-		optionalInt(set, &o.MaxMoving, "max-moving", "`N` pods in flight at most (default: what the budgets allow)")
+		optionalInt(set, &o.MaxMoving, "max-moving", "`N` pods in flight at most (default: what the PDBs allow)")
 	})
 	addFlags(command, "Consent", func(set *pflag.FlagSet) {
 		set.StringArrayVar(&o.Accept, "accept", nil, "`ID` accept a finding; * stands for any text (repeatable)")
@@ -201,4 +188,20 @@ func optionalDuration(set *pflag.FlagSet, target **time.Duration, name, usage st
 
 func optionalBool(set *pflag.FlagSet, target **bool, name, usage string) {
 	set.VarPF(&optional[bool]{target, strconv.ParseBool, "bool", "true or false"}, name, "", usage).NoOptDefVal = "true"
+}
+
+// everyStep lists the steps of every strategy, forwards and then back.
+func everyStep() []string {
+	everything := &plan.Plan{Groups: []*plan.Group{{}}}
+	for _, strategy := range []plan.Strategy{plan.Recreate, plan.Replace} {
+		everything.Pools = append(everything.Pools, &plan.Pool{Strategy: strategy, Retarget: true})
+	}
+	everything.Pools = append(everything.Pools, &plan.Pool{Strategy: plan.InPlace})
+	var steps []string
+	for _, step := range slices.Concat(everything.StepIDs(plan.Forward), everything.StepIDs(plan.Back)) {
+		if !slices.Contains(steps, step) {
+			steps = append(steps, step)
+		}
+	}
+	return steps
 }

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"poolmigrate/internal/plan"
 )
 
 func TestMistypedHealthCheckIsRefusedAtOnceAndNotRepeated(t *testing.T) {
@@ -52,19 +50,5 @@ func TestCommandsAreNotTakenForMistypedURLs(t *testing.T) {
 		if got := poolmigrate(t, "resume", "--yes", "--health-check", check); strings.Contains(got.stderr, "--health-check") {
 			t.Errorf("%s: %v", check, got)
 		}
-	}
-}
-
-func TestSavedRunbookCanBeReadOnlyByItsOwner(t *testing.T) {
-	isolate(t)
-	if err := saveRunbook("web.yaml", &plan.Runbook{Options: plan.Options{HealthCheck: "check hunter2"}}); err != nil {
-		t.Fatal(err)
-	}
-	info, err := os.Stat("web.yaml")
-	if err != nil {
-		t.Fatal(err)
-	}
-	if mode := info.Mode().Perm(); mode != 0o600 {
-		t.Errorf("its mode is %o", mode)
 	}
 }

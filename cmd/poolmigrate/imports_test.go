@@ -13,35 +13,42 @@ import (
 )
 
 const (
-	module   = "poolmigrate/"
-	deciders = "journal history plan fit drain preflight steps engine"
+	module = "poolmigrate/"
+	basics = " display cluster machine finding"
 )
 
-// mayImport lists what each package may import from this module, besides cluster, machine, finding and its own subpackages.
-// A package's subpackages are held to its row unless they have their own.
+// mayImport lists what each package may import from this module, besides the basics and its own subpackages. A package's
+// subpackages are held to its row unless they have their own.
 var mayImport = map[string]string{
 	"journal":    "",
+	"display":    "",
 	"cluster":    "",
 	"machine":    "",
 	"finding":    "",
 	"gkefault":   "",
 	"plan":       "",
 	"fit":        "",
-	"drain":      "fit",
-	"preflight":  "plan fit drain",
-	"history":    "journal plan drain preflight",
-	"steps":      "journal history plan drain preflight",
-	"engine":     deciders,
+	"runbook":    "plan",
+	"gcloud":     "plan",
+	"waiting":    "fit",
+	"workload":   "fit",
+	"drain":      "fit waiting workload",
+	"preflight":  "plan fit waiting workload drain",
+	"history":    "journal plan workload",
+	"steps":      "plan waiting workload drain preflight history",
+	"progress":   "journal plan gcloud waiting workload drain history",
+	"engine":     "journal plan waiting workload drain history steps progress",
 	"live":       "journal gkefault",
 	"twin":       "fit gkefault", // A twin that shared the drain's or the steps' code could not show them wrong.
 	"twin/cloud": "gkefault",
-	"rehearse":   deciders + " twin", // Never live: a rehearsal must have no way to write.
-	"iac":        "plan",
-	"report":     "journal plan preflight steps engine rehearse",
-	"tui":        "journal plan preflight engine rehearse report",
-	"runs":       "journal plan engine",
-	"demo":       deciders + " twin rehearse",
-	"simulation": deciders + " twin rehearse",
+	"rehearse":   "journal plan fit waiting workload preflight history progress engine twin", // Never live: a rehearsal must not write.
+	"iac":        "plan runbook",
+	"runs":       "journal history progress",
+	"demo":       "plan runbook progress engine twin",
+	"app":        "journal plan runbook iac waiting history progress engine live rehearse runs demo", // Never a front end.
+	"report":     "plan gcloud history progress rehearse",
+	"tui":        "plan runbook waiting progress engine rehearse report app",
+	"simulation": "",
 }
 
 // clients are the libraries that reach a cluster or the cloud.
@@ -99,7 +106,7 @@ func TestPackagesImportOnlyWhatTheirLayerMay(t *testing.T) {
 			return
 		}
 		if row != "journal" {
-			allowed += " cluster machine finding"
+			allowed += basics
 		}
 		if top, _, _ := strings.Cut(rowOf(directory), "/"); top != row && !slices.Contains(strings.Fields(allowed), top) {
 			t.Errorf("%s imports %s; it may import only: %s", file, imported, allowed)

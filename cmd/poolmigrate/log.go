@@ -22,14 +22,14 @@ func logTo(handler slog.Handler) {
 }
 
 // startLog opens the log file, if one is asked for.
-func (a *app) startLog(command string) error {
+func (a *cli) startLog(command string) error {
 	path := a.flags.logFile
 	if path == "" && !a.flags.verbose {
 		return nil
 	}
 	if path == "" {
-		path = filepath.Join(a.store.Dir(), "poolmigrate.log")
-		if err := os.MkdirAll(a.store.Dir(), 0o700); err != nil {
+		path = filepath.Join(a.app.Store.Dir(), "poolmigrate.log")
+		if err := os.MkdirAll(a.app.Store.Dir(), 0o700); err != nil {
 			return fmt.Errorf("open the log: %w", err)
 		}
 	}

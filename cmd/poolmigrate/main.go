@@ -16,14 +16,14 @@ import (
 var version string
 
 func main() {
-	a, ctx := newApp(os.Stdin, os.Stdout, os.Stderr), untilSignalled()
+	a, ctx := newCLI(os.Stdin, os.Stdout, os.Stderr), untilSignalled()
 	context.AfterFunc(ctx, func() { exitIfStuck(ctx, a) })
 	os.Exit(a.execute(ctx, os.Args[1:]))
 }
 
 // exitIfStuck ends a command that has changed nothing and does not answer a signal, because it is in a long computation
 // or in a write to a full pipe.
-func exitIfStuck(ctx context.Context, a *app) {
+func exitIfStuck(ctx context.Context, a *cli) {
 	const toAnswer, toPrint = 3 * time.Second, time.Second
 	time.Sleep(toAnswer)
 	if a.mustFinish.Load() {

@@ -3,7 +3,8 @@ package main
 import (
 	"fmt"
 
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/app"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/report"
 )
 
@@ -20,14 +21,14 @@ func (o outputs) exitCode(ended ending) int {
 		if output.stream == nil || output.stream.Lost() == nil {
 			continue
 		}
-		message := fmt.Sprintf("cannot write to %s: %v. What was written there is incomplete.", output.name, withoutPath(output.stream.Lost()))
+		message := fmt.Sprintf("cannot write to %s: %v. What was written there is incomplete.", output.name, app.WithoutPath(output.stream.Lost()))
 		if ended.Message != "" {
 			message += "\nThat did not stop the command. Its result: " + ended.Message
 		}
 		if ended.Observed {
 			message += "\nFor the details, run `poolmigrate report " + ended.Run + "`."
 		}
-		diagnostics.Result(report.Result{Outcome: engine.Failed, Message: message})
+		diagnostics.Result(report.Result{Outcome: progress.Failed, Message: message})
 		code = max(code, exitError)
 	}
 	return code

@@ -19,7 +19,7 @@ func TestOutputThatCannotBeWrittenIsAnErrorUnlessTheReaderLeft(t *testing.T) {
 	} {
 		for cause, want := range map[syscall.Errno]int{syscall.ENOSPC: exitError, syscall.EPIPE: exitOK} {
 			var stderr strings.Builder
-			code := newApp(nil, failingWriter{cause}, &stderr).execute(t.Context(), append([]string{}, strings.Fields(line)...))
+			code := newCLI(nil, failingWriter{cause}, &stderr).execute(t.Context(), append([]string{}, strings.Fields(line)...))
 			if told := strings.Contains(stderr.String(), "cannot write to standard output: "+cause.Error()); code != want || told != (want == exitError) {
 				t.Errorf("%q with %v: exit %d\n%s", line, cause, code, &stderr)
 			}
@@ -30,7 +30,7 @@ func TestOutputThatCannotBeWrittenIsAnErrorUnlessTheReaderLeft(t *testing.T) {
 func TestLostOutputKeepsAnExitCodeThatSaysMore(t *testing.T) {
 	isolate(t)
 	var stderr strings.Builder
-	code := newApp(nil, failingWriter{syscall.ENOSPC}, &stderr).execute(t.Context(), []string{"plan", "--bogus", "-o", "json"})
+	code := newCLI(nil, failingWriter{syscall.ENOSPC}, &stderr).execute(t.Context(), []string{"plan", "--bogus", "-o", "json"})
 	if code != exitBadInput || !strings.Contains(stderr.String(), "unknown flag: --bogus") {
 		t.Errorf("exit %d\n%s", code, &stderr)
 	}
@@ -38,7 +38,7 @@ func TestLostOutputKeepsAnExitCodeThatSaysMore(t *testing.T) {
 
 func TestLogOrNoticeThatCannotBeWrittenIsAnError(t *testing.T) {
 	isolate(t)
-	if code := newApp(nil, io.Discard, failingWriter{syscall.ENOSPC}).execute(t.Context(), []string{"list", "--verbose"}); code != exitError {
+	if code := newCLI(nil, io.Discard, failingWriter{syscall.ENOSPC}).execute(t.Context(), []string{"list", "--verbose"}); code != exitError {
 		t.Errorf("with a lost notice, exit %d", code)
 	}
 	if _, err := os.Stat("/dev/full"); err != nil {

@@ -3,27 +3,27 @@ package main
 import (
 	"context"
 	"io"
-	"slices"
 
-	"poolmigrate/internal/engine"
-	"poolmigrate/internal/plan"
+	"poolmigrate/internal/app"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
 	"poolmigrate/internal/report"
 	"poolmigrate/tui"
 )
 
-// screen hands jobs to the full-screen interface, and remembers which of them it went on with.
+// screen hands tasks to the full-screen interface, and remembers which of them it went on with.
 type screen struct {
-	app *app
-	// reviewed is the job of the latest review, and started that of the latest real run.
-	reviewed, started *job
+	cli *cli
+	// reviewed is the task of the latest review, and started that of the latest real run.
+	reviewed, started *app.Task
 }
 
-// show opens the screen on a reviewed job or, without one, on the wizard in options.
-func (a *app) show(ctx context.Context, keyboard io.Reader, s *screen, j *job, options tui.Options) (ending, error) {
+// show opens the screen on a reviewed task or, without one, on the wizard in options.
+func (a *cli) show(ctx context.Context, keyboard io.Reader, s *screen, task *app.Task, options tui.Options) (ending, error) {
 	options.Input, options.Output, options.Yes = keyboard, a.stdout, a.flags.yes
-	if j != nil {
-		s.reviewed, options.Job = j, s.offer(j)
+	if task != nil {
+		s.reviewed, options.Task = task, s.offer(task)
 	}
 	a.mustFinish.Store(true)
 	release := a.holdNotices()
@@ -41,75 +41,73 @@ func (a *app) show(ctx context.Context, keyboard io.Reader, s *screen, j *job, o
 	case ctx.Err() != nil:
 		return ending{}, ctx.Err()
 	case closed.Review == nil:
-		return endingOf(report.Result{Outcome: engine.Unchanged, Message: "Nothing was changed."}), nil
+		return endingOf(report.Result{Outcome: progress.Unchanged, Message: "Nothing was changed."}), nil
 	}
-	result := s.reviewed.verdict(closed.Review, closed.Rehearsal)
-	switch browsing := j == nil || options.Demo != ""; {
-	case browsing && (result.Outcome == engine.Refused || result.Outcome == engine.Stopped):
-		result.Outcome, result.Next = engine.Planned, nil
-	case !browsing && j.writes && result.Outcome != engine.Refused:
+	result := verdict(s.reviewed, closed.Review, closed.Rehearsal)
+	switch browsing := task == nil || options.Demo != ""; {
+	case browsing && (result.Outcome == progress.Refused || result.Outcome == progress.Stopped):
+		result.Outcome, result.Next = progress.Planned, nil
+	case !browsing && task.Writes && result.Outcome != progress.Refused:
 		// `poolmigrate run && terraform apply` must not go on after the operator has said no.
-		result.Outcome, result.Message = engine.Refused, "Nothing was changed: you left before starting."
+		result.Outcome, result.Message = progress.Refused, "Nothing was changed: you left before starting."
 	}
 	return endingOf(result), nil
 }
 
-func (s *screen) offer(j *job) *tui.Job {
-	seen := j.latest
-	offered := &tui.Job{
-		Cluster: j.site.ref(), Run: j.id, Reviewed: j.latest, Reason: j.options.Reason, Reasons: j.options.Reasons,
-		Review: func(ctx context.Context, choices tui.Choices) (*rehearse.Review, error) {
-			review, err := j.review(ctx, choices)
+func (s *screen) offer(task *app.Task) *tui.Task {
+	seen := task.Latest
+	offered := &tui.Task{
+		Cluster: task.Backend.Ref(), Run: task.RunID, Reviewed: task.Latest, Reason: task.Options.Reason, Reasons: task.Options.Reasons,
+		Review: func(ctx context.Context, choices app.Choices) (*rehearse.Review, error) {
+			review, err := task.Review(ctx, choices)
 			if err == nil {
-				s.reviewed, seen = j, review
+				s.reviewed, seen = task, review
 			}
 			return review, err
 		},
-		Rehearse: func(ctx context.Context, choices tui.Choices) (tui.Run, error) {
-			review, err := j.review(ctx, choices)
+		Rehearse: func(ctx context.Context, choices app.Choices) (tui.Engine, error) {
+			review, err := task.Review(ctx, choices)
 			if err != nil {
 				return nil, err
 			}
-			return j.play(paceFor(review.Forecast), nil)
+			return task.DryRun(paceFor(review.Forecast), nil)
 		},
-		Reopen: func(ctx context.Context, rollback bool) (*tui.Job, error) {
-			next, err := j.reopen(ctx, rollback)
+		Reopen: func(ctx context.Context, rollback bool) (*tui.Task, error) {
+			next, err := task.Reopen(ctx, rollback)
 			if err != nil {
 				return nil, err
 			}
 			return s.offer(next), nil
 		},
-		Afterword: func(result engine.Result) []string { return adviceLines(s.app.afterword(j, result)) },
+		Advice: func(result progress.Result) []display.Advice { return s.cli.app.AdviceAfter(task, result, true) },
 	}
-	if j.takeOver && j.run.Holder != s.app.store.Holder() {
-		offered.TakesOverFrom = j.run.Holder
+	if task.TakeOver && task.Run.Holder != s.cli.app.Store.Holder() {
+		offered.TakesOverFrom = task.Run.Holder
 	}
-	if demo, is := j.site.(*demoSite); is {
-		offered.Sequel = demo.resumption
+	if demo, is := task.Backend.(*app.DemoBackend); is {
+		offered.FollowUp = func(result progress.Result) string {
+			if followUp := demo.Simulation.FollowUp(result); followUp != nil && !followUp.Rollback {
+				return followUp.Narration
+			}
+			return ""
+		}
 	}
-	if j.writes {
-		offered.Start = func(ctx context.Context, choices tui.Choices) (tui.Run, error) {
-			if err := j.recheck(ctx, seen, choices); err != nil {
+	if task.Writes {
+		offered.Start = func(ctx context.Context, choices app.Choices) (tui.Engine, error) {
+			if err := task.Recheck(ctx, seen, choices); err != nil {
 				return nil, err
 			}
-			started, err := j.start(ctx, choices.Reasons, nil)
+			started, err := task.Start(ctx, choices.Reasons, nil)
 			if err != nil {
 				return nil, err
 			}
-			s.started = j
+			s.started = task
 			return started, nil
 		}
 	}
-	if j.change != nil {
-		offered.AnyStrategy = j.change.leavesStrategyOpen()
-		offered.Save = func(path string, choices tui.Choices) error {
-			runbook, options := j.runbook.Clone(), chosen(choices)
-			options.Accept, options.Reasons = choices.Accept, choices.Reasons
-			if err := runbook.Override(options); err != nil {
-				return err
-			}
-			return saveRunbook(path, runbook)
-		}
+	if task.Change != nil {
+		offered.AnyStrategy = task.Change.LeavesStrategyOpen()
+		offered.Save = task.SaveRunbook
 	}
 	return offered
 }
@@ -117,13 +115,8 @@ func (s *screen) offer(j *job) *tui.Job {
 // paceFor makes a rehearsal take about half a minute to watch.
 func paceFor(forecast rehearse.Forecast) float64 { return max(forecast.Total.Expected.Seconds()/30, 1) }
 
-func (c *change) leavesStrategyOpen() bool {
-	return c.source == nil && c.options.Strategy == "" && c.runbook.Strategy == "" &&
-		!slices.ContainsFunc(c.runbook.Pools, func(pool *plan.PoolChange) bool { return pool.Strategy != "" })
-}
-
 // notice prints a remark, or keeps it until the screen has closed.
-func (a *app) notice(message string) {
+func (a *cli) notice(message string) {
 	if a.held != nil {
 		*a.held = append(*a.held, message)
 		return
@@ -131,7 +124,7 @@ func (a *app) notice(message string) {
 	a.print().Notice(message)
 }
 
-func (a *app) holdNotices() (release func()) {
+func (a *cli) holdNotices() (release func()) {
 	var held []string
 	a.held = &held
 	return func() {

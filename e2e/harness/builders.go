@@ -177,17 +177,17 @@ func BarePod(name string, options ...Option) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: owner, Spec: pod.Spec}
 }
 
-// MaxUnavailable is a budget over an app, and has its name.
+// MaxUnavailable is a PDB over an app, and has its name.
 func MaxUnavailable(app string, pods int) *policyv1.PodDisruptionBudget {
-	return budget(app, policyv1.PodDisruptionBudgetSpec{MaxUnavailable: new(intstr.FromInt(pods))})
+	return pdb(app, policyv1.PodDisruptionBudgetSpec{MaxUnavailable: new(intstr.FromInt(pods))})
 }
 
-// MinAvailable is a budget over an app, and has its name.
+// MinAvailable is a PDB over an app, and has its name.
 func MinAvailable(app string, pods int) *policyv1.PodDisruptionBudget {
-	return budget(app, policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt(pods))})
+	return pdb(app, policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt(pods))})
 }
 
-func budget(app string, spec policyv1.PodDisruptionBudgetSpec) *policyv1.PodDisruptionBudget {
+func pdb(app string, spec policyv1.PodDisruptionBudgetSpec) *policyv1.PodDisruptionBudget {
 	spec.Selector = selecting(app)
 	return &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: app}, Spec: spec}
 }

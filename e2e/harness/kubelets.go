@@ -287,7 +287,7 @@ func (c *Cluster) Hold(app string) (release func()) {
 	return c.kubelets.impose(&rule{app, anyMachine, held})
 }
 
-// Break makes an app's pods crash on a machine type or, for "", everywhere, until mend is called.
+// Break makes an app's pods crash on a machine type or, for "", everywhere, until fix is called.
 func (c *Cluster) Break(app, machineType string) (mend func()) {
 	return c.kubelets.impose(&rule{app, cmp.Or(machineType, anyMachine), crashes})
 }

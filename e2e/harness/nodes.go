@@ -162,7 +162,7 @@ func (c *Cluster) setUnschedulable(node string, closed bool) error {
 	return err
 }
 
-// drain empties a node as GKE does during an upgrade: it honours budgets, and waits for no replacement.
+// drain empties a node as GKE does during an upgrade: it honours PDBs, and waits for no replacement.
 func (c *Cluster) drain(node string) error {
 	if err := c.setUnschedulable(node, true); err != nil {
 		return err

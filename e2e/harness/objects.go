@@ -80,7 +80,7 @@ func claimSpec() corev1.PersistentVolumeClaimSpec {
 	}
 }
 
-// Settle waits until nodes are open, workloads are whole and budgets are up to date, and then calls Mark.
+// Settle waits until nodes are open, workloads are available and PDBs are up to date, and then calls Mark.
 func (c *Cluster) Settle() {
 	c.t.Helper()
 	must(c.t, c.plane.await("the cluster to settle", func(ctx context.Context) error {
@@ -144,7 +144,7 @@ func (c *Cluster) ownersSettled(ctx context.Context) error {
 
 func (c *Cluster) podsSettled(ctx context.Context) error {
 	pods, err1 := c.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
-	budgets, err2 := c.Client.PolicyV1().PodDisruptionBudgets("").List(ctx, metav1.ListOptions{})
+	pdbs, err2 := c.Client.PolicyV1().PodDisruptionBudgets("").List(ctx, metav1.ListOptions{})
 	if err := errors.Join(err1, err2); err != nil {
 		return err
 	}
@@ -153,24 +153,24 @@ func (c *Cluster) podsSettled(ctx context.Context) error {
 			return fmt.Errorf("pod %s is not ready: %+v", pod.Name, pod.Status.Conditions)
 		}
 	}
-	for _, budget := range budgets.Items {
-		if !budgetCurrent(&budget, pods.Items) {
-			return fmt.Errorf("budget %s is behind: %+v", budget.Name, budget.Status)
+	for _, pdb := range pdbs.Items {
+		if !pdbCurrent(&pdb, pods.Items) {
+			return fmt.Errorf("PDB %s is behind: %+v", pdb.Name, pdb.Status)
 		}
 	}
 	return nil
 }
 
-func budgetCurrent(budget *policyv1.PodDisruptionBudget, pods []corev1.Pod) bool {
-	if allowed := meta.FindStatusCondition(budget.Status.Conditions, policyv1.DisruptionAllowedCondition); allowed != nil && allowed.Reason == policyv1.SyncFailedReason {
+func pdbCurrent(pdb *policyv1.PodDisruptionBudget, pods []corev1.Pod) bool {
+	if allowed := meta.FindStatusCondition(pdb.Status.Conditions, policyv1.DisruptionAllowedCondition); allowed != nil && allowed.Reason == policyv1.SyncFailedReason {
 		return true
 	}
-	selector, _ := metav1.LabelSelectorAsSelector(budget.Spec.Selector) // The API server has checked it.
+	selector, _ := metav1.LabelSelectorAsSelector(pdb.Spec.Selector) // The API server has checked it.
 	var healthy int32
 	for i := range pods {
-		if pod := &pods[i]; pod.Namespace == budget.Namespace && selector.Matches(labels.Set(pod.Labels)) && podReady(pod) {
+		if pod := &pods[i]; pod.Namespace == pdb.Namespace && selector.Matches(labels.Set(pod.Labels)) && podReady(pod) {
 			healthy++
 		}
 	}
-	return budget.Status.ObservedGeneration == budget.Generation && budget.Status.CurrentHealthy == healthy
+	return pdb.Status.ObservedGeneration == pdb.Generation && pdb.Status.CurrentHealthy == healthy
 }

@@ -7,6 +7,8 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"poolmigrate/internal/display"
 )
 
 // Action is one request to the world. Each gets exactly one Result, which carries the same pointer.
@@ -224,9 +226,9 @@ func (a *UpdatePool) String() string {
 func (a *ChangeGroup) String() string {
 	switch a.Verb {
 	case VerbCreateGroup:
-		return fmt.Sprintf("create node group %s with %s", a.Group, Count(a.Spec.Size, "host"))
+		return fmt.Sprintf("create node group %s with %s", a.Group, display.Count(a.Spec.Size, "host"))
 	case VerbAddHosts:
-		return fmt.Sprintf("add %s to node group %s", Count(a.Add, "host"), a.Group)
+		return fmt.Sprintf("add %s to node group %s", display.Count(a.Add, "host"), a.Group)
 	case VerbRemoveHosts:
 		return fmt.Sprintf("remove %s from node group %s", strings.Join(a.Remove, ", "), a.Group)
 	case VerbSetGroupAutoscaling:

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -26,6 +27,11 @@ type Identity []string
 // Identity is empty until GKE has made the pool's instance groups.
 func (p *Pool) Identity() Identity {
 	return slices.Sorted(slices.Values(p.Spec.GetInstanceGroupUrls()))
+}
+
+// InError reports whether GKE says that something is wrong with the pool.
+func (p *Pool) InError() bool {
+	return p.Spec.GetStatus() == containerpb.NodePool_ERROR || p.Spec.GetStatus() == containerpb.NodePool_RUNNING_WITH_ERROR
 }
 
 // Same reports whether both are the one pool. Sharing one group is enough, since zones can be added and removed.
@@ -97,4 +103,12 @@ type Host struct {
 	VMs                     []string
 	CPUs, MemoryMiB         int
 	UsedCPUs, UsedMemoryMiB int
+}
+
+// Progress is a clause that follows a description of the operation. It is empty for any but a roll.
+func (o Operation) Progress() string {
+	if o.NodesTotal == 0 {
+		return ""
+	}
+	return fmt.Sprintf(", %d of %d nodes done", o.NodesDone, o.NodesTotal)
 }

@@ -3,8 +3,10 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
+	"time"
 )
 
 // Labels and annotations that Kubernetes and GKE define.
@@ -33,6 +35,11 @@ type Ref struct {
 	Project  string `json:"project"`
 	Location string `json:"location"`
 	Name     string `json:"name"`
+}
+
+// Or fills in the parts that are empty from another Ref.
+func (r Ref) Or(other Ref) Ref {
+	return Ref{Project: cmp.Or(r.Project, other.Project), Location: cmp.Or(r.Location, other.Location), Name: cmp.Or(r.Name, other.Name)}
 }
 
 func (r Ref) String() string { return r.Project + "/" + r.Location + "/" + r.Name }
@@ -68,11 +75,19 @@ type Zonal struct {
 func (z Zonal) String() string { return z.Zone + "/" + z.Name }
 
 // Problem is the cluster's own account of why something is not working. The zero value is no problem.
-type Problem struct{ Reason, Message string }
+type Problem struct{ Code, Message string }
 
 func (p Problem) String() string {
 	if p.Message == "" {
-		return p.Reason
+		return p.Code
 	}
-	return p.Reason + ": " + p.Message
+	return p.Code + ": " + p.Message
+}
+
+// Earlier returns the earlier of two times, where zero is never.
+func Earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"poolmigrate/internal/display"
 )
 
 // Vacated describes a pool whose nodes may be removed. Each is cordoned, so that no pod can land on it between the
@@ -57,7 +59,7 @@ func (a *ChangeGroup) Objection(group *Group) error {
 	for _, host := range group.Hosts {
 		goes := a.Verb == VerbDeleteGroup || a.Verb == VerbRemoveHosts && slices.Contains(a.Remove, host.Name)
 		if goes && len(host.VMs) > 0 {
-			return fmt.Errorf("host %s of node group %s still runs %s", host.Name, a.Group, Some(host.VMs, 3))
+			return fmt.Errorf("host %s of node group %s still runs %s", host.Name, a.Group, display.Some(host.VMs, 3))
 		}
 	}
 	return nil

@@ -5,7 +5,7 @@ import corev1 "k8s.io/api/core/v1"
 type loadIndex struct {
 	// loads is keyed by node name, and by "" for pods that are not scheduled.
 	loads   map[string]*load
-	sites   map[site]*site
+	sites   map[nodeSummary]*nodeSummary
 	unbound int
 }
 
@@ -16,14 +16,14 @@ type load struct {
 	node      *Node
 }
 
-// site is what a drain asks of every pod's node on every look. Nodes that are alike share one, so that it stays in the
+// nodeSummary is what a drain asks of every pod's node on every look. Nodes that are alike share one, so that it stays in the
 // CPU's cache however many there are.
-type site struct {
+type nodeSummary struct {
 	pool, zone string
 	ready      bool
 }
 
-var nowhere = &site{}
+var nowhere = &nodeSummary{}
 
 // PodsOn are the pods bound to a node or, for "", those not scheduled. The slice is good until the next change.
 func (s *State) PodsOn(node string) []*Pod {
@@ -59,7 +59,7 @@ func (s *State) dropIfIdle(node string, on *load) {
 
 // hold ties a node that has come or changed to its pods.
 func (s *State) hold(node *Node) {
-	at := site{node.Labels[PoolLabel], node.Labels[corev1.LabelTopologyZone], node.Ready}
+	at := nodeSummary{node.Labels[PoolLabel], node.Labels[corev1.LabelTopologyZone], node.Ready}
 	if s.sites[at] == nil {
 		s.sites[at] = new(at)
 	}
@@ -67,7 +67,7 @@ func (s *State) hold(node *Node) {
 	s.loadOf(node.Name).setNode(node)
 }
 
-func (s *State) letGo(node string) {
+func (s *State) releaseLoad(node string) {
 	on := s.loads[node]
 	on.setNode(nil)
 	s.dropIfIdle(node, on)

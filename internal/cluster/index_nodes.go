@@ -58,7 +58,7 @@ func (s *State) RemoveNode(name string) {
 	delete(s.nodes, name)
 	s.sorted = removeByName(s.sorted, name)
 	s.byPool[node.Pool()] = removeByName(s.byPool[node.Pool()], name)
-	s.letGo(name)
+	s.releaseLoad(name)
 	s.touchPodsOn(name)
 }
 

@@ -108,7 +108,7 @@ func (s *State) SetPod(pod Pod) *Pod {
 // ReplacePod is SetPod for one who has the State's own pod at hand.
 func (s *State) ReplacePod(held, pod *Pod) {
 	if held.Detached() && !pod.Detached() && pod.Controller.UID == "" {
-		// It has been given back, and is its Deployment's all the same until the ReplicaSet has adopted it.
+		// It has been given back, and is its Deployment's anyway until the ReplicaSet has adopted it.
 		pod.Controller = controllerOf(held)
 	}
 	relabelled := !maps.Equal(held.Labels, pod.Labels)
@@ -167,7 +167,7 @@ func (s *State) label(pod *Pod) {
 	for _, at := range repelledAnchors(pod) {
 		s.repellers.add(at, pod)
 	}
-	s.enterBudgets(pod)
+	s.enterPDBs(pod)
 }
 
 func (s *State) unlabel(pod *Pod) {
@@ -179,8 +179,8 @@ func (s *State) unlabel(pod *Pod) {
 	for _, at := range repelledAnchors(pod) {
 		s.repellers.remove(at, pod)
 	}
-	for _, budget := range pod.links.budgets {
-		budget.pods.remove(pod)
+	for _, pdb := range pod.links.pdbs {
+		pdb.pods.remove(pod)
 	}
-	pod.links.budgets = nil
+	pod.links.pdbs = nil
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"poolmigrate/internal/display"
 )
 
 // Marks are what a run that was killed can leave on objects outside its own pools.
@@ -38,11 +40,11 @@ func (m Marks) Sentences() []string {
 	if m.Detached != nil {
 		sentences = append(sentences, fmt.Sprintf(
 			"A surge has left %s outside a ReplicaSet, where no rollout replaces it: %s. A resume or a rollback puts that right.",
-			Count(len(m.Detached), "pod"), Some(m.Detached, 8)))
+			display.Count(len(m.Detached), "pod"), display.Some(m.Detached, 8)))
 	}
 	if m.Tainted != nil {
 		sentences = append(sentences, fmt.Sprintf(
-			"The taint %s:PreferNoSchedule is still on nodes of %s. A resume or a rollback removes it.", SteeringTaint, Some(m.Tainted, 8)))
+			"The taint %s:PreferNoSchedule is still on nodes of %s. A resume or a rollback removes it.", SteeringTaint, display.Some(m.Tainted, 8)))
 	}
 	return sentences
 }

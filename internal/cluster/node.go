@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,7 +32,7 @@ type Node struct {
 // A copy of such a node is told from it by its address.
 type heldNode struct {
 	of       *Node
-	site     *site
+	site     *nodeSummary
 	hostname string
 }
 
@@ -64,4 +65,26 @@ func (n *Node) Pool() string {
 func (n *Node) Zone() string {
 	zone, _ := n.Label(corev1.LabelTopologyZone)
 	return zone
+}
+
+// NodeSet is some or all of the nodes of one pool. The zero value is empty.
+type NodeSet struct {
+	Pool string
+	// Only names the nodes. If it is nil, the set is the whole pool, with any node that joins it later.
+	Only []string
+}
+
+// Has reports whether the node, which may be nil, is in the set.
+func (s NodeSet) Has(node *Node) bool {
+	return node != nil && s.Pool != "" && node.Pool() == s.Pool && (s.Only == nil || slices.Contains(s.Only, node.Name))
+}
+
+// HasPod reports whether the pod is on a node of the set.
+func (s NodeSet) HasPod(pod *Pod) bool {
+	return s.Pool != "" && pod.Pool() == s.Pool && (s.Only == nil || slices.Contains(s.Only, pod.Node))
+}
+
+// NodesIn returns a new list of the nodes of the set that exist.
+func (s *State) NodesIn(set NodeSet) []*Node {
+	return slices.DeleteFunc(slices.Clone(s.NodesOf(set.Pool)), func(node *Node) bool { return !set.Has(node) })
 }

@@ -41,10 +41,10 @@ type Pod struct {
 
 // podLinks is the pod's place in the indexes of the State that holds it.
 type podLinks struct {
-	site                                  *site
+	site                                  *nodeSummary
 	workload                              *Workload
 	host                                  *Node
-	budgets                               []*Budget
+	pdbs                                  []*PDB
 	owner                                 *Owner
 	load                                  *load
 	nodeSlot, workloadSlot, namespaceSlot int32
@@ -86,8 +86,8 @@ func (p *Pod) Owner() *Owner { return p.links.owner }
 // Gone reports whether the pod has been removed from its State.
 func (p *Pod) Gone() bool { return p.links.gone }
 
-// Budgets are the PodDisruptionBudgets that select the pod.
-func (p *Pod) Budgets() []*Budget { return p.links.budgets }
+// PDBs are the PodDisruptionBudgets that select the pod.
+func (p *Pod) PDBs() []*PDB { return p.links.pdbs }
 
 // Terminating reports whether the pod has been told to stop.
 func (p *Pod) Terminating() bool { return !p.GraceEnds.IsZero() }

@@ -49,11 +49,11 @@ const (
 
 // Faults of an eviction.
 const (
-	// BudgetSpent: the budget allows nothing more. Only a change in the budget can help.
-	BudgetSpent Fault = "budget-spent"
-	// BudgetStale: the budget's status is behind, negative or overfull. Trying again soon can help.
-	BudgetStale          Fault = "budget-stale"
-	BudgetsOverlap       Fault = "budgets-overlap"
+	// PDBSpent: the PDB allows nothing more. Only a change in the PDB can help.
+	PDBSpent Fault = "budget-spent"
+	// PDBStale: the PDB's status is behind, negative or overfull. Trying again soon can help.
+	PDBStale             Fault = "budget-stale"
+	PDBsOverlap          Fault = "budgets-overlap"
 	NamespaceTerminating Fault = "namespace-terminating"
 	WebhookUnreachable   Fault = "webhook-unreachable"
 	WebhookDenied        Fault = "webhook-denied"

@@ -10,7 +10,7 @@ import (
 
 // State is everything observed of one cluster. A world updates it in place, only inside Wait; everyone else reads.
 //
-// Nodes, pods, owners and budgets are indexed, so they change through methods. Each keeps its address for as long as it
+// Nodes, pods, owners and PDBs are indexed, so they change through methods. Each keeps its address for as long as it
 // exists. The values in the exported maps are replaced, never written in place.
 type State struct {
 	Now time.Time
@@ -42,7 +42,7 @@ type State struct {
 	loadIndex
 	podIndex
 	ownerIndex
-	budgetIndex
+	pdbIndex
 	attachments map[string]Attachment
 	attachedTo  map[string]map[string]string
 	changes     Changes
@@ -62,7 +62,7 @@ func NewState(ref Ref, now time.Time) *State {
 		Services: map[Key]Service{}, Autoscalers: map[Key]Autoscaler{}, Namespaces: map[string]Namespace{},
 		Webhooks:  map[string][]Webhook{},
 		nodeIndex: nodeIndex{nodes: map[string]*Node{}, byPool: map[string][]*Node{}},
-		loadIndex: loadIndex{loads: map[string]*load{}, sites: map[site]*site{}},
+		loadIndex: loadIndex{loads: map[string]*load{}, sites: map[nodeSummary]*nodeSummary{}},
 		podIndex: podIndex{
 			pods: map[types.UID]*Pod{}, repellers: podSets[anchor]{},
 			byController: podSets[types.UID]{}, byNamespace: map[string]*namespacePods{},
@@ -71,7 +71,7 @@ func NewState(ref Ref, now time.Time) *State {
 			owners: map[types.UID]*Owner{}, children: map[types.UID][]*Owner{}, workloads: map[types.UID]*Workload{},
 			rows: map[types.UID]int{},
 		},
-		budgetIndex: budgetIndex{budgets: map[Key]*Budget{}, byAnchor: map[anchor][]*Budget{}},
+		pdbIndex:    pdbIndex{pdbs: map[Key]*PDB{}, byAnchor: map[anchor][]*PDB{}},
 		attachments: map[string]Attachment{}, attachedTo: map[string]map[string]string{},
 	}
 }
@@ -92,8 +92,8 @@ func (s *State) Clone() *State {
 	for _, owner := range s.Owners() {
 		c.SetOwner(*owner)
 	}
-	for _, budget := range s.Budgets() {
-		c.SetBudget(*budget)
+	for _, pdb := range s.PDBs() {
+		c.SetPDB(*pdb)
 	}
 	for _, pod := range s.Pods() {
 		c.SetPod(*pod)
@@ -113,7 +113,7 @@ func (f Facts) clone() Facts {
 
 // Changes is what has changed since it was last taken, so that a pass need not look at everything.
 type Changes struct {
-	// Workloads had a change in a pod, in an owner, in a budget over them or in a node under them. Some may be gone.
+	// Workloads had a change in a pod, in an owner, in a PDB over them or in a node under them. Some may be gone.
 	Workloads []*Workload
 	// Nodes is set if a node came, went or changed.
 	Nodes bool
@@ -123,9 +123,9 @@ type Changes struct {
 
 // TakeChanges returns the changes and forgets them. It is for the one loop that acts on the State.
 func (s *State) TakeChanges() Changes {
-	for _, budget := range s.restated {
-		budget.restated = false
-		s.touchPodsOf(budget)
+	for _, pdb := range s.restated {
+		pdb.restated = false
+		s.touchPodsOf(pdb)
 	}
 	s.restated = nil
 	changes := s.changes
@@ -153,6 +153,14 @@ func (s *State) PoolSizes(name string) map[string]int {
 		sizes[node.Zone()]++
 	}
 	return sizes
+}
+
+// TotalSize is the sum of PoolSizes.
+func (s *State) TotalSize(name string) (nodes int) {
+	for _, size := range s.PoolSizes(name) {
+		nodes += size
+	}
+	return nodes
 }
 
 // Spot reports whether Compute may take the pool's VMs away at any time.

@@ -65,11 +65,11 @@ func describeIndexes(s *State) []string {
 		replicas, known := s.Replicas(w)
 		lines = append(lines, fmt.Sprint(w.ID(), " ", replicas, known, ": ", names(w.Pods)))
 	}
-	for _, budget := range s.Budgets() {
-		lines = append(lines, fmt.Sprint("budget ", budget.Name, ": ", names(slices.Collect(budget.Pods()))))
+	for _, pdb := range s.PDBs() {
+		lines = append(lines, fmt.Sprint("PDB ", pdb.Name, ": ", names(slices.Collect(pdb.Pods()))))
 	}
 	for _, pod := range s.Pods() {
-		lines = append(lines, fmt.Sprint(pod.Name, " of ", pod.Workload().ID(), " under ", len(pod.Budgets()), " in ", pod.Pool(), pod.Serving(),
+		lines = append(lines, fmt.Sprint(pod.Name, " of ", pod.Workload().ID(), " under ", len(pod.PDBs()), " in ", pod.Pool(), pod.Serving(),
 			pod.Host() == s.Node(pod.Node), pod.Owner() == s.Owner(pod.Controller.UID)))
 	}
 	for _, node := range []string{"", "n0", "n1"} {
@@ -97,11 +97,11 @@ func TestIndexesDoNotDependOnTheOrderOfEvents(t *testing.T) {
 			pod.ReadySince, pod.Requests.MilliCPU = time.Unix(1, 0), random.Int64N(2)
 			node := Node{Name: fmt.Sprint("n", random.IntN(2)), Ready: random.IntN(2) == 0, Labels: map[string]string{PoolLabel: fmt.Sprint("pool", random.IntN(2))}}
 			owner := owners[random.IntN(len(owners))]
-			budget := Budget{Namespace: "shop", Name: fmt.Sprint("b", random.IntN(2)), Selector: selectors[random.IntN(len(selectors))]}
+			pdb := PDB{Namespace: "shop", Name: fmt.Sprint("b", random.IntN(2)), Selector: selectors[random.IntN(len(selectors))]}
 			[]func(){
 				func() { s.SetPod(pod) }, func() { s.SetPod(pod) }, func() { s.RemovePod(pod.UID) },
 				func() { s.SetOwner(owner) }, func() { s.RemoveOwner(owner.UID) },
-				func() { s.SetBudget(budget) }, func() { s.RemoveBudget(budget.Key()) },
+				func() { s.SetPDB(pdb) }, func() { s.RemovePDB(pdb.Key()) },
 				func() { s.SetNode(node) }, func() { s.RemoveNode(node.Name) },
 			}[random.IntN(9)]()
 			if diff := cmp.Diff(describeIndexes(s.Clone()), describeIndexes(s)); diff != "" {
@@ -164,8 +164,8 @@ func TestChangesNameOnlyTheWorkloadsThatWereTouched(t *testing.T) {
 	for what, change := range map[string]func(){
 		"its owner": func() { s.SetOwner(owned("a", KindStatefulSet, OwnerRef{})) },
 		"its pod":   func() { s.SetPod(*s.Pod("a-0")) },
-		"its budget": func() {
-			s.SetBudget(Budget{Namespace: "shop", Name: "a", Selector: labels.SelectorFromSet(labels.Set{"app": "a"})})
+		"its PDB": func() {
+			s.SetPDB(PDB{Namespace: "shop", Name: "a", Selector: labels.SelectorFromSet(labels.Set{"app": "a"})})
 		},
 		"its node": func() { s.RemoveNode("node-a") },
 	} {

@@ -8,12 +8,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/progress"
+	"poolmigrate/internal/runbook"
 	"poolmigrate/internal/twin"
 )
 
@@ -34,12 +34,12 @@ type Scenario struct {
 
 	runbook string
 	build   func(*twin.Builder) error
-	script  func(*Stage)
+	script  func(*Simulation)
 }
 
 // Scenarios lists the scenarios. The first is the default.
 func Scenarios() []*Scenario {
-	return []*Scenario{shop(), stuckBudget(), pinnedPods(), stockout(), severalPools(), crash(), soleTenant()}
+	return []*Scenario{shop(), stuckPDB(), pinnedPods(), stockout(), severalPools(), crash(), soleTenant()}
 }
 
 // Names are those of the Scenarios.
@@ -60,31 +60,31 @@ func Find(name string) (*Scenario, bool) {
 	return Scenarios()[i], true
 }
 
-// Stage is a scenario that is ready to play. Like its twin, it is for one goroutine at a time.
-type Stage struct {
+// Simulation is a scenario that is ready to simulate. Like its twin, it is for one goroutine at a time.
+type Simulation struct {
 	Twin    *twin.Twin
-	Runbook *plan.Runbook
+	Runbook *runbook.Runbook
 
 	paced    bool
 	draining map[string]bool
 	// cue is the script's reaction to an event, and sequel what it wants after the first stop.
-	cue    func(engine.Event)
-	sequel *Sequel
+	cue      func(progress.Event)
+	followUp *FollowUp
 	// killed lasts until the next Connect.
 	killed bool
 }
 
-// Sequel is what the operator of the story does once the run has stopped.
-type Sequel struct {
+// FollowUp is what the operator of the story does once the run has stopped.
+type FollowUp struct {
 	// Rollback is false for a resume.
 	Rollback bool
 	// Narration tells the audience so.
 	Narration string
 }
 
-// Stage builds the scenario's cluster as of now. Unless it is paced, a run on it takes no real time.
-func (s *Scenario) Stage(now time.Time, paced bool) (*Stage, error) {
-	runbook, err := plan.ParseRunbook(s.Name, []byte("apiVersion: poolmigrate/v1\nkind: Runbook\n"+s.runbook))
+// Build builds the scenario's cluster as of now. Unless it is paced, a run on it takes no real time.
+func (s *Scenario) Build(now time.Time, paced bool) (*Simulation, error) {
+	runbook, err := runbook.Parse(s.Name, []byte("apiVersion: poolmigrate/v1\nkind: Runbook\n"+s.runbook))
 	if err != nil {
 		return nil, fmt.Errorf("read the runbook of demo %s: %w", s.Name, err)
 	}
@@ -95,26 +95,26 @@ func (s *Scenario) Stage(now time.Time, paced bool) (*Stage, error) {
 		return nil, fmt.Errorf("build the cluster of demo %s: %w", s.Name, err)
 	}
 	limitQuotas(b)
-	stage := &Stage{Twin: b.Twin(twin.Options{}), Runbook: runbook, paced: paced, draining: map[string]bool{}}
+	simulation := &Simulation{Twin: b.Twin(twin.Options{}), Runbook: runbook, paced: paced, draining: map[string]bool{}}
 	if s.script != nil {
-		s.script(stage)
+		s.script(simulation)
 	}
-	return stage, nil
+	return simulation, nil
 }
 
 // Connect returns the world of one invocation.
-func (s *Stage) Connect() World {
+func (s *Simulation) Connect() World {
 	clear(s.draining)
 	s.killed = false
 	return World{s.Twin.Connect(), s}
 }
 
 // OnEvent is the engine.Config.OnEvent of every run on the stage.
-func (s *Stage) OnEvent(event engine.Event) error {
+func (s *Simulation) OnEvent(event progress.Event) error {
 	switch {
-	case event.Type == engine.EventStepStarted && strings.HasPrefix(event.Step, "drain-"):
+	case event.Type == progress.EventStepStarted && event.Stage == plan.Drain:
 		s.draining[event.Pool] = true
-	case event.Type == engine.EventStepDone:
+	case event.Type == progress.EventStepDone:
 		delete(s.draining, event.Pool)
 	}
 	if s.cue != nil {
@@ -123,34 +123,34 @@ func (s *Stage) OnEvent(event engine.Event) error {
 	return nil
 }
 
-// Sequel says how to go on after an invocation has ended, when there is no operator to ask. It is nil at the end.
-func (s *Stage) Sequel(result engine.Result) *Sequel {
-	if result.Outcome != engine.Stopped {
+// FollowUp says how to go on after an invocation has ended, when there is no operator to ask. It is nil at the end.
+func (s *Simulation) FollowUp(result progress.Result) *FollowUp {
+	if result.Outcome != progress.Stopped {
 		return nil
 	}
-	sequel := s.sequel
-	s.sequel = nil
-	return sequel
+	followUp := s.followUp
+	s.followUp = nil
+	return followUp
 }
 
 // World is a session of the twin that sets its own pace.
 type World struct {
 	*twin.Session
-	stage *Stage
+	simulation *Simulation
 }
 
 // Wait is the session's, at the speed that suits what is going on.
 func (w World) Wait(ctx context.Context, until time.Time) ([]cluster.Result, error) {
-	if w.stage.killed {
+	if w.simulation.killed {
 		return nil, errKilled
 	}
-	if w.stage.paced {
-		w.stage.Twin.SetSpeed(w.stage.speed())
+	if w.simulation.paced {
+		w.simulation.Twin.SetSpeed(w.simulation.speed())
 	}
 	return w.Session.Wait(ctx, until)
 }
 
-func (s *Stage) speed() float64 {
+func (s *Simulation) speed() float64 {
 	for operation := range maps.Values(s.Twin.State().Operations) {
 		if !operation.Done && len(s.draining) == 0 {
 			return waitingSpeed

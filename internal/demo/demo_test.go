@@ -9,18 +9,20 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
-	"poolmigrate/internal/plan"
-	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/finding"
+	"poolmigrate/internal/history"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
+	"poolmigrate/internal/runbook"
 	"poolmigrate/journal"
 )
 
 type performance struct {
-	*Stage
+	*Simulation
 	before   *cluster.State
 	review   *rehearse.Review
-	outcomes []engine.Outcome
-	events   []engine.Event
+	outcomes []progress.Outcome
+	events   []progress.Event
 }
 
 func must[T any](value T, err error) func(*testing.T) T {
@@ -33,40 +35,40 @@ func must[T any](value T, err error) func(*testing.T) T {
 	}
 }
 
-// perform plays a scenario to its end, as the command does when there is no terminal.
+// perform simulates a scenario to its end, as the command does when there is no terminal.
 func perform(t *testing.T, name string, paced bool) *performance {
 	t.Helper()
 	scenario, _ := Find(name)
-	p := &performance{Stage: must(scenario.Stage(time.Now(), paced))(t)}
+	p := &performance{Simulation: must(scenario.Build(time.Now(), paced))(t)}
 	p.before = p.Twin.Snapshot()
-	request := rehearse.Request{State: p.before, Plan: must(plan.Resolve(p.Runbook, p.before))(t), Settings: p.Runbook.Settings(), Accept: p.Runbook.Accept}
+	request := rehearse.Request{State: p.before, Plan: must(runbook.Resolve(p.Runbook, p.before))(t), Settings: p.Runbook.Settings(), Accept: p.Runbook.Accept}
 	p.review = must(rehearse.Rehearse(t.Context(), request))(t)
-	for _, finding := range p.review.Findings {
-		if finding.Severity != preflight.Note && !finding.Accepted {
-			t.Logf("%s %s: %s", finding.Severity, finding.ID, finding.Message)
+	for _, found := range p.review.Findings {
+		if found.Severity != finding.Note && !found.Accepted {
+			t.Logf("%s %s: %s", found.Severity, found.ID, found.Message)
 		}
-		if finding.Severity == preflight.Blocker && !finding.Accepted {
+		if found.Severity == finding.Blocker && !found.Accepted {
 			t.Fatal("the scenario is refused")
 		}
 	}
 	j := must(journal.InMemory(nil))(t)
-	header := engine.Header{ID: "demo", Plan: p.review.Plan, Settings: p.review.Settings, Findings: p.review.Findings}
-	if err := engine.Begin(j, p.before.Now, header); err != nil {
+	header := history.Header{ID: "demo", Plan: p.review.Plan, Settings: p.review.Settings, Findings: p.review.Findings}
+	if err := history.Begin(j, p.before.Now, header); err != nil {
 		t.Fatal(err)
 	}
-	for sequel := (&Sequel{}); sequel != nil; {
-		result := must(engine.New(engine.Config{World: p.Connect(), Journal: j, Yes: true, Rollback: sequel.Rollback, OnEvent: func(e engine.Event) error {
+	for followUp := (&FollowUp{}); followUp != nil; {
+		result := must(engine.New(engine.Config{World: p.Connect(), Journal: j, Yes: true, Rollback: followUp.Rollback, OnEvent: func(e progress.Event) error {
 			p.events = append(p.events, e)
 			return p.OnEvent(e)
 		}}))(t).Run(t.Context())
 		t.Log(result.Outcome, result.Message)
-		p.outcomes, sequel = append(p.outcomes, result.Outcome), p.Sequel(result)
+		p.outcomes, followUp = append(p.outcomes, result.Outcome), p.FollowUp(result)
 	}
 	return p
 }
 
 func (p *performance) said(phrase string) bool {
-	return slices.ContainsFunc(p.events, func(e engine.Event) bool { return strings.Contains(e.Message, phrase) })
+	return slices.ContainsFunc(p.events, func(e progress.Event) bool { return strings.Contains(e.Message, phrase) })
 }
 
 func (p *performance) machineOf(pool string) string {
@@ -77,24 +79,24 @@ func (p *performance) machineOf(pool string) string {
 }
 
 func TestEveryScenarioShowsWhatItPromisesWithNoDowntime(t *testing.T) {
-	done, changed := []engine.Outcome{engine.Done}, func(p *performance) bool { return p.machineOf(web) == newMachine }
+	done, changed := []progress.Outcome{progress.Done}, func(p *performance) bool { return p.machineOf(web) == newMachine }
 	promises := map[string]struct {
-		outcomes []engine.Outcome
+		outcomes []progress.Outcome
 		kept     func(*performance) bool
 	}{
 		"shop":         {done, func(p *performance) bool { return changed(p) && p.said("Start a replacement") }},
-		"stuck-budget": {done, func(p *performance) bool { return changed(p) && p.said("budget shop/checkout allows no disruption") }},
+		"stuck-budget": {done, func(p *performance) bool { return changed(p) && p.said("PDB shop/checkout allows no disruption") }},
 		"pinned-pods": {done, func(p *performance) bool {
 			payments := p.Twin.Workload("shop/deployment/payments").Owner
 			return changed(p) && payments.Generation > 1 && payments.Template.Spec.NodeSelector[cluster.PoolLabel] == web
 		}},
-		"stockout": {[]engine.Outcome{engine.Stopped, engine.RolledBack}, func(p *performance) bool {
+		"stockout": {[]progress.Outcome{progress.Stopped, progress.RolledBack}, func(p *performance) bool {
 			return p.machineOf(web) == "e2-standard-4" && p.said("does not have enough resources")
 		}},
 		"several-pools": {done, func(p *performance) bool {
 			return changed(p) && p.machineOf("search") == "" && p.machineOf("search-v2") != "" && p.Twin.State().NodesOf("workers")[0].Labels["team"] != ""
 		}},
-		"crash": {[]engine.Outcome{engine.Stopped, engine.Done}, changed},
+		"crash": {[]progress.Outcome{progress.Stopped, progress.Done}, changed},
 		"sole-tenant": {done, func(p *performance) bool {
 			group := p.Twin.State().Groups[cluster.Zonal{Zone: "europe-west1-b", Name: "licensed-hosts"}]
 			return p.machineOf("licensed") == "n2-highmem-16" && p.said("Add 1 host") && len(group.Hosts) == 1

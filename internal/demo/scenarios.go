@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin"
 	"poolmigrate/internal/twin/cloud"
 )
@@ -24,34 +24,34 @@ func shop() *Scenario {
 	return &Scenario{
 		Name:    "shop",
 		Summary: "a whole migration of a shop's web pool",
-		Lesson: "The web pool gets a new machine type and keeps its name. Each workload moves at the pace of its own budget, " +
+		Lesson: "The web pool gets a new machine type and keeps its name. Each workload moves at the pace of its own PDB, " +
 			"and the one with a single replica starts its replacement first.",
 		runbook: changeWeb,
 		build:   shopAnd(nil),
 	}
 }
 
-func stuckBudget() *Scenario {
+func stuckPDB() *Scenario {
 	return &Scenario{
 		Name:    "stuck-budget",
-		Summary: "a crashing pod holds a disruption budget shut",
-		Lesson: "As the drain begins, a pod on another pool starts to crash and uses up checkout's budget. The run forces nothing: " +
+		Summary: "a crashing pod keeps a PDB from allowing evictions",
+		Lesson: "As the drain begins, a pod on another pool starts to crash and uses up checkout's PDB. The run forces nothing: " +
 			"it says what it waits for, and goes on by itself once the pod is fixed.",
 		runbook: changeWeb,
 		build: shopAnd(func(b *twin.Builder) {
 			checkout := map[string]string{"service": "checkout"}
 			b.Deployment(twin.App{Name: "shop/checkout-next", On: "system", Labels: checkout, Start: 16 * time.Second})
-			b.Budget("shop/checkout", checkout, "3", "")
+			b.PDB("shop/checkout", checkout, "3", "")
 		}),
-		script: func(s *Stage) {
+		script: func(s *Simulation) {
 			const untilFixed = 4 * time.Minute
 			crashed := false
-			s.cue = func(event engine.Event) {
-				if event.Type == engine.EventStepStarted && event.Step == "cordon-original" && !crashed {
+			s.cue = func(event progress.Event) {
+				if event.Type == progress.EventStepStarted && event.Step == "cordon-original" && !crashed {
 					crashed = true
 					w := s.Twin.Workload("shop/deployment/checkout-next")
 					s.Twin.After(0, func() { s.Twin.Crash(w.Pods[0]) })
-					s.Twin.After(untilFixed, func() { s.Twin.Mend(w) })
+					s.Twin.After(untilFixed, func() { s.Twin.Fix(w) })
 				}
 			}
 		},
@@ -82,7 +82,7 @@ func stockout() *Scenario {
 			"The temporary pool carries the shop meanwhile: stop the run and roll it back to get the original again.",
 		runbook: changeWeb,
 		build:   shopAnd(nil),
-		script: func(s *Stage) {
+		script: func(s *Simulation) {
 			s.Twin.Cloud().Times.Stockout = 4 * time.Minute
 			s.Twin.Intercept(func(action cluster.Action, _ func() cluster.Result) (cluster.Result, bool) {
 				if create, is := action.(*cluster.CreatePool); is && create.Spec.GetName() == web && create.Spec.GetConfig().GetMachineType() == newMachine {
@@ -90,7 +90,7 @@ func stockout() *Scenario {
 				}
 				return cluster.Result{}, false
 			})
-			s.sequel = &Sequel{Rollback: true, Narration: "The machines are not coming back tonight, so the operator runs: poolmigrate rollback"}
+			s.followUp = &FollowUp{Rollback: true, Narration: "The machines are not coming back tonight, so the operator runs: poolmigrate rollback"}
 		},
 	}
 }
@@ -131,15 +131,15 @@ func crash() *Scenario {
 			"the cluster says what is true, and the run goes on from there with nothing done twice.",
 		runbook: changeWeb,
 		build:   shopAnd(nil),
-		script: func(s *Stage) {
+		script: func(s *Simulation) {
 			const fatalEviction = 14
 			evictions := 0
-			s.cue = func(event engine.Event) {
-				if event.Type != engine.EventEvicted {
+			s.cue = func(event progress.Event) {
+				if event.Type != progress.EventEvicted {
 					return
 				}
 				if evictions++; evictions == fatalEviction {
-					s.killed, s.sequel = true, &Sequel{Narration: "The operator comes back and runs: poolmigrate resume"}
+					s.killed, s.followUp = true, &FollowUp{Narration: "The operator comes back and runs: poolmigrate resume"}
 				}
 			}
 		},

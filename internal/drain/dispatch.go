@@ -2,236 +2,189 @@ package drain
 
 import (
 	"cmp"
-	"iter"
 	"math"
 	"slices"
 	"time"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/fit"
+	"poolmigrate/internal/workload"
 )
 
 // If this many canaries have all started on other pools, the scheduler prefers those, and the target cannot be tried.
-const mostCanaries = 5
+const maxCanaries = 5
 
 // dispatch starts the moves whose turn has come.
-func (e *emptying) dispatch() {
-	if e.Hold || e.state.Now.Before(e.quietUntil) || e.anyClosedNodeOpen() {
+func (n *nodeDrain) dispatch() {
+	if n.request.Hold || n.state.Now.Before(n.drainer.requests.pausedUntil) || n.drainer.anyNotYetCordoned() {
 		return
 	}
-	e.sweep(free)
-	if !e.proven() {
-		e.sendCanary()
+	n.startWave(Harmless)
+	if n.checkCanary(); n.needsCanary() {
+		n.startCanary()
 		return
 	}
-	e.sweep(spare)
-	if e.tally.holdingGaps == 0 {
-		e.sweep(last)
+	n.startWave(KeepsServing)
+	if n.totals.holdingDisruptive == 0 {
+		n.startWave(Disruptive)
 	}
 }
 
-// sweep makes every move of a wave that the limits on pods in flight allow.
-func (e *emptying) sweep(wave wave) {
-	var deferred []*entry
-	for len(e.ready[wave]) > 0 && e.alone == "" && !e.awaitsTaints && (wave == free || e.roomInFlight() > 0) {
-		en := e.ready[wave][0]
-		e.ready[wave] = e.ready[wave][1:]
-		// Another move of this pass may have spent a budget that this one shares.
-		if en.lookedIn != e.round {
-			e.update(en)
+// startWave makes every move of a wave that the limits on pods in flight allow.
+func (n *nodeDrain) startWave(wave Wave) {
+	d := n.drainer
+	var deferred []*workloadDrain
+	for len(n.queues[wave]) > 0 && d.movingAlone == "" && !n.awaitsTaints && (wave == Harmless || d.freeSlots() > 0) {
+		w := n.queues[wave][0]
+		n.queues[wave] = n.queues[wave][1:]
+		// Another move of this pass may have used up a PDB that this one shares.
+		if w.round != n.round {
+			n.update(w)
 		}
-		if en.next != nil && en.next.alone && e.moving > 0 {
-			deferred = append(deferred, en)
+		move := w.status.move
+		if move != nil && move.Alone && d.podsInFlight > 0 {
+			deferred = append(deferred, w)
 			continue
 		}
-		en.inWave[wave] = false
-		if en.next != nil && en.next.wave == wave {
-			e.try(en, e.share(en.next))
+		if w.queued[wave] = false; move == nil || move.Wave != wave {
+			continue
 		}
+		atOnce := min(1+move.Extra, max(d.freeSlots(), 1))
+		if othersWaitForSlots := d.settings.MaxMoving > 0 && len(n.queues[wave]) > 0; othersWaitForSlots {
+			atOnce = 1
+		}
+		n.startMove(w, atOnce)
 	}
-	e.ready[wave] = append(e.ready[wave], deferred...)
+	n.queues[wave] = append(n.queues[wave], deferred...)
 }
 
-// share is how many pods a move may take in one turn. Under a limit that others are waiting for, that is one.
-func (e *emptying) share(next *move) int {
-	if e.policy.MaxMoving > 0 && len(e.ready[next.wave]) > 0 {
-		return 1
-	}
-	return min(1+next.more, max(e.roomInFlight(), 1))
-}
-
-func (e *emptying) roomInFlight() int {
-	if e.policy.MaxMoving == 0 {
+// freeSlots is how many more pods --max-moving lets be in flight.
+func (d *Drainer) freeSlots() int {
+	if d.settings.MaxMoving == 0 {
 		return math.MaxInt
 	}
-	return max(e.policy.MaxMoving-e.moving, 0)
+	return max(d.settings.MaxMoving-d.podsInFlight, 0)
 }
 
-// queued reports whether a move is held back by nothing but what other pools have in flight.
-func (e *emptying) queued() bool { return e.tally.unfinished > 0 && e.tally.waiting == 0 }
+func (n *nodeDrain) needsCanary() bool { return n.request.Target.Untried && !n.canaryPassed }
 
-// proven reports whether a pod has been seen to start on the target.
-func (e *emptying) proven() bool {
-	if e.Proven || e.Target == "" {
-		return true
+// checkCanary looks for a pod that has started on the target.
+func (n *nodeDrain) checkCanary() {
+	if !n.needsCanary() {
+		return
 	}
-	e.Proven = e.canaries >= mostCanaries && e.tally.onTrial == 0
-	for _, node := range e.state.NodesOf(e.Target) {
-		e.Proven = e.Proven || slices.ContainsFunc(e.state.PodsOn(node.Name), func(pod *cluster.Pod) bool {
-			return pod.Movable() && Available(e.state, pod)
-		})
+	n.canaryPassed = n.canaries >= maxCanaries && n.totals.onTrial == 0
+	started := func(pod *cluster.Pod) bool { return pod.Movable() && workload.Available(n.state, pod) }
+	for _, node := range n.state.NodesOf(n.request.Target.Pool) {
+		n.canaryPassed = n.canaryPassed || slices.ContainsFunc(n.state.PodsOn(node.Name), started)
 	}
-	return e.Proven
 }
 
-// sendCanary moves one pod, of the workload that can best spare one and starts soonest.
-func (e *emptying) sendCanary() {
-	for _, wave := range []wave{spare, last} {
-		if e.tally.onTrial > 0 || e.alone != "" || e.roomInFlight() == 0 || wave == last && e.tally.holdingGaps > 0 {
+// startCanary moves one pod, of the workload that can best spare one and starts soonest.
+func (n *nodeDrain) startCanary() {
+	d := n.drainer
+	for _, wave := range []Wave{KeepsServing, Disruptive} {
+		if n.totals.onTrial > 0 || d.movingAlone != "" || d.freeSlots() == 0 || wave == Disruptive && n.totals.holdingDisruptive > 0 {
 			return
 		}
-		for _, en := range e.rankCanaries(wave) {
-			e.update(en)
-			if en.next == nil || en.next.wave != wave || en.next.alone && e.moving > 0 {
+		for _, w := range n.rankCanaries(wave) {
+			n.update(w)
+			if move := w.status.move; move == nil || move.Wave != wave || move.Alone && d.podsInFlight > 0 {
 				continue
 			}
 			// A pod that nothing replaces shows nothing, so it neither counts as a canary nor waits for one.
-			replaced := e.goal(en.workload, e.census(en.workload)) > 0
-			e.canary = en
-			if e.try(en, 1) && replaced {
-				e.canaries++
+			replaced := w.view.Required > 0
+			n.canary = w
+			if n.startMove(w, 1) && replaced {
+				n.canaries++
 				return
 			}
-			if e.awaitsTaints {
+			if n.awaitsTaints {
 				return
 			}
 		}
 	}
 }
 
-func (e *emptying) rankCanaries(wave wave) []*entry {
-	type candidate struct {
-		*entry
-		starts time.Duration
+func (n *nodeDrain) rankCanaries(wave Wave) []*workloadDrain {
+	ranked := slices.DeleteFunc(slices.Clone(n.queues[wave]), func(w *workloadDrain) bool { return w.status.move == nil })
+	startTimes := make(map[*workloadDrain]time.Duration, len(ranked))
+	for _, w := range ranked {
+		startTimes[w] = w.workload.StartTime()
 	}
-	var candidates []candidate
-	for _, en := range e.ready[wave] {
-		if en.next != nil {
-			candidates = append(candidates, candidate{en, en.workload.StartTime()})
-		}
-	}
-	slices.SortStableFunc(candidates, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(a.next.risk, b.next.risk), cmp.Compare(a.starts, b.starts), cmp.Compare(b.wanted, a.wanted))
+	slices.SortStableFunc(ranked, func(a, b *workloadDrain) int {
+		return cmp.Or(cmp.Compare(a.canaryRisk(), b.canaryRisk()), cmp.Compare(startTimes[a], startTimes[b]), cmp.Compare(b.view.Replicas, a.view.Replicas))
 	})
-	ranked := make([]*entry, len(candidates))
-	for i, c := range candidates {
-		ranked[i] = c.entry
-	}
 	return ranked
 }
 
-// try makes an entry's next move with the first of its pods that fit elsewhere, up to most, and reports whether any did.
-func (e *emptying) try(en *entry, most int) bool {
-	defer e.update(en)
-	next := en.next
-	if next.unplaced {
-		e.send(en, next.pods[0])
+// canaryRisk ranks the harm if the workload's pod does not start, the least first.
+func (w *workloadDrain) canaryRisk() int {
+	switch view := &w.view; {
+	case view.Lifecycle != workload.Replicated:
+		return 0
+	case view.Webhook != nil || view.DNS:
+		return 4
+	case !view.Interchangeable:
+		return 3
+	case Surges(view, w.rules.Surge):
+		return 1
+	case view.Available < 3:
+		return 2
+	}
+	return 0
+}
+
+// startMove makes a workload's move with up to this many of its pods that fit elsewhere, and reports whether any did.
+func (n *nodeDrain) startMove(w *workloadDrain, most int) bool {
+	defer n.update(w)
+	move := w.status.move
+	if move.NeedsNoRoom {
+		n.send(w, move.Pods[0].Object)
 		return true
 	}
-	if e.awaitsTaints = !e.steerFor(en, next.pods[0]); e.awaitsTaints {
+	if n.awaitsTaints = !n.steerFor(w, move.Pods[0].Object); n.awaitsTaints {
 		return false
 	}
-	var first *misfit
-	var zonesInVain []string
+	var firstMisfit *misfit
+	var fullZones []string
 	sent := 0
-	for _, pod := range next.pods {
-		candidate := fit.Replacement(e.state, pod)
+	for _, each := range move.Pods {
+		pod := each.Object
+		candidate := fit.Replacement(n.state, pod)
 		// Pods with no volume differ only in the zone that they leave.
 		alike := len(candidate.Claims) == 0
-		if alike && slices.Contains(zonesInVain, pod.Zone()) {
+		if alike && slices.Contains(fullZones, pod.Zone()) {
 			continue
 		}
-		node, why := e.place(pod, candidate, next.detach)
-		if node == nil {
-			if first = cmp.Or(first, why); alike {
-				zonesInVain = append(zonesInVain, pod.Zone())
+		if why := n.reserveRoom(pod, candidate, move.Surge); why != nil {
+			if firstMisfit = cmp.Or(firstMisfit, why); alike {
+				fullZones = append(fullZones, pod.Zone())
 			}
 			continue
 		}
-		e.send(en, pod)
+		n.send(w, pod)
 		if sent++; sent == most {
 			break
 		}
 	}
 	if sent == 0 {
-		en.misfit = first
+		w.misfit = firstMisfit
 	}
 	return sent > 0
 }
 
-// misfit is why a pod has nowhere to go.
-type misfit struct {
-	fit.Misfit
-	pod *cluster.Pod
-	// growthHelps is set when one more node of the target would take it.
-	growthHelps bool
-	// onlyBesideItself is set when a surge finds no node but an eviction would.
-	onlyBesideItself bool
-	// spotPool is set if the pod has somewhere to go, but may land on this pool of Spot VMs.
-	spotPool string
-}
-
-func (m *misfit) allowsSurge() bool { return m == nil || !m.onlyBesideItself }
-
-// place finds a node for a pod's replacement and sets its room aside.
-func (e *emptying) place(pod *cluster.Pod, candidate fit.Candidate, beside bool) (*cluster.Node, *misfit) {
-	afterwards := candidate
-	if beside {
-		candidate.Without = nil
+func (n *nodeDrain) send(w *workloadDrain, pod *cluster.Pod) {
+	var action cluster.Action = &cluster.Evict{Pod: pod.Key(), UID: pod.UID}
+	if w.status.move.Surge {
+		deployment := cluster.OwnerRef{UID: w.workload.UID, Name: w.workload.Name}
+		action = &cluster.Detach{Pod: pod.Key(), UID: pod.UID, Deployment: deployment, Hash: pod.Labels[cluster.TemplateHashLabel]}
 	}
-	node, why := e.placer.Place(candidate, e.open)
-	if node != nil {
-		if detour := e.objectToDetour(pod, candidate, node); detour != nil {
-			return nil, detour
-		}
-		e.placer.Hold(pod.UID, candidate, node)
-		f := e.flights.Of(pod.Workload())
-		if !slices.Contains(f.holds, pod.UID) {
-			f.holds = append(f.holds, pod.UID)
-		}
-		return node, nil
+	n.drainer.requests.add(pod, action)
+	n.report.Actions = append(n.report.Actions, action)
+	w.anyEvicted, w.misfit = true, nil
+	n.round++
+	if w.status.move.Alone {
+		n.drainer.movingAlone = w.workload.UID
 	}
-	m := &misfit{Misfit: *why, pod: pod, growthHelps: e.Target != "" && e.placer.FitsAnotherNodeOf(candidate, e.Target)}
-	if beside && !m.growthHelps {
-		node, _ = e.placer.Place(afterwards, e.open)
-		m.onlyBesideItself = node != nil
-	}
-	return nil, m
-}
-
-func (d *Drain) open(node *cluster.Node) bool { return !d.closed[node.Pool()] }
-
-func (e *emptying) send(en *entry, pod *cluster.Pod) {
-	w, next := en.workload, en.next
-	r := &request{pod: pod, detach: next.detach, budget: budgetStatus(pod), action: &cluster.Evict{Pod: pod.Key(), UID: pod.UID}}
-	if next.detach {
-		r.action = &cluster.Detach{Pod: pod.Key(), UID: pod.UID, Deployment: cluster.OwnerRef{UID: w.UID, Name: w.Name}, Hash: pod.Labels[cluster.TemplateHashLabel]}
-	}
-	if before := e.requests[pod]; before != nil {
-		r.failures = before.failures
-	} else {
-		f := e.flights.Of(w)
-		f.asked = append(f.asked, pod)
-	}
-	e.requests[pod], e.unanswered[r.action] = r, r
-	e.report.Actions = append(e.report.Actions, r.action)
-	en.evicted, en.misfit = true, nil
-	e.round++
-	if next.alone {
-		e.alone = w.UID
-	}
-}
-
-func sortedEntries(entries iter.Seq[*entry]) []*entry {
-	return slices.SortedFunc(entries, func(a, b *entry) int { return cluster.CompareWorkloads(a.workload, b.workload) })
 }

@@ -9,41 +9,50 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/fit"
+	"poolmigrate/internal/waiting"
 )
 
 // nodeCache keeps what only a change to a node can alter.
 type nodeCache struct {
-	open, joining map[string][]*cluster.Node
-	daemonSets    []*cluster.Owner
-	// arrived are the nodes that have been seen ready for pods. An agent that fails later does not hold a drain up.
-	arrived map[types.UID]bool
+	// uncordoned and joining are by pool.
+	uncordoned, joining map[string][]*cluster.Node
+	daemonSets          []*cluster.Owner
+	// wereReady are the nodes that have been seen ready for pods. A DaemonSet pod that fails later holds no drain up.
+	wereReady map[types.UID]bool
 }
 
-func (c *nodeCache) forget() { c.open, c.joining, c.daemonSets = nil, nil, nil }
-
-// Close keeps pods from being moved to a pool, and returns its nodes that are not cordoned yet. It lasts for one pass.
-func (d *Drain) Close(pool string) []*cluster.Node {
-	d.closed[pool], d.closing[pool] = true, true
-	return d.openNodes(pool)
+func (c *nodeCache) forget() {
+	c.uncordoned, c.joining, c.daemonSets = map[string][]*cluster.Node{}, map[string][]*cluster.Node{}, nil
 }
 
-func (d *Drain) openNodes(pool string) []*cluster.Node {
-	open, known := d.nodes.open[pool]
+// Close keeps pods from being moved to these nodes during this pass and the next, and returns those that are not cordoned.
+func (d *Drainer) Close(nodes cluster.NodeSet) []*cluster.Node {
+	d.closed[nodes.Pool], d.closedInPass[nodes.Pool] = nodes, nodes
+	return d.uncordoned(nodes)
+}
+
+// Closed reports whether a node, which may be nil, is being emptied.
+func (d *Drainer) Closed(node *cluster.Node) bool {
+	return node != nil && d.closed[node.Pool()].Has(node)
+}
+
+func (d *Drainer) isOpen(node *cluster.Node) bool { return !d.Closed(node) }
+
+func (d *Drainer) uncordoned(set cluster.NodeSet) []*cluster.Node {
+	nodes, known := d.nodes.uncordoned[set.Pool]
 	if !known {
-		open = slices.DeleteFunc(slices.Clone(d.state.NodesOf(pool)), func(node *cluster.Node) bool { return node.Unschedulable })
-		if d.nodes.open == nil {
-			d.nodes.open = map[string][]*cluster.Node{}
-		}
-		d.nodes.open[pool] = open
+		nodes = slices.DeleteFunc(d.state.NodesIn(cluster.NodeSet{Pool: set.Pool}), func(node *cluster.Node) bool { return node.Unschedulable })
+		d.nodes.uncordoned[set.Pool] = nodes
 	}
-	return open
+	return slices.DeleteFunc(slices.Clone(nodes), func(node *cluster.Node) bool { return !set.Has(node) })
 }
 
-// anyClosedNodeOpen reports whether a replacement could still land on a pool that is being emptied.
-func (d *Drain) anyClosedNodeOpen() bool {
-	for pool := range d.closed {
-		if len(d.openNodes(pool)) > 0 {
+// anyNotYetCordoned reports whether a replacement could still land on a node that is being emptied.
+func (d *Drainer) anyNotYetCordoned() bool {
+	for _, set := range d.closed {
+		if len(d.uncordoned(set)) > 0 {
 			return true
 		}
 	}
@@ -51,86 +60,78 @@ func (d *Drain) anyClosedNodeOpen() bool {
 }
 
 // Joining returns a wait for each node of a pool that has not yet been ready for pods. A node is Ready before its
-// agents are, and an application that starts ahead of them fails. The nodes of the pool named like show which CSI
-// drivers to expect.
-func (d *Drain) Joining(pool, like string) map[*cluster.Node]Wait {
+// DaemonSet pods are, and an application that starts ahead of them fails. The nodes of the pool named like show which
+// CSI drivers to expect.
+func (d *Drainer) Joining(pool, like string) map[*cluster.Node]waiting.Wait {
 	nodes, known := d.nodes.joining[pool]
 	if !known {
 		nodes = slices.Clone(d.state.NodesOf(pool))
 	}
-	nodes = slices.DeleteFunc(nodes, func(node *cluster.Node) bool { return d.nodes.arrived[node.UID] })
-	if d.nodes.joining == nil {
-		d.nodes.joining = map[string][]*cluster.Node{}
-	}
-	d.nodes.joining[pool] = nodes
-	if len(nodes) == 0 {
+	nodes = slices.DeleteFunc(nodes, func(node *cluster.Node) bool { return d.nodes.wereReady[node.UID] })
+	if d.nodes.joining[pool] = nodes; len(nodes) == 0 {
 		return nil
 	}
-	waits := map[*cluster.Node]Wait{}
-	drivers := d.commonDrivers(like)
+	waits, drivers := map[*cluster.Node]waiting.Wait{}, d.commonDrivers(like)
 	for _, node := range nodes {
 		if wait := d.awaitNode(node, drivers); wait != nil {
 			waits[node] = *wait
 		} else {
-			d.nodes.arrived[node.UID] = true
+			d.nodes.wereReady[node.UID] = true
 		}
 	}
 	return waits
 }
 
-func (d *Drain) awaitNode(node *cluster.Node, drivers []string) *Wait {
-	object := "node " + node.Name
+func (d *Drainer) awaitNode(node *cluster.Node, drivers []string) *waiting.Wait {
+	wait := waiting.New(waiting.ForNodes, waiting.Untimed, "node "+node.Name, "it is not Ready yet")
 	if !node.Ready || slices.ContainsFunc(node.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeNotReady }) {
-		return &Wait{Object: object, Reason: "it is not Ready yet"}
+		return &wait
 	}
-	for _, owner := range d.daemonSets() {
-		if wait := d.awaitAgent(node, owner); wait != nil {
+	if d.nodes.daemonSets == nil {
+		d.nodes.daemonSets = slices.DeleteFunc(d.state.Owners(), func(o *cluster.Owner) bool { return o.Kind != cluster.KindDaemonSet })
+	}
+	for _, owner := range d.nodes.daemonSets {
+		if wait := d.awaitDaemonSet(node, owner); wait != nil {
 			return wait
 		}
 	}
 	for _, driver := range drivers {
-		finding := Unready.About("csi-driver/" + driver)
-		if _, registered := d.state.Drivers[node.Name][driver]; !registered && !d.policy.Accepted.Cover(finding) {
-			return &Wait{Object: object, Reason: fmt.Sprintf("CSI driver %s has not registered on it yet", driver), Finding: finding}
+		wait.Finding = finding.Unready.ID("csi-driver/" + driver)
+		if _, registered := d.state.Drivers[node.Name][driver]; !registered && !d.settings.Accepted.Cover(wait.Finding) {
+			wait.Reason = "CSI driver " + driver + " has not registered on it yet"
+			return &wait
 		}
 	}
 	return nil
 }
 
-func (d *Drain) awaitAgent(node *cluster.Node, daemonSet *cluster.Owner) *Wait {
+func (d *Drainer) awaitDaemonSet(node *cluster.Node, daemonSet *cluster.Owner) *waiting.Wait {
 	w := d.state.Workload(daemonSet.UID)
-	if w == nil || daemonSet.Deleting || d.baselines[w.UID].Missing > 0 || d.accepted(Unready, w) {
+	if w == nil || daemonSet.Deleting || d.baselines[w.UID].Unavailable > 0 || d.accepted(finding.Unready, w) {
 		return nil
 	}
-	wait := &Wait{Object: w.ID(), Reason: "it has no pod on node " + node.Name + " yet", Finding: Unready.Of(w)}
-	i := slices.IndexFunc(d.state.PodsOn(node.Name), func(pod *cluster.Pod) bool { return pod.Workload() == w && pod.Live() })
-	if i < 0 {
+	wait := waiting.New(waiting.ForNodes, waiting.Untimed, w.ID(), "it has no pod on node "+node.Name+" yet").WithFinding(finding.Unready.ID(w.ID()))
+	pods := d.state.PodsOn(node.Name)
+	i := slices.IndexFunc(pods, func(pod *cluster.Pod) bool { return pod.Workload() == w && pod.Live() })
+	switch {
+	case i < 0:
 		if why := d.placer.Suits(fit.FromTemplate(daemonSet), node); why != nil && (why.Cause == fit.Selector || why.Cause == fit.Taint) {
 			return nil
 		}
-		return wait
-	}
-	pod := d.state.PodsOn(node.Name)[i]
-	if pod.Ready() {
+	case pods[i].Ready():
 		return nil
+	case pods[i].Problem.Code == "":
+		wait.Pod, wait.Reason = pods[i].Name, fmt.Sprintf("pod %s on node %s is not Ready yet", pods[i].Name, node.Name)
+	default:
+		wait.Pod, wait.Reason = pods[i].Name, fmt.Sprintf("pod %s on node %s is not Ready: %s", pods[i].Name, node.Name, pods[i].Problem)
+		wait = wait.WithFixOrRollback("Fix the DaemonSet.")
+		wait.Level = waiting.Failing
 	}
-	wait.Pod, wait.Reason = pod.Name, fmt.Sprintf("pod %s on node %s is not Ready yet", pod.Name, node.Name)
-	if pod.Problem.Reason != "" {
-		wait.Reason, wait.Trouble = fmt.Sprintf("pod %s on node %s is not Ready: %s", pod.Name, node.Name, pod.Problem), true
-		wait.Fix = "Fix the DaemonSet" + OrRollBack
-	}
-	return wait
-}
-
-func (d *Drain) daemonSets() []*cluster.Owner {
-	if d.nodes.daemonSets == nil {
-		d.nodes.daemonSets = slices.DeleteFunc(d.state.Owners(), func(o *cluster.Owner) bool { return o.Kind != cluster.KindDaemonSet })
-	}
-	return d.nodes.daemonSets
+	return &wait
 }
 
 // commonDrivers are the CSI drivers that every node of the pool has.
-func (d *Drain) commonDrivers(pool string) []string {
+func (d *Drainer) commonDrivers(pool string) []string {
 	var common []string
 	for i, node := range d.state.NodesOf(pool) {
 		drivers := d.state.Drivers[node.Name]
@@ -141,6 +142,3 @@ func (d *Drain) commonDrivers(pool string) []string {
 	}
 	return common
 }
-
-// Closed reports whether a pool is being emptied.
-func (d *Drain) Closed(pool string) bool { return d.closed[pool] }

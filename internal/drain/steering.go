@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/fit"
 )
 
@@ -27,17 +28,17 @@ type steering struct {
 	pools map[string]bool
 	// refused are the pools whose nodes could not be tainted.
 	refused map[string]bool
-	// landing counts the workloads with a replacement that the scheduler has yet to place.
-	landing int
+	// scheduling counts the workloads with a replacement that the scheduler has yet to place.
+	scheduling int
 	// inheritedUntil keeps the taints that a killed process left, until the drains have seen what is still moving.
 	inheritedUntil time.Time
 
 	// samples has one node of each kind in each pool, and untainted the pools with a node that lacks our taint. A change
-	// to any node discards both. edition rises when the kinds have changed.
+	// to any node discards both. version rises when the kinds have changed.
 	samples   []*cluster.Node
 	untainted map[string]bool
 	kinds     []nodeKind
-	edition   int
+	version   int
 }
 
 // nodeKind tells apart, well enough, the nodes of a pool that a pod could tell apart.
@@ -47,7 +48,7 @@ type nodeKind struct {
 }
 
 func resumeSteering(state *cluster.State) steering {
-	s := steering{pools: map[string]bool{}, refused: map[string]bool{}, edition: 1}
+	s := steering{pools: map[string]bool{}, refused: map[string]bool{}, version: 1}
 	for _, node := range state.Nodes() {
 		if node.Steered() {
 			s.pools[node.Pool()], s.inheritedUntil = true, state.Now.Add(steeringLinger)
@@ -56,14 +57,14 @@ func resumeSteering(state *cluster.State) steering {
 	return s
 }
 
-func (s *steering) noteLanding(f *flight, landing bool) {
+func (s *steering) noteScheduling(m *movement, scheduling bool) {
 	switch {
-	case landing && !f.landing:
-		s.landing++
-	case f.landing && !landing:
-		s.landing--
+	case scheduling && !m.scheduling:
+		s.scheduling++
+	case m.scheduling && !scheduling:
+		s.scheduling--
 	}
-	f.landing = landing
+	m.scheduling = scheduling
 }
 
 func (s *steering) survey(state *cluster.State) {
@@ -89,33 +90,32 @@ func (s *steering) survey(state *cluster.State) {
 	}
 	if !slices.Equal(kinds, s.kinds) {
 		s.kinds = kinds
-		s.edition++
+		s.version++
 	}
 }
 
 // steerFor asks for the taints that keep a pod's replacement on the target, and reports whether they are in place.
-func (e *emptying) steerFor(en *entry, pod *cluster.Pod) bool {
-	if e.Target == "" {
+func (n *nodeDrain) steerFor(w *workloadDrain, pod *cluster.Pod) bool {
+	d, s, target := n.drainer, &n.drainer.steering, n.request.Target.Pool
+	if target == "" {
 		return true
 	}
-	s := &e.steering
-	if s.survey(e.state); en.drawnIn != s.edition {
-		en.drawnTo, en.drawnIn = nil, s.edition
-		candidate := fit.Replacement(e.state, pod)
+	if s.survey(n.state); w.otherPoolsVersion != s.version {
+		w.otherPools, w.otherPoolsVersion = nil, s.version
+		candidate := fit.Replacement(n.state, pod)
 		// Its siblings have their volumes in other zones.
 		candidate.Claims = nil
 		for _, node := range s.samples {
-			pool := node.Pool()
-			if pool != e.Source && pool != e.Target && !slices.Contains(en.drawnTo, pool) && e.placer.Suits(candidate, node) == nil {
-				en.drawnTo = append(en.drawnTo, pool)
+			if pool := node.Pool(); pool != target && !slices.Contains(w.otherPools, pool) && d.placer.Suits(candidate, node) == nil {
+				w.otherPools = append(w.otherPools, pool)
 			}
 		}
 	}
-	e.steerUntil = e.state.Now.Add(steeringLinger)
-	// Another pool's drain may have tainted the target before this one began.
-	inPlace := s.refused[e.Target] || !s.pools[e.Target] || !slices.ContainsFunc(e.state.NodesOf(e.Target), (*cluster.Node).Steered)
-	for _, pool := range en.drawnTo {
-		if !e.closed[pool] && !e.receives(pool) {
+	n.steerUntil = n.state.Now.Add(steeringLinger)
+	// Another drain may have tainted the target before this one began.
+	inPlace := s.refused[target] || !s.pools[target] || !slices.ContainsFunc(n.state.NodesOf(target), (*cluster.Node).Steered)
+	for _, pool := range w.otherPools {
+		if !d.allClosed(pool) && !d.isReceiving(pool) {
 			s.pools[pool] = true
 			inPlace = inPlace && (!s.untainted[pool] || s.refused[pool])
 		}
@@ -123,21 +123,26 @@ func (e *emptying) steerFor(en *entry, pod *cluster.Pod) bool {
 	return inPlace
 }
 
+func (d *Drainer) allClosed(pool string) bool {
+	set, closed := d.closed[pool]
+	return closed && set.Only == nil
+}
+
 // noteMoving keeps the taints on while replacements are under way, and lets them go when the last is available.
-func (e *emptying) noteMoving() {
-	e.steering.inheritedUntil = time.Time{}
+func (n *nodeDrain) noteMoving() {
+	n.drainer.steering.inheritedUntil = time.Time{}
 	switch {
-	case e.Target == "" || e.tally.unmoved == 0:
-		e.steerUntil = time.Time{}
-	case e.tally.inFlight > 0:
-		e.steerUntil = e.state.Now.Add(steeringLinger)
+	case n.request.Target.Pool == "" || n.totals.unmoved == 0:
+		n.steerUntil = time.Time{}
+	case n.totals.inFlight > 0:
+		n.steerUntil = n.state.Now.Add(steeringLinger)
 	}
 }
 
-// receives reports whether some drain is moving pods to the pool just now.
-func (d *Drain) receives(pool string) bool {
-	for _, e := range d.emptying {
-		if e.Target == pool && d.state.Now.Before(e.steerUntil) {
+// isReceiving reports whether some drain is moving pods to the pool just now.
+func (d *Drainer) isReceiving(pool string) bool {
+	for _, n := range d.drains {
+		if n.request.Target.Pool == pool && d.state.Now.Before(n.steerUntil) {
 			return true
 		}
 	}
@@ -145,21 +150,21 @@ func (d *Drain) receives(pool string) bool {
 }
 
 // Steered returns the pools that should have the SteeringTaint, and when time alone would change that.
-func (d *Drain) Steered() (pools []string, until time.Time) {
+func (d *Drainer) Steered() (pools []string, until time.Time) {
 	s := &d.steering
 	until = s.inheritedUntil
-	for _, e := range d.emptying {
-		if e.steerUntil.After(until) {
-			until = e.steerUntil
+	for _, n := range d.drains {
+		if n.steerUntil.After(until) {
+			until = n.steerUntil
 		}
 	}
 	if !d.state.Now.Before(until) {
-		if until = (time.Time{}); s.landing == 0 {
+		if until = (time.Time{}); s.scheduling == 0 {
 			clear(s.pools)
 		}
 	}
 	for pool := range s.pools {
-		if !d.receives(pool) && !s.refused[pool] {
+		if !d.isReceiving(pool) && !s.refused[pool] {
 			pools = append(pools, pool)
 		}
 	}
@@ -167,51 +172,41 @@ func (d *Drain) Steered() (pools []string, until time.Time) {
 	return pools, until
 }
 
-// Landing reports whether the scheduler has yet to place the replacement of a pod that has been moved.
-func (d *Drain) Landing() bool { return d.steering.landing > 0 }
+// Scheduling reports whether the scheduler has yet to place the replacement of a pod that has been moved.
+func (d *Drainer) Scheduling() bool { return d.steering.scheduling > 0 }
 
 // CannotSteer lets the drains go on although the taints of a pool's nodes cannot be set. It reports whether that is news.
-func (d *Drain) CannotSteer(pool string) bool {
+func (d *Drainer) CannotSteer(pool string) bool {
 	known := d.steering.refused[pool]
 	d.steering.refused[pool] = true
 	return !known
 }
 
-// objectToDetour says why a pod should not be moved yet although the scheduler would find it this node, or returns nil.
-func (e *emptying) objectToDetour(pod *cluster.Pod, candidate fit.Candidate, node *cluster.Node) *misfit {
-	if node.Pool() != e.Target && e.MayGrow {
-		onTarget, why := e.placer.Place(candidate, func(n *cluster.Node) bool { return n.Pool() == e.Target })
-		if onTarget == nil && e.placer.FitsAnotherNodeOf(candidate, e.Target) {
-			return &misfit{Misfit: *why, pod: pod, growthHelps: true}
-		}
-	}
-	if spot := e.spotLanding(pod, candidate, node); spot != nil {
-		return &misfit{pod: pod, spotPool: spot.Pool()}
-	}
-	return nil
-}
-
-// spotLanding is a Spot node that the pod's replacement may land on without the operator's consent, or nil. Where no
+// spotRisk is a Spot node that the pod's replacement may land on without the operator's consent, or nil. Where no
 // taint keeps it away, any such node counts: which one the scheduler picks is chance.
-func (e *emptying) spotLanding(pod *cluster.Pod, candidate fit.Candidate, likeliest *cluster.Node) *cluster.Node {
-	w := pod.Workload()
-	if e.state.Spot(pod.Pool()) || e.state.Spot(e.Target) || w.ManagedByGKE() || e.accepted(Spot, w) {
+func (n *nodeDrain) spotRisk(pod *cluster.Pod, candidate fit.Candidate, likeliest *cluster.Node) *cluster.Node {
+	d, w, target := n.drainer, pod.Workload(), n.request.Target.Pool
+	if n.state.Spot(pod.Pool()) || n.state.Spot(target) || w.ManagedByGKE() || d.accepted(finding.Spot, w) {
 		return nil
 	}
-	isSpot := func(n *cluster.Node) bool { return e.state.Spot(n.Pool()) }
-	if isSpot(likeliest) {
+	placeAmong := func(pools func(string) bool) *cluster.Node {
+		node, _ := d.placer.Place(candidate, func(node *cluster.Node) bool { return d.isOpen(node) && pools(node.Pool()) })
+		return node
+	}
+	if n.state.Spot(likeliest.Pool()) {
 		// The operator has been warned of taints that were refused, and the run goes on if there is room elsewhere.
-		elsewhere, _ := e.placer.Place(candidate, func(n *cluster.Node) bool { return e.open(n) && !isSpot(n) })
-		if elsewhere == nil || !e.steering.refused[likeliest.Pool()] {
+		if !d.steering.refused[likeliest.Pool()] || placeAmong(func(pool string) bool { return !n.state.Spot(pool) }) == nil {
 			return likeliest
 		}
 	}
 	heedsTaint := !fit.Tolerates(candidate.Spec, corev1.Taint{Key: cluster.SteeringTaint, Effect: corev1.TaintEffectPreferNoSchedule})
-	steered := func(pool string) bool { return heedsTaint && e.Target != "" && !e.receives(pool) }
-	for name := range e.state.Pools {
-		if e.state.Spot(name) && !e.closed[name] && !steered(name) {
-			node, _ := e.placer.Place(candidate, func(n *cluster.Node) bool { return e.open(n) && isSpot(n) && !steered(n.Pool()) })
-			return node
+	unguardedSpot := func(pool string) bool {
+		steeredAway := heedsTaint && target != "" && !d.isReceiving(pool)
+		return n.state.Spot(pool) && !d.allClosed(pool) && !steeredAway
+	}
+	for pool := range n.state.Pools {
+		if unguardedSpot(pool) {
+			return placeAmong(unguardedSpot)
 		}
 	}
 	return nil

@@ -8,63 +8,54 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/drain"
 	"poolmigrate/internal/history"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/progress"
+	"poolmigrate/internal/waiting"
 )
 
 // A request that timed out, or whose sender was killed, may still be on its way in.
-const landingTime = time.Second
+const arrivalTime = time.Second
 
 // resolveIntent reports whether an open intent is now known either to be running or not to have been accepted.
 func (e *Engine) resolveIntent(l *lane, call *history.Call) bool {
 	c := &l.call
 	waitFor := func(reason string) bool {
-		l.waits = []drain.Wait{{Object: serviceOf(call), Reason: reason, Patient: true}}
-		if c.refusal != nil {
+		if l.waits = []waiting.Wait{callWait(call, waiting.ForCall, waiting.Timed, reason)}; c.refusal != nil {
 			l.waits[0] = e.refusalWait(call, *c.refusal)
 		}
 		return false
 	}
-	if c.inFlight {
+	if c.state == callInDoubt {
+		c.state, c.mayArriveLate, c.readAfter = callAwaitsReading, true, e.state.Now.Add(arrivalTime)
+		if c.refusal == nil && !e.quietUntil.IsZero() {
+			c.readAfter = e.quietUntil
+		}
+	}
+	switch {
+	case c.state == callInFlight:
 		return waitFor("being asked to " + call.Summary)
+	case c.state == callNotAccepted || !e.state.CloudRead.Before(c.readAfter):
+		c.state = callNotAccepted
+	case e.state.Now.Before(c.readAfter):
+		e.wakeAt(c.readAfter)
+	case c.state == callAwaitsReading:
+		c.state, e.outbox.ungated = callReading, append(e.outbox.ungated, &cluster.RefreshCloud{})
 	}
-	if !c.unsent {
-		if c.lookAfter.IsZero() {
-			c.doubted, c.lookAfter, c.refreshed = true, e.state.Now.Add(landingTime), false
-			if c.refusal == nil && !e.quietUntil.IsZero() {
-				c.lookAfter = e.quietUntil
-			}
-		}
-		if !e.readSince(l, c.lookAfter) {
-			return waitFor("finding out whether the request to " + call.Summary + " arrived")
-		}
-		c.unsent, c.lookAfter = true, time.Time{}
+	if c.state != callNotAccepted {
+		return waitFor("finding out whether the request to " + call.Summary + " arrived")
 	}
-	if !c.doubted {
+	if !c.mayArriveLate {
 		return true
 	}
 	if operation, arrived := e.findArrival(l, call); arrived {
-		e.emitFor(l, EventAction, callObject(call), "The request to "+call.Summary+" had arrived, and is not sent again")
-		return e.record(&history.Sent{Lane: l.name, Operation: operation})
+		e.monitor.EmitFor(l.Lane, progress.EventAction, callObject(call), "The request to "+call.Summary+" had arrived, and is not sent again")
+		return e.record(&history.Sent{Lane: l.Name, Operation: operation})
 	}
 	if op, running := e.findOperation(l, call); running && !op.Done {
 		return waitFor("waiting for " + op.ID + ", which may be the request to " + call.Summary)
 	}
 	return true
-}
-
-// readSince reports whether the cloud has been read since a time, and asks for that when the time comes.
-func (e *Engine) readSince(l *lane, since time.Time) bool {
-	switch {
-	case !e.state.CloudRead.Before(since):
-		return true
-	case e.state.Now.Before(since):
-		e.wakeAt(since)
-	case !l.call.refreshed:
-		l.call.refreshed = true
-		e.ungated = append(e.ungated, &cluster.RefreshCloud{})
-	}
-	return false
 }
 
 // findArrival looks for proof that a call which must not be repeated was accepted. The other calls set a value that
@@ -102,7 +93,7 @@ func (e *Engine) madeBy(call *history.Call, op cluster.Operation, pool *cluster.
 	switch {
 	case len(call.Made) > 0:
 		return pool.Identity().Same(call.Made)
-	case call.Role == history.Temporary:
+	case call.Role == plan.Temporary:
 		return pool.Spec.GetConfig().GetResourceLabels()[cluster.RunLabel] == e.run.ID
 	}
 	// The pool that stays bears no mark of ours, so nothing about it may speak against it.
@@ -125,8 +116,8 @@ var operationTypes = map[cluster.Verb][]containerpb.Operation_Type{
 	cluster.VerbUpdatePool:     {containerpb.Operation_UPGRADE_NODES},
 }
 
-// lookalikes are the operations that a call to this target could have started. An operation names no caller.
-func (e *Engine) lookalikes(target cluster.Target) []string {
+// similarOperations are the operations that a call to this target could have started. An operation names no caller.
+func (e *Engine) similarOperations(target cluster.Target) []string {
 	var ids []string
 	for _, id := range slices.Sorted(maps.Keys(e.state.Operations)) {
 		op := e.state.Operations[id]
@@ -143,9 +134,9 @@ const clockAllowance = 10 * time.Minute
 
 func (e *Engine) findOperation(l *lane, call *history.Call) (cluster.Operation, bool) {
 	var found cluster.Operation
-	for _, id := range e.lookalikes(call.Target) {
+	for _, id := range e.similarOperations(call.Target) {
 		op := e.state.Operations[id]
-		claimed := l.story.Last(func(earlier *history.Call) bool { return earlier.Operation == id }) != nil
+		claimed := l.Last(func(earlier *history.Call) bool { return earlier.Operation == id }) != nil
 		old := !op.Started.IsZero() && op.Started.Before(call.Time.Add(-clockAllowance))
 		// Of several creates, the first is ours: the name was taken from then on, until someone deleted that pool.
 		better := !op.Done

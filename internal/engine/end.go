@@ -1,17 +1,17 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/history"
-	"poolmigrate/internal/plan"
+	"poolmigrate/internal/progress"
+	"poolmigrate/internal/waiting"
 )
 
 // ending is why an invocation ends.
@@ -19,7 +19,7 @@ type ending struct {
 	// interrupted is set for a signal and for the operator's Stop.
 	finished, interrupted bool
 	message               string
-	stalls                []Wait
+	stalls                []waiting.Wait
 	// noWrites is set when the journal can no longer be trusted to be ours or to be written, and so nothing may be done.
 	noWrites, takenOver bool
 }
@@ -40,185 +40,111 @@ func (e *Engine) fail(err error) {
 	e.ending.noWrites = true
 }
 
-// A stop waits this long for replies, and as long again for its own tidying.
-const stopPatience = 5 * time.Second
-
-func (e *Engine) end(ctx context.Context) Result {
-	e.withdrawPermit()
-	if !e.ending.finished {
-		e.leaveTidy(ctx)
+// stopIfIdle ends the invocation when no lane can do any more.
+func (e *Engine) stopIfIdle(finished bool) {
+	mayGoOn := func(l *lane) bool {
+		return l.state == progress.LaneRunning || l.state == progress.LaneStuck && e.config.Attended
 	}
-	e.track(e.state.TakeChanges())
-	result := Result{
-		Outcome: Stopped, Message: e.ending.message, Stalls: e.ending.stalls, TakenOver: e.ending.takenOver, Interrupted: e.ending.interrupted,
-		Seconds: e.state.Now.Sub(e.started).Seconds(), DrainSeconds: (e.run.DrainTimeAt(e.state.Now) - e.drainedBefore).Seconds(),
-		Workloads: e.closeRecords(), PeakNodes: e.peakNodes, PeakCPUs: e.peakCPUs, InitialNodeCounts: map[string]int{},
+	// The end is held back until the cluster knows of it, or the record there would block the next run.
+	switch {
+	case finished && !e.outbox.uncommitted:
+		e.stop(ending{finished: true})
+	case finished && e.outbox.commitError != nil && e.state.Now.Sub(e.outbox.commitSince) >= e.stallTimeout():
+		e.stop(ending{message: "Every step is done, but the journal cannot be copied to the cluster: " + e.outbox.commitError.Error() + "."})
 	}
-	if e.ending.finished {
-		result.Outcome, result.Message = outcomeOf(e.run), finishedMessage(e.run)
+	if finished || e.ending != nil || slices.ContainsFunc(e.lanes, mayGoOn) {
+		return
 	}
-	if !result.TakenOver {
-		result.Situation = e.situation()
-	}
-	result.Strays, result.Steered = e.strayed, slices.Sorted(maps.Keys(e.steering.told))
+	var stalls []waiting.Wait
+	var messages []string
 	for _, l := range e.lanes {
-		for _, name := range l.poolNames() {
-			if pool := e.state.Pools[name]; pool != nil && l.state == LaneDone {
-				result.InitialNodeCounts[name] = int(pool.Spec.GetInitialNodeCount())
-			}
+		if l.state == progress.LaneStuck {
+			stalls, messages = append(stalls, e.problemsOf(l)...), append(messages, e.stallMessage(l))
 		}
-		l.question = nil
 	}
-	status := e.picture()
-	if result.Outcome == Stopped && !result.TakenOver {
-		result.WayBack = status.WayBack
+	switch {
+	case messages != nil && e.config.OnStall != nil && e.config.OnStall(stalls):
+		for _, l := range e.lanes {
+			l.stall.elapsed, l.stall.running = 0, false
+		}
+		e.wakeAt(e.state.Now)
+	case messages != nil:
+		e.stop(ending{message: strings.Join(messages, " "), stalls: stalls})
+	case e.pastDeadline():
+		e.stop(ending{message: "Stopped at the deadline, " + e.config.Gates.Deadline.UTC().Format("2006-01-02 15:04:05 MST") + "."})
+	default:
+		e.stop(ending{message: "Stopped after step " + e.config.Gates.Until + ", as --until asked."})
 	}
-	e.emit(Event{Type: EventEnded, Message: result.Message, WayBack: result.WayBack})
-	status.Events = append(status.Events, e.events[len(e.events)-1])
-	result.Lanes, status.Result = status.Lanes, &result
-	e.publish(status)
+}
+
+func (e *Engine) end(ctx context.Context) progress.Result {
+	e.mailbox.send(Stop{})
+	if !e.ending.finished && !e.ending.noWrites {
+		e.cleanUp(ctx)
+	}
+	e.monitor.Observe(e.state.TakeChanges())
+	result := progress.Result{
+		Message: e.ending.message, Stalls: e.ending.stalls, TakenOver: e.ending.takenOver, Interrupted: e.ending.interrupted,
+		Steered: slices.Sorted(maps.Keys(e.steering.announced)),
+	}
+	if !e.ending.finished {
+		result.Outcome = progress.Stopped
+	}
+	inDoubt := map[string]bool{}
+	for _, l := range e.lanes {
+		l.question, inDoubt[l.Name] = nil, l.call.state != callNotAccepted
+	}
+	status := e.status()
+	result = e.monitor.End(result, status, inDoubt)
+	e.mailbox.publish(status)
 	return result
 }
 
-// leaveTidy journals the replies that are on their way, and leaves no pod without an owner and no taint on another
-// pool. All of it is a courtesy: a resume copes without.
-func (e *Engine) leaveTidy(ctx context.Context) {
-	if e.ending.noWrites {
-		return
-	}
-	e.awaitReplies(ctx)
+// cleanUp journals the replies that are on their way, and leaves no pod without an owner and no taint on another pool.
+// A resume would cope without it.
+func (e *Engine) cleanUp(ctx context.Context) {
+	anyInFlight := func() bool { return len(e.outbox.inFlight) > 0 }
+	e.awaitWhile(ctx, anyInFlight)
 	for _, l := range e.lanes {
 		// Left open, a refused create would make the next process adopt whatever pool it found under that name.
-		if call := l.story.Pending(); call != nil && call.State == history.Open && l.call.refusal != nil && l.call.unsent && !l.call.doubted {
-			e.record(&history.Settled{Lane: l.name, Error: l.call.refusal.Message})
+		refused := l.call.state == callNotAccepted && l.call.refusal != nil && !l.call.mayArriveLate
+		if call := l.Pending(); call != nil && call.State == history.Open && refused {
+			e.record(&history.Settled{Lane: l.Name, Error: l.call.refusal.Message})
 		}
 	}
 	if e.state.KubernetesOutage != "" || e.ending.noWrites {
 		return
 	}
-	if e.uncommitted {
-		e.commitAfter = time.Time{}
+	if e.outbox.uncommitted {
+		e.outbox.commitAfter = time.Time{}
 		e.commit(ctx)
 	}
 	for _, l := range e.lanes {
-		for _, action := range e.drain.Reattachments(l.poolNames()...) {
+		for _, action := range e.drainer.Reattachments(l.PoolNames()) {
 			if !e.ending.noWrites {
-				e.inFlight[action] = l
+				e.outbox.inFlight[action] = l
 				e.config.World.Start(ctx, action)
 			}
 		}
 	}
-	e.awaitReplies(ctx)
-	e.liftTaints(ctx)
-}
-
-func (e *Engine) awaitReplies(ctx context.Context) {
-	for until := e.state.Now.Add(stopPatience); len(e.inFlight) > 0 && e.state.Now.Before(until) && !e.ending.noWrites; {
-		e.take()
-		e.await(ctx, until)
-	}
-}
-
-func outcomeOf(run *history.Run) Outcome {
-	switch {
-	case !run.Finished:
-		return ""
-	case run.RollingBack:
-		return RolledBack
-	}
-	return Done
-}
-
-func finishedMessage(run *history.Run) string {
-	var names []string
-	for _, pool := range run.Plan.Pools {
-		names = append(names, pool.Name)
-	}
-	subject := "Pool"
-	if names == nil {
-		subject = "Node group"
-		for _, group := range run.Plan.Groups {
-			names = append(names, group.Name.String())
-		}
-	}
-	if len(names) > 1 {
-		subject += "s"
-	}
-	switch {
-	case run.Differs && run.RollingBack:
-		return fmt.Sprintf("%s %s rolled back, with differences that were accepted.", subject, areOrIs(names))
-	case run.Differs:
-		return fmt.Sprintf("%s %s changed, with differences from the plan that were accepted.", subject, areOrIs(names))
-	case run.RollingBack:
-		return fmt.Sprintf("%s %s back as before the run.", subject, areOrIs(names))
-	case len(run.Plan.Pools) == 1 && run.Plan.Pools[0].Strategy == plan.Replace:
-		return fmt.Sprintf("Pool %s is replaced by %s.", names[0], run.Plan.Pools[0].FinalName)
-	}
-	return fmt.Sprintf("%s %s changed as planned.", subject, areOrIs(names))
-}
-
-// situation says what is true now.
-func (e *Engine) situation() []string {
-	var lines []string
-	if e.outage != "" {
-		lines = append(lines, "This is as last seen, at "+e.outageSince.UTC().Format("15:04:05 MST")+".")
-	}
-	for _, l := range e.lanes {
-		for _, pool := range e.poolsOf(l) {
-			lines = append(lines, e.describePool(l, pool))
-		}
-		first := cmp.Or(l.story.Forward["cordon-original"], l.story.Steps["cordon-original"], l.story.Forward["update"], l.story.Steps["update"])
-		lines = append(lines, describeStrays(e.strays(l, first))...)
-		if call := l.story.Pending(); call != nil && call.State == history.Running {
-			lines = append(lines, fmt.Sprintf("The cloud is still working to %s.", call.Summary))
-		} else if call != nil && !l.call.unsent {
-			lines = append(lines, fmt.Sprintf("The request to %s may or may not have arrived. Resuming finds out.", call.Summary))
-		}
-		if l.pool != nil && e.state.Pools[l.name] == nil && l.state != LaneDone {
-			lines = append(lines, fmt.Sprintf("Pool %s does not exist. Its settings are in the journal, here and in the cluster.", l.name))
-		}
-	}
-	if edited := editedWorkloads(e.run); edited != nil {
-		lines = append(lines, fmt.Sprintf("The run's edit is still on %s.", cluster.Some(edited, 8)))
-	}
-	if !e.ending.finished {
-		lines = append(lines, cluster.MarksOf(e.state).Sentences()...)
-	}
-	return append(lines, e.run.LeftBehind...)
-}
-
-func (e *Engine) describePool(l *lane, pool PoolStatus) string {
-	cordoned, pods := 0, 0
-	for _, node := range pool.Nodes {
-		pods += node.Pods
-		if node.Cordoned {
-			cordoned++
-		}
-	}
-	nodes := cluster.Count(len(pool.Nodes), "node")
-	if cordoned > 0 {
-		nodes += fmt.Sprintf(" (%d cordoned)", cordoned)
-	}
-	kind := pool.MachineType
-	if l.state != LaneDone {
-		kind = fmt.Sprintf("%s, %s", pool.Role, kind)
-	}
-	line := fmt.Sprintf("Pool %s (%s) is %s, with %s and %s", pool.Name, kind, pool.State, nodes, cluster.Count(pods, "pod"))
-	held := l.story.Last(func(c *history.Call) bool {
-		return c.Target == cluster.Target{Verb: cluster.VerbSetAutoscaling, Pool: pool.Name}
+	e.awaitWhile(ctx, anyInFlight)
+	// The scheduler gets a moment to place what has been evicted before the taints go.
+	e.awaitWhile(ctx, func() bool {
+		changes := e.state.TakeChanges()
+		e.drainer.Observe(changes)
+		e.monitor.Observe(changes)
+		return e.drainer.Scheduling() && slices.ContainsFunc(e.state.Nodes(), (*cluster.Node).Steered)
 	})
-	if held != nil && l.state != LaneDone && !e.state.Pools[pool.Name].Spec.GetAutoscaling().GetEnabled() {
-		line += "; its autoscaler is off"
-	}
-	return line + "."
+	e.awaitWhile(ctx, func() bool {
+		defer e.flush(ctx)
+		return !e.ending.noWrites && !e.steer(true)
+	})
 }
 
-func editedWorkloads(run *history.Run) []string {
-	edited := map[string]bool{}
-	for _, pool := range run.Plan.Pools {
-		for _, edit := range run.Lane(pool.Name).Edits {
-			edited[cluster.ObjectID(edit.Namespace, edit.Kind, edit.Name)] = true
-		}
+// awaitWhile gives each part of the clean-up a few seconds at most.
+func (e *Engine) awaitWhile(ctx context.Context, busy func() bool) {
+	for until := e.state.Now.Add(5 * time.Second); busy() && e.state.Now.Before(until) && !e.ending.noWrites; {
+		e.mailbox.take()
+		e.await(ctx, cluster.Earlier(until, e.state.Now.Add(retryPause)))
 	}
-	return slices.Sorted(maps.Keys(edited))
 }

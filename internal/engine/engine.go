@@ -16,6 +16,9 @@ import (
 	"poolmigrate/internal/finding"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/progress"
+	"poolmigrate/internal/waiting"
+	"poolmigrate/internal/workload"
 	"poolmigrate/journal"
 )
 
@@ -60,50 +63,42 @@ type Config struct {
 	Attended bool
 	// Yes agrees beforehand to every create, drain, edit and delete. It accepts no finding.
 	Yes bool
-	// StepSeconds is the forecast, by lane and step. Without it no event tells of the way back, which spares a rehearsal
+	// StepSeconds is the forecast, by lane and step. Without it no event gives a rollback estimate, which spares a rehearsal
 	// the counting.
 	StepSeconds map[string]map[string]float64
 	// Past is the event log so far, from which the workloads' records carry on.
-	Past []Event
+	Past []progress.Event
 	// OnEvent is called on the loop. An error stops the run before its next action.
-	OnEvent func(Event) error
+	OnEvent func(progress.Event) error
 	// OnStall lets a rehearsal look past a stall. It is called in place of stopping an unattended run, and may change
 	// the world.
-	OnStall func([]Wait) (goOn bool)
+	OnStall func([]waiting.Wait) (goOn bool)
 }
 
 // Engine is one invocation of a run.
 type Engine struct {
-	config Config
-	state  *cluster.State
-	run    *history.Run
-	drain  *drain.Drain
-	lanes  []*lane
+	config  Config
+	state   *cluster.State
+	run     *history.Run
+	drainer *drain.Drainer
+	monitor *progress.Monitor
+	lanes   []*lane
 
-	mailbox
-	outbox
-	health
-	tracker
+	mailbox  mailbox
+	outbox   outbox
+	health   healthCheck
 	steering steering
-	// strayed are the pods that this invocation's drains left on other pools.
-	strayed []Stray
-	events  []Event
+	outage   outage
 
-	started time.Time
-	// drainedBefore is the part of the run's drain time that earlier invocations spent.
-	drainedBefore time.Duration
-	// quietUntil is when whatever a killed process had sent has landed.
-	quietUntil  time.Time
-	wake        time.Time
-	paused      bool
-	confirmed   map[string]bool
-	questions   int
-	inspection  *Inspection
-	inspecting  map[cluster.Action]string
-	outage      string
-	outageSince time.Time
-	toldOutage  toldOutage
-	toldWayBack string
+	// quietUntil is when whatever a killed process had sent has arrived.
+	quietUntil time.Time
+	// wake is when the next pass is due at the latest.
+	wake       time.Time
+	paused     bool
+	questions  int
+	inspection *progress.Inspection
+	// inspecting gives the workload of each request for events.
+	inspecting map[cluster.Action]string
 	// ending is set once the invocation has to stop.
 	ending *ending
 }
@@ -122,13 +117,12 @@ func New(config Config) (*Engine, error) {
 		return nil, fmt.Errorf("run %s was planned for an earlier cluster named %s, which has since been replaced", run.ID, run.Plan.Cluster)
 	}
 	e := &Engine{
-		config: config, state: state, run: run, started: state.Now,
-		outbox: outbox{inFlight: map[cluster.Action]*lane{}, attempts: map[string]*attempt{}}, tracker: newTracker(config.Past),
-		steering:  steering{patches: map[string]*taintPatch{}, told: map[string]bool{}},
-		confirmed: map[string]bool{}, inspecting: map[cluster.Action]string{},
+		config: config, state: state, run: run, inspecting: map[cluster.Action]string{},
+		outbox:   outbox{inFlight: map[cluster.Action]*lane{}, attempts: map[attemptKey]*attempt{}},
+		steering: steering{patches: map[string]*taintPatch{}, announced: map[string]bool{}},
 	}
-	e.events = slices.Clone(config.Past[max(len(config.Past)-eventsKept, 0):])
-	e.status = &Status{Run: run.ID, Cluster: run.Plan.Cluster, Time: state.Now, Started: state.Now, RollingBack: run.RollingBack || config.Rollback}
+	e.monitor = progress.NewMonitor(state, run, config.Past, e.logEvent)
+	e.mailbox.publish(&progress.Status{Run: run.ID, Cluster: run.Plan.Cluster, Time: state.Now, Started: state.Now, RollingBack: run.RollingBack || config.Rollback})
 	return e, nil
 }
 
@@ -136,22 +130,24 @@ func New(config Config) (*Engine, error) {
 const longestWait = time.Minute
 
 // Run goes on until the goal is reached or something stops it. The end of the context is a clean stop.
-func (e *Engine) Run(ctx context.Context) Result {
+func (e *Engine) Run(ctx context.Context) progress.Result {
 	// A signal must not cut off a commit, nor the tidying that follows it.
 	acting, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	e.permitMutations(ctx)
+	e.mailbox.permitMutations(ctx)
 	e.begin()
 	for {
 		if ctx.Err() != nil {
 			e.stop(ending{message: stopReason(ctx), interrupted: true})
 		}
-		e.obey(acting)
+		e.applyCommands(acting)
 		e.pass(acting)
 		if e.ending != nil {
 			return e.end(acting)
 		}
-		e.publishIfWanted()
+		if e.mailbox.statusWanted() {
+			e.mailbox.publish(e.status())
+		}
 		e.await(ctx, e.wake)
 	}
 }
@@ -165,49 +161,44 @@ func stopReason(ctx context.Context) string {
 
 func (e *Engine) begin() {
 	config := e.config
-	e.started = e.state.Now
-	over := e.run.Finished && (e.run.RollingBack || !config.Rollback)
-	if n := len(config.Past); len(e.run.Invocations) > 0 && (n == 0 || config.Past[n-1].Type != EventEnded) {
-		e.quietUntil = e.started.Add(landingTime)
+	if n := len(config.Past); len(e.run.Invocations) > 0 && (n == 0 || config.Past[n-1].Type != progress.EventEnded) {
+		e.quietUntil = e.state.Now.Add(arrivalTime)
 	}
-	if !over {
-		e.record(&history.Invoked{
-			Holder: config.Holder, Operator: config.Operator, HealthChecked: config.Gates.HealthCheck != "", Settings: config.Settings,
-			Forecast: e.forecastToKeep(), PreviousEnd: e.previousEnd(),
-		})
-		if config.Rollback && !e.run.RollingBack {
-			e.record(&history.TurnedBack{})
+	invoked := &history.Invoked{
+		Holder: config.Holder, Operator: config.Operator, HealthChecked: config.Gates.HealthCheck != "", Settings: config.Settings,
+	}
+	// A drain journals little of what it does, so the events can go on well after the last record.
+	if n := len(config.Past); n > 0 && config.Past[n-1].Time.After(e.run.Updated) {
+		invoked.PreviousEnd = config.Past[n-1].Time.UTC()
+	}
+	if len(e.run.Invocations) == 0 && config.StepSeconds != nil {
+		invoked.Forecast = e.monitor.Forecast(config.StepSeconds)
+	}
+	turnsBack := config.Rollback && !e.run.RollingBack
+	if !e.run.Finished || turnsBack {
+		e.record(invoked)
+	}
+	if turnsBack {
+		e.record(&history.TurnedBack{})
+	}
+	e.outbox.uncommitted = true
+	e.monitor.Start()
+	if !e.run.Finished {
+		e.accept(config.Accept, config.Reason, config.Reasons)
+		if e.run.Baselines == nil {
+			e.record(&history.Baselined{Workloads: workload.TakeBaselines(e.state)})
 		}
 	}
-	e.uncommitted, e.drainedBefore = true, e.run.DrainTimeAt(e.started)
-	verb := "Running"
-	switch {
-	case e.run.RollingBack:
-		verb = "Rolling back"
-	case len(e.run.Invocations) > 1:
-		verb = "Resuming"
+	e.drainer = drain.New(e.state, e.drainSettings(), e.run.Baselines)
+	for _, journaled := range e.run.AllLanes {
+		e.lanes = append(e.lanes, &lane{
+			Lane: journaled, state: progress.JournaledState(journaled), confirmed: map[confirmation]bool{}, sharesPins: map[*lane]bool{},
+		})
 	}
-	e.emit(Event{Type: EventStarted, Message: fmt.Sprintf("%s %s on %s", verb, e.run.ID, e.run.Plan.Cluster)})
-	if !over {
-		e.accept(config.Accept, config.Reason, config.Reasons)
-	}
-	if e.run.Baselines == nil && !over {
-		e.record(&history.Baselined{Workloads: drain.TakeBaselines(e.state)})
-	}
-	e.drain = drain.New(e.state, e.policy(), e.run.Baselines)
-	e.lanes = newLanes(e.run, e.run.RollingBack)
 }
 
-// previousEnd is the time of the last event, if the journal ends before it. A drain journals little of what it does.
-func (e *Engine) previousEnd() time.Time {
-	if past := e.config.Past; len(past) > 0 && past[len(past)-1].Time.After(e.run.Updated) {
-		return past[len(past)-1].Time.UTC()
-	}
-	return time.Time{}
-}
-
-func (e *Engine) policy() drain.Policy {
-	return drain.Policy{Surge: e.run.Settings.Surge, MaxMoving: e.run.Settings.MaxMoving, Accepted: e.run.Accepted, Began: e.run.BaselinesTaken}
+func (e *Engine) drainSettings() drain.Settings {
+	return drain.Settings{Surge: e.run.Settings.Surge, MaxMoving: e.run.Settings.MaxMoving, Accepted: e.run.Accepted, Began: e.run.BaselinesTaken}
 }
 
 // pass is one turn of the loop, up to the waiting.
@@ -217,29 +208,29 @@ func (e *Engine) pass(ctx context.Context) {
 	}
 	e.wake = e.state.Now.Add(longestWait)
 	changes := e.state.TakeChanges()
-	e.drain.Observe(changes)
+	e.drainer.Observe(changes)
 	e.noteOutage()
-	if e.outage == "" {
-		e.track(changes)
+	if e.outage.cause == "" {
+		e.monitor.Observe(changes)
 	}
 	e.advanceLanes()
-	if news := e.drain.EndPass(); news.Baselines != nil {
-		e.record(&history.Baselined{Workloads: news.Baselines})
+	if changed := e.drainer.EndPass(); changed != nil {
+		e.record(&history.Baselined{Workloads: changed})
 	}
 	e.probeIfDue()
-	finished := !slices.ContainsFunc(e.lanes, func(l *lane) bool { return l.state != LaneDone })
+	finished := !slices.ContainsFunc(e.lanes, func(l *lane) bool { return l.state != progress.LaneDone })
 	finished = e.steer(finished) && finished
 	if finished && !e.run.Finished {
 		e.record(&history.Finished{})
 	}
 	e.flush(ctx)
-	e.judge(finished)
+	e.stopIfIdle(finished)
 }
 
 // await waits for the world, or for a command, and takes in the results.
 func (e *Engine) await(ctx context.Context, until time.Time) {
-	waiting, release := e.interruptible(ctx)
-	results, err := e.config.World.Wait(waiting, until)
+	ctx, release := e.mailbox.interruptible(ctx)
+	results, err := e.config.World.Wait(ctx, until)
 	release()
 	if err != nil {
 		e.fail(err)
@@ -264,24 +255,29 @@ func (e *Engine) record(entry history.Entry) bool {
 		e.fail(err)
 		return false
 	}
-	e.uncommitted = true
+	e.outbox.uncommitted = true
 	return true
 }
 
-const eventsKept = 300
-
-func (e *Engine) emit(event Event) {
-	event.Time = e.state.Now
-	if event.Type != EventWorkload {
-		if len(e.events) >= 2*eventsKept {
-			e.events = slices.Delete(e.events, 0, eventsKept)
-		}
-		e.events = append(e.events, event)
-	}
+func (e *Engine) logEvent(event progress.Event) {
 	if e.config.OnEvent == nil {
 		return
 	}
 	if err := e.config.OnEvent(event); err != nil {
 		e.stop(ending{message: "Stopped, because the event log cannot be written: " + err.Error() + "."})
 	}
+}
+
+func (e *Engine) status() *progress.Status {
+	status := &progress.Status{Paused: e.paused, Outage: e.outage.cause, StaleSince: e.outage.since, Inspected: e.inspection}
+	for _, l := range e.lanes {
+		status.Lanes = append(status.Lanes, progress.Lane{Pool: l.Name, State: l.state, Waits: e.waitsOf(l)})
+		if l.question != nil && status.Question == nil && e.config.Attended {
+			if status.Question = new(*l.question); l.isStalled() {
+				status.Question.Waits = e.problemsOf(l)
+			}
+		}
+	}
+	e.monitor.Complete(status, e.drainer.Closed)
+	return status
 }

@@ -5,74 +5,65 @@ import (
 	"time"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/drain"
+	"poolmigrate/internal/progress"
+	"poolmigrate/internal/waiting"
 )
 
-// health is the state of the operator's own check, which runs for as long as some lane could act.
-type health struct {
-	// probeWanted is set by a pass in which a lane depended on the check, and probeUrgent if it waits for a fresh one.
-	probeWanted, probeUrgent bool
-	// probeStarted is zero unless a probe is running.
-	probeStarted time.Time
-	// lastProbe is the latest that has ended.
-	lastProbe struct {
-		started, ended time.Time
-		failure        string
-	}
+// healthCheck is the state of the operator's own check, which runs for as long as some lane could act.
+type healthCheck struct {
+	// wanted is set by a pass in which a lane depended on the check, and urgent if it waits for a fresh result.
+	wanted, urgent bool
+	// runningSince is zero unless a probe is running.
+	runningSince time.Time
+	// These are of the latest probe that has ended. failure is empty if it passed.
+	started, ended time.Time
+	failure        string
 }
 
-const (
-	probePause = time.Second
-	// A pass that is older than this says nothing about now.
-	probeLife = 10 * time.Second
-)
+// A pass that is older than probeLife says nothing about now.
+const probePause, probeLife = time.Second, 10 * time.Second
 
-// healthWait is nil if the check does not hold the lane: it has passed, in a run of it that began no sooner than since.
-func (e *Engine) healthWait(l *lane, since time.Time) *drain.Wait {
+// healthWait is nil if the check does not hold the lane: it has passed, in a probe that began no sooner than since.
+func (e *Engine) healthWait(l *lane, since time.Time) *waiting.Wait {
 	if e.config.Gates.HealthCheck == "" {
 		return nil
 	}
-	e.probeWanted = true
-	last := e.lastProbe
-	fresh := !last.ended.IsZero() && !last.started.Before(since) && e.state.Now.Sub(last.ended) <= probeLife
+	h := &e.health
+	h.wanted = true
+	fresh := !h.ended.IsZero() && !h.started.Before(since) && e.state.Now.Sub(h.ended) <= probeLife
 	switch {
-	case last.failure == "" && fresh, e.closingDowntime(l):
+	case h.failure == "" && fresh, e.isEndingDowntime(l):
 		return nil
-	case last.failure != "":
-		return &drain.Wait{
-			Object: "health check", Reason: "it fails: " + last.failure, Trouble: true,
-			Fix: "The run goes on once it passes. To go on regardless, resume with --health-check ''" + drain.OrRollBack,
-		}
+	case h.failure != "":
+		return new(waiting.New(waiting.ForHealthCheck, waiting.Failing, "health check", "it fails: "+h.failure).
+			WithFixOrRollback("The run goes on once it passes. To go on without it, resume with --health-check ''."))
 	}
-	e.probeUrgent = true
-	return &drain.Wait{Object: "health check", Reason: "it is running"}
+	h.urgent = true
+	return new(waiting.New(waiting.ForHealthCheck, waiting.Untimed, "health check", "it is running"))
 }
 
 func (e *Engine) probeIfDue() {
-	wanted, urgent := e.probeWanted, e.probeUrgent
-	e.probeWanted, e.probeUrgent = false, false
-	if !wanted || !e.probeStarted.IsZero() {
-		return
-	}
-	if due := e.lastProbe.ended.Add(probePause); !urgent && e.state.Now.Before(due) {
+	h := &e.health
+	switch due := h.ended.Add(probePause); {
+	case !h.wanted || !h.runningSince.IsZero():
+	case !h.urgent && e.state.Now.Before(due):
 		e.wakeAt(due)
-		return
+	default:
+		h.runningSince, e.outbox.ungated = e.state.Now, append(e.outbox.ungated, &cluster.Probe{Check: e.config.Gates.HealthCheck})
 	}
-	e.probeStarted = e.state.Now
-	e.ungated = append(e.ungated, &cluster.Probe{Check: e.config.Gates.HealthCheck})
+	h.wanted, h.urgent = false, false
 }
 
 func (e *Engine) settleProbe(result cluster.Result) {
-	if e.probeStarted.IsZero() {
+	h := &e.health
+	if h.runningSince.IsZero() {
 		return
 	}
-	last := &e.lastProbe
-	if result.Fault == "" && last.failure != "" {
-		e.emit(Event{Type: EventWaiting, Object: "health check", Message: "The health check passes again"})
+	if result.Fault == "" && h.failure != "" {
+		e.monitor.Emit(progress.Event{Type: progress.EventWaiting, Object: "health check", Message: "The health check passes again"})
 	}
-	last.started, last.ended, last.failure = e.probeStarted, e.state.Now, ""
+	h.started, h.ended, h.runningSince, h.failure = h.runningSince, e.state.Now, time.Time{}, ""
 	if result.Fault != "" {
-		last.failure = cmp.Or(result.Message, string(result.Fault))
+		h.failure = cmp.Or(result.Message, string(result.Fault))
 	}
-	e.probeStarted = time.Time{}
 }

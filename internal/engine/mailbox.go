@@ -1,24 +1,18 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/types"
-
-	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/finding"
+	"poolmigrate/internal/progress"
 )
 
 // mailbox is all that the loop shares with other goroutines. Neither side ever blocks on the other.
 type mailbox struct {
 	mu        sync.Mutex
 	commands  []Command
-	status    *Status
+	status    *progress.Status
 	wanted    bool
 	interrupt context.CancelFunc
 
@@ -45,12 +39,6 @@ func (m *mailbox) currentPermit() context.Context {
 	return m.permit
 }
 
-func (m *mailbox) withdrawPermit() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.withdraw(errHeld)
-}
-
 // revisePermit is called with the lock held. Before the loop starts, it reads the commands before it does anything.
 func (m *mailbox) revisePermit(command Command) {
 	if m.invocation == nil {
@@ -69,8 +57,10 @@ func (m *mailbox) revisePermit(command Command) {
 	}
 }
 
-// Send hands a command to the loop.
-func (m *mailbox) Send(command Command) {
+// Send hands a command to the loop. Any goroutine may call it.
+func (e *Engine) Send(command Command) { e.mailbox.send(command) }
+
+func (m *mailbox) send(command Command) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.commands = append(m.commands, command)
@@ -81,8 +71,9 @@ func (m *mailbox) Send(command Command) {
 	}
 }
 
-// Status returns the latest picture of the run, and has the loop draw the next. A run that nobody watches draws none.
-func (m *mailbox) Status() *Status {
+// Status returns the latest status, and has the loop make the next. A run that nobody watches makes none.
+func (e *Engine) Status() *progress.Status {
+	m := &e.mailbox
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.wanted = true
@@ -112,106 +103,14 @@ func (m *mailbox) take() []Command {
 	return commands
 }
 
-func (m *mailbox) publish(status *Status) {
+func (m *mailbox) publish(status *progress.Status) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.status, m.wanted = status, false
 }
 
-func (e *Engine) publishIfWanted() {
-	e.mu.Lock()
-	wanted := e.wanted
-	e.mu.Unlock()
-	if wanted {
-		e.publish(e.picture())
-	}
-}
-
-func (e *Engine) obey(ctx context.Context) {
-	for _, command := range e.take() {
-		switch command := command.(type) {
-		case Confirm:
-			e.confirm(command)
-		case Pause:
-			e.setPaused(true, "Paused by "+e.config.Operator+": nothing new starts")
-		case Continue:
-			e.setPaused(false, "Continued by "+e.config.Operator)
-		case Accept:
-			e.accept([]finding.Consent{{ID: command.Finding, Covers: command.Covers}}, command.Reason, nil)
-			e.drain.SetPolicy(e.policy())
-		case Inspect:
-			e.inspect(ctx, command.Workload)
-		case Stop:
-			e.stop(ending{message: "Stopped " + cmp.Or(command.Reason, "by the operator") + ".", interrupted: true})
-		}
-	}
-}
-
-func (e *Engine) setPaused(paused bool, message string) {
-	if e.paused != paused {
-		e.paused = paused
-		e.emit(Event{Type: EventOperator, Message: message})
-	}
-}
-
-func (e *Engine) confirm(answer Confirm) {
-	i := slices.IndexFunc(e.lanes, func(l *lane) bool { return l.question != nil && l.question.ID == answer.Question })
-	if i < 0 || e.lanes[i].question.Typed != answer.Typed && e.lanes[i].question.Typed != "" {
-		return
-	}
-	l := e.lanes[i]
-	question := l.question
-	l.question = nil
-	if question.Kind == AskStalled {
-		l.tryAgain()
-		e.emitFor(l, EventOperator, "", e.config.Operator+" chose to go on waiting")
-		return
-	}
-	e.confirmed[question.Text] = true
-	e.emitFor(l, EventOperator, "", fmt.Sprintf("%s confirmed: %s", e.config.Operator, question.Text))
-}
-
-func (e *Engine) accept(findings []finding.Consent, reason string, reasons map[string]string) {
-	findings = slices.DeleteFunc(slices.Clone(findings), func(c finding.Consent) bool { return e.run.Accepted.Cover(c.ID, c.Covers...) })
-	if len(findings) == 0 || !e.record(new(consentTo(findings, e.config.Operator, reason, reasons))) {
-		return
-	}
-	for _, c := range findings {
-		e.emit(Event{Type: EventOperator, Object: c.ID, Message: fmt.Sprintf("%s accepted %s", e.config.Operator, c.ID)})
-	}
-	for _, l := range e.lanes {
-		l.stalled = 0
-	}
-}
-
-// The events of a few troubled pods tell as much as those of all.
-const mostInspected = 4
-
-func (e *Engine) inspect(ctx context.Context, id string) {
-	workloads := e.state.Workloads()
-	i := slices.IndexFunc(workloads, func(w *cluster.Workload) bool { return w.ID() == id })
-	if i < 0 {
-		e.inspection = &Inspection{Workload: id, Error: "It no longer exists."}
-		return
-	}
-	w := workloads[i]
-	objects := []types.UID{w.UID}
-	for _, child := range e.state.Children(w.UID) {
-		if child.Problem.Reason != "" {
-			objects = append(objects, child.UID)
-		}
-	}
-	// What holds a workload up can be another's pod under the same budget.
-	pods := slices.Clone(w.Pods)
-	if len(pods) > 0 && len(pods[0].Budgets()) > 0 {
-		pods = append(pods, slices.SortedFunc(pods[0].Budgets()[0].Pods(), cluster.ComparePods)...)
-	}
-	for _, pod := range pods {
-		if !pod.Ready() && !pod.Finished() && !slices.Contains(objects, pod.UID) && len(objects) < mostInspected {
-			objects = append(objects, pod.UID)
-		}
-	}
-	action := &cluster.ReadEvents{Namespace: w.Namespace, Objects: objects}
-	e.inspecting[action] = id
-	e.config.World.Start(ctx, action)
+func (m *mailbox) statusWanted() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.wanted
 }

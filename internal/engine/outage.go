@@ -1,38 +1,50 @@
 package engine
 
-import "time"
+import (
+	"cmp"
+	"time"
 
-// An outage's wording can change with every attempt to read, so a new cause is told no more often than this.
-const retellOutageAfter = 15 * time.Second
+	"poolmigrate/internal/progress"
+	"poolmigrate/internal/waiting"
+)
 
-type toldOutage struct {
+// outage is a time in which the cluster or the cloud cannot be read. Its cause is empty when there is none.
+type outage struct {
 	cause string
-	at    time.Time
+	since time.Time
+	// announced is the cause that had the last event, at announcedAt.
+	announced   string
+	announcedAt time.Time
 }
+
+// An outage's cause can change with every attempt to read, so a new one is announced no more often than this.
+const outageEventInterval = 15 * time.Second
 
 // noteOutage announces an outage, its end, and any change in its cause: the first error is often only a symptom, such as
 // a rejected token, and a later one says what to do.
 func (e *Engine) noteOutage() {
-	outage, now := "", e.state.Now
-	switch {
+	o, now := &e.outage, e.state.Now
+	switch o.cause = ""; {
 	case e.state.KubernetesOutage != "":
-		outage = "the Kubernetes API cannot be read: " + e.state.KubernetesOutage
+		o.cause = "the Kubernetes API cannot be read: " + e.state.KubernetesOutage
 	case e.state.CloudOutage != "":
-		outage = "the GKE API cannot be read: " + e.state.CloudOutage
+		o.cause = "the GKE API cannot be read: " + e.state.CloudOutage
 	}
-	switch due := e.toldOutage.at.Add(retellOutageAfter); {
-	case outage == e.toldOutage.cause:
-	case outage == "":
-		e.toldOutage = toldOutage{}
-		e.emit(Event{Type: EventRecovered, Message: "The cluster can be read again after " + now.Sub(e.outageSince).Round(time.Second).String()})
+	switch due := o.announcedAt.Add(outageEventInterval); {
+	case o.cause == o.announced:
+	case o.cause == "":
+		e.monitor.Emit(progress.Event{Type: progress.EventRecovered, Message: "The cluster can be read again after " + now.Sub(o.since).Round(time.Second).String()})
+		*o = outage{}
 	case now.Before(due):
 		e.wakeAt(due)
 	default:
-		if e.outage == "" {
-			e.outageSince = now
-		}
-		e.toldOutage = toldOutage{outage, now}
-		e.emit(Event{Type: EventOutage, Message: "Nothing new starts while " + outage})
+		o.since, o.announced, o.announcedAt = cmp.Or(o.since, now), o.cause, now
+		e.monitor.Emit(progress.Event{Type: progress.EventOutage, Message: "Nothing new starts while " + o.cause})
 	}
-	e.outage = outage
+}
+
+func (e *Engine) outageWait() waiting.Wait {
+	wait := waiting.New(waiting.ForConnection, waiting.Failing, "cluster "+e.state.Ref.Name, e.outage.cause)
+	wait.Since = e.outage.since
+	return wait.WithFix("Check the network and your login. The run goes on by itself once it can.")
 }

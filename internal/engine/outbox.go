@@ -4,10 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/drain"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/progress"
+	"poolmigrate/internal/waiting"
 )
 
 // outbox holds a pass's actions until all that the pass journaled is in the cluster.
@@ -18,7 +23,7 @@ type outbox struct {
 	// inFlight gives the lane of each action whose result has not come.
 	inFlight map[cluster.Action]*lane
 	// attempts are the recent Kubernetes actions other than the drain's, which keeps its own.
-	attempts map[string]*attempt
+	attempts map[attemptKey]*attempt
 
 	uncommitted bool
 	commitError error
@@ -45,57 +50,82 @@ const (
 	commitPause = 2 * time.Second
 )
 
-func attemptKey(action cluster.Action) string {
-	switch action := action.(type) {
-	case *cluster.EditOwner:
-		return fmt.Sprint(action, action.Generation)
-	case *cluster.Cordon:
-		return fmt.Sprint(action, action.UID)
-	}
-	return action.String()
+// attemptKey identifies a Kubernetes action by its kind and its object.
+type attemptKey struct {
+	kind       reflect.Type
+	uid        types.UID
+	generation int64
 }
 
-func (e *Engine) queue(l *lane, action cluster.Action) {
-	e.queued = append(e.queued, posted{l, action})
+func keyOf(action cluster.Action) attemptKey {
+	key := attemptKey{kind: reflect.TypeOf(action)}
+	switch action := action.(type) {
+	case *cluster.EditOwner:
+		key.uid, key.generation = action.UID, action.Generation
+	case *cluster.Cordon:
+		key.uid = action.UID
+	case *cluster.Uncordon:
+		key.uid = action.UID
+	case *cluster.Reattach:
+		key.uid = action.UID
+	}
+	return key
+}
+
+func (o *outbox) queue(l *lane, action cluster.Action) {
+	o.queued = append(o.queued, posted{l, action})
+}
+
+// post puts a step's actions in the outbox.
+func (e *Engine) post(l *lane, actions []cluster.Action) {
+	for _, action := range actions {
+		switch action := action.(type) {
+		case cluster.CloudAction:
+			e.postCall(l, action)
+		case *cluster.Evict, *cluster.Detach:
+			e.outbox.queue(l, action)
+		default:
+			e.postOnce(l, action)
+		}
+	}
 }
 
 func (e *Engine) postOnce(l *lane, action cluster.Action) {
-	key := attemptKey(action)
-	last := e.attempts[key]
+	key := keyOf(action)
+	last := e.outbox.attempts[key]
 	if last == nil {
 		last = &attempt{repeatAt: e.state.Now}
-		e.attempts[key] = last
+		e.outbox.attempts[key] = last
 	}
-	switch fault := last.result.Fault; fault {
+	switch last.result.Fault {
 	case "", cluster.Gone, cluster.Conflict:
+	case cluster.Forbidden, cluster.Invalid:
+		l.waitFor(waiting.ForEdit, waiting.Fatal, fmt.Sprintf("could not %s: %s", action, last.result.Message))
 	default:
-		lasting := fault == cluster.Forbidden || fault == cluster.Invalid
-		l.waits = append(l.waits, drain.Wait{
-			Object: l.object(), Reason: fmt.Sprintf("could not %s: %s", action, last.result.Message), Trouble: true, Hopeless: lasting, Halt: lasting,
-		})
+		l.waitFor(waiting.ForEdit, waiting.Failing, fmt.Sprintf("could not %s: %s", action, last.result.Message))
 	}
 	if last.repeatAt.IsZero() || e.state.Now.Before(last.repeatAt) {
 		e.wakeAt(last.repeatAt)
 		return
 	}
 	last.repeatAt = time.Time{}
-	e.queue(l, action)
+	e.outbox.queue(l, action)
 }
 
 // flush commits the journal and then starts what is queued. If the commit fails, nothing is started.
 func (e *Engine) flush(ctx context.Context) {
-	if e.ending == nil && e.uncommitted {
+	if e.ending == nil && e.outbox.uncommitted {
 		e.commit(ctx)
 	}
-	queued, ungated := e.queued, e.ungated
-	e.queued, e.ungated = nil, nil
+	queued, ungated := e.outbox.queued, e.outbox.ungated
+	e.outbox.queued, e.outbox.ungated = nil, nil
 	for _, action := range ungated {
 		e.config.World.Start(ctx, action)
 	}
 	for _, p := range queued {
-		e.inFlight[p.action] = p.lane
-		if e.ending == nil && !e.uncommitted {
-			e.config.World.Start(e.currentPermit(), p.action)
+		e.outbox.inFlight[p.action] = p.lane
+		if e.ending == nil && !e.outbox.uncommitted {
+			e.config.World.Start(e.mailbox.currentPermit(), p.action)
 		} else {
 			e.settle(cluster.Result{Action: p.action, Fault: cluster.NotSent, Message: "the journal is not safely stored"})
 		}
@@ -103,8 +133,8 @@ func (e *Engine) flush(ctx context.Context) {
 }
 
 func (e *Engine) commit(ctx context.Context) {
-	if e.state.Now.Before(e.commitAfter) {
-		e.wakeAt(e.commitAfter)
+	if e.state.Now.Before(e.outbox.commitAfter) {
+		e.wakeAt(e.outbox.commitAfter)
 		return
 	}
 	err := e.config.World.Commit(ctx, e.config.Journal.Bytes())
@@ -112,18 +142,18 @@ func (e *Engine) commit(ctx context.Context) {
 	case errors.Is(err, cluster.ErrNotOurs):
 		e.fail(err)
 	case err != nil:
-		if e.commitError == nil {
-			e.commitSince = e.state.Now
-			e.emit(Event{Type: EventWarning, Message: "Nothing new starts until the journal can be copied to the cluster: " + err.Error()})
+		if e.outbox.commitError == nil {
+			e.outbox.commitSince = e.state.Now
+			e.monitor.Emit(progress.Event{Type: progress.EventWarning, Message: "Nothing new starts until the journal can be copied to the cluster: " + err.Error()})
 		}
-		e.commitError, e.commitAfter = err, e.state.Now.Add(commitPause)
-		e.wakeAt(e.commitAfter)
+		e.outbox.commitError, e.outbox.commitAfter = err, e.state.Now.Add(commitPause)
+		e.wakeAt(e.outbox.commitAfter)
 	default:
-		if e.commitError != nil {
+		if e.outbox.commitError != nil {
 			// This pass held its actions back.
 			e.wakeAt(e.state.Now)
 		}
-		e.uncommitted, e.commitError = false, nil
+		e.outbox.uncommitted, e.outbox.commitError = false, nil
 	}
 }
 
@@ -139,33 +169,33 @@ func (e *Engine) settle(result cluster.Result) {
 	case *cluster.ReadEvents:
 		if id, asked := e.inspecting[result.Action]; asked {
 			delete(e.inspecting, result.Action)
-			e.inspection = &Inspection{Workload: id, Events: result.Events, Error: result.Message}
+			e.inspection = &progress.Inspection{Workload: id, Events: result.Events, Error: result.Message}
 		}
 		return
 	}
-	l, ours := e.inFlight[result.Action]
+	l, ours := e.outbox.inFlight[result.Action]
 	if !ours {
 		return
 	}
-	delete(e.inFlight, result.Action)
+	delete(e.outbox.inFlight, result.Action)
 	switch action := result.Action.(type) {
 	case cluster.CloudAction:
 		e.settleCall(l, result)
 	case *cluster.Evict:
-		if w := e.drain.Settle(result); w != nil && result.Fault == "" {
-			e.countMove(w)
-			e.emitFor(l, EventEvicted, w.ID(), "Evicted pod "+action.Pod.String())
+		if w := e.drainer.Settle(result); w != nil && result.Fault == "" {
+			e.monitor.CountMove(w)
+			e.monitor.EmitFor(l.Lane, progress.EventEvicted, w.ID(), "Evicted pod "+action.Pod.String())
 		}
 	case *cluster.Detach:
-		if w := e.drain.Settle(result); w != nil && result.Fault == "" {
-			e.emitFor(l, EventAction, w.ID(), sentence(action.String()))
+		if w := e.drainer.Settle(result); w != nil && result.Fault == "" {
+			e.monitor.EmitFor(l.Lane, progress.EventAction, w.ID(), display.Capitalize(action.String()))
 		}
 	default:
 		pause := retryPause
 		if result.Fault == "" {
 			pause = watchLag
-			e.emitFor(l, EventAction, "", sentence(action.String()))
+			e.monitor.EmitFor(l.Lane, progress.EventAction, "", display.Capitalize(action.String()))
 		}
-		e.attempts[attemptKey(action)] = &attempt{repeatAt: e.state.Now.Add(pause), result: result}
+		e.outbox.attempts[keyOf(action)] = &attempt{repeatAt: e.state.Now.Add(pause), result: result}
 	}
 }

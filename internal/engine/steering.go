@@ -1,13 +1,14 @@
 package engine
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/history"
+	"poolmigrate/internal/progress"
 )
 
 // steering keeps the SteeringTaint on exactly the pools that the drains want it on. It belongs to no lane, since a taint
@@ -18,8 +19,8 @@ type steering struct {
 	nodeEdits int
 	// patches are the latest, by node.
 	patches map[string]*taintPatch
-	// told are the pools whose tainting has been announced.
-	told map[string]bool
+	// announced are the pools whose tainting has been announced.
+	announced map[string]bool
 }
 
 type taintPatch struct {
@@ -40,7 +41,7 @@ func (e *Engine) steer(lift bool) bool {
 	var pools []string
 	if !lift {
 		var until time.Time
-		pools, until = e.drain.Steered()
+		pools, until = e.drainer.Steered()
 		e.wakeAt(until)
 	}
 	s := &e.steering
@@ -90,16 +91,16 @@ func (e *Engine) patchTaints(node *cluster.Node, wanted bool) bool {
 	}
 	s.patches[node.Name] = patch
 	if wanted {
-		e.queue(nil, patch.action)
+		e.outbox.queue(nil, patch.action)
 	} else {
-		e.ungated = append(e.ungated, patch.action)
+		e.outbox.ungated = append(e.outbox.ungated, patch.action)
 	}
 	return false
 }
 
 func (e *Engine) settleTaints(result cluster.Result) {
 	action := result.Action.(*cluster.SetTaints)
-	delete(e.inFlight, action)
+	delete(e.outbox.inFlight, action)
 	s := &e.steering
 	patch := s.patches[action.Node]
 	if patch == nil || patch.action != action {
@@ -109,9 +110,9 @@ func (e *Engine) settleTaints(result cluster.Result) {
 	switch result.Fault {
 	case "":
 		patch.repeatAt, patch.failures = e.state.Now.Add(watchLag), 0
-		if patch.adds && !s.told[patch.pool] {
-			s.told[patch.pool] = true
-			e.emit(Event{Type: EventAction, Object: "pool " + patch.pool, Message: fmt.Sprintf(
+		if patch.adds && !s.announced[patch.pool] {
+			s.announced[patch.pool] = true
+			e.monitor.Emit(progress.Event{Type: progress.EventAction, Object: "pool " + patch.pool, Message: fmt.Sprintf(
 				"Taint the nodes of pool %s with %s:PreferNoSchedule while pods are moving", patch.pool, cluster.SteeringTaint)})
 		}
 	case cluster.NotSent, cluster.Unauthenticated, cluster.Gone:
@@ -126,37 +127,16 @@ func (e *Engine) settleTaints(result cluster.Result) {
 }
 
 func (e *Engine) giveUpTaints(patch *taintPatch, cause string) {
-	if e.drain.CannotSteer(patch.pool) {
+	if e.drainer.CannotSteer(patch.pool) {
 		warning := fmt.Sprintf("The nodes of pool %s cannot be tainted, so moved pods may land there: %s", patch.pool, cause)
 		if !patch.adds {
 			warning = fmt.Sprintf("The taint on the nodes of pool %s cannot be removed: %s", patch.pool, cause)
 		}
-		e.emit(Event{Type: EventWarning, Object: "pool " + patch.pool, Message: warning})
+		e.monitor.Emit(progress.Event{Type: progress.EventWarning, Object: "pool " + patch.pool, Message: warning})
 	}
-	remove := cluster.ShellCommand("kubectl", "taint", "nodes", "-l", cluster.PoolLabel+"="+patch.pool, cluster.SteeringTaint+"-")
+	remove := display.ShellCommand("kubectl", "taint", "nodes", "-l", cluster.PoolLabel+"="+patch.pool, cluster.SteeringTaint+"-")
 	note := fmt.Sprintf("Nodes of pool %s still have a taint of the run's. Remove it with: %s", patch.pool, remove)
-	if !patch.adds && !slices.Contains(e.run.LeftBehind, note) {
+	if !patch.adds {
 		e.record(&history.LeftBehind{What: note})
 	}
-}
-
-// liftTaints takes the taints off at a stop. It first gives the scheduler a moment to place what has been evicted.
-func (e *Engine) liftTaints(ctx context.Context) {
-	awaitWhile := func(busy func() bool) {
-		for until := e.state.Now.Add(stopPatience); busy() && e.state.Now.Before(until) && !e.ending.noWrites; {
-			e.take()
-			e.await(ctx, e.state.Now.Add(min(retryPause, until.Sub(e.state.Now))))
-		}
-	}
-	awaitWhile(func() bool {
-		changes := e.state.TakeChanges()
-		e.drain.Observe(changes)
-		e.track(changes)
-		return e.drain.Landing() && slices.ContainsFunc(e.state.Nodes(), (*cluster.Node).Steered)
-	})
-	awaitWhile(func() bool {
-		lifted := e.ending.noWrites || e.steer(true)
-		e.flush(ctx)
-		return !lifted
-	})
 }

@@ -1,9 +1,7 @@
-// Package finding holds what the operator has agreed to.
 package finding
 
 import (
 	"slices"
-	"strings"
 )
 
 // Consent is the acceptance of one finding.
@@ -32,12 +30,20 @@ func (c Consents) Add(consent Consent) {
 // Cover reports whether the finding has been accepted, and each of these items was shown with it.
 func (c Consents) Cover(id string, items ...string) bool {
 	covered, accepted := c[id]
-	return accepted && covered[Everything] || accepted && !slices.ContainsFunc(items, func(item string) bool { return !covered[item] })
+	notShown := func(item string) bool { return !covered[item] && !covered[Everything] }
+	return accepted && !slices.ContainsFunc(items, notShown)
 }
 
-// Itemized reports whether findings with this ID list items, which can differ from one review to the next. Accepting
-// such an ID before it has been shown permits nothing.
-func Itemized(id string) bool {
-	kind, _, _ := strings.Cut(id, ":")
-	return slices.Contains([]string{"empty-dir", "drift", "clone", "in-place-roll", "no-execute"}, kind)
+// ConsentsOf lists the consents to the accepted findings, and to some IDs that have no finding yet.
+func ConsentsOf(findings []Finding, later []string) []Consent {
+	var consents []Consent
+	for _, f := range findings {
+		if f.Accepted {
+			consents = append(consents, f.Consent())
+		}
+	}
+	for _, id := range later {
+		consents = append(consents, Consent{ID: id})
+	}
+	return consents
 }

@@ -30,7 +30,7 @@ type neighbours struct {
 
 func (q *query) findNeighbours() *neighbours {
 	found := &neighbours{spreads: q.hardSpreads()}
-	q.findCompany(found)
+	q.findAffinityDomains(found)
 	for _, t := range q.terms(cluster.RequiredAntiTerms(q.Spec.Affinity), q.Namespace, q.Labels) {
 		for pod := range q.podsMatching(t) {
 			found.bar(t.key, q.hostOf(pod), pod)
@@ -51,8 +51,8 @@ func (q *query) findNeighbours() *neighbours {
 	return found
 }
 
-// findCompany follows the scheduler in counting only pods that match all of the terms at once.
-func (q *query) findCompany(found *neighbours) {
+// findAffinityDomains follows the scheduler in counting only pods that match all of the terms at once.
+func (q *query) findAffinityDomains(found *neighbours) {
 	if q.Spec.Affinity == nil || q.Spec.Affinity.PodAffinity == nil {
 		return
 	}
@@ -106,7 +106,7 @@ func (f *neighbours) bar(key string, n *cluster.Node, because *cluster.Pod) {
 
 func (f *neighbours) filter(n *cluster.Node) stage {
 	switch {
-	case f.lonelyAt(n) != "":
+	case f.unmetAffinityAt(n) != "":
 		return atAffinity
 	case f.barredAt(n).key != "":
 		return atAntiAffinity
@@ -116,8 +116,8 @@ func (f *neighbours) filter(n *cluster.Node) stage {
 	return passed
 }
 
-// lonelyAt is the topology key of an affinity term that the node does not satisfy.
-func (f *neighbours) lonelyAt(n *cluster.Node) string {
+// unmetAffinityAt is the topology key of an affinity term that the node does not satisfy.
+func (f *neighbours) unmetAffinityAt(n *cluster.Node) string {
 	for _, key := range f.wanted {
 		if at, in := domainOf(n, key); !in || !f.company[at] && !f.first {
 			return key

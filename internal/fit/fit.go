@@ -131,7 +131,7 @@ func (p *Placer) Place(c Candidate, open func(*cluster.Node) bool) (*cluster.Nod
 			firstAt = p.cursor
 		}
 		// The scheduler's own sample has at least a hundred nodes, so it finds those that no taint speaks against.
-		if len(node.Taints) > 0 && q.unwelcome(node) > 0 {
+		if len(node.Taints) > 0 && q.softTaintCount(node) > 0 {
 			passedOver++
 		}
 	}

@@ -153,7 +153,7 @@ func verdict(w *world, placer *fit.Placer, c fit.Candidate) string {
 	return strings.Join(names, " ")
 }
 
-// A scene arranges the world and returns the pod to place. A pod that has a node is replaced.
+// A assumed cluster arranges the world and returns the pod to place. A pod that has a node is replaced.
 type scene struct {
 	want    string
 	arrange func(*world) *cluster.Pod

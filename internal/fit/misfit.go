@@ -76,7 +76,7 @@ func (q *query) explain(r rejection) *Misfit {
 	case atAttachLimit:
 		return because(AttachLimit, "no node"+q.nearVolumes()+" can attach any more volumes")
 	case atAffinity:
-		return because(PodAffinity, "its pod affinity needs a pod in the same "+unit(q.neighbours.lonelyAt(n))+", and no node with room has one")
+		return because(PodAffinity, "its pod affinity needs a pod in the same "+unit(q.neighbours.unmetAffinityAt(n))+", and no node with room has one")
 	case atAntiAffinity:
 		at := q.neighbours.barredAt(n)
 		return because(PodAntiAffinity, "pod anti-affinity rules out every "+unit(at.key)+" with room"+heldBy(q.neighbours.barred[at]))

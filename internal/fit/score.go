@@ -42,7 +42,7 @@ func (q *query) best(nodes []*cluster.Node) *cluster.Node {
 			totals[i] += weight * score
 		}
 	}
-	add(-taintWeight, shareOfHighest(each(nodes, q.unwelcome)))
+	add(-taintWeight, shareOfHighest(each(nodes, q.softTaintCount)))
 	add(nodeAffinityWeight, q.nodePreferences(nodes))
 	add(podAffinityWeight, q.podPreferences(nodes))
 	add(-spreadWeight, shareOfHighest(q.crowding(nodes)))
@@ -87,7 +87,7 @@ func (q *query) roomScore(n *cluster.Node) int64 {
 
 func share(used, capacity int64) float64 { return min(float64(used)/float64(max(capacity, 1)), 1) }
 
-func (q *query) unwelcome(n *cluster.Node) int64 {
+func (q *query) softTaintCount(n *cluster.Node) int64 {
 	var count int64
 	for i := range n.Taints {
 		if taint := &n.Taints[i]; taint.Effect == corev1.TaintEffectPreferNoSchedule && !q.tolerates(taint) {

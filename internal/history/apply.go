@@ -6,16 +6,23 @@ import (
 	"slices"
 	"time"
 
-	"poolmigrate/internal/drain"
 	"poolmigrate/internal/finding"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/workload"
 )
 
 func (e *Planned) apply(r *Run, at time.Time) {
 	r.Planned, r.Started = *e, at
+	if len(e.Plan.Groups) > 0 {
+		r.AllLanes = append(r.AllLanes, newLane(HostsLane, nil))
+	}
+	for _, pool := range e.Plan.Pools {
+		r.AllLanes = append(r.AllLanes, newLane(pool.Name, pool))
+	}
 	e.Consent.apply(r, at)
 	for _, f := range e.Findings {
 		// A journal from before consents had items. These two describe the frozen plan itself, so they cannot have widened.
-		if f.Accepted && f.Covers == nil && (f.Kind() == "in-place-roll" || f.Kind() == "no-execute") {
+		if f.Accepted && f.Covers == nil && (f.Kind() == finding.InPlaceRoll || f.Kind() == finding.NoExecute) {
 			r.Accepted.Add(finding.Consent{ID: f.ID, Covers: []string{finding.Everything}})
 		}
 	}
@@ -28,7 +35,7 @@ func (e *Invoked) apply(r *Run, at time.Time) {
 	}
 	r.Invocations = append(r.Invocations, turn)
 	// A drain's clock stands still while no process works on the run.
-	for _, lane := range r.lanes {
+	for _, lane := range r.AllLanes {
 		if !lane.DrainingSince.IsZero() {
 			lane.DrainTime += turn.PreviousEnd.Sub(lane.DrainingSince)
 			lane.DrainingSince = at
@@ -55,13 +62,14 @@ func (*TurnedBack) apply(r *Run, _ time.Time) {
 	if r.Finished {
 		// Days may have passed, so this is a new migration. Before then, what has broken since the start is our doing.
 		r.Baselines = nil
-		for _, lane := range r.lanes {
+		for _, lane := range r.AllLanes {
 			clear(lane.Moved)
 		}
 	}
 	r.RollingBack, r.Finished, r.LeftBehind, r.Differs = true, false, nil, false
-	for _, lane := range r.lanes {
+	for _, lane := range r.AllLanes {
 		lane.Forward, lane.Steps = lane.Steps, map[string]*Step{}
+		lane.Stages, lane.Position = lane.StagesFor(plan.Back), 0
 		lane.DrainingSince, lane.DrainTime = time.Time{}, 0
 	}
 }
@@ -72,7 +80,7 @@ func (*Finished) apply(r *Run, _ time.Time) {
 
 func (e *Baselined) apply(r *Run, at time.Time) {
 	if r.Baselines == nil {
-		r.Baselines, r.BaselinesTaken = drain.Baselines{}, at
+		r.Baselines, r.BaselinesTaken = workload.Baselines{}, at
 	}
 	maps.Copy(r.Baselines, e.Workloads)
 }
@@ -85,6 +93,7 @@ func (e *StepDone) apply(r *Run, at time.Time) {
 	lane := r.Lane(e.Lane)
 	step := lane.Steps[e.Step]
 	step.Ended, step.Skipped = at, e.Skipped
+	lane.Position++
 	lane.dropOpenCall()
 }
 
@@ -97,7 +106,7 @@ func (l *Lane) dropOpenCall() {
 func (e *Intended) apply(r *Run, at time.Time) {
 	lane := r.Lane(e.Lane)
 	lane.dropOpenCall()
-	lane.Calls = append(lane.Calls, &Call{Intended: *e, Time: at, Back: r.RollingBack})
+	lane.Calls = append(lane.Calls, &Call{Intended: *e, Time: at, Direction: r.Direction()})
 }
 
 func (e *Sent) apply(r *Run, _ time.Time) {

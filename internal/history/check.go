@@ -1,46 +1,56 @@
 package history
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"poolmigrate/internal/plan"
+)
 
 // check says why an entry cannot follow those that the run has. It changes nothing.
-func (r *Run) check(entry Entry) error {
+func (r *Run) check(entry Entry, laneName string) error {
 	if _, first := entry.(*Planned); first != (r.Plan == nil) {
 		return errors.New("a journal has one plan, as its first record")
 	}
 	switch e := entry.(type) {
 	case *Planned:
-		if e.Plan == nil {
-			return errors.New("it holds no plan")
+		if e.Plan == nil || slices.ContainsFunc(e.Plan.Pools, func(p *plan.Pool) bool { return p == nil || plan.Strategies[p.Strategy] == nil }) {
+			return errors.New("it holds no plan that this release can carry out")
 		}
+		return nil
+	case *Invoked, *Accepted, *TurnedBack, *Finished, *Baselined, *LeftBehind:
+		return nil
+	}
+	if lane := r.Lane(laneName); lane != nil {
+		return lane.check(entry)
+	}
+	return fmt.Errorf("the plan has no pool %q", laneName)
+}
+
+func (l *Lane) check(entry Entry) error {
+	call := l.Pending()
+	switch e := entry.(type) {
 	case *StepDone:
-		if r.Lane(e.Lane).Steps[e.Step] == nil {
-			return errors.New("the step never started")
+		if l.Steps[e.Step] == nil || l.Current().ID != e.Step {
+			return errors.New("the lane is not in that step")
 		}
-		return r.Lane(e.Lane).checkNoCallRuns()
-	case *Intended:
-		return r.Lane(e.Lane).checkNoCallRuns()
-	case *Sent:
-		return r.Lane(e.Lane).checkCallPending()
-	case *Settled:
-		return r.Lane(e.Lane).checkCallPending()
+	case *Sent, *Settled:
+		if call == nil {
+			return errors.New("no call is open or running")
+		}
+		return nil
 	case *Edited:
-		if r.Lane(e.Lane).Edits[e.UID] == nil {
+		if l.Edits[e.UID] == nil {
 			return errors.New("the workload's earlier settings are not recorded")
 		}
+		return nil
+	case *Intended:
+	default:
+		return nil
 	}
-	return nil
-}
-
-func (l *Lane) checkNoCallRuns() error {
-	if call := l.Pending(); call != nil && call.State == Running {
+	if call != nil && call.State == Running {
 		return errors.New("a call is still running")
-	}
-	return nil
-}
-
-func (l *Lane) checkCallPending() error {
-	if l.Pending() == nil {
-		return errors.New("no call is open or running")
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-// Package history defines what a journal's records mean, and folds them into the story of a run.
+// Package history defines what a journal's records mean, and folds them into a Run.
 //
 // The JSON of every Entry is a stored format: a field may be added, but none renamed or given another meaning. A journal
 // holds only what observation cannot recover: what was meant, what is ours, what was there before, and what was allowed.
@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/drain"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
-	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/workload"
 	"poolmigrate/journal"
 )
 
@@ -25,11 +25,11 @@ type Entry interface {
 
 // Planned is the first record.
 type Planned struct {
-	ID       string              `json:"id"`
-	Plan     *plan.Plan          `json:"plan"`
-	Settings plan.Settings       `json:"settings"`
-	Findings []preflight.Finding `json:"findings,omitempty"`
-	Expected Expected            `json:"expected"`
+	ID       string            `json:"id"`
+	Plan     *plan.Plan        `json:"plan"`
+	Settings plan.Settings     `json:"settings"`
+	Findings []finding.Finding `json:"findings,omitempty"`
+	Expected Expected          `json:"expected"`
 	// Consent is part of this record so that no crash can leave a plan without what let it start.
 	Consent Accepted `json:"consent"`
 }
@@ -81,7 +81,7 @@ type Finished struct{}
 
 // Baselined records workloads that were not well before the run, or how they have recovered since.
 type Baselined struct {
-	Workloads drain.Baselines `json:"workloads"`
+	Workloads workload.Baselines `json:"workloads"`
 }
 
 // StepStarted says that a lane has entered a step.
@@ -99,13 +99,16 @@ type StepDone struct {
 
 // Intended comes before a cloud action is first sent. It closes the lane's previous intent, if that was never accepted.
 type Intended struct {
-	Lane    string         `json:"lane"`
-	Step    string         `json:"step"`
-	Target  cluster.Target `json:"target"`
-	Summary string         `json:"summary"`
+	Lane   string         `json:"lane"`
+	Step   string         `json:"step"`
+	Target cluster.Target `json:"target"`
+	// Summary is for people.
+	Summary string `json:"summary"`
+	// Fields are those that an update in place changes. The journals of the first release lack them.
+	Fields []string `json:"fields,omitempty"`
 	// Role is what a pool is created as, and MachineType what it is made of.
-	Role        Role   `json:"role,omitempty"`
-	MachineType string `json:"machineType,omitempty"`
+	Role        plan.Role `json:"role,omitempty"`
+	MachineType string    `json:"machineType,omitempty"`
 	// Size is the nodes per zone that a create or a resize asks for, or the hosts that a node group has beforehand.
 	Size int `json:"size,omitempty"`
 	// Identity is that of the pool to be deleted.
@@ -142,7 +145,7 @@ type Drained struct {
 	Lane string `json:"lane"`
 }
 
-// Moving comes before any pod of these workloads is evicted. They are given by drain.Fingerprint.
+// Moving comes before any pod of these workloads is evicted. They are given by workload.Fingerprint.
 type Moving struct {
 	Lane      string   `json:"lane"`
 	Workloads []string `json:"workloads"`

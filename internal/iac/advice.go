@@ -10,21 +10,13 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
 )
 
-// Advice is one thing to do after a run.
-type Advice struct {
-	Text string `json:"text"`
-	// Warning is set where leaving it undone lets the next apply destroy something.
-	Warning bool `json:"warning,omitempty"`
-	// Lines are commands or code, to be shown as they are.
-	Lines []string `json:"lines,omitempty"`
-}
-
 // Advise says, in order, what brings Terraform or Pulumi into step with a finished run. The counts are the
 // initialNodeCount of each pool as it was read back.
-func Advise(p *plan.Plan, initialNodeCounts map[string]int, rolledBack bool) []Advice {
+func Advise(p *plan.Plan, initialNodeCounts map[string]int, rolledBack bool) []display.Advice {
 	if p.Empty() {
 		return nil
 	}
@@ -58,18 +50,18 @@ type advisor struct {
 	plan *plan.Plan
 	// tools are those that may manage the pools.
 	tools  []plan.Tool
-	advice []Advice
+	advice []display.Advice
 }
 
 func (a *advisor) add(warning bool, text string, lines ...string) {
 	for i, line := range lines {
-		lines[i] = cluster.Printable(line)
+		lines[i] = display.Printable(line)
 	}
-	a.advice = append(a.advice, Advice{Text: cluster.Printable(text), Warning: warning, Lines: lines})
+	a.advice = append(a.advice, display.Advice{Text: display.Printable(text), Warning: warning, Lines: lines})
 }
 
 func (a *advisor) terraform(args ...string) string {
-	return cluster.ShellCommand(append([]string{cmp.Or(a.plan.Origin.Binary, "terraform")}, args...)...)
+	return display.ShellCommand(append([]string{cmp.Or(a.plan.Origin.Binary, "terraform")}, args...)...)
 }
 
 func title(tool plan.Tool) string {
@@ -174,8 +166,8 @@ func (a *advisor) imports(tool plan.Tool, address, pulumiType, id string, inStat
 	if tool == plan.Pulumi {
 		_, name := splitURN(address)
 		lines = []string{
-			cluster.ShellCommand("pulumi", "state", "delete", cmp.Or(address, "URN")),
-			cluster.ShellCommand("pulumi", "import", "--protect=false", "--generate-code=false", pulumiType, cmp.Or(name, "NAME"), id),
+			display.ShellCommand("pulumi", "state", "delete", cmp.Or(address, "URN")),
+			display.ShellCommand("pulumi", "import", "--protect=false", "--generate-code=false", pulumiType, cmp.Or(name, "NAME"), id),
 		}
 	}
 	if inState {
@@ -195,7 +187,7 @@ func (a *advisor) refresh(tool plan.Tool) {
 		words = append(words, "--target", urn)
 	}
 	a.add(false, "Refresh Pulumi's state, or the next update makes the change again. The preview after that should be empty:",
-		cluster.ShellCommand(words...), "pulumi preview --expect-no-changes")
+		display.ShellCommand(words...), "pulumi preview --expect-no-changes")
 }
 
 // leftovers names what the next plan will still show.

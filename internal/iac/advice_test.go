@@ -7,16 +7,18 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/runbook"
 )
 
-func fromFlags(t *testing.T, state *cluster.State, flags plan.ChangeFlags) *plan.Plan {
+func fromFlags(t *testing.T, state *cluster.State, flags runbook.ChangeFlags) *plan.Plan {
 	t.Helper()
-	runbook, err := flags.Runbook()
+	book, err := flags.Runbook()
 	if err != nil {
 		t.Fatal(err)
 	}
-	p, err := plan.Resolve(runbook, state)
+	p, err := runbook.Resolve(book, state)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -24,7 +26,7 @@ func fromFlags(t *testing.T, state *cluster.State, flags plan.ChangeFlags) *plan
 }
 
 // wantLines compares the commands and code of advice. The lines of a warning start with "! ".
-func wantLines(t *testing.T, advice []Advice, want string) {
+func wantLines(t *testing.T, advice []display.Advice, want string) {
 	t.Helper()
 	var got []string
 	for _, a := range advice {
@@ -40,7 +42,7 @@ func wantLines(t *testing.T, advice []Advice, want string) {
 const refreshThenPlan = "\nterraform apply -refresh-only\nterraform plan -detailed-exitcode"
 
 func TestFlagsEndWithTheLinesToChange(t *testing.T) {
-	p := fromFlags(t, stateOf(prod, livePool("web")), plan.ChangeFlags{
+	p := fromFlags(t, stateOf(prod, livePool("web")), runbook.ChangeFlags{
 		Pool: "web", MachineType: "n2-standard-8", Labels: []string{"tier=front"}, Taints: []string{"web:NoSchedule"}, DiskSize: new(200), NumNodes: new(3),
 		Set: []string{"config.metadata.greeting=${x}\"", "maxPodsConstraint.maxPodsPerNode=32", "management.autoRepair=false"},
 	})
@@ -94,7 +96,7 @@ func TestCountThatWasNotKeptIsWarnedOfFirst(t *testing.T) {
 	p.Origin.Blocks["web"] = "node_pool[1]"
 	wantLines(t, Advise(p, map[string]int{"web": 5}, false), "! lifecycle { ignore_changes = [node_pool[1].initial_node_count] }"+refreshThenPlan)
 
-	p = fromFlags(t, web, plan.ChangeFlags{Pool: "web", MachineType: "n2-standard-8"})
+	p = fromFlags(t, web, runbook.ChangeFlags{Pool: "web", MachineType: "n2-standard-8"})
 	wantLines(t, Advise(p, map[string]int{"web": 5}, true), `
 ! lifecycle { ignore_changes = [initial_node_count] }
 ! { ignoreChanges: ["initialNodeCount"] }`)

@@ -10,8 +10,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/runbook"
 )
 
 // zipMagic starts the file that "terraform plan -out" writes.
@@ -38,9 +39,9 @@ func (p *present) UnmarshalJSON([]byte) error {
 	return nil
 }
 
-// inputError is an error that the operator can mend by giving another file.
+// inputError is an error that the operator can fix by giving another file.
 func inputError(format string, args ...any) error {
-	return &plan.InputError{Message: fmt.Sprintf(format, args...)}
+	return &runbook.InputError{Message: fmt.Sprintf(format, args...)}
 }
 
 // recipe is the command that writes the file that a tool's reader takes.
@@ -70,7 +71,7 @@ func readFile(tool plan.Tool, name string, r io.Reader) ([]byte, error) {
 		return nil, inputError("%s is larger than %d MiB. %s", name, maxFileSize>>20, planLess(tool))
 	case bytes.HasPrefix(data, []byte(zipMagic)):
 		return nil, inputError("%s is a binary plan. Convert it in the directory that it was made in (with OpenTofu, use tofu): %s > plan.json",
-			name, cluster.ShellCommand("terraform", "show", "-json", name))
+			name, display.ShellCommand("terraform", "show", "-json", name))
 	case len(bytes.TrimSpace(data)) == 0:
 		return nil, inputError("%s is empty. Make it with: %s", name, recipe(tool))
 	}

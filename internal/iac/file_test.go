@@ -12,7 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/plan"
+	"poolmigrate/internal/runbook"
 )
 
 func TestFilesFromWindowsReadLikeCleanOnes(t *testing.T) {
@@ -30,11 +30,11 @@ func TestFilesFromWindowsReadLikeCleanOnes(t *testing.T) {
 			if err != nil {
 				t.Fatalf("%s as %v: %v", file, form, err)
 			}
-			runbook, err := source.Runbook(state)
+			book, err := source.Runbook(state)
 			if err != nil {
 				t.Fatal(err)
 			}
-			p, err := plan.Resolve(runbook, state)
+			p, err := runbook.Resolve(book, state)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -96,8 +96,8 @@ func FuzzAnyFileGivesAPlanOrAnInputError(f *testing.F) {
 
 func checkSurvives(t *testing.T, data []byte) {
 	for _, ref := range []cluster.Ref{prod, inline} {
-		p, err := resolve(data, stateOf(ref, livePool(defaultPool), livePool("web")), plan.Options{})
-		if _, input := errors.AsType[*plan.InputError](err); err != nil && !input {
+		p, err := resolve(data, stateOf(ref, livePool(defaultPool), livePool("web")), runbook.Options{})
+		if _, input := errors.AsType[*runbook.InputError](err); err != nil && !input {
 			t.Fatalf("not an input error: %v", err)
 		}
 		if err == nil {

@@ -17,6 +17,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/runbook"
 )
 
 var (
@@ -138,19 +139,19 @@ func read(data []byte) (*Source, error) {
 }
 
 // resolve goes from a file to a plan as the command does.
-func resolve(data []byte, state *cluster.State, flags plan.Options) (*plan.Plan, error) {
+func resolve(data []byte, state *cluster.State, flags runbook.Options) (*plan.Plan, error) {
 	source, err := read(data)
 	if err != nil {
 		return nil, err
 	}
-	runbook, err := source.Runbook(state)
+	book, err := source.Runbook(state)
 	if err != nil {
 		return nil, err
 	}
-	if err := runbook.Override(flags); err != nil {
+	if err := book.Override(flags); err != nil {
 		return nil, err
 	}
-	p, err := plan.Resolve(runbook, state)
+	p, err := runbook.Resolve(book, state)
 	if err != nil {
 		return nil, err
 	}
@@ -160,7 +161,7 @@ func resolve(data []byte, state *cluster.State, flags plan.Options) (*plan.Plan,
 
 func mustResolve(t *testing.T, data []byte, state *cluster.State) *plan.Plan {
 	t.Helper()
-	p, err := resolve(data, state, plan.Options{})
+	p, err := resolve(data, state, runbook.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -198,7 +199,7 @@ func wantOutline(t *testing.T, p *plan.Plan, want ...string) {
 
 func wantInputError(t *testing.T, err error, parts ...string) {
 	t.Helper()
-	if _, ok := errors.AsType[*plan.InputError](err); !ok {
+	if _, ok := errors.AsType[*runbook.InputError](err); !ok {
 		t.Fatalf("got %v, want an input error", err)
 	}
 	wantText(t, err.Error(), parts...)

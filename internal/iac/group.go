@@ -6,7 +6,10 @@ import (
 	"strconv"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/runbook"
 )
 
 var groupPlace = namesOf("project zone name")
@@ -33,7 +36,7 @@ func (b *builder) group(res *resource) {
 		b.setGroup(res, to, before)
 	}
 	if res.action == remove || moves {
-		b.runbook.Groups = append(b.runbook.Groups, &plan.GroupChange{Name: from.Name, Zone: from.Location, Delete: true})
+		b.runbook.Groups = append(b.runbook.Groups, &runbook.GroupChange{Name: from.Name, Zone: from.Location, Delete: true})
 		b.runbook.Origin.Addresses[cluster.Zonal{Zone: from.Location, Name: from.Name}.String()] = res.address
 	}
 }
@@ -46,7 +49,7 @@ func (b *builder) nearCluster(place cluster.Ref) bool {
 }
 
 func (b *builder) setGroup(res *resource, place cluster.Ref, before *value) {
-	entry := &plan.GroupChange{Name: place.Name, Zone: place.Location}
+	entry := &runbook.GroupChange{Name: place.Name, Zone: place.Location}
 	o := &overlay{replacing: res.action != update}
 	for _, c := range (change{before: before, after: res.after}).attributes(res.code) {
 		switch fold(c.name) {
@@ -73,7 +76,7 @@ func (b *builder) setGroup(res *resource, place cluster.Ref, before *value) {
 	if len(o.problems) == 0 && (place.Name == "" || place.Location == "") {
 		b.refuse(res, "the plan does not give the node group's name and zone; set both in the code")
 	}
-	if !b.take(res, o) || before.block() != nil && *entry == (plan.GroupChange{Name: entry.Name, Zone: entry.Zone}) {
+	if !b.take(res, o) || before.block() != nil && *entry == (runbook.GroupChange{Name: entry.Name, Zone: entry.Zone}) {
 		return
 	}
 	if before.block() == nil && entry.Size == nil && entry.Autoscaling != nil {
@@ -90,9 +93,9 @@ func groupDrift(p *plan.Plan, res *resource) []plan.Concern {
 		resized := group.Before != nil && group.After != nil && group.Before.Size != group.After.Size
 		if resized && p.Origin.Addresses[group.Name.String()] == res.address && had != "" && had != strconv.Itoa(group.Before.Size) {
 			return []plan.Concern{{
-				ID: "code-drift:" + group.Name.String(),
+				ID: finding.CodeDrift.ID(group.Name.String()),
 				Message: fmt.Sprintf("Node group %s has %s, not the %s that the plan starts from. The run brings it to %d.",
-					group.Name, cluster.Count(group.Before.Size, "host"), had, group.After.Size),
+					group.Name, display.Count(group.Before.Size, "host"), had, group.After.Size),
 				Fix: "If that is not the size that you want, correct it in the code and plan again.",
 			}}
 		}

@@ -8,6 +8,8 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
 )
 
@@ -19,7 +21,7 @@ var provisionedLabels = []string{"goog-terraform-provisioned", "goog-pulumi-prov
 // It also warns of drift in node groups, which are read too late for Runbook.
 // The source is nil for a change that came from flags or a runbook.
 func Guard(p *plan.Plan, state *cluster.State, source *Source) {
-	f := outlook{plan: p, state: state, now: poolOrder(state)}
+	f := poolOrderChange{plan: p, state: state, now: poolOrder(state)}
 	f.then = orderAfter(p, f.now)
 	var concerns []plan.Concern
 	switch {
@@ -45,8 +47,8 @@ func Guard(p *plan.Plan, state *cluster.State, source *Source) {
 	}
 }
 
-// outlook is the order of a cluster's pools before and after a run.
-type outlook struct {
+// poolOrderChange is the order of a cluster's pools before and after a run.
+type poolOrderChange struct {
 	plan      *plan.Plan
 	state     *cluster.State
 	now, then []string
@@ -55,7 +57,7 @@ type outlook struct {
 func orderAfter(p *plan.Plan, now []string) []string {
 	order := slices.Clone(now)
 	for _, pool := range p.Pools {
-		if pool.Strategy != plan.InPlace {
+		if !pool.Strategy.UpdatesInPlace() {
 			order = append(slices.DeleteFunc(order, func(name string) bool { return name == pool.Name }), pool.FinalName)
 		}
 	}
@@ -63,16 +65,16 @@ func orderAfter(p *plan.Plan, now []string) []string {
 }
 
 // racing reports whether the order of the pools that are created depends on which finishes first.
-func (f outlook) racing() bool {
-	created := slices.DeleteFunc(slices.Clone(f.plan.Pools), func(p *plan.Pool) bool { return p.Strategy == plan.InPlace })
+func (f poolOrderChange) racing() bool {
+	created := slices.DeleteFunc(slices.Clone(f.plan.Pools), func(p *plan.Pool) bool { return p.Strategy.UpdatesInPlace() })
 	return len(created) > 1 && f.plan.MaxConcurrent != 1
 }
 
-func (f outlook) concern(blocks bool, message, fix string) []plan.Concern {
-	return []plan.Concern{{ID: "cluster-plan:" + f.state.Ref.Name, Blocks: blocks, Message: message, Fix: fix}}
+func (f poolOrderChange) concern(blocks bool, message, fix string) []plan.Concern {
+	return []plan.Concern{{ID: finding.ClusterPlan.ID(f.state.Ref.Name), Blocks: blocks, Message: message, Fix: fix}}
 }
 
-func (f outlook) clusterCode(res *resource) []plan.Concern {
+func (f poolOrderChange) clusterCode(res *resource) []plan.Concern {
 	switch {
 	case res.edits(poolBlock):
 		return f.listed(res)
@@ -84,7 +86,7 @@ func (f outlook) clusterCode(res *resource) []plan.Concern {
 	return nil
 }
 
-func (f outlook) listed(res *resource) []plan.Concern {
+func (f poolOrderChange) listed(res *resource) []plan.Concern {
 	listed := res.listedNames(f.state)
 	blocks, pools := strings.Join(listed, ", "), strings.Join(f.then, ", ")
 	mismatch := fmt.Sprintf("The next apply would replace the whole cluster: %s has node_pool blocks in the order %s, and GKE will list %s.",
@@ -105,7 +107,7 @@ func (f outlook) listed(res *resource) []plan.Concern {
 	return nil
 }
 
-func (f outlook) defaultPool(address string) []plan.Concern {
+func (f poolOrderChange) defaultPool(address string) []plan.Concern {
 	if firstOf(f.then) == defaultPool && !f.racing() {
 		return nil
 	}
@@ -116,7 +118,7 @@ func (f outlook) defaultPool(address string) []plan.Concern {
 }
 
 // savedBlocks checks a runbook that was saved from a plan, which keeps only the blocks of the pools that change.
-func (f outlook) savedBlocks() []plan.Concern {
+func (f poolOrderChange) savedBlocks() []plan.Concern {
 	for _, pool := range f.plan.Pools {
 		block, address := f.plan.Origin.Blocks[pool.Name], f.plan.Origin.Addresses[pool.Name]
 		if block == configBlock {
@@ -133,7 +135,7 @@ func (f outlook) savedBlocks() []plan.Concern {
 }
 
 // firstPool covers a cluster whose node_config does not change, but whose first pool does.
-func (f outlook) firstPool(res *resource) []plan.Concern {
+func (f poolOrderChange) firstPool(res *resource) []plan.Concern {
 	if len(f.now) == 0 {
 		return nil
 	}
@@ -145,7 +147,7 @@ func (f outlook) firstPool(res *resource) []plan.Concern {
 	_, immutable := plan.ClassifyInPlace(changes)
 	outcome := "may not be empty"
 	if len(immutable) > 0 {
-		outcome = "may replace the whole cluster, for " + cluster.Some(immutable, 3)
+		outcome = "may replace the whole cluster, for " + display.Some(immutable, 3)
 	}
 	return f.concern(len(immutable) > 0,
 		fmt.Sprintf("%s has a node_config, which the provider compares with the cluster's first pool. After the run that is %q, "+
@@ -153,7 +155,7 @@ func (f outlook) firstPool(res *resource) []plan.Concern {
 		fmt.Sprintf("Make sure that the cluster has %s, and then accept this. A plan does not show whether it has.", ignoreChanges(f.plan.Origin.Tool, configBlock)))
 }
 
-func (f outlook) specAfter(name string) *containerpb.NodePool {
+func (f poolOrderChange) specAfter(name string) *containerpb.NodePool {
 	for _, pool := range f.plan.Pools {
 		if pool.FinalName == name {
 			return pool.Target.NodePool
@@ -163,7 +165,7 @@ func (f outlook) specAfter(name string) *containerpb.NodePool {
 }
 
 // unseenCode warns where there is no plan to tell how the pools are written, but the cluster is known to come from code.
-func (f outlook) unseenCode() []plan.Concern {
+func (f poolOrderChange) unseenCode() []plan.Concern {
 	labels := f.state.Cluster.GetResourceLabels()
 	fromCode := slices.ContainsFunc(provisionedLabels, func(label string) bool { return labels[label] == "true" })
 	if !fromCode || slices.Equal(f.now, f.then) {
@@ -172,6 +174,6 @@ func (f outlook) unseenCode() []plan.Concern {
 	return f.concern(false,
 		fmt.Sprintf("Terraform or Pulumi made this cluster, and the run changes its list of pools from %s to %s. If pools are written inside "+
 			"the cluster's resource, as node_config or node_pool, the next apply may replace the whole cluster.",
-			cluster.Some(f.now, 6), cluster.Some(f.then, 6)),
+			display.Some(f.now, 6), display.Some(f.then, 6)),
 		"Edit the code and pass its plan with --from-terraform or --from-pulumi, which checks this. Pools with resources of their own are not affected.")
 }

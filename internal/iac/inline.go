@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
 )
 
@@ -46,7 +47,7 @@ func (b *builder) inlinePools(res *resource) {
 	case !res.edits(configBlock):
 	case res.after.attr("remove_default_node_pool").String() == "true" || firstOf(poolOrder(b.state)) != defaultPool:
 		b.concern(plan.Concern{
-			ID: "cluster-plan:" + b.state.Ref.Name, Blocks: true,
+			ID: finding.ClusterPlan.ID(b.state.Ref.Name), Blocks: true,
 			Message: fmt.Sprintf("The plan changes node_config of %s, which the provider compares with the cluster's first pool, and that is not "+
 				"a default pool. No migration can make this plan empty, and applying it may replace the whole cluster.", res.address),
 			Fix: fmt.Sprintf("Change the pool's own resource instead, and add to the cluster: %s", ignoreChanges(b.runbook.Origin.Tool, configBlock)),
@@ -68,7 +69,7 @@ func (b *builder) clusterItself(res *resource) {
 			cause = "because of " + strings.Join(slices.Compact(forcing), ", ")
 		}
 		b.concern(plan.Concern{
-			ID: "cluster-replace:" + b.state.Ref.Name, Blocks: true,
+			ID: finding.ClusterReplace.ID(b.state.Ref.Name), Blocks: true,
 			Message: fmt.Sprintf("The plan would replace the whole cluster (%s) %s. No migration of pools changes that.", res.address, cause),
 			Fix:     "Undo that edit, or have the attribute ignored, and plan again. Do not apply this plan.",
 		})

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"poolmigrate/internal/plan"
+	"poolmigrate/internal/runbook"
 )
 
 func repeated(n int, entry func(i int) string) string {
@@ -35,18 +35,18 @@ func TestOtherChangesAreCountedAndFitInASavedRunbook(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		runbook, err := source.Runbook(state)
+		book, err := source.Runbook(state)
 		if err != nil {
 			t.Fatal(err)
 		}
-		saved, err := runbook.YAML()
+		saved, err := book.YAML()
 		if err != nil {
 			t.Fatal(err)
 		}
-		if runbook, err = plan.ParseRunbook("saved", saved); err != nil {
+		if book, err = runbook.Parse("saved", saved); err != nil {
 			t.Fatal(err)
 		}
-		p, err := plan.Resolve(runbook, state)
+		p, err := runbook.Resolve(book, state)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -95,7 +95,7 @@ func TestErrorRepeatsAtMostALineOfTheFile(t *testing.T) {
 		"poolmigrate cannot":    sample(t, updating, "@change/after/"+strings.Repeat("a b ", 100_000)+"=1"),
 		"a preview that failed": sample(t, preview, `diagnostics=[{"severity":"error","message":`+long+`}]`),
 	} {
-		_, err := resolve(data, stateOf(prod, livePool("web")), plan.Options{})
+		_, err := resolve(data, stateOf(prod, livePool("web")), runbook.Options{})
 		if err == nil || len(err.Error()) > 500 {
 			t.Errorf("%s: the error is missing or long: %.600v", want, err)
 			continue
@@ -113,7 +113,7 @@ func BenchmarkTenfoldOtherChanges(b *testing.B) {
 			for b.Loop() {
 				for i, data := range files {
 					began := time.Now()
-					if _, err := resolve(data, stateOf(prod, livePool("web")), plan.Options{}); err != nil {
+					if _, err := resolve(data, stateOf(prod, livePool("web")), runbook.Options{}); err != nil {
 						b.Fatal(err)
 					}
 					took[i] += time.Since(began)

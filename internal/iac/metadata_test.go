@@ -7,13 +7,13 @@ import (
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 
-	"poolmigrate/internal/plan"
+	"poolmigrate/internal/runbook"
 )
 
 func withToken(pool *containerpb.NodePool) { pool.Config.Metadata["api"] = "hunter2" }
 
 func TestAdviceShowsOnlyTheMetadataValuesThatChange(t *testing.T) {
-	p := fromFlags(t, stateOf(prod, livePool("web", withToken)), plan.ChangeFlags{Pool: "web", Set: []string{"config.metadata.api.owner=shop"}})
+	p := fromFlags(t, stateOf(prod, livePool("web", withToken)), runbook.ChangeFlags{Pool: "web", Set: []string{"config.metadata.api.owner=shop"}})
 	wantLines(t, Advise(p, nil, false), `
 node_config {
   # in place of UNCHANGED, keep the value that the code has now

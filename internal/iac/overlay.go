@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"poolmigrate/internal/plan"
+	"poolmigrate/internal/display"
 )
 
 // overlay lays the differences between two sides of a change over a message. Each attribute that differs either reaches
@@ -52,7 +52,7 @@ func (c change) attribute(name string, own code) change {
 func (c change) differs() bool { return !same(c.before, c.after) }
 
 func (o *overlay) refuse(c change, format string, args ...any) {
-	o.problems = append(o.problems, plan.Excerpt(c.path)+" "+fmt.Sprintf(format, args...))
+	o.problems = append(o.problems, display.Excerpt(c.path)+" "+fmt.Sprintf(format, args...))
 }
 
 // usable reports whether there is a value to go by. An unknown one is fine where the provider, not the code, would fill it in.

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/runbook"
 )
 
 const (
@@ -136,7 +137,7 @@ func TestNoChangedAttributeIsDropped(t *testing.T) {
 		"missing pool":          {sample(t, updating, `@change/before/id="projects/demo/locations/us-central1-a/clusters/prod/nodePools/api"`), `no pool "api"`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, err := resolve(c.data, stateOf(prod, livePool("web")), plan.Options{})
+			_, err := resolve(c.data, stateOf(prod, livePool("web")), runbook.Options{})
 			wantInputError(t, err, "google_container_node_pool.web", c.want)
 			if strings.HasPrefix(name, "secret") && strings.Contains(err.Error(), "n2-standard-8") {
 				t.Errorf("the secret is shown: %v", err)

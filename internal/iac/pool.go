@@ -11,8 +11,10 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"google.golang.org/protobuf/proto"
 
-	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/runbook"
 )
 
 // longestPoolName is one less than GKE is known to accept.
@@ -50,13 +52,13 @@ func (b *builder) pool(d declared) {
 	pool := b.state.Pools[d.name]
 	if pool == nil {
 		b.refuse(d.res, "cluster %s has no pool %q; it has: %s. The plan is out of date, so make it again",
-			b.state.Ref, d.name, cluster.Some(slices.Sorted(maps.Keys(b.state.Pools)), 20))
+			b.state.Ref, d.name, display.Some(slices.Sorted(maps.Keys(b.state.Pools)), 20))
 		return
 	}
 	live, target := plan.Clone(pool.Spec), plan.Clone(pool.Spec)
 	o := &overlay{replacing: d.res.action == replace}
 	o.block(target.ProtoReflect(), d.change, d.code)
-	entry := &plan.PoolChange{Name: d.name, NumNodes: o.count(d.change.attribute("node_count", d.code))}
+	entry := &runbook.PoolChange{Name: d.name, NumNodes: o.count(d.change.attribute("node_count", d.code))}
 	count := d.change.attribute("initial_node_count", d.code)
 	// Whatever the pool has now, the next plan compares it with what the code says.
 	if n, err := strconv.ParseInt(count.after.String(), 10, 32); err == nil && d.code.sets(count.name) != notSet {
@@ -77,19 +79,19 @@ func (b *builder) pool(d declared) {
 
 	counted := proto.CloneOf(live)
 	counted.InitialNodeCount = target.GetInitialNodeCount()
-	if plan.PatchBetween(counted, target).Empty() && entry.NumNodes == nil && entry.NewName == "" {
+	if runbook.PatchBetween(counted, target).Empty() && entry.NumNodes == nil && entry.NewName == "" {
 		b.explainIdle(d, count)
 		return
 	}
 	if count.differs() && entry.NumNodes == nil {
 		b.concern(plan.Concern{
-			ID: "initial-count:" + d.name,
+			ID: finding.InitialCount.ID(d.name),
 			Message: fmt.Sprintf("Pool %q is created with %s = %s, as the code asks, and ends with at least as many nodes as it has now.",
 				d.name, count.path, count.after),
 			Fix: "To end at another size, give --num-nodes.",
 		})
 	}
-	entry.Set = plan.PatchBetween(live, target)
+	entry.Set = runbook.PatchBetween(live, target)
 	b.runbook.Pools = append(b.runbook.Pools, entry)
 	b.runbook.Origin.Addresses[d.name] = d.res.address
 	if d.block != "" {
@@ -123,7 +125,7 @@ func (o *overlay) count(c change) *int {
 
 // rename chooses the replace strategy where the code asks for a pool of another name. A pool with a name_prefix that is
 // replaced the ordinary way keeps its name, which spares the state any edit.
-func (b *builder) rename(d declared, entry *plan.PoolChange) {
+func (b *builder) rename(d declared, entry *runbook.PoolChange) {
 	name, prefix := d.change.after.attr("name").String(), d.change.attribute("name_prefix", d.code)
 	switch {
 	case d.block != "":
@@ -157,14 +159,14 @@ func (b *builder) explainIdle(d declared, count change) {
 			victim = "the whole cluster"
 		}
 		b.concern(plan.Concern{
-			ID: "initial-count:" + d.name, Blocks: true,
+			ID: finding.InitialCount.ID(d.name), Blocks: true,
 			Message: fmt.Sprintf("The plan would destroy %s only because %s is %s in the code and %s in pool %q. That needs no migration, "+
 				"and accepting this starts none. Do not apply the plan.", victim, count.path, count.after, count.before, d.name),
 			Fix: fmt.Sprintf("Add to %s: %s", d.res.address, ignoreChanges(tool, join(d.block, "initial_node_count"))),
 		})
 	case d.block == "":
 		b.concern(plan.Concern{
-			ID:      "code-replaces:" + d.name,
+			ID:      finding.CodeReplaces.ID(d.name),
 			Message: fmt.Sprintf("The plan replaces %s, but pool %q already is as the code asks. Applying this plan would destroy it.", d.res.address, d.name),
 			Fix:     "Refresh the state and plan again. If the resource is tainted, untaint it.",
 		})
@@ -188,12 +190,12 @@ func (b *builder) warnOfDrift(d declared, live, target *containerpb.NodePool) {
 		return
 	}
 	outcome := "What the plan changes is set as it asks, and the rest keeps its live value."
-	if plan.PatchBetween(live, target).Empty() {
+	if runbook.PatchBetween(live, target).Empty() {
 		outcome = "It already has what the plan asks for."
 	}
 	b.concern(plan.Concern{
-		ID:      "code-drift:" + d.name,
-		Message: fmt.Sprintf("Pool %q is not as the plan found it: %s. %s", d.name, cluster.Some(drift, 6), outcome),
+		ID:      finding.CodeDrift.ID(d.name),
+		Message: fmt.Sprintf("Pool %q is not as the plan found it: %s. %s", d.name, display.Some(drift, 6), outcome),
 		Fix:     "Refresh the state and plan again, to see what the next apply would make of it.",
 	})
 }
@@ -210,7 +212,7 @@ func (b *builder) warnOfAssumptions(d declared, assumed []string) {
 		return
 	}
 	b.concern(plan.Concern{
-		ID: "code-unset:" + d.name,
+		ID: finding.CodeUnset.ID(d.name),
 		Message: fmt.Sprintf("%s passes variables to %s, and the plan has no value for them. Nothing else in the plan is unknown, "+
 			"so they are taken to be null, and pool %q keeps its live values.", d.res.address, strings.Join(assumed, ", "), d.name),
 		Fix: "If one is meant to change, give it a value that is known when planning.",

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
 )
 
@@ -79,14 +80,14 @@ func ReadPulumi(name string, r io.Reader) (*Source, error) {
 	for _, diagnostic := range file.Diagnostics {
 		if diagnostic.Severity == "error" {
 			first, _, _ := strings.Cut(strings.TrimSpace(diagnostic.Message), "\n")
-			return nil, inputError("%s is a preview that failed, so it may lack changes. Mend the errors and preview again. The first is: %s", name, plan.Excerpt(first))
+			return nil, inputError("%s is a preview that failed, so it may lack changes. Fix the errors and preview again. The first is: %s", name, display.Excerpt(first))
 		}
 	}
 	source := &Source{name: name, tool: plan.Pulumi}
 	for _, step := range file.stepPerResource() {
 		res, err := step.resource()
 		if err != nil {
-			return nil, inputError("%s: %s: %v", name, plan.Excerpt(step.URN), err)
+			return nil, inputError("%s: %s: %v", name, display.Excerpt(step.URN), err)
 		}
 		if err := source.add(res); err != nil {
 			return nil, err

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"poolmigrate/internal/plan"
+	"poolmigrate/internal/runbook"
 )
 
 const (
@@ -50,7 +50,7 @@ func TestPreviewPlaceholdersNeverReachGKE(t *testing.T) {
 		"nodeConfig.diskType is secret":          {`@old/nodeConfig/diskType="[secret]"`, `@new/nodeConfig/diskType="[secret]"`, `steps/2/detailedDiff=null`},
 		"nodeConfig is secret":                   {`@old/nodeConfig="[secret]"`, `@new/nodeConfig="[secret]"`},
 	} {
-		_, err := resolve(sample(t, preview, edits...), stateOf(prod, livePool("web")), plan.Options{})
+		_, err := resolve(sample(t, preview, edits...), stateOf(prod, livePool("web")), runbook.Options{})
 		wantInputError(t, err, poolURN, want)
 	}
 }

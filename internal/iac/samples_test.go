@@ -9,6 +9,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/runbook"
 )
 
 const prefixedPool = "web-20261225110337203300000001"
@@ -112,12 +113,12 @@ func TestInlinePoolsMigrateOnlyWhereTheNextPlanIsEmpty(t *testing.T) {
 		file  string
 		edits []string
 		state *cluster.State
-		flags plan.Options
+		flags runbook.Options
 		want  []string
 	}{
 		"default pool beside another": {file: defaultOnly, state: stateOf(inline, first, web),
 			want: []string{"default-pool config.machineType = n2-standard-8", blocked}},
-		"default pool in place": {file: defaultOnly, state: stateOf(inline, first, web), flags: plan.Options{PoolOptions: plan.PoolOptions{Strategy: plan.InPlace}},
+		"default pool in place": {file: defaultOnly, state: stateOf(inline, first, web), flags: runbook.Options{PoolOptions: runbook.PoolOptions{Strategy: plan.InPlace}},
 			want: []string{"default-pool config.machineType = n2-standard-8"}},
 		"default pool gone": {file: defaultOnly, state: stateOf(inline, web), want: []string{blocked}},
 		"replace for spot": {file: defaultOnly, state: stateOf(inline, first),
@@ -156,18 +157,18 @@ func TestSavedRunbookKeepsTheInlineBlockers(t *testing.T) {
 			edits = []string{`@change/after/node_pool/0/@config/spot=true`}
 		}
 		source, _ := read(sample(t, "terraform/"+file, edits...))
-		runbook, err := source.Runbook(state)
+		book, err := source.Runbook(state)
 		if err != nil {
 			t.Fatal(err)
 		}
-		saved, err := runbook.YAML()
+		saved, err := book.YAML()
 		if err != nil {
 			t.Fatal(err)
 		}
-		if runbook, err = plan.ParseRunbook("saved.yaml", saved); err != nil {
+		if book, err = runbook.Parse("saved.yaml", saved); err != nil {
 			t.Fatal(err)
 		}
-		p, err := plan.Resolve(runbook, state)
+		p, err := runbook.Resolve(book, state)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -193,7 +194,7 @@ func TestFlagsWarnWhenTheyReorderTheListOfAClusterMadeByTerraform(t *testing.T) 
 	state := stateOf(prod, livePool(defaultPool), livePool("web"))
 	state.Cluster.ResourceLabels = map[string]string{"goog-terraform-provisioned": "true"}
 	for pool, warnings := range map[string]int{defaultPool: 1, "web": 0} {
-		p := fromFlags(t, state, plan.ChangeFlags{Pool: pool, MachineType: "n2-standard-8"})
+		p := fromFlags(t, state, runbook.ChangeFlags{Pool: pool, MachineType: "n2-standard-8"})
 		if Guard(p, state, nil); len(p.Origin.Concerns) != warnings {
 			t.Errorf("%s: got %+v, want %d warnings", pool, p.Origin.Concerns, warnings)
 		}
@@ -222,6 +223,6 @@ func TestNodeGroupChangesAreMadeInPlace(t *testing.T) {
 			wantOutline(t, mustResolve(t, sample(t, file, c.edits...), stateOf(prod)), c.want...)
 		})
 	}
-	_, err := resolve(sample(t, file, `@change/after/maintenance_window=[{"start_time":"04:00"}]`), stateOf(prod), plan.Options{})
+	_, err := resolve(sample(t, file, `@change/after/maintenance_window=[{"start_time":"04:00"}]`), stateOf(prod), runbook.Options{})
 	wantInputError(t, err, "google_compute_node_group.tenants", "maintenance_window")
 }

@@ -10,7 +10,10 @@ import (
 	"strings"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/runbook"
 )
 
 // Source is a Terraform plan or a Pulumi preview that has been read but not yet laid over a cluster.
@@ -64,14 +67,14 @@ func (s *Source) clusters(wanted func(*resource) bool) []cluster.Ref {
 func listRefs(refs []cluster.Ref) string {
 	var listed []string
 	for _, ref := range refs {
-		listed = append(listed, plan.Excerpt(ref.String()))
+		listed = append(listed, display.Excerpt(ref.String()))
 	}
-	return cluster.Some(listed, 5)
+	return display.Some(listed, 5)
 }
 
 // Runbook lays the file's differences over the live pools. It has no pools and no groups if there is nothing to do.
-func (s *Source) Runbook(state *cluster.State) (*plan.Runbook, error) {
-	b := &builder{state: state, runbook: &plan.Runbook{Cluster: state.Ref, Origin: plan.Origin{
+func (s *Source) Runbook(state *cluster.State) (*runbook.Runbook, error) {
+	b := &builder{state: state, runbook: &runbook.Runbook{Cluster: state.Ref, Origin: plan.Origin{
 		Tool: s.tool, Binary: s.binary, Addresses: map[string]string{}, Blocks: map[string]string{},
 	}}}
 	var others []string
@@ -103,7 +106,7 @@ func (s *Source) Runbook(state *cluster.State) (*plan.Runbook, error) {
 		if extra := len(b.problems) - mostProblems; extra > 0 {
 			b.problems, more = b.problems[:mostProblems], fmt.Sprintf(". There are %d more", extra)
 		}
-		return nil, &plan.InputError{File: s.name, Message: strings.Join(b.problems, ". ") + more}
+		return nil, &runbook.InputError{File: s.name, Message: strings.Join(b.problems, ". ") + more}
 	}
 	return b.runbook, nil
 }
@@ -116,7 +119,7 @@ func (r *resource) belongsTo(ref cluster.Ref) bool {
 // builder gathers a runbook and everything that stands in its way.
 type builder struct {
 	state    *cluster.State
-	runbook  *plan.Runbook
+	runbook  *runbook.Runbook
 	problems []string
 }
 
@@ -129,16 +132,16 @@ func (b *builder) leaveAlone(address string, attributes ...string) {
 	if len(attributes) > 0 {
 		address += " (" + strings.Join(attributes, ", ") + ")"
 	}
-	origin.LeftAlone = append(origin.LeftAlone, plan.Excerpt(address))
+	origin.LeftAlone = append(origin.LeftAlone, display.Excerpt(address))
 }
 
 func (b *builder) concern(c plan.Concern) {
-	c.Message, c.Fix = plan.Shorten(c.Message), plan.Shorten(c.Fix)
+	c.Message, c.Fix = display.Shorten(c.Message), display.Shorten(c.Fix)
 	b.runbook.Origin.Concerns = append(b.runbook.Origin.Concerns, c)
 }
 
 func (b *builder) refuse(res *resource, format string, args ...any) {
-	b.problems = append(b.problems, plan.Excerpt(res.address)+": "+fmt.Sprintf(format, args...))
+	b.problems = append(b.problems, display.Excerpt(res.address)+": "+fmt.Sprintf(format, args...))
 }
 
 // take passes on what an overlay could not carry out, and reports whether it met no problem.
@@ -155,7 +158,7 @@ func (b *builder) take(res *resource, o *overlay) bool {
 func (b *builder) warnOfRemoval(res *resource) {
 	ref, pool := res.locate()
 	b.concern(plan.Concern{
-		ID:      "code-deletes:" + cmp.Or(pool, ref.Name),
+		ID:      finding.CodeDeletes.ID(cmp.Or(pool, ref.Name)),
 		Message: fmt.Sprintf("The plan deletes %s. poolmigrate leaves that to the next apply, which will not wait for its pods to run elsewhere.", res.address),
 		Fix:     "If this is a rename, keep the resource's address, or add a moved block or an alias, and change only its name.",
 	})

@@ -10,6 +10,7 @@ import (
 
 	tfjson "github.com/hashicorp/terraform-json"
 
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
 )
 
@@ -74,7 +75,7 @@ func ReadTerraform(name string, r io.Reader) (*Source, error) {
 		return nil, inputError("%s has format_version %q; poolmigrate reads %s", name, file.FormatVersion, tfjson.PlanFormatVersionConstraints)
 	}
 	if file.Errored {
-		return nil, inputError("%s is a plan that failed, so it may lack changes. Mend the errors and plan again", name)
+		return nil, inputError("%s is a plan that failed, so it may lack changes. Fix the errors and plan again", name)
 	}
 	source := &Source{name: name, tool: plan.Terraform, binary: file.binary()}
 	expressions := map[string]json.RawMessage{}
@@ -86,7 +87,7 @@ func ReadTerraform(name string, r io.Reader) (*Source, error) {
 		}
 		res, err := change.resource(expressions)
 		if err != nil {
-			return nil, inputError("%s: %s: %v", name, plan.Excerpt(change.Address), err)
+			return nil, inputError("%s: %s: %v", name, display.Excerpt(change.Address), err)
 		}
 		res.code.unknownsAbound = unknownsAbound
 		if err := source.add(res); err != nil {

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"poolmigrate/internal/plan"
+	"poolmigrate/internal/runbook"
 )
 
 type kind int
@@ -78,8 +78,8 @@ func (r *valueReader) nextContainer(keyed bool, depth int) (*value, error) {
 		container = &value{kind: object, fields: map[string]*value{}}
 	}
 	for entries := 1; r.decoder.More(); entries++ {
-		if entries > plan.MaxEntries {
-			return nil, fmt.Errorf("it has a list or a map with more than %d entries, which no node pool or cluster has. Is it the right file?", plan.MaxEntries)
+		if entries > runbook.MaxEntries {
+			return nil, fmt.Errorf("it has a list or a map with more than %d entries, which no node pool or cluster has. Is it the right file?", runbook.MaxEntries)
 		}
 		var key *value
 		var err error

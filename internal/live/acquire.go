@@ -19,7 +19,7 @@ func (w *World) Acquire(ctx context.Context, claim Claim) ([]byte, error) {
 		return nil, errors.New("the cluster has been acquired already")
 	}
 	c := w.client
-	if err := c.Vacant(ctx, claim); err != nil {
+	if err := c.CheckClaim(ctx, claim); err != nil {
 		return nil, err
 	}
 	held := &lease{
@@ -31,10 +31,10 @@ func (w *World) Acquire(ctx context.Context, claim Claim) ([]byte, error) {
 	}
 	copied := &journalCopy{api: c.kube.CoreV1().ConfigMaps(c.lockNamespace), mark: held.mark}
 	// Someone may have begun a run, and stopped again, while this process waited for the Lease.
-	err := c.Vacant(ctx, claim)
+	err := c.CheckClaim(ctx, claim)
 	var journal []byte
 	if err == nil {
-		journal, err = copied.adopt(ctx, func(run Run) error { return c.objection(run, claim) })
+		journal, err = copied.adopt(ctx, func(run StoredRun) error { return c.objection(run, claim) })
 	}
 	if err != nil {
 		held.release()

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 )
 
 // Claim is a request to hold the cluster for one run.
@@ -25,7 +25,7 @@ type Claim struct {
 	Over func(journal []byte) bool
 	// Local are the unfinished runs of the cluster that the claimant's state directory has, if it has been read. Alive is
 	// set for one that a process here is working on.
-	Local []Run
+	Local []StoredRun
 	// OnWait, if set, is called before waiting to see whether another holder is still alive.
 	OnWait func(holder string, atMost time.Duration)
 }
@@ -38,12 +38,14 @@ func (c Claim) IsHolder(holder string) bool {
 
 // AliveElsewhere reports whether a run is alive in a process that the claimant's file lock knows nothing of. The Lease
 // of a process that was killed outlives it, and its file lock does not.
-func (c Claim) AliveElsewhere(run Run) bool { return run.Alive && !c.hasLock(run.Holder, run.Lock) }
+func (c Claim) AliveElsewhere(run StoredRun) bool {
+	return run.Alive && !c.hasLock(run.Holder, run.Lock)
+}
 
 func (c Claim) hasLock(holder, lock string) bool { return holder == c.Holder && lock == c.Lock }
 
 // CanRepair reports whether the claimant's journal is sure to have all that a damaged copy had.
-func (c Claim) CanRepair(run Run) bool {
+func (c Claim) CanRepair(run StoredRun) bool {
 	if run.Damage.Digest != "" {
 		return run.Damage.Digest.IsPrefixOf(c.Journal)
 	}
@@ -51,8 +53,8 @@ func (c Claim) CanRepair(run Run) bool {
 	return len(c.Journal) > 0 && c.IsHolder(run.Holder)
 }
 
-// Vacant returns the refusal that the claim would meet at once because of a run. It only reads.
-func (c *Client) Vacant(ctx context.Context, claim Claim) error {
+// CheckClaim returns the refusal that the claim would meet at once because of a run. It only reads.
+func (c *Client) CheckClaim(ctx context.Context, claim Claim) error {
 	runs, leased, unread := c.readRuns(ctx)
 	// The Lease names its last holder even after it is released, so it shows who had the run when the copy went missing.
 	if leased.ID == claim.Run && claim.Run != "" && indexOf(runs, claim.Run) < 0 && !claim.IsHolder(leased.Holder) {
@@ -81,7 +83,7 @@ func (c *Client) Vacant(ctx context.Context, claim Claim) error {
 }
 
 // objection returns why a run is in the way of the claim.
-func (c *Client) objection(run Run, claim Claim) error {
+func (c *Client) objection(run StoredRun, claim Claim) error {
 	claimed := run.ID == claim.Run
 	switch {
 	case claimed && run.Damage != nil && !claim.CanRepair(run):
@@ -99,15 +101,15 @@ func (c *Client) objection(run Run, claim Claim) error {
 	return run.refuse("run %s on this cluster is unfinished, last held by %s. Finish it or roll it back first.")
 }
 
-func indexOf(runs []Run, id string) int {
-	return slices.IndexFunc(runs, func(run Run) bool { return run.ID == id })
+func indexOf(runs []StoredRun, id string) int {
+	return slices.IndexFunc(runs, func(run StoredRun) bool { return run.ID == id })
 }
 
-func underWay(run Run) error {
+func underWay(run StoredRun) error {
 	return run.refuse("run %s is under way on this cluster, held by %s. Wait for it to end, or have it stopped there.")
 }
 
 // refuse fills in the run's ID and its holder, and ends with the command if there is one.
-func (r Run) refuse(format string, command ...string) error {
-	return &RefusedError{Message: fmt.Sprintf(format, r.ID, r.who()) + cluster.ShellCommand(command...), Run: r.ID}
+func (r StoredRun) refuse(format string, command ...string) error {
+	return &RefusedError{Message: fmt.Sprintf(format, r.ID, r.who()) + display.ShellCommand(command...), Run: r.ID}
 }

@@ -39,21 +39,21 @@ func nodeOf(node *corev1.Node) cluster.Node {
 	return converted
 }
 
-func budgetOf(pdb *policyv1.PodDisruptionBudget) cluster.Budget {
-	budget := cluster.Budget{
+func pdbOf(pdb *policyv1.PodDisruptionBudget) cluster.PDB {
+	converted := cluster.PDB{
 		Namespace: pdb.Namespace, Name: pdb.Name, Selector: selectorOf(pdb.Spec.Selector, labels.Nothing()),
 		MinAvailable: pdb.Spec.MinAvailable, MaxUnavailable: pdb.Spec.MaxUnavailable,
 		AlwaysAllowUnready: ptr.Deref(pdb.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow,
-		Status: cluster.BudgetStatus{
+		Status: cluster.PDBStatus{
 			Allowed: int(pdb.Status.DisruptionsAllowed), Healthy: int(pdb.Status.CurrentHealthy),
 			DesiredHealthy: int(pdb.Status.DesiredHealthy), Expected: int(pdb.Status.ExpectedPods),
 			Stale: pdb.Status.ObservedGeneration < pdb.Generation,
 		},
 	}
 	if c := meta.FindStatusCondition(pdb.Status.Conditions, policyv1.DisruptionAllowedCondition); c != nil && c.Reason == policyv1.SyncFailedReason {
-		budget.Status.SyncFailed = cmp.Or(c.Message, c.Reason)
+		converted.Status.SyncFailed = cmp.Or(c.Message, c.Reason)
 	}
-	return budget
+	return converted
 }
 
 // selectorOf takes a selector that cannot be parsed as matching nothing, as the API server does.

@@ -77,7 +77,7 @@ func (t *specTable) deployment(d *appsv1.Deployment) cluster.Owner {
 	}
 	for _, c := range d.Status.Conditions {
 		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue {
-			owner.Problem = cluster.Problem{Reason: c.Reason, Message: c.Message}
+			owner.Problem = cluster.Problem{Code: c.Reason, Message: c.Message}
 		}
 	}
 	return owner
@@ -94,7 +94,7 @@ func (t *specTable) replicaSet(rs *appsv1.ReplicaSet) cluster.Owner {
 	owner.Replicas, owner.Rolling = replicas, rs.Status.ObservedGeneration < rs.Generation
 	for _, c := range rs.Status.Conditions {
 		if c.Type == appsv1.ReplicaSetReplicaFailure && c.Status == corev1.ConditionTrue {
-			owner.Problem = cluster.Problem{Reason: c.Reason, Message: c.Message}
+			owner.Problem = cluster.Problem{Code: c.Reason, Message: c.Message}
 		}
 	}
 	return owner
@@ -105,7 +105,7 @@ func (t *specTable) replicationController(rc *corev1.ReplicationController) clus
 	owner.Replicas, owner.Rolling = countOr(rc.Spec.Replicas, 1), rc.Status.ObservedGeneration < rc.Generation
 	for _, c := range rc.Status.Conditions {
 		if c.Type == corev1.ReplicationControllerReplicaFailure && c.Status == corev1.ConditionTrue {
-			owner.Problem = cluster.Problem{Reason: c.Reason, Message: c.Message}
+			owner.Problem = cluster.Problem{Code: c.Reason, Message: c.Message}
 		}
 	}
 	return owner

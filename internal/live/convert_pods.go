@@ -157,20 +157,20 @@ func lostReadiness(notReady corev1.PodCondition, started *metav1.Time) time.Time
 
 func problemOf(pod *corev1.Pod) cluster.Problem {
 	if pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" {
-		return cluster.Problem{Reason: pod.Status.Reason, Message: pod.Status.Message}
+		return cluster.Problem{Code: pod.Status.Reason, Message: pod.Status.Message}
 	}
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-			return cluster.Problem{Reason: cmp.Or(condition.Reason, corev1.PodReasonUnschedulable), Message: condition.Message}
+			return cluster.Problem{Code: cmp.Or(condition.Reason, corev1.PodReasonUnschedulable), Message: condition.Message}
 		}
 	}
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		waiting, ended := container.State.Waiting, container.State.Terminated
 		switch {
 		case waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason):
-			return cluster.Problem{Reason: waiting.Reason, Message: waiting.Message}
+			return cluster.Problem{Code: waiting.Reason, Message: waiting.Message}
 		case ended != nil && ended.ExitCode != 0 && pod.DeletionTimestamp == nil:
-			return cluster.Problem{Reason: cmp.Or(ended.Reason, "Error"), Message: fmt.Sprintf("container %s exited with code %d", container.Name, ended.ExitCode)}
+			return cluster.Problem{Code: cmp.Or(ended.Reason, "Error"), Message: fmt.Sprintf("container %s exited with code %d", container.Name, ended.ExitCode)}
 		}
 	}
 	return cluster.Problem{}

@@ -100,9 +100,9 @@ func TestOnlyAControllerThatIsReplacingPodsIsRolling(t *testing.T) {
 	}
 }
 
-func TestEmptyBudgetSelectorMatchesAllAndAMissingOneNothing(t *testing.T) {
+func TestEmptyPDBSelectorMatchesAllAndAMissingOneNothing(t *testing.T) {
 	for spec, want := range map[string]bool{`{selector: {}}`: true, `{}`: false} {
-		if got := budgetOf(decode[policyv1.PodDisruptionBudget](t, "spec: "+spec)).Selector.Matches(labels.Set{"app": "a"}); got != want {
+		if got := pdbOf(decode[policyv1.PodDisruptionBudget](t, "spec: "+spec)).Selector.Matches(labels.Set{"app": "a"}); got != want {
 			t.Errorf("%s: got %t", spec, got)
 		}
 	}

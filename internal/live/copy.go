@@ -14,6 +14,7 @@ import (
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/journal"
 )
 
@@ -52,10 +53,10 @@ func (m mark) meta(name string) metav1.ObjectMeta {
 	}
 }
 
-func (m mark) who() string { return cluster.Printable(fmt.Sprintf("%s (%s)", m.operator, m.holder)) }
+func (m mark) who() string { return display.Printable(fmt.Sprintf("%s (%s)", m.operator, m.holder)) }
 
-// Run is a run as the cluster knows it.
-type Run struct {
+// StoredRun is a run as the cluster knows it.
+type StoredRun struct {
 	ID, Holder, Operator string
 	// Epoch counts the processes that have held the run.
 	Epoch int
@@ -75,11 +76,11 @@ type Damage struct {
 	Digest journal.Digest
 }
 
-func (r Run) who() string { return mark{holder: r.Holder, operator: r.Operator}.who() }
+func (r StoredRun) who() string { return mark{holder: r.Holder, operator: r.Operator}.who() }
 
-func runOf(id string, object *corev1.ConfigMap) Run {
+func runOf(id string, object *corev1.ConfigMap) StoredRun {
 	m, packed := markOf(object), packedOf(object)
-	run := Run{ID: id, Holder: m.holder, Operator: m.operator, Epoch: epochOf(object)}
+	run := StoredRun{ID: id, Holder: m.holder, Operator: m.operator, Epoch: epochOf(object)}
 	var err error
 	if run.Journal, err = packed.Unpack(); err != nil {
 		run.Damage = &Damage{err, packed.Digest}
@@ -88,26 +89,26 @@ func runOf(id string, object *corev1.ConfigMap) Run {
 }
 
 // Runs lists the runs whose journals are in the cluster, finished or not, by ID.
-func (c *Client) Runs(ctx context.Context) ([]Run, error) {
+func (c *Client) Runs(ctx context.Context) ([]StoredRun, error) {
 	runs, _, err := c.readRuns(ctx)
 	return runs, err
 }
 
 // readRuns also returns the run that has, or last had, the Lease, as far as the Lease tells of it.
-func (c *Client) readRuns(ctx context.Context) (runs []Run, leased Run, err error) {
+func (c *Client) readRuns(ctx context.Context) (runs []StoredRun, leased StoredRun, err error) {
 	held, err := c.readLease(ctx)
 	if err != nil {
-		return nil, Run{}, err
+		return nil, StoredRun{}, err
 	}
 	if held != nil {
 		m := markOf(held)
-		leased = Run{ID: m.run, Holder: m.holder, Operator: m.operator, Alive: timeLeft(held) > 0, Lock: m.lock}
+		leased = StoredRun{ID: m.run, Holder: m.holder, Operator: m.operator, Alive: timeLeft(held) > 0, Lock: m.lock}
 	}
 	ctx, cancel := context.WithTimeout(ctx, kubeListLimit)
 	defer cancel()
 	list, err := c.kube.CoreV1().ConfigMaps(c.lockNamespace).List(ctx, metav1.ListOptions{LabelSelector: managedByLabel + "=" + userAgent})
 	if err != nil {
-		return nil, Run{}, c.lockError("list the runs", err)
+		return nil, StoredRun{}, c.lockError("list the runs", err)
 	}
 	for i := range list.Items {
 		object := &list.Items[i]
@@ -119,7 +120,7 @@ func (c *Client) readRuns(ctx context.Context) (runs []Run, leased Run, err erro
 			runs = append(runs, run)
 		}
 	}
-	slices.SortFunc(runs, func(a, b Run) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(runs, func(a, b StoredRun) int { return cmp.Compare(a.ID, b.ID) })
 	return runs, leased, nil
 }
 
@@ -164,7 +165,7 @@ func copyName(run string) string { return "poolmigrate-" + run }
 
 // adopt makes the copy this process's, which makes any update by an earlier one fail. It writes nothing if there is an
 // objection, since the name of the last holder is how the operator finds the journal that can repair a damaged copy.
-func (j *journalCopy) adopt(ctx context.Context, objection func(Run) error) ([]byte, error) {
+func (j *journalCopy) adopt(ctx context.Context, objection func(StoredRun) error) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, kubeCallLimit)
 	defer cancel()
 	for {

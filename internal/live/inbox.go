@@ -26,8 +26,8 @@ type batch struct {
 	whole bool
 }
 
-// news is everything that has happened since the State was last brought up to date.
-type news struct {
+// pendingChanges is everything that has happened since the State was last brought up to date.
+type pendingChanges struct {
 	batches map[*kind]*batch
 	edits   []func(*cluster.State)
 	// cloud is the latest reading; it supersedes any before it.
@@ -38,16 +38,16 @@ type news struct {
 // inbox carries news from the goroutines that listen to the network to the one that owns the State.
 type inbox struct {
 	mu   sync.Mutex
-	news news
+	news pendingChanges
 	// arrived holds a token while there is news.
 	arrived chan struct{}
 }
 
 func newInbox() *inbox {
-	return &inbox{news: news{batches: map[*kind]*batch{}}, arrived: make(chan struct{}, 1)}
+	return &inbox{news: pendingChanges{batches: map[*kind]*batch{}}, arrived: make(chan struct{}, 1)}
 }
 
-func (in *inbox) post(add func(*news)) {
+func (in *inbox) post(add func(*pendingChanges)) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	add(&in.news)
@@ -55,14 +55,14 @@ func (in *inbox) post(add func(*news)) {
 }
 
 // wake makes Wait return, for a change that it reads for itself.
-func (in *inbox) wake() { in.post(func(*news) {}) }
+func (in *inbox) wake() { in.post(func(*pendingChanges) {}) }
 
 func (in *inbox) edit(edit func(*cluster.State)) {
-	in.post(func(n *news) { n.edits = append(n.edits, edit) })
+	in.post(func(n *pendingChanges) { n.edits = append(n.edits, edit) })
 }
 
 func (in *inbox) object(k *kind, key cluster.Key, e *entry) {
-	in.post(func(n *news) {
+	in.post(func(n *pendingChanges) {
 		if n.batches[k] == nil {
 			n.batches[k] = &batch{entries: map[cluster.Key]*entry{}}
 		}
@@ -70,7 +70,7 @@ func (in *inbox) object(k *kind, key cluster.Key, e *entry) {
 	})
 }
 
-func (in *inbox) take() news {
+func (in *inbox) take() pendingChanges {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	select {
@@ -78,7 +78,7 @@ func (in *inbox) take() news {
 	default:
 	}
 	taken := in.news
-	in.news = news{batches: map[*kind]*batch{}}
+	in.news = pendingChanges{batches: map[*kind]*batch{}}
 	return taken
 }
 

@@ -47,7 +47,7 @@ func watchedKinds(kube kubernetes.Interface) []*kind {
 		kindOf(batch, "cronjobs", required, ownerEntry(specs.cronJob)),
 		kindOf(batch, "jobs", required, ownerEntry(specs.job)),
 		kindOf(core, "pods", required, specs.podEntry),
-		kindOf(kube.PolicyV1().RESTClient(), "poddisruptionbudgets", required, budgetEntry),
+		kindOf(kube.PolicyV1().RESTClient(), "poddisruptionbudgets", required, pdbEntry),
 		kindOf(core, "persistentvolumeclaims", cluster.TopicVolumes, claimEntry),
 		kindOf(core, "persistentvolumes", cluster.TopicVolumes, volumeEntry),
 		kindOf(storage, "volumeattachments", cluster.TopicVolumes, attachmentEntry),
@@ -87,9 +87,9 @@ func ownerEntry[T metav1.Object](convert func(T) cluster.Owner) func(T) entry {
 	}
 }
 
-func budgetEntry(object *policyv1.PodDisruptionBudget) entry {
-	budget := budgetOf(object)
-	return entry{set: func(s *cluster.State) { s.SetBudget(budget) }, remove: func(s *cluster.State) { s.RemoveBudget(budget.Key()) }}
+func pdbEntry(object *policyv1.PodDisruptionBudget) entry {
+	pdb := pdbOf(object)
+	return entry{set: func(s *cluster.State) { s.SetPDB(pdb) }, remove: func(s *cluster.State) { s.RemovePDB(pdb.Key()) }}
 }
 
 func attachmentEntry(object *storagev1.VolumeAttachment) entry {

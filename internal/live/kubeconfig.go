@@ -2,6 +2,7 @@ package live
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"io/fs"
@@ -17,6 +18,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 )
 
 // choicesShown is how many valid choices an error lists.
@@ -74,8 +76,19 @@ func refOfContext(config *clientcmdapi.Config, name string) cluster.Ref {
 	return cluster.Ref{}
 }
 
-// chooseContext returns the context that was asked for, or else the current one. Only a cluster that is named in full
-// selects a context of its own, because a part of a name could match a cluster that the operator did not mean.
+// ContextName is the context that a connection with these options would use. It is empty if there is none, which
+// Connect reports.
+func (o Options) ContextName() string {
+	config, err := loadKubeconfig(o.Kubeconfig)
+	if err != nil {
+		return o.Context
+	}
+	name, _ := chooseContext(config, o.Context, o.Ref)
+	return cmp.Or(o.Context, name)
+}
+
+// chooseContext returns the context that was asked for, or else the one that gcloud made for the cluster, or else the
+// current one. What ref leaves open is taken from the current context, so that a part of a name matches one cluster at most.
 func chooseContext(config *clientcmdapi.Config, asked string, ref cluster.Ref) (string, error) {
 	if asked != "" {
 		if config.Contexts[asked] == nil {
@@ -83,7 +96,8 @@ func chooseContext(config *clientcmdapi.Config, asked string, ref cluster.Ref) (
 		}
 		return asked, nil
 	}
-	if ref.Name != "" && refOfContext(config, config.CurrentContext) != ref {
+	current := refOfContext(config, config.CurrentContext)
+	if ref = ref.Or(current); ref != current {
 		for _, name := range contextNames(config) {
 			if refOfContext(config, name) == ref {
 				return name, nil
@@ -97,7 +111,7 @@ func choices(plural string, names []string) string {
 	if len(names) == 0 {
 		return "it has no " + plural
 	}
-	return "its " + plural + " are " + cluster.Some(names, choicesShown)
+	return "its " + plural + " are " + display.Some(names, choicesShown)
 }
 
 func (o Options) restConfig(ref cluster.Ref) (*rest.Config, string, error) {
@@ -123,7 +137,7 @@ func (o Options) restConfig(ref cluster.Ref) (*rest.Config, string, error) {
 }
 
 func getCredentials(ref cluster.Ref) string {
-	return cluster.ShellCommand("gcloud", "container", "clusters", "get-credentials", ref.Name, "--location", ref.Location, "--project", ref.Project)
+	return display.ShellCommand("gcloud", "container", "clusters", "get-credentials", ref.Name, "--location", ref.Location, "--project", ref.Project)
 }
 
 // checkSameCluster keeps a run from draining one cluster and deleting the pool of another.

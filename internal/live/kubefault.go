@@ -53,11 +53,11 @@ func kubeFault(reply metav1.Status) cluster.Fault {
 	case because(corev1.NamespaceTerminatingCause):
 		return cluster.NamespaceTerminating
 	case says("more than one PodDisruptionBudget"):
-		return cluster.BudgetsOverlap
+		return cluster.PDBsOverlap
 	case because(policyv1.DisruptionBudgetCause) && reply.Code == http.StatusTooManyRequests && reply.Details.RetryAfterSeconds == 0:
-		return cluster.BudgetSpent
+		return cluster.PDBSpent
 	case because(policyv1.DisruptionBudgetCause), says("pdb disruptions allowed is negative"), says("DisruptedPods map too big"):
-		return cluster.BudgetStale
+		return cluster.PDBStale
 	case reply.Code == http.StatusUnprocessableEntity && failedPrecondition(reply):
 		return cluster.Conflict
 	}

@@ -97,7 +97,7 @@ func takeOverPlugin(kube *rest.Config) (*tokenCache, error) {
 		output, err := runQuietly(ctx, loginLimit, env, plugin.Command, plugin.Args...)
 		switch {
 		case errors.Is(err, exec.ErrNotFound):
-			return nil, fmt.Errorf("the kubeconfig's credential plugin %s is not installed. %s", plugin.Command, lastWords([]byte(plugin.InstallHint)))
+			return nil, fmt.Errorf("the kubeconfig's credential plugin %s is not installed. %s", plugin.Command, lastLines([]byte(plugin.InstallHint)))
 		case err != nil:
 			return nil, fmt.Errorf("the kubeconfig's credential plugin %s failed: %w", plugin.Command, err)
 		}

@@ -76,7 +76,7 @@ func (p *poller) run(ctx context.Context) {
 func (p *poller) report(err error) bool {
 	p.reading.Lock()
 	defer p.reading.Unlock()
-	p.inbox.post(func(n *news) {
+	p.inbox.post(func(n *pendingChanges) {
 		before := n.cloud
 		n.cloud = func(state *cluster.State) {
 			if before != nil {
@@ -147,7 +147,7 @@ func (p *poller) read(ctx context.Context) error {
 	p.mu.Lock()
 	maps.DeleteFunc(p.followed, func(id string, _ *followed) bool { return operations[id].Done })
 	p.mu.Unlock()
-	p.inbox.post(func(n *news) {
+	p.inbox.post(func(n *pendingChanges) {
 		n.cloud = func(state *cluster.State) {
 			if state.Cluster == nil {
 				state.Cluster = described

@@ -129,7 +129,7 @@ func probeCommand(ctx context.Context, command string) (failure string) {
 		return exit.Error() + " (its output may repeat a secret, so run it yourself to see it)"
 	}
 	// A program with no arguments was given no secret to repeat. Traces and clients' errors go to standard error, which is left out.
-	return strings.TrimSuffix(exit.Error()+": "+lastWords(output), ": ")
+	return strings.TrimSuffix(exit.Error()+": "+lastLines(output), ": ")
 }
 
 func isProgram(word string) bool {

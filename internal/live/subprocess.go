@@ -34,7 +34,7 @@ func runQuietly(ctx context.Context, limit time.Duration, env []string, program 
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		err = noAnswerError(limit)
 	}
-	if complaint := lastWords(stderr); complaint != "" {
+	if complaint := lastLines(stderr); complaint != "" {
 		err = fmt.Errorf("%w: %s", err, complaint)
 	}
 	return stdout, err
@@ -54,7 +54,7 @@ func (t *tail) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-func lastWords(output []byte) string {
+func lastLines(output []byte) string {
 	words := bytes.Join(bytes.Fields(output), []byte(" "))
 	if len(words) > quotedOutput {
 		return "…" + strings.ToValidUTF8(string(words[len(words)-quotedOutput:]), "")

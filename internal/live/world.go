@@ -131,7 +131,7 @@ func (w *World) kubernetesOutage() string {
 }
 
 func (w *World) deliver(result cluster.Result) {
-	w.inbox.post(func(n *news) { n.results = append(n.results, result) })
+	w.inbox.post(func(n *pendingChanges) { n.results = append(n.results, result) })
 }
 
 // Close abandons the calls in flight, stops following the cluster and releases the Lease.

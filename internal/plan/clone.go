@@ -12,12 +12,12 @@ import (
 )
 
 const (
-	sandboxKey           = "sandbox.gke.io/runtime"
+	SandboxKey           = "sandbox.gke.io/runtime"
 	gpuTaintKey          = "nvidia.com/gpu"
 	armTaintKey          = "kubernetes.io/arch"
-	gkeResourceLabelStem = "goog-gke"
-	// tunableDiskType is the only boot disk type that takes provisioned IOPS and throughput.
-	tunableDiskType = "hyperdisk-balanced"
+	GkeResourceLabelStem = "goog-gke"
+	// TunableDiskType is the only boot disk type that takes provisioned IOPS and throughput.
+	TunableDiskType = "hyperdisk-balanced"
 )
 
 // Clone returns a pool that is fit to send to CreateNodePool: every setting of the live one, including fields that this
@@ -34,11 +34,11 @@ func Clone(live *containerpb.NodePool) *containerpb.NodePool {
 	if network := pool.GetNetworkConfig(); network != nil {
 		network.CreatePodRange, network.PodIpv4CidrBlock = false, ""
 	}
-	clearFilledIn(pool.GetConfig())
+	ClearFilledIn(pool.GetConfig())
 	return pool
 }
 
-func clearFilledIn(config *containerpb.NodeConfig) {
+func ClearFilledIn(config *containerpb.NodeConfig) {
 	if config == nil {
 		return
 	}
@@ -46,21 +46,21 @@ func clearFilledIn(config *containerpb.NodeConfig) {
 	if !strings.HasPrefix(strings.ToUpper(config.GetImageType()), "CUSTOM") {
 		config.NodeImageConfig = nil
 	}
-	maps.DeleteFunc(config.GetResourceLabels(), func(key, _ string) bool { return strings.HasPrefix(key, gkeResourceLabelStem) })
-	delete(config.GetLabels(), sandboxKey)
-	config.Taints = slices.DeleteFunc(config.GetTaints(), func(taint *containerpb.NodeTaint) bool { return addedByGKE(config, taint) })
-	if disk := config.GetBootDisk(); disk != nil && disk.GetDiskType() != tunableDiskType && config.GetDiskType() != tunableDiskType {
+	maps.DeleteFunc(config.GetResourceLabels(), func(key, _ string) bool { return strings.HasPrefix(key, GkeResourceLabelStem) })
+	delete(config.GetLabels(), SandboxKey)
+	config.Taints = slices.DeleteFunc(config.GetTaints(), func(taint *containerpb.NodeTaint) bool { return AddedByGKE(config, taint) })
+	if disk := config.GetBootDisk(); disk != nil && disk.GetDiskType() != TunableDiskType && config.GetDiskType() != TunableDiskType {
 		disk.ProvisionedIops, disk.ProvisionedThroughput = 0, 0
 	}
 }
 
-// addedByGKE reports whether GKE puts this taint on such a pool by itself, and so refuses it as a duplicate.
-func addedByGKE(config *containerpb.NodeConfig, taint *containerpb.NodeTaint) bool {
+// AddedByGKE reports whether GKE puts this taint on such a pool by itself, and so refuses it as a duplicate.
+func AddedByGKE(config *containerpb.NodeConfig, taint *containerpb.NodeTaint) bool {
 	if taint.GetEffect() != containerpb.NodeTaint_NO_SCHEDULE {
 		return false
 	}
 	switch taint.GetKey() {
-	case sandboxKey:
+	case SandboxKey:
 		return config.GetSandboxConfig().GetType() != containerpb.SandboxConfig_UNSPECIFIED
 	case gpuTaintKey:
 		return len(config.GetAccelerators()) > 0 && taint.GetValue() == "present"
@@ -73,7 +73,7 @@ func addedByGKE(config *containerpb.NodeConfig, taint *containerpb.NodeTaint) bo
 func clearOutputOnly(message protoreflect.Message) {
 	message.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 		switch {
-		case outputOnly(field):
+		case OutputOnly(field):
 			message.Clear(field)
 		case field.Message() == nil || field.IsMap():
 		case field.IsList():
@@ -87,7 +87,7 @@ func clearOutputOnly(message protoreflect.Message) {
 	})
 }
 
-func outputOnly(field protoreflect.FieldDescriptor) bool {
+func OutputOnly(field protoreflect.FieldDescriptor) bool {
 	behaviors, _ := proto.GetExtension(field.Options(), annotations.E_FieldBehavior).([]annotations.FieldBehavior)
 	return slices.Contains(behaviors, annotations.FieldBehavior_OUTPUT_ONLY)
 }

@@ -11,8 +11,8 @@ import (
 )
 
 // describe writes a value for a Change.
-func describe(path fieldPath, value protoreflect.Value) string {
-	field := path.last()
+func describe(path FieldPath, value protoreflect.Value) string {
+	field := path.Last()
 	switch {
 	case !value.IsValid() && field.Kind() == protoreflect.BoolKind && !field.HasPresence():
 		return "false"
@@ -27,7 +27,7 @@ func describe(path fieldPath, value protoreflect.Value) string {
 	return describeOne(path, value)
 }
 
-func describeEach(path fieldPath, list protoreflect.List) []string {
+func describeEach(path FieldPath, list protoreflect.List) []string {
 	items := make([]string, list.Len())
 	for i := range items {
 		items[i] = describeOne(path, list.Get(i))
@@ -35,18 +35,18 @@ func describeEach(path fieldPath, list protoreflect.List) []string {
 	return items
 }
 
-func describeOne(path fieldPath, value protoreflect.Value) string {
-	if message := path.last().Message(); message == nil || wellKnown(message) {
-		return scalarText(path.last(), value)
+func describeOne(path FieldPath, value protoreflect.Value) string {
+	if message := path.Last().Message(); message == nil || WellKnown(message) {
+		return ScalarText(path.Last(), value)
 	}
 	message := value.Message()
 	if taint, isTaint := message.Interface().(*containerpb.NodeTaint); isTaint {
 		return FormatTaint(taint)
 	}
 	var parts []string
-	for field := range settable(message.Descriptor()) {
+	for field := range Settable(message.Descriptor()) {
 		if message.Has(field) {
-			text := describe(path.child(field), message.Get(field))
+			text := describe(path.Child(field), message.Get(field))
 			if field.IsList() {
 				text = "[" + text + "]"
 			}
@@ -56,8 +56,8 @@ func describeOne(path fieldPath, value protoreflect.Value) string {
 	return "{" + strings.Join(parts, ", ") + "}"
 }
 
-// scalarText is a single value in its REST spelling, without quotes.
-func scalarText(field protoreflect.FieldDescriptor, value protoreflect.Value) string {
+// ScalarText is a single value in its REST spelling, without quotes.
+func ScalarText(field protoreflect.FieldDescriptor, value protoreflect.Value) string {
 	switch field.Kind() {
 	case protoreflect.EnumKind:
 		if known := field.Enum().Values().ByNumber(value.Enum()); known != nil {

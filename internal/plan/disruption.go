@@ -26,13 +26,13 @@ func (d Disruption) Any() bool { return len(d.Drains) > 0 || d.Evicts }
 func (d Disruption) AnyNode() bool { return d.Replaces || slices.Contains(d.Drains, FieldNodeCount) }
 
 // Disruption is that of the pool's update in place or of its rollback, which may differ: undoing growth drains nodes.
-func (p *Pool) Disruption(rollback bool) Disruption {
+func (p *Pool) Disruption(direction Direction) Disruption {
 	var d Disruption
 	switch {
-	case p.Strategy != InPlace:
+	case !p.Strategy.UpdatesInPlace():
 		return d
-	case rollback:
-		return p.Reversed().Disruption(false)
+	case direction == Back:
+		return p.Reversed().Disruption(Forward)
 	}
 	for _, change := range p.Changes {
 		i := updateOf(change.Field)
@@ -40,11 +40,16 @@ func (p *Pool) Disruption(rollback bool) Disruption {
 			d.Drains, d.Replaces = append(d.Drains, change.Field), d.Replaces || replaces
 		}
 	}
-	d.Evicts = slices.ContainsFunc(p.Target.GetConfig().GetTaints(), func(taint *containerpb.NodeTaint) bool {
+	d.Evicts = p.AddsNoExecute()
+	return d
+}
+
+// AddsNoExecute reports whether the target has a NoExecute taint that the original lacks.
+func (p *Pool) AddsNoExecute() bool {
+	return slices.ContainsFunc(p.Target.GetConfig().GetTaints(), func(taint *containerpb.NodeTaint) bool {
 		same := func(other *containerpb.NodeTaint) bool { return proto.Equal(taint, other) }
 		return taint.GetEffect() == containerpb.NodeTaint_NO_EXECUTE && !slices.ContainsFunc(p.Original.GetConfig().GetTaints(), same)
 	})
-	return d
 }
 
 // Reversed is the change that undoes this one once it is finished. It is for checks to read, and cannot be run.
@@ -52,8 +57,8 @@ func (p *Pool) Reversed() *Pool {
 	back := *p
 	back.Original, back.Target, back.OriginalSize, back.Size = p.Target, p.Original, p.Size, p.OriginalSize
 	back.Name, back.FinalName, back.Changes = p.FinalName, p.Name, Directed(p.Changes, true)
-	if p.HasTemporary() && !p.TemporarySize.Fixed {
-		back.TemporarySize = back.Size
+	if p.HasTemporary() {
+		back.TemporarySize = p.SizeOf(Temporary, Back)
 	}
 	return &back
 }

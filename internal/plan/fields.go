@@ -13,69 +13,69 @@ import (
 const (
 	// FieldNodeCount is the number of nodes in each zone. It is no field of a NodePool: Pool.Size carries it out.
 	FieldNodeCount = "nodeCount"
-	// fieldName is the new name of a pool under Replace.
-	fieldName = "name"
+	// FieldName is the new name of a pool under Replace.
+	FieldName = "name"
 )
 
-func poolDescriptor() protoreflect.MessageDescriptor {
+func PoolDescriptor() protoreflect.MessageDescriptor {
 	return (*containerpb.NodePool)(nil).ProtoReflect().Descriptor()
 }
 
-// settable yields the fields of a message that a client may send.
-func settable(message protoreflect.MessageDescriptor) iter.Seq[protoreflect.FieldDescriptor] {
+// Settable yields the fields of a message that a client may send.
+func Settable(message protoreflect.MessageDescriptor) iter.Seq[protoreflect.FieldDescriptor] {
 	return func(yield func(protoreflect.FieldDescriptor) bool) {
 		for i := range message.Fields().Len() {
-			if field := message.Fields().Get(i); !outputOnly(field) && !yield(field) {
+			if field := message.Fields().Get(i); !OutputOnly(field) && !yield(field) {
 				return
 			}
 		}
 	}
 }
 
-// wellKnown reports whether REST spells the message as one value, as it does a Duration or a BoolValue.
-func wellKnown(message protoreflect.MessageDescriptor) bool {
+// WellKnown reports whether REST spells the message as one value, as it does a Duration or a BoolValue.
+func WellKnown(message protoreflect.MessageDescriptor) bool {
 	return message.ParentFile().Package() == "google.protobuf"
 }
 
-// nested reports whether a field is one message whose own fields are compared and patched one by one.
-func nested(field protoreflect.FieldDescriptor) bool {
-	return field.Message() != nil && !field.IsList() && !field.IsMap() && !wellKnown(field.Message())
+// Nested reports whether a field is one message whose own fields are compared and patched one by one.
+func Nested(field protoreflect.FieldDescriptor) bool {
+	return field.Message() != nil && !field.IsList() && !field.IsMap() && !WellKnown(field.Message())
 }
 
-// isChoice reports whether a field says something by being there at all, as a member of a oneof does.
-func isChoice(field protoreflect.FieldDescriptor) bool {
+// IsChoice reports whether a field says something by being there at all, as a member of a oneof does.
+func IsChoice(field protoreflect.FieldDescriptor) bool {
 	return field.ContainingOneof() != nil && !field.ContainingOneof().IsSynthetic()
 }
 
-// fieldPath leads from a NodePool to one of its fields or, if the last field is a map, perhaps to one entry.
-type fieldPath struct {
-	fields []protoreflect.FieldDescriptor
-	key    string
+// FieldPath leads from a NodePool to one of its fields or, if the last field is a map, perhaps to one entry.
+type FieldPath struct {
+	Fields []protoreflect.FieldDescriptor
+	Key    string
 }
 
-func (p fieldPath) child(field protoreflect.FieldDescriptor) fieldPath {
-	return fieldPath{fields: append(slices.Clip(p.fields), field)}
+func (p FieldPath) Child(field protoreflect.FieldDescriptor) FieldPath {
+	return FieldPath{Fields: append(slices.Clip(p.Fields), field)}
 }
 
-func (p fieldPath) entry(key string) fieldPath { return fieldPath{p.fields, key} }
+func (p FieldPath) Entry(key string) FieldPath { return FieldPath{p.Fields, key} }
 
-func (p fieldPath) last() protoreflect.FieldDescriptor { return p.fields[len(p.fields)-1] }
+func (p FieldPath) Last() protoreflect.FieldDescriptor { return p.Fields[len(p.Fields)-1] }
 
-func (p fieldPath) names() []string {
-	names := make([]string, 0, len(p.fields)+1)
-	for _, field := range p.fields {
+func (p FieldPath) Names() []string {
+	names := make([]string, 0, len(p.Fields)+1)
+	for _, field := range p.Fields {
 		names = append(names, field.JSONName())
 	}
-	if p.key != "" {
-		names = append(names, p.key)
+	if p.Key != "" {
+		names = append(names, p.Key)
 	}
 	return names
 }
 
-func (p fieldPath) String() string { return strings.Join(p.names(), ".") }
+func (p FieldPath) String() string { return strings.Join(p.Names(), ".") }
 
-// under reports whether a path is one of these or lies inside one.
-func under(path string, ancestors ...string) bool {
+// Under reports whether a path is one of these or lies inside one.
+func Under(path string, ancestors ...string) bool {
 	return slices.ContainsFunc(ancestors, func(ancestor string) bool {
 		rest, found := strings.CutPrefix(path, ancestor)
 		return found && (rest == "" || rest[0] == '.')

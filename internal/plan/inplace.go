@@ -60,7 +60,7 @@ var updates = []update{
 }
 
 func updateOf(field string) int {
-	return slices.IndexFunc(updates, func(u update) bool { return under(field, u.fields...) })
+	return slices.IndexFunc(updates, func(u update) bool { return Under(field, u.fields...) })
 }
 
 // ClassifyInPlace returns the fields for which GKE's own update would drain nodes, and those that it cannot update.
@@ -78,7 +78,7 @@ func ClassifyInPlace(changes []Change) (rolls, immutable []string) {
 
 // clearable reports whether a request can say "none" of a field. To GKE, a plain field that is left empty means "as it is".
 func clearable(field string) bool {
-	return !under(field, "version", "locations", "config.imageType", "config.machineType", "config.diskType",
+	return !Under(field, "version", "locations", "config.imageType", "config.machineType", "config.diskType",
 		"config.diskSizeGb", "config.storagePools", "config.accelerators")
 }
 
@@ -103,15 +103,15 @@ func highest(counts []string) (most int) {
 
 // InPlaceTarget is the live pool with this plan's changes made or, for a rollback, unmade. Whatever else has changed
 // since the plan was made stays as it is, so that an update never takes back an auto-upgrade or someone's label.
-func (p *Pool) InPlaceTarget(live *containerpb.NodePool, rollback bool) *containerpb.NodePool {
+func (p *Pool) InPlaceTarget(live *containerpb.NodePool, d Direction) *containerpb.NodePool {
 	from, to := p.Original.NodePool, p.Target.NodePool
-	if rollback {
+	if d == Back {
 		from, to = to, from
 	}
 	target := canonical(live)
 	target.Name = live.GetName()
-	for _, d := range compare(from, to) {
-		assign(target.ProtoReflect(), d.path, d.to)
+	for _, d := range Compare(from, to) {
+		Assign(target.ProtoReflect(), d.Path, d.To)
 	}
 	if target.GetConfig() != nil {
 		target.Config.Taints = carryTaints(canonical(live), canonical(from), canonical(to))
@@ -127,34 +127,34 @@ func carryTaints(live, from, to *containerpb.NodePool) []*containerpb.NodeTaint 
 	// The taints of to come first and in its order, which is the order of the code that manages the pool.
 	taints := slices.DeleteFunc(slices.Clone(to.GetConfig().GetTaints()), func(t *containerpb.NodeTaint) bool { return has(from, t) && !has(live, t) })
 	for _, taint := range live.GetConfig().GetTaints() {
-		if !has(from, taint) && !slices.ContainsFunc(taints, func(t *containerpb.NodeTaint) bool { return sameSlot(t, taint) }) {
+		if !has(from, taint) && !slices.ContainsFunc(taints, func(t *containerpb.NodeTaint) bool { return SameSlot(t, taint) }) {
 			taints = append(taints, taint)
 		}
 	}
 	return taints
 }
 
-func withTaint(taints []*containerpb.NodeTaint, taint *containerpb.NodeTaint) []*containerpb.NodeTaint {
-	if i := slices.IndexFunc(taints, func(t *containerpb.NodeTaint) bool { return sameSlot(t, taint) }); i >= 0 {
+func WithTaint(taints []*containerpb.NodeTaint, taint *containerpb.NodeTaint) []*containerpb.NodeTaint {
+	if i := slices.IndexFunc(taints, func(t *containerpb.NodeTaint) bool { return SameSlot(t, taint) }); i >= 0 {
 		taints[i] = taint
 		return taints
 	}
 	return append(taints, taint)
 }
 
-// assign sets the field or map entry at a path, or clears it if the value is invalid.
-func assign(message protoreflect.Message, path fieldPath, value protoreflect.Value) {
-	for _, field := range path.fields[:len(path.fields)-1] {
+// Assign sets the field or map entry at a path, or clears it if the value is invalid.
+func Assign(message protoreflect.Message, path FieldPath, value protoreflect.Value) {
+	for _, field := range path.Fields[:len(path.Fields)-1] {
 		if !value.IsValid() && !message.Has(field) {
 			return
 		}
 		message = message.Mutable(field).Message()
 	}
-	field, key := path.last(), protoreflect.ValueOfString(path.key).MapKey()
+	field, key := path.Last(), protoreflect.ValueOfString(path.Key).MapKey()
 	switch {
-	case path.key != "" && value.IsValid():
+	case path.Key != "" && value.IsValid():
 		message.Mutable(field).Map().Set(key, value)
-	case path.key != "":
+	case path.Key != "":
 		message.Mutable(field).Map().Clear(key)
 	case value.IsValid():
 		message.Set(field, value)
@@ -166,8 +166,8 @@ func assign(message protoreflect.Message, path fieldPath, value protoreflect.Val
 // InPlaceActions returns what is left to send, in order, to make a live pool the target. It is empty once they agree.
 // A change of the node count is not among them.
 func InPlaceActions(name string, live, target *containerpb.NodePool) ([]cluster.CloudAction, error) {
-	pending := slices.DeleteFunc(compare(target, live), difference.needsNoUpdate)
-	changes := changesOf(name, pending)
+	pending := slices.DeleteFunc(Compare(target, live), Difference.needsNoUpdate)
+	changes := ChangesOf(name, pending)
 	fields := make([][]string, len(updates))
 	for i, change := range changes {
 		changes[i].From, changes[i].To = change.To, change.From
@@ -189,14 +189,14 @@ func InPlaceActions(name string, live, target *containerpb.NodePool) ([]cluster.
 
 // needsNoUpdate is for a difference from the target to the live pool. GKE answers a request to unset a field with a
 // default or an explicit zero, and asking again would never end.
-func (d difference) needsNoUpdate() bool {
-	switch path := d.path.String(); {
+func (d Difference) needsNoUpdate() bool {
+	switch path := d.Path.String(); {
 	case path == "initialNodeCount":
 		return true
-	case d.from.IsValid():
+	case d.From.IsValid():
 		return d.met()
 	default:
-		return isZero(d.path.last(), d.to) || d.unasked() || refilled(d.path, d.to) || under(path, "autoscaling.locationPolicy", "upgradeSettings.strategy",
+		return IsZero(d.Path.Last(), d.To) || d.unasked() || Refilled(d.Path, d.To) || Under(path, "autoscaling.locationPolicy", "upgradeSettings.strategy",
 			"upgradeSettings.blueGreenSettings", "config.bootDisk", "config.workloadMetadataConfig")
 	}
 }
@@ -211,7 +211,7 @@ func (u update) send(name string, target *containerpb.NodePool, changed []string
 	}
 	request := &containerpb.UpdateNodePoolRequest{}
 	for _, path := range u.fields {
-		if slices.ContainsFunc(changed, func(field string) bool { return under(field, path) }) {
+		if slices.ContainsFunc(changed, func(field string) bool { return Under(field, path) }) {
 			copyToRequest(request.ProtoReflect(), target, path)
 		}
 	}
@@ -229,7 +229,7 @@ func copyToRequest(request protoreflect.Message, target *containerpb.NodePool, p
 		source = target.GetConfig().ProtoReflect()
 	}
 	from, to := source.Descriptor().Fields().ByJSONName(name), request.Descriptor().Fields().ByJSONName(name)
-	if nested(to) && !nested(from) {
+	if Nested(to) && !Nested(from) {
 		// Labels, taints and tags are wrapped, so that an empty list can be told from no change.
 		request = request.Mutable(to).Message()
 		to = request.Descriptor().Fields().Get(0)
@@ -245,11 +245,11 @@ func copyToRequest(request protoreflect.Message, target *containerpb.NodePool, p
 }
 
 func setManagement(name string, target *containerpb.NodePool) cluster.CloudAction {
-	return &cluster.SetManagement{Name: name, Management: orEmpty(target.GetManagement())}
+	return &cluster.SetManagement{Name: name, Management: OrEmpty(target.GetManagement())}
 }
 
 func setAutoscaling(name string, target *containerpb.NodePool) cluster.CloudAction {
-	return &cluster.SetAutoscaling{Name: name, Autoscaling: orEmpty(target.GetAutoscaling())}
+	return &cluster.SetAutoscaling{Name: name, Autoscaling: OrEmpty(target.GetAutoscaling())}
 }
 
 func updateVersion(name string, target *containerpb.NodePool) cluster.CloudAction {
@@ -269,11 +269,11 @@ func updatePrivateNodes(name string, target *containerpb.NodePool) cluster.Cloud
 }
 
 func updateNetworkPerformance(name string, target *containerpb.NodePool) cluster.CloudAction {
-	network := &containerpb.NodeNetworkConfig{NetworkPerformanceConfig: orEmpty(target.GetNetworkConfig().GetNetworkPerformanceConfig())}
+	network := &containerpb.NodeNetworkConfig{NetworkPerformanceConfig: OrEmpty(target.GetNetworkConfig().GetNetworkPerformanceConfig())}
 	return &cluster.UpdatePool{Name: name, Request: &containerpb.UpdateNodePoolRequest{NodeNetworkConfig: network}}
 }
 
-func orEmpty[T any](message *T) *T {
+func OrEmpty[T any](message *T) *T {
 	if message == nil {
 		return new(T)
 	}

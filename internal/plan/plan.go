@@ -1,12 +1,17 @@
-// Package plan turns what the operator asked for (a Runbook) into what a run will do (a Plan), frozen against one
-// cluster. It reads files that it is handed and a cluster.State; it never touches the network.
+// Package plan holds what a run will do, frozen against one cluster: the pools, their differences, and the stages.
 package plan
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"google.golang.org/protobuf/proto"
+
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 )
 
 // Plan is a runbook resolved against one cluster. It is the first record of a journal, so its JSON is a stored format.
@@ -30,15 +35,13 @@ type Plan struct {
 // Empty reports whether there is nothing to do.
 func (p *Plan) Empty() bool { return len(p.Pools) == 0 && len(p.Groups) == 0 }
 
-// Strategy is a way to change a pool.
-type Strategy string
-
-// The strategies.
-const (
-	Recreate Strategy = "recreate"
-	Replace  Strategy = "replace"
-	InPlace  Strategy = "in-place"
-)
+// Pool returns the plan for the pool with this original name, or nil.
+func (p *Plan) Pool(name string) *Pool {
+	if i := slices.IndexFunc(p.Pools, func(pool *Pool) bool { return pool.Name == name }); i >= 0 {
+		return p.Pools[i]
+	}
+	return nil
+}
 
 // Pool is the plan for one pool.
 type Pool struct {
@@ -68,7 +71,55 @@ type Pool struct {
 }
 
 // HasTemporary reports whether the pool's pods go by way of a temporary pool.
-func (p *Pool) HasTemporary() bool { return p.Strategy == Recreate && p.TemporarySize.PerZone > 0 }
+func (p *Pool) HasTemporary() bool { return p.TemporarySize.PerZone > 0 }
+
+// NameOf is the name of the pool that has a role. It is empty if the strategy has no such pool.
+func (p *Pool) NameOf(role Role) string {
+	switch role {
+	case Temporary:
+		return p.TemporaryName
+	case Final:
+		return p.FinalName
+	default:
+		return p.Name
+	}
+}
+
+// Names are the names of the migration's pools, each once.
+func (p *Pool) Names() []string {
+	names := []string{p.Name}
+	for _, name := range []string{p.TemporaryName, p.FinalName} {
+		if name != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// OtherName is the pool that pods which select the original by name have to run on too.
+func (p *Pool) OtherName() string { return cmp.Or(p.TemporaryName, p.FinalName) }
+
+// Goal is a copy of the spec that a migration ends with. Its temporary pool has the same machines, so that they are
+// proven while the pool that is being left still exists.
+func (p *Pool) Goal(d Direction) *containerpb.NodePool {
+	if d == Back {
+		return Clone(p.Original.NodePool)
+	}
+	return proto.CloneOf(p.Target.NodePool)
+}
+
+// SizeOf is how large the pool with a role is made, before anything is known of its load.
+func (p *Pool) SizeOf(role Role, d Direction) Size {
+	switch {
+	case role == Original:
+		return p.OriginalSize
+	case role == Final:
+		return p.Size
+	case d == Back && !p.TemporarySize.Fixed:
+		return Size{PerZone: max(p.OriginalSize.PerZone, 1)}
+	}
+	return p.TemporarySize
+}
 
 // Size is a number of nodes in each zone of a pool.
 type Size struct {
@@ -99,18 +150,33 @@ type Footprint struct {
 	Created Usage `json:"created,omitempty"`
 }
 
-// Peak is the most of a resource that the pool's migration holds at once, beyond what the original held.
-func (p *Pool) Peak(resource string) float64 {
-	original, temporary := p.Footprint.Original[resource], p.Footprint.Temporary[resource]
-	final := max(p.Footprint.Final[resource], p.Footprint.Created[resource])
-	switch p.Strategy {
-	case Replace:
-		return final
-	case Recreate:
-		return max(temporary, temporary+final-original)
-	default:
-		return max(max(final, temporary)-original, 0)
+// Peak is the most of a resource that the migration holds at once, beyond what the original held. For Back, that is the
+// rollback of a finished migration.
+func (p *Pool) Peak(d Direction, resource string) float64 {
+	original := p.Footprint.Original[resource]
+	takes := map[Role]float64{Original: original, Temporary: p.Footprint.Temporary[resource], Final: p.Footprint.Final[resource]}
+	if d == Back && p.HasTemporary() {
+		takes[Temporary] = original
 	}
+	from, _ := d.Ends()
+	held := takes[from]
+	peak := held
+	for _, stage := range Stages(p, d) {
+		switch stage.Kind {
+		case Provide:
+			if stage.To == Final {
+				peak = max(peak, held+p.Footprint.Created[resource])
+			}
+			held += takes[stage.To]
+		case Delete:
+			held -= takes[stage.From]
+		case Update:
+			peak, held = max(peak, takes[Temporary]), takes[stage.To]
+		default:
+		}
+		peak = max(peak, held)
+	}
+	return peak - original
 }
 
 // Net is how much more of a resource the final pool holds than the original did.
@@ -133,6 +199,14 @@ type Group struct {
 	RollbackPeak int `json:"rollbackPeak,omitempty"`
 	// Changes name the group in their Pool field.
 	Changes []Change `json:"changes,omitempty"`
+}
+
+// Ends are what the group is at the start and at the end of a direction. Either is nil if it does not exist then.
+func (g *Group) Ends(d Direction) (start, end *cluster.GroupSpec) {
+	if d == Back {
+		return g.After, g.Before
+	}
+	return g.Before, g.After
 }
 
 // Tool is an infrastructure-as-code tool.
@@ -181,4 +255,21 @@ type Concern struct {
 	Blocks  bool   `json:"blocks,omitempty"`
 	Message string `json:"message"`
 	Fix     string `json:"fix,omitempty"`
+}
+
+// RefusedError is a request that is well formed but that no consent makes possible.
+type RefusedError struct{ Message string }
+
+func (e *RefusedError) Error() string { return display.Printable(display.Shorten(e.Message)) }
+
+// MaxHosts is the most hosts that Compute allows in one node group.
+const MaxHosts = 100
+
+// Untouched is the plan that leaves a live group as it is.
+func Untouched(name cluster.Zonal, live *cluster.Group) *Group {
+	group := &Group{Name: name, Before: new(live.GroupSpec), After: new(live.GroupSpec), Peak: live.Size}
+	for _, host := range live.Hosts {
+		group.Hosts = append(group.Hosts, host.Name)
+	}
+	return group
 }

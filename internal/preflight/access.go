@@ -10,6 +10,8 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
 )
 
 // unreadable says, for each topic, what goes unchecked without it and which permission reads it.
@@ -41,8 +43,8 @@ func (c *checker) checkUnread() {
 
 // notChecked keeps a check that could not be made from passing in silence. It never blocks.
 func (c *checker) notChecked(subject, what, why, fix string) {
-	c.add(Finding{
-		ID: id(kindNotChecked, subject), Severity: Warning, Fix: fix,
+	c.add(finding.Finding{
+		ID: finding.NotChecked.ID(subject), Severity: finding.Warning, Fix: fix,
 		Message: fmt.Sprintf("%s: not checked (%s).", what, strings.TrimSuffix(why, ".")),
 	})
 }
@@ -52,16 +54,14 @@ func (c *checker) checkPermissions() {
 	if len(denied) == 0 {
 		return
 	}
-	finding := Finding{
-		ID: id(kindPermissions, "kubernetes"), Severity: Warning,
-		Message: "You lack Kubernetes permissions that a run needs: " + strings.Join(denied, ", ") + ".",
-		Fix:     "Whoever carries out the run needs them. docs/permissions.md has a role that grants no more.",
-	}
+	found := finding.Permissions.New("kubernetes",
+		"You lack Kubernetes permissions that a run needs: "+strings.Join(denied, ", ")+".",
+		"Whoever carries out the run needs them. docs/permissions.md has a role that grants no more.").As(finding.Warning)
 	if c.Real {
-		finding.Severity = Blocker
-		finding.Fix = "Have them granted: docs/permissions.md has the role. " + onlyWaits
+		found.Severity = finding.Blocker
+		found.Fix = "Have them granted: docs/permissions.md has the role. " + onlyWaits
 	}
-	c.add(finding)
+	c.add(found)
 }
 
 // checkOperations warns only, since the run waits out an operation that is in its way.
@@ -80,20 +80,18 @@ func (c *checker) checkOperations() {
 		}
 	}
 	if len(running) > 0 {
-		c.add(Finding{
-			ID: id(kindOperation, c.Plan.Cluster.Name), Severity: Warning,
-			Message: "GKE is running " + cluster.Some(running, listed) + ". The run waits where that is in its way, which the forecast leaves out.",
-			Fix:     "Let it end first: if it changes a pool of the plan, the run halts.",
-		})
+		c.add(finding.Operation.New(c.Plan.Cluster.Name,
+			"GKE is running "+display.Some(running, listed)+". The run waits where that is in its way, which the forecast leaves out.",
+			"Let it end first: if it changes a pool of the plan, the run halts."))
 	}
 }
 
 func (c *checker) checkConcerns() {
 	for _, concern := range c.Plan.Origin.Concerns {
-		finding := Finding{ID: concern.ID, Severity: Warning, Message: concern.Message, Fix: concern.Fix}
+		found := finding.Finding{ID: concern.ID, Severity: finding.Warning, Message: concern.Message, Fix: concern.Fix}
 		if concern.Blocks {
-			finding.Severity = Blocker
+			found.Severity = finding.Blocker
 		}
-		c.add(finding)
+		c.add(found)
 	}
 }

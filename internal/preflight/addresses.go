@@ -9,6 +9,7 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
 )
@@ -16,7 +17,7 @@ import (
 // Compute keeps the first two and the last two addresses of a subnetwork's primary range.
 const reservedAddresses = 4
 
-func (l *ledger) chargeAddresses(usage plan.Usage, spec *containerpb.NodePool, nodes int) {
+func (l *pricer) chargeAddresses(usage plan.Usage, spec *containerpb.NodePool, nodes int) {
 	charge := func(resource string, each int, find func() (limit, bool)) {
 		if _, priced := l.limits[resource]; !priced {
 			found, known := find()
@@ -34,17 +35,17 @@ func (l *ledger) chargeAddresses(usage plan.Usage, spec *containerpb.NodePool, n
 
 func podBlock(spec *containerpb.NodePool) int { return int(machine.PodBlockSize(spec)) }
 
-func (l *ledger) podRange(spec *containerpb.NodePool) string {
+func (l *pricer) podRange(spec *containerpb.NodePool) string {
 	return cmp.Or(spec.GetNetworkConfig().GetPodRange(), l.state.Cluster.GetIpAllocationPolicy().GetClusterSecondaryRangeName())
 }
 
 // subnetwork is the bare name, since GKE gives a name in one place and a path in another.
-func (l *ledger) subnetwork(spec *containerpb.NodePool) string {
+func (l *pricer) subnetwork(spec *containerpb.NodePool) string {
 	c := l.state.Cluster
 	return path.Base(cmp.Or(spec.GetNetworkConfig().GetSubnetwork(), c.GetNetworkConfig().GetSubnetwork(), c.GetSubnetwork(), "default"))
 }
 
-func (l *ledger) surveyed(subnetwork, name string) cluster.Range {
+func (l *pricer) surveyed(subnetwork, name string) cluster.Range {
 	for key, found := range l.state.Facts.Ranges {
 		if key.Name == name && path.Base(key.Subnetwork) == subnetwork {
 			return found
@@ -55,7 +56,7 @@ func (l *ledger) surveyed(subnetwork, name string) cluster.Range {
 
 // podLimit takes the least of what Compute, GKE and a count of the nodes say is free. Each can miss some use: the
 // first two lag, and the count does not see other clusters on the range.
-func (l *ledger) podLimit(subnetwork, name string) (limit, bool) {
+func (l *pricer) podLimit(subnetwork, name string) (limit, bool) {
 	var surveyed cluster.Range
 	if name != "" {
 		surveyed = l.surveyed(subnetwork, name)
@@ -77,12 +78,12 @@ func (l *ledger) podLimit(subnetwork, name string) (limit, bool) {
 	used := max(float64(taken), math.Floor((utilization-0.00005)*size))
 	free, known := leastFree(surveyed, size, used)
 	return limit{
-		kind: KindAddresses, subject: "pods", unit: "addresses", free: free,
+		kind: finding.IPSpace, subject: "pods", unit: "addresses", free: free,
 		more: "add a pod range to the cluster or lower maxPodsConstraint.maxPodsPerNode",
 	}, known
 }
 
-func (l *ledger) nodeLimit(subnetwork string) (limit, bool) {
+func (l *pricer) nodeLimit(subnetwork string) (limit, bool) {
 	surveyed, used := l.surveyed(subnetwork, ""), reservedAddresses
 	for name, pool := range l.state.Pools {
 		if l.subnetwork(pool.Spec) == subnetwork {
@@ -90,7 +91,7 @@ func (l *ledger) nodeLimit(subnetwork string) (limit, bool) {
 		}
 	}
 	free, known := leastFree(surveyed, addressesIn(surveyed.CIDR), float64(used))
-	return limit{kind: KindAddresses, subject: "nodes", unit: "addresses", free: free, more: "expand the subnetwork"}, known
+	return limit{kind: finding.IPSpace, subject: "nodes", unit: "addresses", free: free, more: "expand the subnetwork"}, known
 }
 
 func leastFree(surveyed cluster.Range, size, used float64) (free float64, known bool) {
@@ -113,7 +114,7 @@ func addressesIn(cidr string) float64 {
 	return math.Ldexp(1, 32-prefix.Bits())
 }
 
-func (l *ledger) nodesOf(pool string) int {
+func (l *pricer) nodesOf(pool string) int {
 	nodes := 0
 	for _, size := range l.state.PoolSizes(pool) {
 		nodes += size

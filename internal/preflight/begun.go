@@ -4,29 +4,31 @@ import (
 	"fmt"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
 )
 
 // CheckUnderWay returns what still matters of Check once a run has begun, and the cluster is no longer as planned.
-func CheckUnderWay(in Input) []Finding {
+func CheckUnderWay(in Input) []finding.Finding {
 	c := newChecker(in)
 	c.checkUnread()
 	c.checkPermissions()
-	return Sorted(c.findings)
+	return finding.Sorted(c.findings)
 }
 
 // CheckStillToMove returns what emptying these pools would lose. Their pods may be newer than the run's plan.
-func CheckStillToMove(in Input, pools map[string]bool) []Finding {
+func CheckStillToMove(in Input, pools map[string]bool) []finding.Finding {
 	c := newChecker(in)
 	c.moved = withPods(in.State.Workloads(), func(pod *cluster.Pod) bool {
 		return pools[pod.Pool()] && pod.Live() && pod.Movable() && !pod.Detached()
 	})
 	c.checkLosses()
-	return Sorted(c.findings)
+	return finding.Sorted(c.findings)
 }
 
-// CheckUndoing checks the way back for the plan's pools that have been changed, as far as a rehearsal's stalls would not.
-func CheckUndoing(in Input, changed func(*plan.Pool) bool) []Finding {
+// CheckUndoing checks the rollback for the plan's pools that have been changed, as far as a rehearsal's stalls would not.
+func CheckUndoing(in Input, changed func(*plan.Pool) bool) []finding.Finding {
 	reversed := *in.Plan
 	reversed.Pools = nil
 	for _, pool := range in.Plan.Pools {
@@ -47,14 +49,14 @@ func CheckUndoing(in Input, changed func(*plan.Pool) bool) []Finding {
 	}
 	c.checkLocalVolumes()
 	c.checkLosses()
-	return Sorted(c.findings)
+	return finding.Sorted(c.findings)
 }
 
 func (c *checker) checkGrownSince(pool *plan.Pool) {
 	now := c.State.FullestZone(pool.Name)
-	if pool.Strategy != plan.InPlace && now > max(pool.OriginalSize.PerZone, pool.Size.PerZone) {
-		c.aboutPool(pool, Warning, kindGrown,
-			fmt.Sprintf("Pool %s has grown to %s per zone since the run, and a rollback gives it the %d that it had before.", pool.Name, cluster.Count(now, "node"), pool.Size.PerZone),
+	if !pool.Strategy.UpdatesInPlace() && now > max(pool.OriginalSize.PerZone, pool.Size.PerZone) {
+		c.aboutPool(finding.Grown, pool,
+			fmt.Sprintf("Pool %s has grown to %s per zone since the run, and a rollback gives it the %d that it had before.", pool.Name, display.Count(now, "node"), pool.Size.PerZone),
 			"To keep its size, make the change back as a new run.")
 	}
 }

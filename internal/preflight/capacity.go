@@ -11,6 +11,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
 )
@@ -18,7 +20,7 @@ import (
 // checkCapacity blocks a pool only if it cannot go even alone, after every pool that can has gone and has given back
 // what it gives back. Pools that merely cannot go together are queued by the run.
 func (c *checker) checkCapacity() {
-	l := newLedger(c.State)
+	l := newPricer(c.State)
 	for _, pool := range c.Plan.Pools {
 		l.footprint(pool, pool.TemporarySize.PerZone, pool.Size.PerZone)
 	}
@@ -42,15 +44,15 @@ func (c *checker) checkCapacity() {
 }
 
 func shortOf(pool *plan.Pool, free plan.Usage) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(free)), func(resource string) bool { return pool.Peak(resource) <= max(free[resource], 0) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(free)), func(resource string) bool { return pool.Peak(plan.Forward, resource) <= max(free[resource], 0) })
 }
 
 // shortage offers no flag if the sizes are settled, as a rollback's are.
-func (l *ledger) shortage(pool *plan.Pool, resource string, free plan.Usage, settled bool) Finding {
+func (l *pricer) shortage(pool *plan.Pool, resource string, free plan.Usage, settled bool) finding.Finding {
 	limit := l.limits[resource]
-	needed := strings.TrimSpace(fmt.Sprintf("%.0f more %s", pool.Peak(resource), limit.unit))
+	needed := strings.TrimSpace(fmt.Sprintf("%.0f more %s", pool.Peak(plan.Forward, resource), limit.unit))
 	message := fmt.Sprintf("At its peak, pool %s needs %s of the %s, which has %.0f free.", pool.Name, needed, resource, free[resource])
-	rolls := pool.Disruption(false).Replaces
+	rolls := pool.Disruption(plan.Forward).Replaces
 	if rolls {
 		message += " That counts the nodes that GKE adds while it replaces the others."
 	}
@@ -66,14 +68,14 @@ func (l *ledger) shortage(pool *plan.Pool, resource string, free plan.Usage, set
 		verdict, smaller := l.smallerWays(pool, free)
 		message, fixes = message+verdict, append(fixes, smaller...)
 	}
-	return Finding{
-		ID: id(limit.kind, pool.Name+"/"+limit.subject), Severity: Blocker,
-		Message: message, Fix: capitalized(strings.Join(fixes, ", or ")) + ". " + googleDecides,
+	return finding.Finding{
+		ID: limit.kind.ID(pool.Name + "/" + limit.subject), Severity: finding.Blocker,
+		Message: message, Fix: display.Capitalize(strings.Join(fixes, ", or ")) + ". " + googleDecides,
 	}
 }
 
 // fits reports whether the pool would, with these counts and this edit of its target.
-func (l *ledger) fits(pool *plan.Pool, free plan.Usage, temporary, final int, edit func(*containerpb.NodePool)) bool {
+func (l *pricer) fits(pool *plan.Pool, free plan.Usage, temporary, final int, edit func(*containerpb.NodePool)) bool {
 	changed := *pool
 	changed.Target.NodePool = proto.CloneOf(pool.Target.NodePool)
 	edit(changed.Target.NodePool)
@@ -81,20 +83,20 @@ func (l *ledger) fits(pool *plan.Pool, free plan.Usage, temporary, final int, ed
 	return len(shortOf(&changed, free)) == 0
 }
 
-func (l *ledger) fitsWithoutSurge(pool *plan.Pool, free plan.Usage) bool {
+func (l *pricer) fitsWithoutSurge(pool *plan.Pool, free plan.Usage) bool {
 	return l.fits(pool, free, 0, pool.Size.PerZone, func(spec *containerpb.NodePool) {
 		spec.UpgradeSettings = &containerpb.NodePool_UpgradeSettings{MaxUnavailable: 1}
 	})
 }
 
 // smallerWays says how many nodes would fit, and by which flags.
-func (l *ledger) smallerWays(pool *plan.Pool, free plan.Usage) (verdict string, fixes []string) {
+func (l *pricer) smallerWays(pool *plan.Pool, free plan.Usage) (verdict string, fixes []string) {
 	size, temporary, initial := pool.Size.PerZone, pool.TemporarySize.PerZone, int(pool.Target.GetInitialNodeCount())
 	fits := func(temporary, final, initial int) bool {
 		return l.fits(pool, free, temporary, final, func(spec *containerpb.NodePool) { spec.InitialNodeCount = int32(initial) })
 	}
 	most := largest(size, func(n int) bool { return fits(min(temporary, n), n, min(initial, n)) })
-	verdict = fmt.Sprintf(" %s per zone would fit.", cluster.Count(most, "node"))
+	verdict = fmt.Sprintf(" %s per zone would fit.", display.Count(most, "node"))
 	lower := fmt.Sprintf("--set initialNodeCount=%d (and change initial_node_count in any Terraform or Pulumi code to match)", most)
 	switch {
 	case most == 0:

@@ -2,13 +2,24 @@ package preflight
 
 import (
 	"slices"
-	"strings"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/drain"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/fit"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/workload"
 )
+
+// These end a fix where accepting the finding permits nothing.
+const (
+	onlyWaits        = "Accepting this only starts a run that waits here."
+	googleDecides    = "Accepting this only lets Google Cloud refuse it."
+	stoppedAnyway    = "If you accept this, its pods are stopped anyway, and the run waits for as long as they have no node."
+	schedulerDecides = "If you accept this, one pod is evicted for the scheduler to try, and the run waits if it stays Pending."
+)
+
+// listed is how many names a message gives before it counts the rest.
+const listed = 12
 
 // Input is what the checks look at. They change none of it.
 type Input struct {
@@ -20,11 +31,11 @@ type Input struct {
 }
 
 // Check returns the findings that need no rehearsal, in the order of Sorted. The plan must have been through Size.
-func Check(in Input) []Finding {
+func Check(in Input) []finding.Finding {
 	c := newChecker(in)
 	c.checkConcerns()
 	if in.Plan.Empty() {
-		return Sorted(c.findings)
+		return finding.Sorted(c.findings)
 	}
 	c.checkUnread()
 	c.checkPermissions()
@@ -47,26 +58,26 @@ func Check(in Input) []Finding {
 	c.checkLocalTraffic()
 	c.checkOperators()
 	c.checkCustomSchedulers()
-	return Sorted(c.findings)
+	return finding.Sorted(c.findings)
 }
 
 type checker struct {
 	Input
-	planned  map[string]*plan.Pool
-	placer   *fit.Placer
-	assessor *drain.Assessor
-	future   map[futurePool][]*cluster.Node
+	planned   map[string]*plan.Pool
+	placer    *fit.Placer
+	describer *workload.Describer
+	future    map[futurePool][]*cluster.Node
 	// workloads are all of the cluster's, and moved those that a drain of the plan has to move.
 	workloads []*cluster.Workload
 	moved     []moving
 	// updated are those whose pods an update in place may stop.
-	updated    []moving
-	approaches map[*cluster.Workload]drain.Approach
+	updated []moving
+	views   map[*cluster.Workload]*workload.View
 
 	// undoing is set when the plan is the reverse of a finished run's.
 	undoing bool
 
-	findings []Finding
+	findings []finding.Finding
 	found    map[string]bool
 }
 
@@ -78,8 +89,8 @@ type moving struct {
 
 func newChecker(in Input) *checker {
 	c := &checker{
-		Input: in, planned: map[string]*plan.Pool{}, placer: fit.New(in.State), assessor: drain.NewAssessor(in.State),
-		future: map[futurePool][]*cluster.Node{}, approaches: map[*cluster.Workload]drain.Approach{}, found: map[string]bool{},
+		Input: in, planned: map[string]*plan.Pool{}, placer: fit.New(in.State), describer: workload.NewDescriber(in.State),
+		future: map[futurePool][]*cluster.Node{}, views: map[*cluster.Workload]*workload.View{}, found: map[string]bool{},
 	}
 	for _, pool := range in.Plan.Pools {
 		c.planned[pool.Name] = pool
@@ -119,7 +130,7 @@ func (c *checker) poolOf(pod *cluster.Pod) *plan.Pool {
 // drained reports whether the pod is one that a drain has to see gone.
 func (c *checker) drained(pod *cluster.Pod) bool {
 	pool := c.poolOf(pod)
-	return pool != nil && pool.Strategy != plan.InPlace && pod.Movable()
+	return pool != nil && !pool.Strategy.UpdatesInPlace() && pod.Movable()
 }
 
 // moves leaves out the pods that are going anyway.
@@ -127,36 +138,28 @@ func (c *checker) moves(pod *cluster.Pod) bool {
 	return c.drained(pod) && pod.Live() && !c.State.Namespaces[pod.Namespace].Terminating
 }
 
-func (c *checker) assess(w *cluster.Workload) drain.Approach {
-	approach, known := c.approaches[w]
-	if !known {
-		approach = c.assessor.Assess(w, drain.Policy{Surge: c.Settings.Surge})
-		c.approaches[w] = approach
+func (c *checker) describe(w *cluster.Workload) *workload.View {
+	if c.views[w] == nil {
+		view := c.describer.DescribeForPlan(w)
+		c.views[w] = &view
 	}
-	return approach
+	return c.views[w]
 }
 
-func (c *checker) add(finding Finding) {
-	c.findings = append(c.findings, finding)
-	c.found[finding.ID] = true
+func (c *checker) add(f finding.Finding) {
+	c.findings = append(c.findings, f)
+	c.found[f.ID] = true
 }
 
 func (c *checker) has(id string) bool { return c.found[id] }
 
-func (c *checker) about(w *cluster.Workload, severity Severity, kind, message, fix string) {
-	c.add(findingAbout(w, severity, kind, message, fix))
+func (c *checker) about(kind finding.Kind, w *cluster.Workload, message, fix string) {
+	c.add(kind.ForWorkload(w, message, fix))
 }
 
-func findingAbout(w *cluster.Workload, severity Severity, kind, message, fix string) Finding {
-	return Finding{ID: id(kind, w.ID()), Severity: severity, Message: message, Fix: fix, Namespace: w.Namespace}
-}
-
-func (c *checker) aboutPool(pool *plan.Pool, severity Severity, kind, message, fix string) {
-	c.add(Finding{ID: id(kind, pool.Name), Severity: severity, Message: message, Fix: fix})
+func (c *checker) aboutPool(kind finding.Kind, pool *plan.Pool, message, fix string) {
+	c.add(kind.New(pool.Name, message, fix))
 }
 
 // title names a workload at the start of a sentence.
 func title(w *cluster.Workload) string { return w.Kind + " " + w.Namespace + "/" + w.Name }
-
-// capitalized takes one of our own clauses, which start in ASCII.
-func capitalized(clause string) string { return strings.ToUpper(clause[:1]) + clause[1:] }

@@ -9,8 +9,9 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/plan"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/runbook"
 	"poolmigrate/internal/twin"
 )
 
@@ -32,7 +33,7 @@ type scenario struct {
 
 const newMachines = "set: {config: {machineType: n2-standard-4}}"
 
-func (s scenario) findings(t *testing.T) []preflight.Finding {
+func (s scenario) findings(t *testing.T) []finding.Finding {
 	t.Helper()
 	b := twin.NewBuilder()
 	s.pool.Name = "web"
@@ -48,16 +49,16 @@ func (s scenario) findings(t *testing.T) []preflight.Finding {
 		s.change = newMachines
 	}
 	text := "apiVersion: poolmigrate/v1\nkind: Runbook\n" + s.top + "\npools: [{name: web, " + s.change + "}]\n"
-	runbook, err := plan.ParseRunbook("test.yaml", []byte(text))
+	book, err := runbook.Parse("test.yaml", []byte(text))
 	if err != nil {
 		t.Fatal(err)
 	}
-	p, err := plan.Resolve(runbook, state)
+	p, err := runbook.Resolve(book, state)
 	if err != nil {
 		t.Fatal(err)
 	}
 	preflight.Size(state, p)
-	return preflight.Check(preflight.Input{State: state, Plan: p, Settings: runbook.Settings(), Real: s.real})
+	return preflight.Check(preflight.Input{State: state, Plan: p, Settings: book.Settings(), Real: s.real})
 }
 
 func runScenarios(t *testing.T, scenarios []scenario) {
@@ -66,13 +67,13 @@ func runScenarios(t *testing.T, scenarios []scenario) {
 		t.Run(s.name, func(t *testing.T) {
 			var got []string
 			var text strings.Builder
-			for _, finding := range s.findings(t) {
-				if finding.Message == "" || finding.Fix == "" {
-					t.Errorf("finding %s lacks a message or a fix", finding.ID)
+			for _, found := range s.findings(t) {
+				if found.Message == "" || found.Fix == "" {
+					t.Errorf("finding %s lacks a message or a fix", found.ID)
 				}
-				if line := string(finding.Severity) + " " + finding.ID; finding.Severity != preflight.Note || slices.Contains(s.want, line) {
+				if line := string(found.Severity) + " " + found.ID; found.Severity != finding.Note || slices.Contains(s.want, line) {
 					got = append(got, line)
-					text.WriteString(finding.Message + " " + finding.Fix + "\n")
+					text.WriteString(found.Message + " " + found.Fix + "\n")
 				}
 			}
 			if diff := cmp.Diff(s.want, got, cmpopts.SortSlices(strings.Compare)); diff != "" {
@@ -110,20 +111,20 @@ func TestSurgeAvoidsIsSetExactlyWhereSurgeEndsTheFinding(t *testing.T) {
 		b.Webhook(b.Deployment(twin.App{Name: "policy"}))
 	}
 	surged := scenario{build: build, top: "surge: true"}.findings(t)
-	for _, finding := range (scenario{build: build}).findings(t) {
-		stays := slices.ContainsFunc(surged, func(f preflight.Finding) bool { return f.ID == finding.ID && f.Blocks() })
-		if finding.Blocks() && finding.SurgeAvoids == stays {
-			t.Errorf("%s: SurgeAvoids is %t, and blocking with surge is %t", finding.ID, finding.SurgeAvoids, stays)
+	for _, found := range (scenario{build: build}).findings(t) {
+		stays := slices.ContainsFunc(surged, func(f finding.Finding) bool { return f.ID == found.ID && f.Blocks() })
+		if found.Blocks() && found.SurgeAvoids == stays {
+			t.Errorf("%s: SurgeAvoids is %t, and blocking with surge is %t", found.ID, found.SurgeAvoids, stays)
 		}
 	}
 }
 
 func TestAcceptMarksWhatMatchesAndTellsOfMisses(t *testing.T) {
-	findings := []preflight.Finding{
-		{ID: "downtime:argocd/deployment/server", Severity: preflight.Blocker},
-		{ID: "downtime:argocd/statefulset/controller", Severity: preflight.Blocker},
-		{ID: "downtime:argocd2/deployment/a.b", Severity: preflight.Blocker},
-		{ID: "job:batch/job/report", Severity: preflight.Warning},
+	findings := []finding.Finding{
+		{ID: "downtime:argocd/deployment/server", Severity: finding.Blocker},
+		{ID: "downtime:argocd/statefulset/controller", Severity: finding.Blocker},
+		{ID: "downtime:argocd2/deployment/a.b", Severity: finding.Blocker},
+		{ID: "job:batch/job/report", Severity: finding.Warning},
 	}
 	for _, test := range []struct {
 		pattern         string
@@ -137,7 +138,7 @@ func TestAcceptMarksWhatMatchesAndTellsOfMisses(t *testing.T) {
 		{pattern: "downtime:argocd./*", says: "matches no finding"},
 		{pattern: "job:[\xff(*", says: "matches no finding"},
 	} {
-		marked, later := preflight.Accept(findings, []string{test.pattern})
+		marked, later := finding.Accept(findings, []string{test.pattern})
 		var accepted []string
 		told := ""
 		for _, finding := range marked {

@@ -10,7 +10,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/runbook"
 )
 
 const hostZone = "europe-west1-b"
@@ -41,11 +43,11 @@ func onHosts(nodesByHost ...int) *cluster.State {
 
 func planOnHosts(t *testing.T, state *cluster.State, body string) *plan.Plan {
 	t.Helper()
-	runbook, err := plan.ParseRunbook("hosts.yaml", []byte("apiVersion: poolmigrate/v1\nkind: Runbook\n"+body))
+	book, err := runbook.Parse("hosts.yaml", []byte("apiVersion: poolmigrate/v1\nkind: Runbook\n"+body))
 	if err != nil {
 		t.Fatal(err)
 	}
-	p, err := plan.Resolve(runbook, state)
+	p, err := runbook.Resolve(book, state)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -152,7 +154,7 @@ func TestAGroupThatOnlyMakesRoomEndsAsItBegan(t *testing.T) {
 	if diff := cmp.Diff(want, p.Groups); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
-	if !slices.ContainsFunc(Check(Input{State: state, Plan: p}), func(f Finding) bool { return f.Kind() == kindHostGrowth && f.Blocks() }) {
+	if !slices.ContainsFunc(Check(Input{State: state, Plan: p}), func(f finding.Finding) bool { return f.Kind() == finding.HostGrowth && f.Blocks() }) {
 		t.Error("the growth needs no consent")
 	}
 }

@@ -9,34 +9,37 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/drain"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/finding"
 	"poolmigrate/internal/fit"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/workload"
 )
 
-// UpdateBlockers returns what still needs consent before a pool is updated in place, as the cluster is now. For a
-// rollback the pool is the Reversed one.
-func UpdateBlockers(state *cluster.State, pool *plan.Pool, rollback bool, accepted finding.Consents) []Finding {
+// UpdateBlockers returns what still needs consent before a pool is updated in place, as the cluster is now.
+func UpdateBlockers(state *cluster.State, pool *plan.Pool, direction plan.Direction, accepted finding.Consents) []finding.Finding {
+	if direction == plan.Back {
+		pool = pool.Reversed()
+	}
 	c := newChecker(Input{State: state, Plan: &plan.Plan{Pools: []*plan.Pool{pool}}})
-	c.undoing = rollback
+	c.undoing = direction == plan.Back
 	c.checkInPlace(pool)
 	c.checkLosses()
 	for id := range accepted {
 		c.found[id] = true
 	}
 	c.checkLocalVolumes()
-	// Consent to the roll is consent to GKE's way with budgets, and one that is shut for a moment must not hold it.
-	return slices.DeleteFunc(Sorted(c.findings), func(f Finding) bool {
-		return f.Severity != Blocker || f.Kind() == kindBudgetOverridden || accepted.Cover(f.ID, f.Covers...)
+	// Consent to the roll is consent to GKE's way with PDBs, and one that blocks for a moment must not hold it.
+	return slices.DeleteFunc(finding.Sorted(c.findings), func(f finding.Finding) bool {
+		return f.Severity != finding.Blocker || f.Kind() == finding.PDBOverridden || accepted.Cover(f.ID, f.Covers...)
 	})
 }
 
 // checkInPlace reports what an update in place does to the pool's pods. No drain of ours stands in its way, so these
 // findings are all that protects them.
 func (c *checker) checkInPlace(pool *plan.Pool) {
-	disruption := pool.Disruption(false)
+	disruption := pool.Disruption(plan.Forward)
 	if !disruption.Any() || len(c.State.NodesOf(pool.Name)) == 0 {
 		return
 	}
@@ -48,11 +51,11 @@ func (c *checker) checkInPlace(pool *plan.Pool) {
 	var unguarded []*cluster.Workload
 	for _, each := range withPods(c.State.WorkloadsOn(pool.Name), stoppedInPlace(c.State, pool)) {
 		c.updated = append(c.updated, each)
-		m := move{moving: each, Approach: c.assessor.Assess(each.Workload, drain.Policy{})}
+		m := move{moving: each, view: c.describe(each.Workload)}
 		spared := slices.ContainsFunc(m.Pods, func(pod *cluster.Pod) bool { return staysReady(pod) && !evicted(pod) })
 		c.checkUpdated(m, spared, slices.ContainsFunc(m.pods, drained))
-		guarded := m.Guarded || slices.ContainsFunc(m.Pods, func(pod *cluster.Pod) bool { return staysReady(pod) && !drained(pod) })
-		if (m.Method == drain.Evict || m.Method == drain.Gap && m.Replicas > 1) && !guarded && !m.ManagedByGKE() {
+		guarded := m.view.PDB.KeepsAPod || slices.ContainsFunc(m.Pods, func(pod *cluster.Pod) bool { return staysReady(pod) && !drained(pod) })
+		if m.view.Lifecycle == workload.Replicated && (!m.losesLastPod() || m.view.Replicas > 1) && !guarded && !m.ManagedByGKE() {
 			unguarded = append(unguarded, m.Workload)
 		}
 	}
@@ -82,7 +85,7 @@ func evictedInPlace(pool *plan.Pool) func(*cluster.Pod) bool {
 
 // mayLose tells which of a pool's nodes its change may take away.
 func mayLose(state *cluster.State, pool *plan.Pool) func(*cluster.Node) bool {
-	every, zones := pool.Strategy != plan.InPlace || pool.Disruption(false).AnyNode(), plan.Zones(state, pool.Target.NodePool)
+	every, zones := !pool.Strategy.UpdatesInPlace() || pool.Disruption(plan.Forward).AnyNode(), plan.Zones(state, pool.Target.NodePool)
 	return func(node *cluster.Node) bool { return every || !slices.Contains(zones, node.Zone()) }
 }
 
@@ -98,11 +101,11 @@ func (c *checker) reportRoll(pool *plan.Pool, disruption plan.Disruption, unguar
 		names, covers = append(names, w.Namespace+"/"+w.Name), append(covers, w.ID())
 	}
 	if names != nil {
-		message += " These have no budget that keeps a pod, so they may have a gap: " + strings.Join(names, ", ") + "."
+		message += " These have no PDB that keeps a pod, so they may have downtime: " + strings.Join(names, ", ") + "."
 	}
-	c.add(Finding{
-		ID: id(kindInPlaceRoll, pool.Name), Severity: Blocker, Covers: covers, Message: message,
-		Fix: c.otherWay("Use --strategy recreate or replace, which keep every budget") + ", or accept this and leave the pods to GKE.",
+	c.add(finding.Finding{
+		ID: finding.InPlaceRoll.ID(pool.Name), Severity: finding.Blocker, Covers: covers, Message: message,
+		Fix: c.otherWay("Use --strategy recreate or replace, which keep every PDB") + ", or accept this and leave the pods to GKE.",
 	})
 }
 
@@ -111,11 +114,11 @@ func (c *checker) reportNoExecute(pool *plan.Pool, taints []corev1.Taint, pods i
 	for _, taint := range taints {
 		names = append(names, taint.ToString())
 	}
-	c.add(Finding{
-		ID: id(kindNoExecute, pool.Name), Severity: Blocker, Covers: names,
-		Message: fmt.Sprintf("Adding taint %s to pool %s in place stops every pod that does not tolerate it for good, whatever its budget. That is %s now.",
-			strings.Join(names, ", "), pool.Name, cluster.Count(pods, "pod")),
-		Fix: c.otherWay("Use --strategy recreate or replace, which move pods within their budgets") + ", or the effect NoSchedule.",
+	c.add(finding.Finding{
+		ID: finding.NoExecute.ID(pool.Name), Severity: finding.Blocker, Covers: names,
+		Message: fmt.Sprintf("Adding taint %s to pool %s in place stops every pod that does not tolerate it for good, whatever its PDB. That is %s now.",
+			strings.Join(names, ", "), pool.Name, display.Count(pods, "pod")),
+		Fix: c.otherWay("Use --strategy recreate or replace, which move pods within their PDBs") + ", or the effect NoSchedule.",
 	})
 }
 
@@ -139,28 +142,28 @@ func (c *checker) checkUpdated(m move, someSpared, drained bool) {
 	otherWay := c.otherWay("Use --strategy recreate or replace")
 	name, serving := title(m.Workload), slices.ContainsFunc(m.pods, (*cluster.Pod).Ready)
 	switch {
-	case m.Method == drain.Bare:
+	case m.isBare():
 	case m.ManagedByGKE():
 		return
-	case m.Method == drain.AwaitJob:
-		c.about(m.Workload, Warning, string(drain.Job),
-			fmt.Sprintf("%s has %s running, which an update in place does not wait for.", name, cluster.Count(len(m.pods), "pod")),
+	case m.view.Lifecycle == workload.RunsToCompletion:
+		c.about(finding.Job, m.Workload,
+			fmt.Sprintf("%s has %s running, which an update in place does not wait for.", name, display.Count(len(m.pods), "pod")),
 			"Let it finish first, unless it can be run again.")
-	case serving && m.Replicas == 1:
-		fix := "Add a replica if it can have one, or accept the gap."
+	case serving && m.view.Replicas == 1:
+		fix := "Add a replica if it can have one, or accept the downtime."
 		if m.surgeAvoids() {
-			fix = otherWay + " with --surge, add a replica, or accept the gap."
+			fix = otherWay + " with --surge, add a replica, or accept the downtime."
 		}
-		c.about(m.Workload, Blocker, string(drain.Downtime), name+" has one replica, so it has a gap when the update in place stops its pod.", fix)
+		c.about(finding.Downtime, m.Workload, name+" has one replica, so it has downtime when the update in place stops its pod.", fix)
 	case serving && !someSpared:
-		c.about(m.Workload, Blocker, string(drain.Downtime), name+" has a gap, because the NoExecute taint stops all of its ready pods together.",
-			otherWay+", give it a toleration with no tolerationSeconds, or accept the gap.")
+		c.about(finding.Downtime, m.Workload, name+" has downtime, because the NoExecute taint stops all of its ready pods together.",
+			otherWay+", give it a toleration with no tolerationSeconds, or accept the downtime.")
 	default:
 		c.checkParts(m, func(replicas, _ int) bool { return replicas == 1 })
 	}
-	if budget := cmp.Or(append([]*cluster.Budget{m.Shut, m.HeldShut}, m.Overlap...)...); budget != nil && drained {
-		c.about(m.Workload, Blocker, kindBudgetOverridden,
-			fmt.Sprintf("Budget %s (%s) keeps %s from being evicted. GKE waits an hour at each of its nodes, then stops its pods there all the same.", budget.Key(), rule(budget), name),
-			"Loosen the budget, or accept that it is overridden.")
+	if pdb := cmp.Or(append([]*cluster.PDB{m.view.PDB.Blocking, m.view.PDB.BlockingWhileDegraded}, m.view.PDB.Overlapping...)...); pdb != nil && drained {
+		c.about(finding.PDBOverridden, m.Workload,
+			fmt.Sprintf("PDB %s (%s) keeps %s from being evicted. GKE waits an hour at each of its nodes, then stops its pods there anyway.", pdb.Key(), rule(pdb), name),
+			"Loosen the PDB, or accept that it is overridden.")
 	}
 }

@@ -9,7 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/drain"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
 )
 
 // The checks in this file are about what else reacts when pods move: load balancers, webhooks and operators.
@@ -26,12 +27,10 @@ func (c *checker) checkLocalTraffic() {
 	}
 	for namespace, names := range services {
 		slices.Sort(names)
-		c.add(Finding{
-			ID: id(kindLocalTraffic, namespace), Severity: Warning, Namespace: namespace,
-			Message: "With externalTrafficPolicy: Local, a load balancer keeps sending to a node for some seconds after its pod has left, and finds the new one late: " +
-				cluster.Some(names, listed) + ".",
-			Fix: "Give the pods a preStop sleep and minReadySeconds longer than the balancer's health check, and watch it with --health-check.",
-		})
+		c.add(finding.LocalTraffic.New(namespace,
+			"With externalTrafficPolicy: Local, a load balancer keeps sending to a node for some seconds after its pod has left, and finds the new one late: "+
+				display.Some(names, listed)+".",
+			"Give the pods a preStop sleep and minReadySeconds longer than the balancer's health check, and watch it with --health-check.").In(namespace))
 	}
 }
 
@@ -54,23 +53,24 @@ func (c *checker) backends(key cluster.Key) (moving []*cluster.Workload, someSta
 }
 
 func (c *checker) checkWebhook(m move) {
-	if m.Webhook == nil || m.ManagedByGKE() {
+	if m.view.Webhook == nil || m.ManagedByGKE() {
 		return
 	}
-	serves := fmt.Sprintf("%s serves webhook %s, without which the pods that it covers cannot be created.", title(m.Workload), m.Webhook.Name)
-	backends, someStay := c.backends(m.Webhook.Service)
+	serves := fmt.Sprintf("%s serves webhook %s, without which the pods that it covers cannot be created.", title(m.Workload), m.view.Webhook.Name)
+	backends, someStay := c.backends(m.view.Webhook.Service)
 	switch {
-	case m.Method != drain.Gap || someStay || len(backends) > 1:
-		c.about(m.Workload, Note, KindWebhook, serves+" It moves one pod at a time.", "None is needed.")
-	case c.guardsItself(*m.Webhook, m.pods[0]):
+	case !m.losesLastPod() || someStay || len(backends) > 1:
+		c.add(finding.Webhook.ForWorkload(m.Workload, serves+" It moves one pod at a time.", "None is needed.").As(finding.Note))
+	case c.guardsItself(*m.view.Webhook, m.pods[0]):
 		fix := "Add a replica, or exempt its namespace from the webhook."
 		if m.surgeAvoids() {
 			fix = "Use --surge, add a replica, or exempt its namespace from the webhook."
 		}
-		c.obstacle(m, KindWebhook, serves+" That includes its own replacement, so once its only pod stops it cannot come back.",
-			fix+" Accepting this and its gap leaves the cluster so until someone removes the webhook.", m.surgeAvoids())
+		c.obstacle(m, finding.Webhook, serves+" That includes its own replacement, so once its only pod stops it cannot come back.",
+			fix+" Accepting this and its downtime leaves the cluster so until someone removes the webhook.", m.surgeAvoids())
 	default:
-		c.about(m.Workload, Warning, KindWebhook, serves+" That lasts for its gap, in which nothing else is moved.", "Add a replica, or use --surge if it can.")
+		message := serves + " That lasts for its downtime, in which nothing else is moved."
+		c.add(finding.Webhook.ForWorkload(m.Workload, message, "Add a replica, or use --surge if it can.").As(finding.Warning))
 	}
 }
 
@@ -87,8 +87,8 @@ var reactsToCordon = map[string]string{
 	"cnpg.io/cluster":       "CloudNativePG switches the primary over as soon as its node is cordoned",
 	"spilo-role":            "the Zalando operator switches the primary over as soon as its node is cordoned",
 	"strimzi.io/cluster":    "Strimzi's Drain Cleaner, if it is installed, refuses each eviction and has the operator restart the broker instead",
-	"ceph-osd-id":           "Rook changes its budgets when a node is cordoned, and lets one failure domain go at a time",
-	"longhorn.io/component": "Longhorn changes its budgets when a node is cordoned, and keeps a node that holds a volume's last replica",
+	"ceph-osd-id":           "Rook changes its PDBs when a node is cordoned, and lets one failure domain go at a time",
+	"longhorn.io/component": "Longhorn changes its PDBs when a node is cordoned, and keeps a node that holds a volume's last replica",
 }
 
 // cordonReaction is empty unless the pod belongs to an operator that is known to act on a drain.
@@ -106,19 +106,17 @@ func (c *checker) checkOperators() {
 	for _, m := range c.moved {
 		switch reaction := cordonReaction(m.pods[0]); {
 		case reaction != "":
-			c.about(m.Workload, Warning, KindOperator,
-				fmt.Sprintf("%s is run by an operator: %s. The rehearsal cannot play that, and takes its budgets to open.", title(m.Workload), reaction),
+			c.about(finding.Operator, m.Workload,
+				fmt.Sprintf("%s is run by an operator: %s. The rehearsal cannot simulate that, and assumes that its PDBs will allow evictions.", title(m.Workload), reaction),
 				"Tell its owners that the cordon itself is disruptive. All of a pool's nodes are cordoned at once.")
 		case m.Owner == nil && m.Kind != cluster.KindPod && !m.ManagedByGKE():
 			others = append(others, m.ID())
 		}
 	}
 	if len(others) > 0 {
-		c.add(Finding{
-			ID: id(kindNotChecked, "operators"), Severity: Note,
-			Message: "How their controllers replace an evicted pod: not checked (the rehearsal takes them to do so at once) for " + cluster.Some(others, listed) + ".",
-			Fix:     "If one does not, the run waits and says so.",
-		})
+		c.add(finding.NotChecked.New("operators",
+			"How their controllers replace an evicted pod: not checked (the rehearsal takes them to do so at once) for "+display.Some(others, listed)+".",
+			"If one does not, the run waits and says so.").As(finding.Note))
 	}
 }
 
@@ -131,8 +129,8 @@ var gitOpsMarks = []struct{ prefix, tool string }{
 	{"configsync.gke.io/", "Config Sync"},
 }
 
-// keeper names what would put an edited owner back, if anything is known to.
-func keeper(owner *cluster.Owner) string {
+// gitOpsTool names what would put an edited owner back, if anything is known to.
+func gitOpsTool(owner *cluster.Owner) string {
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(owner.Labels)), maps.Keys(owner.Annotations))
 	for _, mark := range gitOpsMarks {
 		if slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(key, mark.prefix) }) {

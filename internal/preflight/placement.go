@@ -12,34 +12,36 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/drain"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/fit"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/workload"
 )
 
 // The checks in this file ask only whether a pod suits any node that will exist, were it empty. Whether there is room
 // when its turn comes is for the rehearsal to say.
 
-// stage is a time at which a pool's pods have to run somewhere else than on its original nodes.
-type stage struct {
+// destination is where a pool's pods can go during one drain.
+type destination struct {
 	pool *plan.Pool
-	// temporary is set for the time on the temporary pool.
+	// temporary is set for the drain to the temporary pool.
 	temporary bool
 	// own has one of the receiving pool's nodes for each zone, and renamed the same under the original's pool label,
 	// which is how a retargeted workload sees them.
 	own, renamed []*cluster.Node
-	// others are the nodes of the other pools. unborn are those that an autoscaler would add to an empty one.
-	others, unborn []*cluster.Node
+	// others are the nodes of the other pools. scaledFromZero are those that an autoscaler would add to an empty one.
+	others, scaledFromZero []*cluster.Node
 }
 
-func (c *checker) stagesOf(pool *plan.Pool) []*stage {
-	var stages []*stage
+func (c *checker) destinationsOf(pool *plan.Pool) []*destination {
+	var destinations []*destination
 	if pool.HasTemporary() {
-		stages = append(stages, &stage{pool: pool, temporary: true, own: c.futureNodes(pool.Target.NodePool, pool.TemporaryName)})
+		destinations = append(destinations, &destination{pool: pool, temporary: true, own: c.futureNodes(pool.Target.NodePool, pool.TemporaryName)})
 	}
-	stages = append(stages, &stage{pool: pool, own: c.futureNodes(pool.Target.NodePool, pool.FinalName)})
-	for _, s := range stages {
+	destinations = append(destinations, &destination{pool: pool, own: c.futureNodes(pool.Target.NodePool, pool.FinalName)})
+	for _, s := range destinations {
 		s.renamed = c.futureNodes(pool.Target.NodePool, pool.Name)
 		for _, name := range slices.Sorted(maps.Keys(c.State.Pools)) {
 			if name != pool.Name {
@@ -48,10 +50,10 @@ func (c *checker) stagesOf(pool *plan.Pool) []*stage {
 		}
 		s.others = append(s.others, c.State.NodesOf("")...)
 	}
-	return stages
+	return destinations
 }
 
-func (c *checker) addOtherPool(s *stage, name string) {
+func (c *checker) addOtherPool(s *destination, name string) {
 	planned, live := c.planned[name], c.State.NodesOf(name)
 	if planned != nil {
 		s.others = append(s.others, c.futureNodes(planned.Target.NodePool, planned.FinalName)...)
@@ -60,7 +62,7 @@ func (c *checker) addOtherPool(s *stage, name string) {
 		s.others = append(s.others, live...)
 	}
 	if spec := c.State.Pools[name].Spec; planned == nil && len(live) == 0 && spec.GetAutoscaling().GetEnabled() {
-		s.unborn = append(s.unborn, c.futureNodes(spec, name)...)
+		s.scaledFromZero = append(s.scaledFromZero, c.futureNodes(spec, name)...)
 	}
 }
 
@@ -83,15 +85,15 @@ type futurePool struct {
 }
 
 func (c *checker) checkPlacement(pool *plan.Pool) {
-	stages := c.stagesOf(pool)
+	destinations := c.destinationsOf(pool)
 	seen := map[*cluster.Workload]bool{}
 	for _, m := range c.workloadsOn(pool) {
 		seen[m.Workload] = m.Kind != cluster.KindCronJob
-		if a := c.assess(m.Workload); a.Method == drain.AwaitJob || a.Method == drain.Bare || a.Bound {
+		if view := c.describe(m.Workload); view.Lifecycle != workload.Replicated || view.NodeName != "" {
 			continue
 		}
 		for _, pod := range distinct(m.pods) {
-			c.place(m.Workload, fit.Replacement(c.State, pod), stages)
+			c.place(m.Workload, fit.Replacement(c.State, pod), destinations)
 		}
 	}
 	for _, w := range c.workloads {
@@ -99,7 +101,7 @@ func (c *checker) checkPlacement(pool *plan.Pool) {
 		if seen[w] || w.Owner == nil || w.Owner.Template == nil || w.Owner.Deleting || w.ManagedByGKE() || w.Kind == cluster.KindJob {
 			continue
 		}
-		c.place(w, fit.FromTemplate(w.Owner), stages)
+		c.place(w, fit.FromTemplate(w.Owner), destinations)
 	}
 }
 
@@ -113,10 +115,10 @@ func distinct(pods []*cluster.Pod) []*cluster.Pod {
 	})
 }
 
-// place reports the last stage at which the candidate has nowhere to run, since that is the one that lasts.
-func (c *checker) place(w *cluster.Workload, candidate fit.Candidate, stages []*stage) {
+// place reports the last destination that the candidate does not suit, since that is the one that lasts.
+func (c *checker) place(w *cluster.Workload, candidate fit.Candidate, destinations []*destination) {
 	template := candidate.Without == nil
-	for _, s := range slices.Backward(stages) {
+	for _, s := range slices.Backward(destinations) {
 		own := s.own
 		if c.retargets(s.pool, w) {
 			own = s.renamed
@@ -127,8 +129,8 @@ func (c *checker) place(w *cluster.Workload, candidate fit.Candidate, stages []*
 		}
 		// The scheduler knows nothing of disk types, so another pool that could attach the disk is no way out.
 		// Nor is one for a DaemonSet, which is meant for these very nodes.
-		cornered := misfit.Cause == fit.DiskType || w.Kind == cluster.KindDaemonSet
-		if cornered || !c.suitsAny(candidate, s.others) && (!template || !c.suitsAny(candidate, s.unborn)) {
+		noOtherPoolHelps := misfit.Cause == fit.DiskType || w.Kind == cluster.KindDaemonSet
+		if noOtherPoolHelps || !c.suitsAny(candidate, s.others) && (!template || !c.suitsAny(candidate, s.scaledFromZero)) {
 			c.reportMisfit(w, candidate, s, misfit)
 			return
 		}
@@ -162,7 +164,7 @@ func (c *checker) closestMisfit(candidate fit.Candidate, nodes []*cluster.Node) 
 	return closest
 }
 
-func (c *checker) reportMisfit(w *cluster.Workload, candidate fit.Candidate, s *stage, misfit *fit.Misfit) {
+func (c *checker) reportMisfit(w *cluster.Workload, candidate fit.Candidate, s *destination, misfit *fit.Misfit) {
 	where := "the new nodes of pool " + s.pool.FinalName
 	if s.temporary {
 		where = "temporary pool " + s.pool.TemporaryName
@@ -172,51 +174,51 @@ func (c *checker) reportMisfit(w *cluster.Workload, candidate fit.Candidate, s *
 	}
 	message := fmt.Sprintf("%s cannot run on %s: %s.", title(w), where, misfit.Message)
 	kind, fix := c.remedy(w, candidate, s, misfit)
-	severity := Blocker
-	evicted := misfit.Cause == fit.Taint && s.pool.Disruption(false).Evicts
+	severity := finding.Blocker
+	evicted := misfit.Cause == fit.Taint && s.pool.Disruption(plan.Forward).Evicts
 	switch {
 	case !makesNodes(s.pool) && !evicted:
-		severity = Warning
+		severity = finding.Warning
 		message += " Pods that are running stay, but a new one would find no node."
 	case w.Kind == cluster.KindDaemonSet && misfit.Cause == fit.Taint:
 		// Keeping pods out is what a taint is for, and nothing waits for this one.
-		severity = Warning
+		severity = finding.Warning
 	case w.Kind == cluster.KindDaemonSet && misfit.Cause == fit.Selector:
 		fix += " If you accept this, those nodes run without it."
 	case w.Kind == cluster.KindDaemonSet:
 		fix += " " + onlyWaits
 	case candidate.Without == nil:
 		fix += " It has no pod to move now; if you accept this, any that it starts stays Pending."
-	case s.pool.Strategy == plan.InPlace:
+	case s.pool.Strategy.UpdatesInPlace():
 		fix += " " + stoppedAnyway
 	case misfit.Cause == fit.DiskType:
 		fix += " If you accept this, one pod is evicted and the run waits for a replacement that cannot start there."
 	default:
 		fix += " " + schedulerDecides
 	}
-	c.about(w, severity, string(kind), message, fix)
+	c.add(kind.ForWorkload(w, message, fix).As(severity))
 }
 
-func (c *checker) remedy(w *cluster.Workload, candidate fit.Candidate, s *stage, misfit *fit.Misfit) (drain.Kind, string) {
+func (c *checker) remedy(w *cluster.Workload, candidate fit.Candidate, s *destination, misfit *fit.Misfit) (finding.Kind, string) {
 	switch misfit.Cause {
 	case fit.Selector:
-		return drain.Pinned, c.unpin(w, candidate, s)
+		return finding.Pinned, c.unpin(w, candidate, s)
 	case fit.Taint:
 		if w.ManagedByGKE() {
-			return drain.Untolerated, "GKE's own pods cannot be edited: keep one pool without the taint."
+			return finding.Untolerated, "GKE's own pods cannot be edited: keep one pool without the taint."
 		}
-		return drain.Untolerated, "Add a toleration to its pod template (and, for Arm, check its images), or keep a pool without the taint."
+		return finding.Untolerated, "Add a toleration to its pod template (and, for Arm, check its images), or keep a pool without the taint."
 	case fit.LocalVolume:
-		return drain.LocalVolume, "The data goes with the node. Copy it or let the application replicate it, then delete the claim yourself."
+		return finding.LocalVolume, "The data goes with the node. Copy it or let the application replicate it, then delete the claim yourself."
 	case fit.DiskType:
-		return drain.DiskType, "Restore a snapshot of the disk to a type that the new machines attach, or choose another machine family."
+		return finding.DiskType, "Restore a snapshot of the disk to a type that the new machines attach, or choose another machine family."
 	case fit.VolumeZone:
-		return drain.NoRoom, "Keep the volume's zone among the pool's locations."
+		return finding.NoRoom, "Keep the volume's zone among the pool's locations."
 	}
-	return drain.NoRoom, "Choose a machine type that can hold it, or lower its requests."
+	return finding.NoRoom, "Choose a machine type that can hold it, or lower its requests."
 }
 
-func (c *checker) unpin(w *cluster.Workload, candidate fit.Candidate, s *stage) string {
+func (c *checker) unpin(w *cluster.Workload, candidate fit.Candidate, s *destination) string {
 	if candidate.Spec.NodeName != "" {
 		return "Take nodeName out of its pod template."
 	}
@@ -235,7 +237,7 @@ func (c *checker) unpin(w *cluster.Workload, candidate fit.Candidate, s *stage) 
 	if _, immutable := plan.ClassifyInPlace(s.pool.Changes); len(immutable) == 0 {
 		ways = append(ways, "use --strategy in-place")
 	}
-	return capitalized(strings.Join(ways, ", or ")) + "."
+	return display.Capitalize(strings.Join(ways, ", or ")) + "."
 }
 
 func selectsOwnLabel(spec *corev1.PodSpec) bool {
@@ -249,12 +251,12 @@ func selectsOwnLabel(spec *corev1.PodSpec) bool {
 }
 
 func (c *checker) editable(w *cluster.Workload) bool {
-	return w.Owner != nil && drain.Retargetable(c.State, w.Owner)
+	return w.Owner != nil && workload.Retargetable(c.State, w.Owner)
 }
 
 // retargets reports whether the run edits the workload so that it can leave the pool that it selects by name.
 func (c *checker) retargets(pool *plan.Pool, w *cluster.Workload) bool {
-	return pool.Retarget && (pool.Strategy == plan.Replace || pool.HasTemporary()) && c.editable(w) && namesPool(w.Owner.Template.Spec, pool.Name)
+	return pool.Retarget && (pool.Strategy.Renames() || pool.HasTemporary()) && c.editable(w) && namesPool(w.Owner.Template.Spec, pool.Name)
 }
 
 // namesPool reports whether the spec asks for this pool by name.
@@ -277,7 +279,7 @@ func (c *checker) checkCustomSchedulers() {
 		}
 	}
 	for name, ids := range byScheduler {
-		c.notChecked("scheduler/"+name, "Where scheduler "+name+" will put "+cluster.Some(ids, listed),
+		c.notChecked("scheduler/"+name, "Where scheduler "+name+" will put "+display.Some(ids, listed),
 			"the rehearsal knows only the default scheduler's rules", "Check that this scheduler will use the new nodes.")
 	}
 }

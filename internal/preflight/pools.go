@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
 )
@@ -13,7 +15,7 @@ import (
 // makesNodes reports whether the pool's change has GKE make nodes of the target shape.
 func makesNodes(pool *plan.Pool) bool {
 	rolls, _ := plan.ClassifyInPlace(pool.Changes)
-	return pool.Strategy != plan.InPlace || len(rolls) > 0
+	return !pool.Strategy.UpdatesInPlace() || len(rolls) > 0
 }
 
 // checkShape looks for what would make GKE refuse the pool's new nodes.
@@ -46,11 +48,11 @@ func (c *checker) checkMachineType(pool *plan.Pool) {
 	if len(missing) == 0 {
 		return
 	}
-	fix := fmt.Sprintf("Choose another machine type, or keep the pool to the other zones with %s.", cluster.ShellCommand("--set", "locations=["+strings.Join(offering, ",")+"]"))
+	fix := fmt.Sprintf("Choose another machine type, or keep the pool to the other zones with %s.", display.ShellCommand("--set", "locations=["+strings.Join(offering, ",")+"]"))
 	if len(offering) == 0 {
-		fix = "Check the spelling, or choose one that `" + cluster.ShellCommand("gcloud", "compute", "machine-types", "list", "--zones", strings.Join(zones, ",")) + "` shows."
+		fix = "Check the spelling, or choose one that `" + display.ShellCommand("gcloud", "compute", "machine-types", "list", "--zones", strings.Join(zones, ",")) + "` shows."
 	}
-	c.aboutPool(pool, Blocker, KindMachineType,
+	c.aboutPool(finding.MachineType, pool,
 		fmt.Sprintf("Machine type %s, which pool %s would have, is not offered in %s.", name, pool.Name, strings.Join(missing, ", ")), fix+" "+googleDecides)
 }
 
@@ -60,7 +62,7 @@ func (c *checker) checkBootDisk(pool *plan.Pool) {
 	presentType, _ := machine.BootDisk(pool.Original.GetConfig())
 	switch machine.Boots(name, diskType) {
 	case machine.No:
-		c.aboutPool(pool, Blocker, KindBootDisk,
+		c.aboutPool(finding.BootDisk, pool,
 			fmt.Sprintf("Pool %s would boot %s machines from %s disks, which they cannot use.", pool.Name, name, diskType),
 			fmt.Sprintf("Add --disk-type %s. %s", machine.BootDiskTypes(name)[0], googleDecides))
 	case machine.Unknown:
@@ -78,7 +80,7 @@ func changesFamily(pool *plan.Pool) bool {
 
 func (c *checker) checkVersion(pool *plan.Pool) {
 	version, valid := pool.Target.GetVersion(), c.State.Facts.Versions
-	if pool.Strategy == plan.InPlace && version == pool.Original.GetVersion() {
+	if pool.Strategy.UpdatesInPlace() && version == pool.Original.GetVersion() {
 		return
 	}
 	// GKE also takes these aliases, and a version cut short after any of its parts.
@@ -92,8 +94,8 @@ func (c *checker) checkVersion(pool *plan.Pool) {
 	if !slices.Contains(valid, suggested) {
 		suggested = valid[0]
 	}
-	c.aboutPool(pool, Blocker, KindVersion,
-		fmt.Sprintf("Pool %s would have version %s, which GKE no longer creates. It offers %s.", pool.Name, version, cluster.Some(valid, 4)),
+	c.aboutPool(finding.Version, pool,
+		fmt.Sprintf("Pool %s would have version %s, which GKE no longer creates. It offers %s.", pool.Name, version, display.Some(valid, 4)),
 		fmt.Sprintf("Choose one, as in --set version=%s. %s", suggested, googleDecides))
 }
 
@@ -111,7 +113,7 @@ func (c *checker) checkReservation(pool *plan.Pool) {
 		default:
 			continue
 		}
-		c.aboutPool(pool, Blocker, KindReservation, fmt.Sprintf("Pool %s must use reservation %s, which %s.", pool.Name, name, cause),
+		c.aboutPool(finding.Reservation, pool, fmt.Sprintf("Pool %s must use reservation %s, which %s.", pool.Name, name, cause),
 			"Reserve the new machines and name that reservation, or add --set config.reservationAffinity=null. "+googleDecides)
 	}
 }

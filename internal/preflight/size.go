@@ -7,6 +7,7 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
 )
@@ -14,7 +15,8 @@ import (
 // limit is a resource that can run out.
 type limit struct {
 	// kind and subject make the ID of the finding for a pool that it cannot carry.
-	kind, subject string
+	kind    finding.Kind
+	subject string
 	// unit is what is counted, in the plural. It is empty for a quota, whose name says so.
 	unit string
 	free float64
@@ -22,15 +24,15 @@ type limit struct {
 	more string
 }
 
-// ledger prices pools in the limited resources of one cluster.
-type ledger struct {
+// pricer prices pools in the limited resources of one cluster.
+type pricer struct {
 	state *cluster.State
 	// limits has every resource that has been priced and whose headroom is known, by its key in a plan.Usage.
 	limits map[string]limit
 }
 
-func newLedger(state *cluster.State) *ledger {
-	return &ledger{state: state, limits: map[string]limit{}}
+func newPricer(state *cluster.State) *pricer {
+	return &pricer{state: state, limits: map[string]limit{}}
 }
 
 // Size fills in the plan's Footprints and Headroom, by which a run admits pools, and the Groups that have to grow.
@@ -40,14 +42,14 @@ func Size(state *cluster.State, p *plan.Plan) {
 }
 
 func price(state *cluster.State, p *plan.Plan) {
-	l := newLedger(state)
+	l := newPricer(state)
 	for _, pool := range p.Pools {
 		pool.Footprint = l.footprint(pool, pool.TemporarySize.PerZone, pool.Size.PerZone)
 	}
 	p.Headroom = l.headroom()
 }
 
-func (l *ledger) headroom() plan.Usage {
+func (l *pricer) headroom() plan.Usage {
 	headroom := plan.Usage{}
 	for resource, limit := range l.limits {
 		headroom[resource] = limit.free
@@ -56,12 +58,12 @@ func (l *ledger) headroom() plan.Usage {
 }
 
 // footprint is what the pool's migration would take with these counts of nodes in each zone.
-func (l *ledger) footprint(pool *plan.Pool, temporary, final int) plan.Footprint {
+func (l *pricer) footprint(pool *plan.Pool, temporary, final int) plan.Footprint {
 	live := l.state.PoolSizes(pool.Name)
 	footprint := plan.Footprint{Original: l.usage(pool.Original.NodePool, live)}
 	zones := plan.Zones(l.state, pool.Target.NodePool)
 	finalSizes := evenly(zones, final)
-	if pool.Strategy == plan.InPlace && !pool.Size.Fixed {
+	if pool.Strategy.UpdatesInPlace() && !pool.Size.Fixed {
 		// An update leaves each zone at the size that it has.
 		for zone := range finalSizes {
 			if size, has := live[zone]; has {
@@ -70,13 +72,13 @@ func (l *ledger) footprint(pool *plan.Pool, temporary, final int) plan.Footprint
 		}
 	}
 	footprint.Final = l.usage(pool.Target.NodePool, finalSizes)
-	if initial := int(pool.Target.GetInitialNodeCount()); pool.Strategy != plan.InPlace && initial > final {
+	if initial := int(pool.Target.GetInitialNodeCount()); !pool.Strategy.UpdatesInPlace() && initial > final {
 		footprint.Created = l.usage(pool.Target.NodePool, evenly(zones, initial))
 	}
-	if pool.Strategy == plan.Recreate && temporary > 0 {
+	if pool.Strategy.UsesTemporary() && temporary > 0 {
 		footprint.Temporary = l.usage(pool.Target.NodePool, evenly(zones, temporary))
 	}
-	if pool.Disruption(false).Replaces {
+	if pool.Disruption(plan.Forward).Replaces {
 		footprint.Temporary = l.duringRoll(pool, live, finalSizes, surgeNodes(pool))
 	}
 	return footprint
@@ -84,7 +86,7 @@ func (l *ledger) footprint(pool *plan.Pool, temporary, final int) plan.Footprint
 
 // duringRoll is the most that a pool takes while GKE replaces its nodes, which is at the first batch or at the last. It
 // grows before the roll and shrinks after it. A surge is in one zone at a time, but blue-green doubles them all.
-func (l *ledger) duringRoll(pool *plan.Pool, live, final map[string]int, surge int) plan.Usage {
+func (l *pricer) duringRoll(pool *plan.Pool, live, final map[string]int, surge int) plan.Usage {
 	sizes, extra := maps.Clone(live), map[string]int{}
 	for zone, size := range sizes {
 		sizes[zone] = max(size, final[zone])
@@ -116,7 +118,7 @@ func evenly(zones []string, each int) map[string]int {
 	return sizes
 }
 
-func (l *ledger) usage(spec *containerpb.NodePool, sizes map[string]int) plan.Usage {
+func (l *pricer) usage(spec *containerpb.NodePool, sizes map[string]int) plan.Usage {
 	usage := plan.Usage{}
 	for zone, nodes := range sizes {
 		if nodes == 0 {
@@ -129,21 +131,21 @@ func (l *ledger) usage(spec *containerpb.NodePool, sizes map[string]int) plan.Us
 	return usage
 }
 
-func (l *ledger) chargeQuota(usage plan.Usage, needs machine.Usage) {
+func (l *pricer) chargeQuota(usage plan.Usage, needs machine.Usage) {
 	for metric, amount := range needs {
 		// Compute writes -1 for no limit.
 		if quota, listed := l.state.Facts.Quotas[metric]; listed && quota.Limit >= 0 {
 			resource := metric + " quota"
 			usage[resource] += amount
 			l.limits[resource] = limit{
-				kind: KindQuota, subject: metric, free: max(quota.Limit-quota.Usage, 0),
+				kind: finding.Quota, subject: metric, free: max(quota.Limit-quota.Usage, 0),
 				more: "ask Google for more " + resource,
 			}
 		}
 	}
 }
 
-func (l *ledger) chargeReservation(usage plan.Usage, name cluster.Zonal, nodes int) {
+func (l *pricer) chargeReservation(usage plan.Usage, name cluster.Zonal, nodes int) {
 	reservation := l.state.Facts.Reservations[name]
 	if reservation == nil {
 		return
@@ -151,7 +153,7 @@ func (l *ledger) chargeReservation(usage plan.Usage, name cluster.Zonal, nodes i
 	resource := "reservation " + name.String()
 	usage[resource] += float64(nodes)
 	l.limits[resource] = limit{
-		kind: KindReservation, subject: name.String(), unit: "VMs", free: float64(max(reservation.Count-reservation.InUse, 0)),
+		kind: finding.Reservation, subject: name.String(), unit: "VMs", free: float64(max(reservation.Count-reservation.InUse, 0)),
 		more: "enlarge the reservation",
 	}
 }

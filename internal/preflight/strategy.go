@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
 )
@@ -18,15 +20,15 @@ const rollRisks = "drains node by node without waiting for replacements, and ove
 // checkStrategy weighs the chosen strategy against the others.
 func (c *checker) checkStrategy(pool *plan.Pool) {
 	rolls, immutable := plan.ClassifyInPlace(pool.Changes)
-	if pool.Strategy == plan.InPlace {
+	if pool.Strategy.UpdatesInPlace() {
 		c.checkInPlace(pool)
 		return
 	}
 	pods := c.movablePods(pool)
-	if pool.Strategy == plan.Recreate && !pool.HasTemporary() && len(pods) > 0 {
-		c.aboutPool(pool, Warning, kindNoTemporary,
+	if pool.Strategy.UsesTemporary() && !pool.HasTemporary() && len(pods) > 0 {
+		c.aboutPool(finding.NoTemporaryPool, pool,
 			fmt.Sprintf("Pool %s gets no temporary pool, so its %s must go to other pools or wait, and it is deleted before the new machines have been tried.",
-				pool.Name, cluster.Count(len(pods), "pod")),
+				pool.Name, display.Count(len(pods), "pod")),
 			"Give it one with --temporary-nodes if quota allows.")
 	}
 	if len(immutable) > 0 || len(pool.Changes) == 0 {
@@ -34,23 +36,23 @@ func (c *checker) checkStrategy(pool *plan.Pool) {
 	}
 	zones := len(plan.Zones(c.State, pool.Target.NodePool))
 	moves, extra := "once", pool.Size.PerZone*zones
-	if pool.Strategy == plan.Recreate {
+	if pool.Strategy.UsesTemporary() {
 		extra = pool.TemporarySize.PerZone * zones
 	}
 	if pool.HasTemporary() {
 		moves = "twice"
 	}
-	ours := fmt.Sprintf("This plan moves %s %s and adds %s meanwhile", cluster.Count(len(pods), "pod"), moves, cluster.Count(extra, "node"))
+	ours := fmt.Sprintf("This plan moves %s %s and adds %s meanwhile", display.Count(len(pods), "pod"), moves, display.Count(extra, "node"))
 	if len(rolls) == 0 {
-		c.aboutPool(pool, Note, kindInPlace,
+		c.aboutPool(finding.InPlace, pool,
 			fmt.Sprintf("No drain is needed: GKE can make the change to pool %s in place, moving no pod and adding no node. %s.", pool.Name, ours),
 			"Use --strategy in-place.")
 		return
 	}
 	surge := max(int(pool.Original.GetUpgradeSettings().GetMaxSurge()), 1)
-	c.aboutPool(pool, Note, kindInPlace,
-		fmt.Sprintf("GKE can also make the change to pool %s in place: it moves each pod once and adds %s at a time, but %s. %s, keeps every budget and can be rolled back.",
-			pool.Name, cluster.Count(surge, "node"), rollRisks, ours),
+	c.aboutPool(finding.InPlace, pool,
+		fmt.Sprintf("GKE can also make the change to pool %s in place: it moves each pod once and adds %s at a time, but %s. %s, keeps every PDB and can be rolled back.",
+			pool.Name, display.Count(surge, "node"), rollRisks, ours),
 		"Use --strategy in-place if that risk is acceptable.")
 }
 
@@ -106,9 +108,9 @@ func (c *checker) checkSetByHand(pool *plan.Pool) {
 	}
 	var marks []string
 	for _, mark := range slices.Sorted(maps.Keys(lost)) {
-		marks = append(marks, fmt.Sprintf("%s (%s)", mark, cluster.Count(lost[mark], "node")))
+		marks = append(marks, fmt.Sprintf("%s (%s)", mark, display.Count(lost[mark], "node")))
 	}
-	c.aboutPool(pool, Warning, kindSetByHand,
-		fmt.Sprintf("These were set on nodes of pool %s and not on the pool, so the new nodes will lack them: %s.", pool.Name, cluster.Some(marks, listed)),
+	c.aboutPool(finding.SetByHand, pool,
+		fmt.Sprintf("These were set on nodes of pool %s and not on the pool, so the new nodes will lack them: %s.", pool.Name, display.Some(marks, listed)),
 		"Put those that matter on the pool with --label or --taint.")
 }

@@ -5,9 +5,11 @@ import (
 	"slices"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/drain"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/workload"
 )
 
 // checkLocalVolumes reports the volumes that would go with their node and that no moving pod has been blocked for.
@@ -17,27 +19,27 @@ func (c *checker) checkLocalVolumes() {
 		return pool != nil && mayLose(c.State, pool)(node)
 	}
 	going := slices.DeleteFunc(slices.Clone(c.State.Nodes()), func(node *cluster.Node) bool { return !goes(node) })
-	for _, loss := range drain.DaemonSetLosses(c.State, going) {
+	for _, loss := range workload.DaemonSetLosses(c.State, going) {
 		w := loss.Pod.Workload()
-		c.about(w, Blocker, string(loss.Kind), title(w)+" "+loss.Cause+".", loss.Fix)
+		c.about(loss.Kind, w, title(w)+" "+loss.Description+".", loss.Fix)
 	}
 	unclaimed := map[*plan.Pool][]string{}
-	for _, loss := range drain.LocalVolumeLosses(c.State, goes) {
+	for _, loss := range workload.LocalVolumeLosses(c.State, goes) {
 		switch pool := c.planned[loss.Node.Pool()]; {
 		case loss.Claim == cluster.Key{}:
 			unclaimed[pool] = append(unclaimed[pool], loss.Name)
 		case !loss.NamedBy(c.State, c.has):
-			c.add(Finding{
-				ID: loss.Finding(), Severity: Blocker, Namespace: loss.Claim.Namespace,
+			c.add(finding.Finding{
+				ID: loss.Finding(), Severity: finding.Blocker, Namespace: loss.Claim.Namespace,
 				Message: fmt.Sprintf("Volume %s of claim %s is local to node %s, and its data is lost when pool %s is replaced.", loss.Name, loss.Claim, loss.Node.Name, pool.Name),
 				Fix:     "Copy the data first. If you accept this, the claim stays bound to a volume that no node can reach.",
 			})
 		}
 	}
 	for pool, names := range unclaimed {
-		c.aboutPool(pool, Warning, string(drain.LocalVolume),
-			fmt.Sprintf("Local volumes that have no claim go with the nodes of pool %s: %s.", pool.Name, cluster.Some(names, listed)),
-			"Copy what a released one still holds, and delete the PersistentVolumes afterwards.")
+		c.add(finding.LocalVolume.New(pool.Name,
+			fmt.Sprintf("Local volumes that have no claim go with the nodes of pool %s: %s.", pool.Name, display.Some(names, listed)),
+			"Copy what a released one still holds, and delete the PersistentVolumes afterwards.").As(finding.Warning))
 	}
 }
 
@@ -58,7 +60,7 @@ func (c *checker) checkUnknownDisks(pool *plan.Pool) {
 	}
 	if len(unknown) > 0 {
 		slices.Sort(unknown)
-		c.notChecked(string(cluster.TopicDisks)+"/"+pool.Name, fmt.Sprintf("Whether %s can attach %s", target, cluster.Some(slices.Compact(unknown), listed)),
+		c.notChecked(string(cluster.TopicDisks)+"/"+pool.Name, fmt.Sprintf("Whether %s can attach %s", target, display.Some(slices.Compact(unknown), listed)),
 			"the disk type, or what this family attaches, is not known", "Compare the disks' types with those that the machine family supports.")
 	}
 }

@@ -1,51 +1,65 @@
 package preflight
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/drain"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/workload"
 )
 
-// move is a workload with what the drain would do about it.
+// move is a workload that has pods to move, as the drain would see it.
 type move struct {
 	moving
-	drain.Approach
+	view *workload.View
+	// surges is set if the drain would start its replacements first.
+	surges bool
 	// settling is set when all that it lacks is pods that have only just been started.
 	settling bool
 }
 
-func (m move) surgeAvoids() bool { return m.NoSurge == "" }
+func (m move) surgeAvoids() bool { return m.view.CanSurge }
+
+// unavailable is how many of its replicas are not available before the run.
+func (m move) unavailable() int { return m.view.Baseline.Unavailable }
+
+func (m move) isBare() bool { return m.view.Lifecycle == workload.Unmanaged }
+
+// losesLastPod reports whether the drain would have to evict its only available pod.
+func (m move) losesLastPod() bool {
+	return m.view.Lifecycle == workload.Replicated && m.view.Required == 1 && !m.surges
+}
 
 func (c *checker) checkMoves() {
 	var addOns []string
 	surged := map[string][]string{}
 	for _, moved := range c.moved {
-		m := move{moving: moved, Approach: c.assess(moved.Workload)}
-		m.settling = m.Missing > 0 && c.settling(m.Workload)
-		switch m.Method {
-		case drain.AwaitJob:
+		m := move{moving: moved, view: c.describe(moved.Workload)}
+		m.surges = drain.Surges(m.view, c.Settings.Surge)
+		m.settling = m.unavailable() > 0 && c.settling(m.Workload)
+		switch {
+		case m.view.Lifecycle == workload.RunsToCompletion:
 			c.reportJob(m)
 			continue
-		case drain.Bare:
-		case drain.Surge:
+		case m.isBare():
+		case m.surges:
 			surged[m.Namespace] = append(surged[m.Namespace], m.Name)
-		case drain.Gap:
-			switch {
-			case !slices.ContainsFunc(m.pods, (*cluster.Pod).Ready):
-			case m.Exempt:
-				addOns = append(addOns, m.Namespace+"/"+m.Name)
-			default:
-				c.reportGap(m)
-			}
-		case drain.Evict:
+		case !m.losesLastPod():
 			c.checkParts(m, func(replicas, available int) bool { return replicas == 1 || available == 1 && !m.settling })
+		case !slices.ContainsFunc(m.pods, (*cluster.Pod).Ready):
+		case drain.RestartsInAnyUpgrade(m.view):
+			addOns = append(addOns, m.Namespace+"/"+m.Name)
+		default:
+			c.reportDowntime(m)
 		}
-		c.checkBudgets(m)
+		c.checkPDBs(m)
 		c.checkMarks(m)
 		c.checkWebhook(m)
 		c.checkBroken(m)
@@ -53,11 +67,9 @@ func (c *checker) checkMoves() {
 	c.checkTerminating()
 	c.discloseSurges(surged)
 	if len(addOns) > 0 {
-		c.add(Finding{
-			ID: id(kindAddOns, c.Plan.Cluster.Name), Severity: Note,
-			Message: "These add-ons of GKE's have one replica, and each restarts with a short gap as in any GKE upgrade: " + cluster.Some(addOns, listed) + ".",
-			Fix:     "None is needed. They move last, and are never edited.",
-		})
+		c.add(finding.AddOns.New(c.Plan.Cluster.Name,
+			"These add-ons of GKE's have one replica, and each restarts with a short downtime as in any GKE upgrade: "+display.Some(addOns, listed)+".",
+			"None is needed. They move last, and are never edited."))
 	}
 }
 
@@ -65,47 +77,38 @@ func (c *checker) checkMoves() {
 func (c *checker) settling(w *cluster.Workload) bool {
 	patience := 2*w.StartTime() + 5*time.Second
 	return slices.ContainsFunc(w.Pods, (*cluster.Pod).Ready) && !slices.ContainsFunc(w.Pods, func(pod *cluster.Pod) bool {
-		starting := pod.Problem.Reason == "" && pod.Restarts == 0 && c.State.Now.Sub(pod.Created) < patience
+		starting := pod.Problem.Code == "" && pod.Restarts == 0 && c.State.Now.Sub(pod.Created) < patience
 		return pod.Live() && !pod.Serving() && !starting
-	}) && c.creationProblem(w) == ""
-}
-
-func (c *checker) creationProblem(w *cluster.Workload) string {
-	for _, owner := range append([]*cluster.Owner{w.Owner}, c.State.Children(w.UID)...) {
-		if owner != nil && owner.Problem.Reason != "" {
-			return owner.Problem.String()
-		}
-	}
-	return ""
+	}) && workload.CreationProblem(c.State, w).Code == ""
 }
 
 // obstacle is a blocker, unless it will be gone once the workload's starting pods are Ready.
-func (c *checker) obstacle(m move, kind, message, fix string, surgeAvoids bool) {
-	finding := findingAbout(m.Workload, Blocker, kind, message, fix)
-	finding.SurgeAvoids = surgeAvoids
+func (c *checker) obstacle(m move, kind finding.Kind, message, fix string, surgeAvoids bool) {
+	found := kind.ForWorkload(m.Workload, message, fix)
+	found.SurgeAvoids = surgeAvoids
 	if m.settling {
-		finding.Severity = Warning
-		finding.Message += " That passes if the pods that are starting become Ready."
+		found.Severity = finding.Warning
+		found.Message += " That passes if the pods that are starting become Ready."
 	}
-	c.add(finding)
+	c.add(found)
 }
 
-func (c *checker) reportGap(m move) {
+func (c *checker) reportDowntime(m move) {
 	cause := "has one replica"
-	if m.Replicas > 1 {
-		cause = fmt.Sprintf("has only 1 of its %d replicas available", m.Replicas)
+	if m.view.Replicas > 1 {
+		cause = fmt.Sprintf("has only 1 of its %d replicas available", m.view.Replicas)
 	}
-	message := fmt.Sprintf("%s %s, so moving it leaves a gap.", title(m.Workload), cause)
-	fix := "Use --surge to start its replacement first, add a replica, or accept the gap."
+	message := fmt.Sprintf("%s %s, so moving it causes downtime.", title(m.Workload), cause)
+	fix := "Use --surge to start its replacement first, add a replica, or accept the downtime."
 	if !m.surgeAvoids() {
-		message += " A surge cannot avoid it: " + m.NoSurge + "."
-		fix = "Add a replica if it can have one, or accept the gap."
+		message += " A surge cannot avoid it: " + m.view.WhyNoSurge + "."
+		fix = "Add a replica if it can have one, or accept the downtime."
 	}
-	c.obstacle(m, string(drain.Downtime), message, fix, m.surgeAvoids())
+	c.obstacle(m, finding.Downtime, message, fix, m.surgeAvoids())
 }
 
 func (c *checker) reportJob(m move) {
-	message := fmt.Sprintf("%s has %s running. The drain waits for that to finish, however long it takes", title(m.Workload), cluster.Count(len(m.pods), "pod"))
+	message := fmt.Sprintf("%s has %s running. The drain waits for that to finish, however long it takes", title(m.Workload), display.Count(len(m.pods), "pod"))
 	fix := "Let it finish, or accept this to have it evicted instead."
 	if job := c.State.Owner(m.pods[0].Controller.UID); job != nil {
 		if !job.Deadline.IsZero() {
@@ -113,51 +116,51 @@ func (c *checker) reportJob(m move) {
 		}
 		fix += fmt.Sprintf(" Each eviction can cost a retry, and it has %d left.", job.RetriesLeft)
 	}
-	severity := Warning
+	severity := finding.Warning
 	if m.ManagedByGKE() {
-		severity = Note
+		severity = finding.Note
 	}
-	c.about(m.Workload, severity, string(drain.Job), message+".", fix)
+	c.add(finding.Job.ForWorkload(m.Workload, message+".", fix).As(severity))
 }
 
 // checkMarks reports what the pods' own specs say about being moved.
 func (c *checker) checkMarks(m move) {
 	switch {
-	case m.Method == drain.Bare:
-	case m.Bound:
-		c.about(m.Workload, Blocker, string(drain.Returns), fmt.Sprintf("%s cannot leave its node: %s (nodeName).", title(m.Workload), m.Returns),
+	case m.isBare():
+	case m.view.NodeName != "":
+		c.about(finding.Returns, m.Workload, fmt.Sprintf("%s cannot leave its node: %s (nodeName).", title(m.Workload), m.view.WhyItReturns()),
 			"Take nodeName out of its template, or accept that its pods are deleted with the pool and do not come back.")
-	case m.Returns != "":
-		c.about(m.Workload, Warning, string(drain.Returns),
-			fmt.Sprintf("%s may come back to the pool that is being emptied, because %s. It moves last, and the run waits if it keeps returning.", title(m.Workload), m.Returns),
-			"Narrow its tolerations, or accept this to let pods that keep returning be deleted with the pool.")
+	case m.view.ToleratesCordon:
+		c.add(finding.Returns.ForWorkload(m.Workload,
+			fmt.Sprintf("%s may come back to the pool that is being emptied, because %s. It moves last, and the run waits if it keeps returning.", title(m.Workload), m.view.WhyItReturns()),
+			"Narrow its tolerations, or accept this to let pods that keep returning be deleted with the pool.").As(finding.Warning))
 	}
 }
 
 func (c *checker) checkBroken(m move) {
-	if m.Missing == 0 || m.settling {
+	if m.unavailable() == 0 || m.settling {
 		return
 	}
-	cause := c.creationProblem(m.Workload)
+	cause := workload.CreationProblem(c.State, m.Workload).String()
 	for _, pod := range slices.SortedFunc(slices.Values(m.Pods), cluster.ComparePods) {
 		if cause == "" && pod.Live() && !pod.Serving() {
 			cause = "pod " + pod.Name + " is not Ready"
-			if pod.Problem.Reason != "" {
+			if pod.Problem.Code != "" {
 				cause += ", " + pod.Problem.String()
 			}
 		}
 	}
-	message := fmt.Sprintf("%s is broken before the change: %d of its %s are available", title(m.Workload), m.Replicas-m.Missing, cluster.Count(m.Replicas, "replica"))
+	message := fmt.Sprintf("%s is broken before the change: %d of its %s are available", title(m.Workload), m.view.Replicas-m.unavailable(), display.Count(m.view.Replicas, "replica"))
 	if cause != "" {
 		message += " (" + cause + ")"
 	}
-	c.about(m.Workload, Warning, kindBroken, message+".", "Mend it first if you can. Its unready pods move first, and are not waited for.")
+	c.about(finding.Broken, m.Workload, message+".", "Fix it first if you can. Its unready pods move first, and are not waited for.")
 }
 
 // checkTerminating finds the pods that were told to stop before the run and have not.
 func (c *checker) checkTerminating() {
 	overdue := func(pod *cluster.Pod) bool {
-		return c.drained(pod) && pod.Terminating() && c.State.Now.Sub(pod.GraceEnds) > 5*time.Second
+		return c.drained(pod) && workload.Overdue(c.State, pod)
 	}
 	for _, m := range withPods(c.workloads, overdue) {
 		pod := m.pods[0]
@@ -165,18 +168,16 @@ func (c *checker) checkTerminating() {
 		if len(pod.Finalizers) > 0 && c.State.Node(pod.Node).Ready {
 			cause, fix = "the finalizer "+strings.Join(pod.Finalizers, ", ")+" holds it", "Find the controller that should remove the finalizer"
 		}
-		c.about(m.Workload, Blocker, string(drain.Terminating), fmt.Sprintf("Pod %s has outlived its grace period: %s.", pod.Key(), cause),
+		c.about(finding.Terminating, m.Workload, fmt.Sprintf("Pod %s has outlived its grace period: %s.", pod.Key(), cause),
 			fix+", or accept this to delete the pool with the pod still on it.")
 	}
 }
 
 func (c *checker) discloseSurges(surged map[string][]string) {
 	for namespace, names := range surged {
-		c.add(Finding{
-			ID: id(kindSurge, namespace), Severity: Note, Namespace: namespace,
-			Message: fmt.Sprintf("In namespace %s, --surge edits the pods of these Deployments, and each runs one extra pod for a moment: %s.", namespace, strings.Join(names, ", ")),
-			Fix:     "None is needed. A pod loses its " + cluster.TemplateHashLabel + " label until it is replaced; the Deployment stays as it is, so GitOps and autoscalers see no edit.",
-		})
+		c.add(finding.Surge.New(namespace,
+			fmt.Sprintf("In namespace %s, --surge edits the pods of these Deployments, and each runs one extra pod for a moment: %s.", namespace, strings.Join(names, ", ")),
+			"None is needed. A pod loses its "+cluster.TemplateHashLabel+" label until it is replaced; the Deployment stays as it is, so GitOps and autoscalers see no edit.").In(namespace))
 	}
 }
 
@@ -185,18 +186,16 @@ func (c *checker) checkRetargets(pool *plan.Pool) {
 		if !c.retargets(pool, w) {
 			continue
 		}
-		finding := findingAbout(w, Note, kindRetarget,
-			fmt.Sprintf("--retarget edits %s, which selects pool %s by name, so that it can also run on %s. The selector is restored at the end.", title(w), pool.Name, pool.TemporaryName),
-			"None is needed. The edit starts no rollout.")
-		if pool.Strategy == plan.Replace {
-			finding.Message = fmt.Sprintf("--retarget edits %s to select pool %s in place of %s. That edit stays.", title(w), pool.FinalName, pool.Name)
-			finding.Fix = "Make the same change in its manifest afterwards."
+		message := fmt.Sprintf("--retarget edits %s, which selects pool %s by name, so that it can also run on %s. The selector is restored at the end.", title(w), pool.Name, pool.TemporaryName)
+		severity, fixes := finding.Note, []string{}
+		if pool.Strategy.Renames() {
+			message = fmt.Sprintf("--retarget edits %s to select pool %s in place of %s. That edit stays.", title(w), pool.FinalName, pool.Name)
+			fixes = append(fixes, "Make the same change in its manifest afterwards.")
 		}
-		if tool := keeper(w.Owner); tool != "" {
-			finding.Severity = Warning
-			finding.Message += " " + tool + " manages it and may revert the edit, which stops the run."
-			finding.Fix = "Suspend its reconciliation for the length of the run. " + strings.TrimPrefix(finding.Fix, "None is needed. ")
+		if tool := gitOpsTool(w.Owner); tool != "" {
+			severity, message = finding.Warning, message+" "+tool+" manages it and may revert the edit, which stops the run."
+			fixes = slices.Insert(fixes, 0, "Suspend its reconciliation for the length of the run.")
 		}
-		c.add(finding)
+		c.add(finding.Retarget.ForWorkload(w, message, cmp.Or(strings.Join(fixes, " "), "None is needed. The edit starts no rollout.")).As(severity))
 	}
 }

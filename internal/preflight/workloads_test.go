@@ -10,10 +10,10 @@ import (
 	"poolmigrate/internal/twin"
 )
 
-func TestGapsAndLossesAreBlockersAndNothingElseIs(t *testing.T) {
+func TestDowntimesAndLossesAreBlockersAndNothingElseIs(t *testing.T) {
 	runScenarios(t, []scenario{
 		{name: "two replicas", build: deployment(twin.App{Replicas: 2})},
-		{name: "one replica", build: deployment(twin.App{}), want: []string{"blocker downtime:shop/deployment/cart"}, says: []string{"--surge", "leaves a gap"}},
+		{name: "one replica", build: deployment(twin.App{}), want: []string{"blocker downtime:shop/deployment/cart"}, says: []string{"--surge", "causes downtime"}},
 		{name: "one replica with surge", build: deployment(twin.App{}), top: "surge: true", want: []string{"note surge:shop"}, says: []string{"cart"}},
 		{name: "one replica on another pool", build: func(b *twin.Builder) {
 			b.Pool(twin.Pool{Name: "other"})
@@ -49,53 +49,53 @@ func TestGapsAndLossesAreBlockersAndNothingElseIs(t *testing.T) {
 			node := b.State().Nodes()[0].Name
 			b.Deployment(twin.App{Name: "tied", Replicas: 2, Spec: func(s *corev1.PodSpec) { s.NodeName = node }})
 		}, want: []string{"blocker returns:default/deployment/tied"}},
-		{name: "broken with no budget", build: deployment(twin.App{Replicas: 3, Broken: 1}), want: []string{"warning broken:shop/deployment/cart"}, says: []string{"CrashLoopBackOff"}},
+		{name: "broken with no PDB", build: deployment(twin.App{Replicas: 3, Broken: 1}), want: []string{"warning broken:shop/deployment/cart"}, says: []string{"CrashLoopBackOff"}},
 		{name: "in place moves nothing", build: deployment(twin.App{MinAvailable: "1"}), change: "strategy: in-place, set: {config: {labels: {a: b}}}"},
 	})
 }
 
-func TestBudgetsBlockOnlyWhenWaitingCannotHelp(t *testing.T) {
-	const budget, broken = "blocker budget:shop/deployment/cart", "warning broken:shop/deployment/cart"
+func TestPDBsBlockOnlyWhenWaitingCannotHelp(t *testing.T) {
+	const pdb, broken = "blocker budget:shop/deployment/cart", "warning broken:shop/deployment/cart"
 	autoscaled := func(minimum int) func(*twin.Builder) {
 		return func(b *twin.Builder) {
 			b.Autoscaler(b.Deployment(twin.App{Name: "shop/cart", Replicas: 4, MinAvailable: "2"}), minimum, 8)
 		}
 	}
-	editBudget := func(edit func(*cluster.Budget)) func(*cluster.State) {
+	editPDB := func(edit func(*cluster.PDB)) func(*cluster.State) {
 		return func(s *cluster.State) {
-			edited := *s.Budgets()[0]
+			edited := *s.PDBs()[0]
 			edit(&edited)
-			s.SetBudget(edited)
+			s.SetPDB(edited)
 		}
 	}
 	runScenarios(t, []scenario{
 		{name: "allows one", build: deployment(twin.App{Replicas: 4, MaxUnavailable: "10%"})},
-		{name: "maxUnavailable 0", build: deployment(twin.App{Replicas: 4, MaxUnavailable: "0"}), want: []string{budget}, says: []string{"maxUnavailable: 0", "only starts a run that waits"}},
-		{name: "minAvailable 100%", build: deployment(twin.App{Replicas: 4, MinAvailable: "100%"}), want: []string{budget}},
+		{name: "maxUnavailable 0", build: deployment(twin.App{Replicas: 4, MaxUnavailable: "0"}), want: []string{pdb}, says: []string{"maxUnavailable: 0", "only starts a run that waits"}},
+		{name: "minAvailable 100%", build: deployment(twin.App{Replicas: 4, MinAvailable: "100%"}), want: []string{pdb}},
 		{name: "never allows, with surge", build: deployment(twin.App{Replicas: 4, MaxUnavailable: "0"}), top: "surge: true"},
-		{name: "one replica and minAvailable 1", build: deployment(twin.App{MinAvailable: "1"}), want: []string{budget, "blocker downtime:shop/deployment/cart"}},
+		{name: "one replica and minAvailable 1", build: deployment(twin.App{MinAvailable: "1"}), want: []string{pdb, "blocker downtime:shop/deployment/cart"}},
 		{name: "overlap", build: func(b *twin.Builder) {
 			deployment(twin.App{Replicas: 4, MaxUnavailable: "1"})(b)
-			b.Budget("shop/everything", nil, "", "2")
+			b.PDB("shop/everything", nil, "", "2")
 		}, top: "surge: true", want: []string{"blocker budget-overlap:shop/deployment/cart"}, says: []string{"shop/cart, shop/everything"}},
 		{name: "shut at the autoscaler's minimum", build: autoscaled(2), want: []string{"blocker budget-at-minimum:shop/deployment/cart"}},
 		{name: "open at the autoscaler's minimum", build: autoscaled(3)},
 		{name: "shut at the minimum, with surge", build: autoscaled(2), top: "surge: true"},
-		{name: "sync failed", build: deployment(twin.App{Replicas: 4, MaxUnavailable: "1"}), edit: editBudget(func(b *cluster.Budget) { b.Status.SyncFailed = "no scale subresource" }),
-			want: []string{budget}, says: []string{"SyncFailed", "no scale subresource"}},
+		{name: "sync failed", build: deployment(twin.App{Replicas: 4, MaxUnavailable: "1"}), edit: editPDB(func(b *cluster.PDB) { b.Status.SyncFailed = "no scale subresource" }),
+			want: []string{pdb}, says: []string{"SyncFailed", "no scale subresource"}},
 		{name: "over a bare pod", build: func(b *twin.Builder) { b.BarePod(twin.App{Name: "debug", MaxUnavailable: "1"}) },
 			want: []string{"blocker budget:default/pod/debug", "blocker bare-pod:default/pod/debug"}},
 		{name: "sync failed over a Job", build: func(b *twin.Builder) { b.Job(twin.App{Name: "report", MaxUnavailable: "1"}) }, want: []string{"warning job:default/job/report"}},
-		{name: "held shut by its own pods", build: deployment(twin.App{Replicas: 2, Broken: 2, MaxUnavailable: "1"}), want: []string{budget, broken},
+		{name: "held shut by its own pods", build: deployment(twin.App{Replicas: 2, Broken: 2, MaxUnavailable: "1"}), want: []string{pdb, broken},
 			says: []string{"AlwaysAllow", "kubectl delete pod -n shop cart-"}},
 		{name: "broken pods may always go", build: deployment(twin.App{Replicas: 2, Broken: 2, MaxUnavailable: "1"}),
-			edit: editBudget(func(b *cluster.Budget) { b.AlwaysAllowUnready = true }), want: []string{broken}},
-		{name: "spent on a broken pod", build: deployment(twin.App{Replicas: 4, Broken: 1, MaxUnavailable: "1"}), want: []string{budget, broken}},
+			edit: editPDB(func(b *cluster.PDB) { b.AlwaysAllowUnready = true }), want: []string{broken}},
+		{name: "spent on a broken pod", build: deployment(twin.App{Replicas: 4, Broken: 1, MaxUnavailable: "1"}), want: []string{pdb, broken}},
 		{name: "spent on a pod that has just started", build: deployment(twin.App{Replicas: 4, MaxUnavailable: "1"}), edit: func(s *cluster.State) {
 			young := *s.Pods()[0]
 			young.Created, young.ReadySince = s.Now, time.Time{}
 			s.SetPod(young)
-			editBudget(func(b *cluster.Budget) { b.Status.Healthy, b.Status.Allowed = 3, 0 })(s)
+			editPDB(func(b *cluster.PDB) { b.Status.Healthy, b.Status.Allowed = 3, 0 })(s)
 		}, want: []string{"warning budget:shop/deployment/cart"}},
 		{name: "an operator opens it", build: func(b *twin.Builder) {
 			b.Custom("Cluster", twin.App{Name: "data/pg", Replicas: 3, MinAvailable: "3", Labels: map[string]string{"cnpg.io/cluster": "pg"}})

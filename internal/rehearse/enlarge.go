@@ -16,20 +16,20 @@ const (
 	// A pool that is eight times as large and still has no room lacks something other than nodes.
 	mostDoublings     = 3
 	mostConfirmations = 4
-	// The search takes half a dozen rounds of plays, which a larger cluster would keep the operator waiting for.
+	// The search takes half a dozen rounds of simulations, which a larger cluster would keep the operator waiting for.
 	mostPodsToEnlarge = 6000
 )
 
 // enoughNodes returns the settings, as the operator would give them, with which no pod of the pool lacks room. It comes
 // near the fewest nodes that would do, and returns nothing if it finds no such count.
-func (s *scene) enoughNodes(ctx context.Context, name string) (string, error) {
+func (s *assumedCluster) enoughNodes(ctx context.Context, name string) (string, error) {
 	index := slices.IndexFunc(s.plan.Pools, func(pool *plan.Pool) bool { return pool.Name == name })
 	if index < 0 || s.request.Journal != nil || s.pods > mostPodsToEnlarge {
 		return "", nil
 	}
 	pool := s.plan.Pools[index]
 	zones := len(plan.Zones(s.state, pool.Target.NodePool))
-	tooFew, limit := searchRange(pool, zones)
+	tooFew, limit := s.searchRange(pool, zones)
 	step := func(nodes int) int { return max(1, nodes/10) }
 	enough := 0
 	for tooFew < limit && (enough == 0 || enough-tooFew > step(enough)) {
@@ -37,8 +37,8 @@ func (s *scene) enoughNodes(ctx context.Context, name string) (string, error) {
 		if enough > 0 {
 			nodes = (tooFew + enough) / 2
 		}
-		larger, _ := enlarged(pool, zones, nodes)
-		switch fits, err := s.hasRoomWith(ctx, index, larger, (*scene).playForecast); {
+		larger, _ := s.enlarged(pool, zones, nodes)
+		switch fits, err := s.hasRoomWith(ctx, index, larger, (*assumedCluster).simulateForecast); {
 		case err != nil:
 			return "", err
 		case fits:
@@ -49,9 +49,9 @@ func (s *scene) enoughNodes(ctx context.Context, name string) (string, error) {
 	}
 	// The search ends at the tightest count, where chance matters most.
 	for tries := 0; enough > 0 && tries < mostConfirmations; tries++ {
-		larger, settings := enlarged(pool, zones, enough)
-		if fits, err := s.hasRoomWith(ctx, index, larger, (*scene).playAll); fits || err != nil {
-			return s.spell(pool, settings), err
+		larger, settings := s.enlarged(pool, zones, enough)
+		if fits, err := s.hasRoomWith(ctx, index, larger, (*assumedCluster).simulateAll); fits || err != nil {
+			return s.asFlagsOrKeys(pool, settings), err
 		}
 		if enough == limit {
 			break
@@ -62,8 +62,8 @@ func (s *scene) enoughNodes(ctx context.Context, name string) (string, error) {
 }
 
 // searchRange is the count that has proved too small, and the highest that is worth trying and would not be refused.
-func searchRange(pool *plan.Pool, zones int) (tooFew, limit int) {
-	tooFew, limit = max(mostNodes(pool, zones), 1), mostNodes(pool, zones)<<mostDoublings
+func (s *assumedCluster) searchRange(pool *plan.Pool, zones int) (tooFew, limit int) {
+	tooFew, limit = max(s.mostNodes(pool), 1), s.mostNodes(pool)<<mostDoublings
 	if pool.TemporarySize.Fixed && pool.HasTemporary() {
 		tooFew = min(tooFew, pool.TemporarySize.PerZone)
 	}
@@ -73,19 +73,19 @@ func searchRange(pool *plan.Pool, zones int) (tooFew, limit int) {
 	return tooFew, limit
 }
 
-// hasRoomWith plays the scene with another plan for one pool. A quota that this exceeds is for the next plan to report.
-func (s *scene) hasRoomWith(ctx context.Context, index int, pool *plan.Pool, playOut func(*scene, context.Context) ([]*play, error)) (bool, error) {
+// hasRoomWith simulates the assumed cluster with another plan for one pool. A quota that this exceeds is for the next plan to report.
+func (s *assumedCluster) hasRoomWith(ctx context.Context, index int, pool *plan.Pool, simulate func(*assumedCluster, context.Context) ([]*simulation, error)) (bool, error) {
 	trial := *s
 	trial.state = s.state.Clone()
 	trial.liftLimits()
 	trial.plan.Pools = slices.Clone(trial.plan.Pools)
 	trial.plan.Pools[index] = pool
-	plays, err := playOut(&trial, ctx)
+	simulations, err := simulate(&trial, ctx)
 	if err != nil {
 		return false, err
 	}
-	return !slices.ContainsFunc(plays, func(p *play) bool {
-		return p.stopped() || slices.ContainsFunc(p.mendable(), func(found stall) bool { return found.lacksRoom() && (found.pool == pool.Name || found.pool == "") })
+	return !slices.ContainsFunc(simulations, func(p *simulation) bool {
+		return p.stopped() || slices.ContainsFunc(p.fixableStalls(), func(found stall) bool { return found.lacksRoom() && (found.pool == pool.Name || found.pool == "") })
 	}), nil
 }
 
@@ -94,12 +94,11 @@ func grows(pool *plan.Pool) bool {
 }
 
 // mostNodes is the size in each zone that the final pool may reach.
-func mostNodes(pool *plan.Pool, zones int) int {
-	limits := pool.Target.GetAutoscaling()
+func (s *assumedCluster) mostNodes(pool *plan.Pool) int {
 	if !grows(pool) {
 		return pool.Size.PerZone
 	}
-	return max(int(limits.GetMaxNodeCount()), int(limits.GetTotalMaxNodeCount())/zones)
+	return plan.AutoscalerMaximum(s.state, pool.Target.NodePool)
 }
 
 // setting is a count, with the flag and the runbook key that set it.
@@ -108,8 +107,8 @@ type setting struct {
 	count     int
 }
 
-// spell gives flags for a single pool. Among several, a flag would be refused or apply to them all.
-func (s *scene) spell(pool *plan.Pool, settings []setting) string {
+// asFlagsOrKeys gives flags for a single pool. Among several, a flag would be refused or apply to them all.
+func (s *assumedCluster) asFlagsOrKeys(pool *plan.Pool, settings []setting) string {
 	var flags, keys []string
 	for _, each := range settings {
 		flags, keys = append(flags, fmt.Sprint(each.flag, each.count)), append(keys, fmt.Sprint(each.key, ": ", each.count))
@@ -121,11 +120,11 @@ func (s *scene) spell(pool *plan.Pool, settings []setting) string {
 }
 
 // enlarged returns a plan whose pools may have this many nodes in each zone, and the settings that would ask for it.
-func enlarged(pool *plan.Pool, zones, nodes int) (*plan.Pool, []setting) {
+func (s *assumedCluster) enlarged(pool *plan.Pool, zones, nodes int) (*plan.Pool, []setting) {
 	larger := *pool
 	var settings []setting
 	switch {
-	case nodes <= mostNodes(pool, zones):
+	case nodes <= s.mostNodes(pool):
 	case !grows(pool):
 		larger.Size = plan.Size{PerZone: nodes, Fixed: true}
 		// An update in place resizes only a pool whose count is among its changes.

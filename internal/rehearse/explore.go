@@ -10,37 +10,37 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/drain"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/preflight"
 )
 
 const (
-	// Mending a stall can bring out another behind it. Few clusters need a third round.
+	// Fixing a stall can bring out another behind it. Few clusters need a third round.
 	mostRounds = 5
-	// A small cluster is played this many times, since there one unlucky placement can decide the outcome. A larger
-	// one gets as many plays as podsToPlay covers, and never fewer than the two that the forecast needs.
-	mostPlays  = 24
-	podsToPlay = 4000
-	// A close fit is worth more time: this many plays, as far as podsToPlayClose covers them.
-	closePlays      = 8
-	podsToPlayClose = 48000
-	// Each play holds a copy of the cluster.
-	playsAtOnce = 2
+	// A small cluster is simulated this many times, since there one unlucky placement can decide the outcome. A larger
+	// one gets as many simulations as podsToSimulate covers, and never fewer than the two that the forecast needs.
+	mostSimulations = 24
+	podsToSimulate  = 4000
+	// A close fit is worth more time: this many simulations, as far as podsToSimulateClose covers them.
+	closeSimulations    = 8
+	podsToSimulateClose = 48000
+	// Each simulation holds a copy of the cluster.
+	simulationsAtOnce = 2
 )
 
-// explore plays the scene, mends what stalls and plays it again, until the plays get through. It returns what stalled
+// explore simulates the assumed cluster, fixes what stalls and simulates it again, until the simulations get through. It returns what stalled
 // and the forecast of the last round.
-func (s *scene) explore(ctx context.Context) ([]preflight.Finding, Forecast, error) {
-	var found []preflight.Finding
+func (s *assumedCluster) explore(ctx context.Context) ([]finding.Finding, Forecast, error) {
+	var found []finding.Finding
 	enough := map[string]string{}
 	for round := 1; ; round++ {
-		plays, err := s.playAll(ctx)
+		simulations, err := s.simulateAll(ctx)
 		if err != nil {
 			return nil, Forecast{}, err
 		}
-		findings, certain, toMend := judge(plays)
+		findings, certain, toFix := classifyStalls(simulations)
 		for _, stall := range certain {
-			// Once mended, the pods that lack room ask for none, so a pool's need is sought only when it first shows.
+			// Once fixed, the pods that lack room ask for none, so a pool's need is sought only when it first shows.
 			if _, sought := enough[stall.pool]; stall.lacksRoom() && !sought {
 				if enough[stall.pool], err = s.enoughNodes(ctx, stall.pool); err != nil {
 					return nil, Forecast{}, err
@@ -49,27 +49,27 @@ func (s *scene) explore(ctx context.Context) ([]preflight.Finding, Forecast, err
 			stall.Enough = enough[stall.pool]
 			findings = append(findings, stall.Certain())
 		}
-		found = append(found, s.worthTelling(findings)...)
-		if len(toMend) == 0 || round == mostRounds {
-			if len(plays) < closePlays && len(enough) == 0 && slices.ContainsFunc(plays, (*play).close) {
-				found = append(found, preflight.TooFewPlays(len(plays)))
+		found = append(found, s.relevant(findings)...)
+		if len(toFix) == 0 || round == mostRounds {
+			if len(simulations) < closeSimulations && len(enough) == 0 && slices.ContainsFunc(simulations, (*simulation).isCloseFit) {
+				found = append(found, preflight.TooFewSimulations(len(simulations)))
 			}
-			for _, w := range plays[expectedPlay].overridden {
+			for _, w := range simulations[expectedSimulation].overridden {
 				found = append(found, preflight.Overridden(w))
 			}
-			return append(found, s.landings(plays)...), s.forecast(plays[expectedPlay], plays[slowestPlay]), nil
+			return append(found, s.landings(simulations)...), s.forecast(simulations[expectedSimulation], simulations[slowestSimulation]), nil
 		}
-		for _, stall := range toMend {
-			s.mendStall(stall)
+		for _, stall := range toFix {
+			s.assumeStallFixed(stall)
 		}
 	}
 }
 
-// landings says where the pods went. A pod that went astray in any of the plays may do so in the run.
-func (s *scene) landings(plays []*play) []preflight.Finding {
+// landings says where the pods went. A pod that went astray in any of the simulations may do so in the run.
+func (s *assumedCluster) landings(simulations []*simulation) []finding.Finding {
 	var landings []preflight.Landing
 	var steered []string
-	for _, p := range plays {
+	for _, p := range simulations {
 		steered = append(steered, p.result.Steered...)
 		for _, stray := range p.result.Strays {
 			if w := s.request.State.Workload(stray.Workload); w != nil {
@@ -81,44 +81,44 @@ func (s *scene) landings(plays []*play) []preflight.Finding {
 	return append(preflight.CheckLandings(landings), preflight.DiscloseSteering(s.plan.Cluster, slices.Compact(steered))...)
 }
 
-// playAll returns the expected play, the slowest and, where chance could matter, more that vary the ties and the order.
-func (s *scene) playAll(ctx context.Context) ([]*play, error) {
-	plays, err := s.playForecast(ctx)
-	total := min(podsToPlay/(s.pods+1), mostPlays)
+// simulateAll returns the expected simulation, the slowest and, where chance could matter, more that vary the ties and the order.
+func (s *assumedCluster) simulateAll(ctx context.Context) ([]*simulation, error) {
+	simulations, err := s.simulateForecast(ctx)
+	total := min(podsToSimulate/(s.pods+1), mostSimulations)
 	switch {
 	case err != nil:
 		return nil, err
-	case slices.ContainsFunc(plays, (*play).close):
-		return s.playOn(ctx, plays, max(total, min(podsToPlayClose/(s.pods+1), closePlays)))
+	case slices.ContainsFunc(simulations, (*simulation).isCloseFit):
+		return s.simulateUpTo(ctx, simulations, max(total, min(podsToSimulateClose/(s.pods+1), closeSimulations)))
 	case s.constrained:
-		return s.playOn(ctx, plays, total)
+		return s.simulateUpTo(ctx, simulations, total)
 	}
-	return plays, nil
+	return simulations, nil
 }
 
-func (s *scene) playForecast(ctx context.Context) ([]*play, error) {
-	return s.playOn(ctx, nil, slowestPlay+1)
+func (s *assumedCluster) simulateForecast(ctx context.Context) ([]*simulation, error) {
+	return s.simulateUpTo(ctx, nil, slowestSimulation+1)
 }
 
-// close reports whether another play could well have gone otherwise.
-func (p *play) close() bool { return p.tight || len(p.mendable()) > 0 }
+// isCloseFit reports whether another simulation could well have gone otherwise.
+func (p *simulation) isCloseFit() bool { return p.tight || len(p.fixableStalls()) > 0 }
 
-// playOn adds plays until there are this many.
-func (s *scene) playOn(ctx context.Context, played []*play, total int) ([]*play, error) {
-	plays := make([]*play, max(total, len(played)))
+// simulateUpTo adds simulations until there are this many.
+func (s *assumedCluster) simulateUpTo(ctx context.Context, done []*simulation, total int) ([]*simulation, error) {
+	simulations := make([]*simulation, max(total, len(done)))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(playsAtOnce)
-	for i := copy(plays, played); i < len(plays); i++ {
+	group.SetLimit(simulationsAtOnce)
+	for i := copy(simulations, done); i < len(simulations); i++ {
 		group.Go(func() (err error) {
-			plays[i], err = s.play(ctx, i)
+			simulations[i], err = s.simulate(ctx, i)
 			return err
 		})
 	}
-	return plays, group.Wait()
+	return simulations, group.Wait()
 }
 
-// survey notes what decides how often the scene has to be played.
-func (s *scene) survey(w *cluster.Workload) {
+// survey notes what decides how often the assumed cluster has to be simulated.
+func (s *assumedCluster) survey(w *cluster.Workload) {
 	s.pods += len(w.Pods)
 	for _, pod := range w.Pods {
 		if !pod.Movable() {
@@ -145,52 +145,52 @@ func mindsOtherPods(spec *corev1.PodSpec) bool {
 		affinity.PodAntiAffinity != nil && len(affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0
 }
 
-// judge tells the stalls that are certain from those that hang on chance, and returns the ones to mend before the next
-// round. While any is certain the others wait, since mending it may end them too. The findings leave out the certain.
-func judge(plays []*play) (findings []preflight.Finding, certain, toMend []stall) {
-	troubles, times, stalledPlays := map[string]stall{}, map[string]int{}, 0
-	// Going backwards leaves each stall as the expected play met it.
-	for _, p := range slices.Backward(plays) {
-		mendable := p.mendable()
-		for _, stall := range mendable {
+// classifyStalls tells the stalls that are certain from those that depend on chance, and returns the ones to fix before the next
+// round. While any is certain the others wait, since fixing it may end them too. The findings leave out the certain.
+func classifyStalls(simulations []*simulation) (findings []finding.Finding, certain, toFix []stall) {
+	troubles, times, stalledSimulations := map[string]stall{}, map[string]int{}, 0
+	// Going backwards leaves each stall as the expected simulation met it.
+	for _, p := range slices.Backward(simulations) {
+		fixable := p.fixableStalls()
+		for _, stall := range fixable {
 			troubles[stall.ID()] = stall
 			times[stall.ID()]++
 		}
-		stalledPlays += min(len(mendable), 1)
+		stalledSimulations += min(len(fixable), 1)
 	}
-	expected := plays[expectedPlay]
+	expected := simulations[expectedSimulation]
 	for _, stall := range inOrder(expected.stalls) {
-		if !stall.mendable() && (stall.workload == "" || len(expected.mendable()) == 0) {
+		if !stall.fixable() && (stall.workload == "" || len(expected.fixableStalls()) == 0) {
 			findings = append(findings, stall.Certain())
 		}
 	}
-	if stalledPlays < len(plays) {
+	if stalledSimulations < len(simulations) {
 		for _, stall := range inOrder(troubles) {
-			findings = append(findings, stall.Possible(times[stall.ID()], len(plays)))
+			findings = append(findings, stall.Possible(times[stall.ID()], len(simulations)))
 		}
-		// The forecast needs only its own two plays to get through.
-		if len(expected.mendable())+len(plays[slowestPlay].mendable()) == 0 {
+		// The forecast needs only its own two simulations to get through.
+		if len(expected.fixableStalls())+len(simulations[slowestSimulation].fixableStalls()) == 0 {
 			return findings, nil, nil
 		}
 		return findings, nil, inOrder(troubles)
 	}
-	toMend = slices.DeleteFunc(inOrder(troubles), func(s stall) bool { return times[s.ID()] < len(plays) })
-	if len(toMend) == 0 {
+	toFix = slices.DeleteFunc(inOrder(troubles), func(s stall) bool { return times[s.ID()] < len(simulations) })
+	if len(toFix) == 0 {
 		// There is too little room however it goes, and chance only picks who is left out.
-		toMend = expected.mendable()
+		toFix = expected.fixableStalls()
 	}
-	return findings, toMend, toMend
+	return findings, toFix, toFix
 }
 
-func (p *play) mendable() []stall {
-	return slices.DeleteFunc(inOrder(p.stalls), func(s stall) bool { return !s.mendable() })
+func (p *simulation) fixableStalls() []stall {
+	return slices.DeleteFunc(inOrder(p.stalls), func(s stall) bool { return !s.fixable() })
 }
 
 func inOrder(stalls map[string]stall) []stall {
 	return slices.SortedFunc(maps.Values(stalls), func(a, b stall) int { return cmp.Compare(a.ID(), b.ID()) })
 }
 
-func (s *scene) worthTelling(findings []preflight.Finding) []preflight.Finding {
+func (s *assumedCluster) relevant(findings []finding.Finding) []finding.Finding {
 	// The twin takes a failing pod's replacement to fail too, but going back to the old machines is the cure for that.
-	return slices.DeleteFunc(findings, func(f preflight.Finding) bool { return s.rollback && drain.Kind(f.Kind()) == drain.Unready })
+	return slices.DeleteFunc(findings, func(f finding.Finding) bool { return s.rollback && f.Kind() == finding.Unready })
 }

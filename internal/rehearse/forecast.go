@@ -1,48 +1,37 @@
-// Package rehearse plays a plan on a twin of the cluster, with the same engine and steps as a real run, and says what
+// Package rehearse simulates a plan on a twin of the cluster, with the same engine and steps as a real run, and says what
 // would happen. It never touches the real cluster.
 package rehearse
 
 import (
 	"time"
 
-	"poolmigrate/internal/engine"
 	"poolmigrate/internal/finding"
+	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
-	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/progress"
 )
 
 // Review is everything that an operator is shown before a run, a resume or a rollback.
 type Review struct {
 	Plan     *plan.Plan
 	Settings plan.Settings
-	// Rollback is set when the review is of the way back.
+	// Rollback is set when the review is of the rollback.
 	Rollback bool
 	// Findings are the checks' and the rehearsal's together: blockers, then warnings, then notes.
-	Findings []preflight.Finding
+	Findings []finding.Finding
 	// AcceptLater are exact IDs that the operator accepted and that no finding has yet.
 	AcceptLater []string
 	Forecast    Forecast
 }
 
 // Accepted is everything accepted: what engine.Config.Accept takes for a resume or a rollback.
-func (r *Review) Accepted() []finding.Consent {
-	var consents []finding.Consent
-	for _, f := range r.Findings {
-		if f.Accepted {
-			consents = append(consents, f.Consent())
-		}
-	}
-	for _, id := range r.AcceptLater {
-		consents = append(consents, finding.Consent{ID: id})
-	}
-	return consents
-}
+func (r *Review) Accepted() []finding.Consent { return finding.ConsentsOf(r.Findings, r.AcceptLater) }
 
 // Header is what a fresh run of the reviewed plan is frozen with.
-func (r *Review) Header(id, operator, reason string) engine.Header {
-	return engine.Header{
+func (r *Review) Header(id, operator, reason string) history.Header {
+	return history.Header{
 		ID: id, Plan: r.Plan, Settings: r.Settings, Findings: r.Findings, Accept: r.AcceptLater, Operator: operator, Reason: reason,
-		Expected: engine.Expected{
+		Expected: history.Expected{
 			Seconds: r.Forecast.Total.Expected.Seconds(), AtMostSeconds: r.Forecast.Total.AtMost.Seconds(),
 			DrainSeconds: r.Forecast.Drain.Expected.Seconds(),
 		},
@@ -50,11 +39,11 @@ func (r *Review) Header(id, operator, reason string) engine.Header {
 }
 
 // Blockers are the findings that keep the run from starting.
-func (r *Review) Blockers() []preflight.Finding {
-	var blockers []preflight.Finding
-	for _, finding := range r.Findings {
-		if finding.Blocks() {
-			blockers = append(blockers, finding)
+func (r *Review) Blockers() []finding.Finding {
+	var blockers []finding.Finding
+	for _, f := range r.Findings {
+		if f.Blocks() {
+			blockers = append(blockers, f)
 		}
 	}
 	return blockers
@@ -65,14 +54,14 @@ type Forecast struct {
 	// Total is from the start to the end. Drain sums the drains.
 	Total, Drain Span
 	Lanes        []LaneForecast
-	Workloads    []engine.WorkloadRecord
+	Workloads    []progress.WorkloadRecord
 	PeakNodes    int
 	PeakCPUs     int
 	// Pacesetter is the ID of the workload whose drain takes longest.
 	Pacesetter string
 	// Assumptions are what the times rest on, a sentence each.
 	Assumptions []string
-	// Incomplete says why the rehearsal could not reach the end. The times then cover only what it played.
+	// Incomplete says why the rehearsal could not reach the end. The times then cover only what it simulated.
 	Incomplete string
 }
 
@@ -101,10 +90,10 @@ type StepForecast struct {
 }
 
 // Remaining is how much of the forecast is left at the point that a run has reached.
-func (f *Forecast) Remaining(status *engine.Status) time.Duration {
+func (f *Forecast) Remaining(status *progress.Status) time.Duration {
 	var longest time.Duration
 	for i, lane := range f.Lanes {
-		if i < len(status.Lanes) && status.Lanes[i].State != engine.LaneQueued && status.Lanes[i].State != engine.LaneDone {
+		if i < len(status.Lanes) && status.Lanes[i].State != progress.LaneQueued && status.Lanes[i].State != progress.LaneDone {
 			left := f.Total.Expected - lane.StartsAfter - lane.elapsed(status.Lanes[i], status.Time)
 			longest = max(longest, left)
 		}
@@ -113,15 +102,15 @@ func (f *Forecast) Remaining(status *engine.Status) time.Duration {
 }
 
 // elapsed is the forecast time of what the lane has done. A step that overruns counts for no more than its forecast.
-func (l LaneForecast) elapsed(lane engine.Lane, now time.Time) time.Duration {
+func (l LaneForecast) elapsed(lane progress.Lane, now time.Time) time.Duration {
 	var elapsed time.Duration
 	for i, step := range lane.Steps[:min(len(lane.Steps), len(l.Steps))] {
 		switch expected := l.Steps[i].Takes.Expected; step.State {
-		case engine.StepDone, engine.StepSkipped:
+		case progress.StepDone, progress.StepSkipped:
 			elapsed += expected
-		case engine.StepRunning:
+		case progress.StepRunning:
 			elapsed += min(expected, now.Sub(step.Started))
-		case engine.StepPending:
+		case progress.StepPending:
 		}
 	}
 	return elapsed

@@ -53,7 +53,7 @@ func TestAnUpdateInPlaceThatLeavesPodsNoNodeIsBlocked(t *testing.T) {
 		b.Pool(twin.Pool{Name: "web", PerZone: 2, Zones: oneZone})
 		b.Deployment(twin.App{Name: "app", Replicas: 6, MilliCPU: 900})
 		text := wantAlarms(t, reviewOf(t, requestFor(t, b.State(), "pools: [{name: web, strategy: in-place, "+change+"}]")), want...)
-		if !strings.Contains(text, "its pods are stopped all the same") {
+		if !strings.Contains(text, "its pods are stopped anyway") {
 			t.Errorf("%s: the finding does not say what accepting it does: %s", change, text)
 		}
 	}
@@ -72,7 +72,7 @@ func TestThePoolGrowsBeforeItIsRolledOntoSmallerMachines(t *testing.T) {
 	grown := review("numNodes: 3, ")
 	wantAlarms(t, grown, "blocker in-place-roll:web")
 	if app := workload(t, grown, "app"); app.MinReady != 5 || grown.Forecast.Total.Expected > time.Hour {
-		t.Errorf("the budget was overridden: %+v in %s", app, grown.Forecast.Total.Expected)
+		t.Errorf("the PDB was overridden: %+v in %s", app, grown.Forecast.Total.Expected)
 	}
 }
 

@@ -7,8 +7,9 @@ import (
 	"slices"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/drain"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/workload"
 	"poolmigrate/journal"
 )
 
@@ -51,7 +52,7 @@ func checkJournalFits(request Request, review *Review) error {
 
 // roomForRecords is the most that the records after the plan are expected to take in the copy.
 func roomForRecords(state *cluster.State, p *plan.Plan) int {
-	room := roomForRun + roomForLane*(len(p.Pools)+len(p.Groups)) + roomForBaseline*len(drain.TakeBaselines(state))
+	room := roomForRun + roomForLane*(len(p.Pools)+len(p.Groups)) + roomForBaseline*len(workload.TakeBaselines(state))
 	poolOfNode := map[string]*plan.Pool{}
 	for _, pool := range p.Pools {
 		for _, node := range state.NodesOf(pool.Name) {
@@ -96,7 +97,7 @@ func journalParts(review *Review, room int) ([]journalPart, error) {
 	}
 	parts := []journalPart{
 		{"the records of the steps and of the workloads that move", fewerPools, room},
-		{"the list of " + cluster.Count(len(review.Findings), "finding"), fewerPools, journal.PackedSize(findings)},
+		{"the list of " + display.Count(len(review.Findings), "finding"), fewerPools, journal.PackedSize(findings)},
 		{"the list of other changes in the Terraform or Pulumi plan", "Make that plan for the node pools alone, with its target option.", journal.PackedSize(origin)},
 	}
 	for _, pool := range review.Plan.Pools {

@@ -6,7 +6,8 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
-	"poolmigrate/internal/plan"
+	"poolmigrate/internal/progress"
+	"poolmigrate/internal/runbook"
 	"poolmigrate/internal/twin"
 	"poolmigrate/journal"
 )
@@ -46,8 +47,8 @@ func TestTheRoomForRecordsHoldsARunAndItsRollback(t *testing.T) {
 				t.Fatal(err)
 			}
 			before := journal.PackedSize(config.Journal.Bytes())
-			for _, want := range []engine.Outcome{engine.Done, engine.RolledBack} {
-				config.Yes, config.Rollback = true, want == engine.RolledBack
+			for _, want := range []progress.Outcome{progress.Done, progress.RolledBack} {
+				config.Yes, config.Rollback = true, want == progress.RolledBack
 				run, err := engine.New(config)
 				if err != nil {
 					t.Fatal(err)
@@ -67,13 +68,13 @@ func TestTheRoomForRecordsHoldsARunAndItsRollback(t *testing.T) {
 
 func planned(t *testing.T, state *cluster.State, body string) Request {
 	t.Helper()
-	runbook, err := plan.ParseRunbook("test.yaml", []byte("apiVersion: poolmigrate/v1\nkind: Runbook\n"+body+"\n"))
+	book, err := runbook.Parse("test.yaml", []byte("apiVersion: poolmigrate/v1\nkind: Runbook\n"+body+"\n"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	p, err := plan.Resolve(runbook, state)
+	p, err := runbook.Resolve(book, state)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Request{State: state, Plan: p, Settings: runbook.Settings()}
+	return Request{State: state, Plan: p, Settings: book.Settings()}
 }

@@ -6,15 +6,16 @@ import (
 	"time"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin"
 	"poolmigrate/internal/twin/cloud"
 )
 
-// forecast reads the figures off the expected play, and the upper bounds off the slowest.
-func (s *scene) forecast(expected, slowest *play) Forecast {
+// forecast reads the figures off the expected simulation, and the upper bounds off the slowest.
+func (s *assumedCluster) forecast(expected, slowest *simulation) Forecast {
 	usual, slow := expected.result, slowest.result
 	f := Forecast{
 		Total: spanOf(seconds(usual.Seconds), seconds(slow.Seconds)), Drain: spanOf(seconds(usual.DrainSeconds), seconds(slow.DrainSeconds)),
@@ -36,10 +37,10 @@ func (s *scene) forecast(expected, slowest *play) Forecast {
 	return f
 }
 
-func gapsOf(f Forecast) map[string]preflight.Gap {
-	gaps := map[string]preflight.Gap{}
+func downtimesOf(f Forecast) map[string]preflight.Downtime {
+	gaps := map[string]preflight.Downtime{}
 	for _, w := range f.Workloads {
-		gaps[w.ID()] = preflight.Gap{Down: seconds(w.DowntimeSeconds), Moves: w.Moves}
+		gaps[w.ID()] = preflight.Downtime{Down: seconds(w.DowntimeSeconds), Moves: w.Moves}
 	}
 	return gaps
 }
@@ -48,14 +49,14 @@ func seconds(n float64) time.Duration { return time.Duration(n * float64(time.Se
 
 func spanOf(expected, slowest time.Duration) Span { return Span{expected, max(expected, slowest)} }
 
-func (s *scene) laneForecast(usual, slow engine.Lane, queuedBecause string) LaneForecast {
+func (s *assumedCluster) laneForecast(usual, slow progress.Lane, queuedBecause string) LaneForecast {
 	now := s.state.Now
 	lane := LaneForecast{Pool: usual.Pool}
 	if len(usual.Steps) > 0 && usual.Steps[0].Started.Sub(now) > time.Second {
 		lane.StartsAfter, lane.QueuedBecause = usual.Steps[0].Started.Sub(now), queuedBecause
 	}
 	// left is the part of a step that lies after the snapshot.
-	left := func(step engine.StepStatus) time.Duration {
+	left := func(step progress.StepStatus) time.Duration {
 		if !step.Ended.After(now) {
 			return 0
 		}
@@ -63,19 +64,19 @@ func (s *scene) laneForecast(usual, slow engine.Lane, queuedBecause string) Lane
 	}
 	for i, step := range usual.Steps {
 		lane.Steps = append(lane.Steps, StepForecast{
-			ID: step.ID, Title: step.Title, Commands: step.Commands, Skipped: step.State == engine.StepSkipped,
-			Past:  step.State == engine.StepDone && step.Ended.Before(now),
+			ID: step.ID, Title: step.Title, Commands: step.Commands, Skipped: step.State == progress.StepSkipped,
+			Past:  step.State == progress.StepDone && step.Ended.Before(now),
 			Takes: spanOf(left(step), left(slow.Steps[i])),
 		})
 	}
 	return lane
 }
 
-func (s *scene) cloudAssumptions() []string {
+func (s *assumedCluster) cloudAssumptions() []string {
 	var creates, rolls, shrinks bool
 	for _, pool := range s.plan.Pools {
-		disruption := pool.Disruption(s.rollback)
-		creates, rolls = creates || pool.Strategy != plan.InPlace, rolls || disruption.Replaces
+		disruption := pool.Disruption(plan.DirectionOf(s.rollback))
+		creates, rolls = creates || !pool.Strategy.UpdatesInPlace(), rolls || disruption.Replaces
 		shrinks = shrinks || slices.Contains(disruption.Drains, plan.FieldNodeCount)
 	}
 	var assumed []string
@@ -84,15 +85,15 @@ func (s *scene) cloudAssumptions() []string {
 		assumed = append(assumed, fmt.Sprintf("GKE takes about %.0f s to create a pool and %.0f minutes to delete one, and has the machines in stock.", times.Create.Seconds(), times.Delete.Minutes()))
 	}
 	if rolls {
-		assumed = append(assumed, fmt.Sprintf("GKE takes about %.0f minutes to replace a node, and has the machines in stock. It chooses their order, and waits only for budgets.", times.RollNode.Minutes()))
+		assumed = append(assumed, fmt.Sprintf("GKE takes about %.0f minutes to replace a node, and has the machines in stock. It chooses their order, and waits only for PDBs.", times.RollNode.Minutes()))
 	}
 	if shrinks {
-		assumed = append(assumed, "GKE chooses which nodes a smaller pool loses. These moves and gaps are for one such choice: any pod on the pool may move.")
+		assumed = append(assumed, "GKE chooses which nodes a smaller pool loses. These moves and downtime are for one such choice: any pod on the pool may move.")
 	}
 	return assumed
 }
 
-func (s *scene) assumptions(expected *play) []string {
+func (s *assumedCluster) assumptions(expected *simulation) []string {
 	assumed, moved := s.cloudAssumptions(), expected.result.Workloads
 	if len(moved) > 0 {
 		assumed = append(assumed, "A pod starts as fast as its siblings did, and stops a second after its preStop sleep.")
@@ -101,11 +102,13 @@ func (s *scene) assumptions(expected *play) []string {
 		assumed = append(assumed, fmt.Sprintf("A GKE cluster of this size creates about %d pods a second, so replacements have to queue. --max-moving keeps that queue short.", rate))
 	}
 	assumed = append(assumed, "The upper bound has a slow cloud and pods that use all of their grace period. Time spent on questions is not counted.")
-	if slices.ContainsFunc(moved, func(w engine.WorkloadRecord) bool { return w.Kind == cluster.KindJob || w.Kind == cluster.KindCronJob }) {
+	if slices.ContainsFunc(moved, func(w progress.WorkloadRecord) bool {
+		return w.Kind == cluster.KindJob || w.Kind == cluster.KindCronJob
+	}) {
 		assumed = append(assumed, fmt.Sprintf("Nothing tells how long a running Job needs: it is given %s, or %s for the upper bound.",
-			cluster.Count(int(twin.AssumedJobTime.Minutes()), "minute"), cluster.Count(int(twin.SlowestJobTime.Minutes()), "minute")))
+			display.Count(int(twin.AssumedJobTime.Minutes()), "minute"), display.Count(int(twin.SlowestJobTime.Minutes()), "minute")))
 	}
-	if s.mended {
+	if s.assumesFixes {
 		assumed = append(assumed, "What the findings say is in the way has been taken as fixed.")
 	}
 	return assumed

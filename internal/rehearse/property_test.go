@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
-	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/finding"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin"
 )
 
@@ -73,10 +73,10 @@ func TestWhatAReviewLetsThroughGetsThrough(t *testing.T) {
 				request.Accept = append(request.Accept, kind+":*")
 			}
 			review := reviewOf(t, request)
-			unsure := slices.ContainsFunc(review.Findings, func(f preflight.Finding) bool { return f.Kind() == "close-fit" })
+			unsure := slices.ContainsFunc(review.Findings, func(f finding.Finding) bool { return f.Kind() == "close-fit" })
 			// A template with no pod holds no drain up.
-			inTheWay := slices.DeleteFunc(review.Blockers(), func(f preflight.Finding) bool { return strings.Contains(f.ID, "/cronjob/") })
-			if _, result := runOn(t, request, review, ""); !unsure && (result.Outcome == engine.Done) != (len(inTheWay) == 0) {
+			inTheWay := slices.DeleteFunc(review.Blockers(), func(f finding.Finding) bool { return strings.Contains(f.ID, "/cronjob/") })
+			if _, result := runOn(t, request, review, ""); !unsure && (result.Outcome == progress.Done) != (len(inTheWay) == 0) {
 				t.Errorf("the blockers are %+v, and the run ends: %s", inTheWay, result.Message)
 			}
 		})

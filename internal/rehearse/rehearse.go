@@ -6,8 +6,11 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/finding"
+	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin"
 	"poolmigrate/journal"
 )
@@ -31,7 +34,7 @@ type Request struct {
 	CloudShell bool
 }
 
-// Rehearse makes every check, plays the run on a twin, and returns all that the operator should see first.
+// Rehearse makes every check, simulates the run on a twin, and returns all that the operator should see first.
 //
 // What stalls an unfinished run is only a warning: that run holds at the stall as it would have anyway, and its way
 // back must never be refused on a simulation's word.
@@ -41,8 +44,8 @@ func Rehearse(ctx context.Context, request Request) (*Review, error) {
 		return nil, err
 	}
 	if !review.Plan.Empty() {
-		accepted, _ := preflight.Accept(review.Findings, request.Accept)
-		found, forecast, err := newScene(request, review, accepted).explore(ctx)
+		accepted, _ := finding.Accept(review.Findings, request.Accept)
+		found, forecast, err := newAssumedCluster(request, review, accepted).explore(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -50,16 +53,16 @@ func Rehearse(ctx context.Context, request Request) (*Review, error) {
 			found = asWarnings(found)
 		}
 		// A check words a cause better than a stall does, so it is first in line for an ID that both have.
-		review.Findings, review.Forecast = preflight.Sorted(append(review.Findings, found...)), forecast
+		review.Findings, review.Forecast = finding.Sorted(append(review.Findings, found...)), forecast
 		// The findings of a run that has begun are from its journal, and the forecast is only of what is left.
 		if request.Journal == nil && forecast.Incomplete == "" {
-			preflight.StateGaps(review.Findings, gapsOf(forecast))
+			preflight.AddDowntimes(review.Findings, downtimesOf(forecast))
 		}
 	}
 	if request.CloudShell {
 		review.Findings = append(review.Findings, preflight.CheckCloudShell(review.Forecast.Total.Expected)...)
 	}
-	review.Findings, review.AcceptLater = preflight.Accept(review.Findings, request.Accept)
+	review.Findings, review.AcceptLater = finding.Accept(review.Findings, request.Accept)
 	if request.Journal == nil && !review.Plan.Empty() {
 		if err := checkJournalFits(request, review); err != nil {
 			return nil, err
@@ -69,7 +72,7 @@ func Rehearse(ctx context.Context, request Request) (*Review, error) {
 }
 
 // check returns no summary for a fresh plan.
-func check(request Request) (*Review, *engine.Summary, error) {
+func check(request Request) (*Review, *progress.Summary, error) {
 	in := preflight.Input{State: request.State, Plan: request.Plan, Settings: request.Settings, Real: request.Real}
 	if request.Journal == nil {
 		preflight.Size(in.State, in.Plan)
@@ -97,10 +100,10 @@ func DryRun(request Request, review *Review, runID string, speed float64) (engin
 const rehearser = "rehearsal"
 
 // scratchJournal is a copy of the request's journal or, for a fresh plan, one that begins with the header.
-func scratchJournal(request Request, header engine.Header) (*journal.Journal, error) {
+func scratchJournal(request Request, header history.Header) (*journal.Journal, error) {
 	scratch, err := journal.InMemory(request.Journal)
 	if err == nil && request.Journal == nil {
-		err = engine.Begin(scratch, request.State.Now, header)
+		err = history.Begin(scratch, request.State.Now, header)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("start a rehearsal's journal: %w", err)

@@ -16,9 +16,11 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
-	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
+	"poolmigrate/internal/runbook"
 	"poolmigrate/internal/twin"
 )
 
@@ -28,15 +30,15 @@ var oneZone = []string{"europe-west1-b"}
 
 func requestFor(tb testing.TB, state *cluster.State, body string) rehearse.Request {
 	tb.Helper()
-	runbook, err := plan.ParseRunbook("test.yaml", []byte("apiVersion: poolmigrate/v1\nkind: Runbook\n"+body+"\n"))
+	book, err := runbook.Parse("test.yaml", []byte("apiVersion: poolmigrate/v1\nkind: Runbook\n"+body+"\n"))
 	if err != nil {
 		tb.Fatal(err)
 	}
-	p, err := plan.Resolve(runbook, state)
+	p, err := runbook.Resolve(book, state)
 	if err != nil {
 		tb.Fatal(err)
 	}
-	return rehearse.Request{State: state, Plan: p, Settings: runbook.Settings(), Accept: runbook.Accept}
+	return rehearse.Request{State: state, Plan: p, Settings: book.Settings(), Accept: book.Accept}
 }
 
 func reviewOf(tb testing.TB, request rehearse.Request) *rehearse.Review {
@@ -56,10 +58,10 @@ func wantAlarms(t *testing.T, review *rehearse.Review, want ...string) string {
 	t.Helper()
 	var got []string
 	var text strings.Builder
-	for _, finding := range review.Findings {
-		if finding.Severity != preflight.Note {
-			got = append(got, string(finding.Severity)+" "+finding.ID)
-			text.WriteString(finding.Message + " " + finding.Fix + "\n")
+	for _, found := range review.Findings {
+		if found.Severity != finding.Note {
+			got = append(got, string(found.Severity)+" "+found.ID)
+			text.WriteString(found.Message + " " + found.Fix + "\n")
 		}
 	}
 	if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got))); diff != "" {
@@ -68,9 +70,9 @@ func wantAlarms(t *testing.T, review *rehearse.Review, want ...string) string {
 	return text.String()
 }
 
-func workload(t *testing.T, review *rehearse.Review, name string) engine.WorkloadRecord {
+func workload(t *testing.T, review *rehearse.Review, name string) progress.WorkloadRecord {
 	t.Helper()
-	i := slices.IndexFunc(review.Forecast.Workloads, func(w engine.WorkloadRecord) bool { return w.Name == name })
+	i := slices.IndexFunc(review.Forecast.Workloads, func(w progress.WorkloadRecord) bool { return w.Name == name })
 	if i < 0 {
 		t.Fatalf("the forecast has no workload %s", name)
 	}
@@ -103,7 +105,7 @@ func shop() *twin.Builder {
 	return b
 }
 
-func TestForecastFollowsFromStartTimesAndBudgets(t *testing.T) {
+func TestForecastFollowsFromStartTimesAndPDBs(t *testing.T) {
 	review := reviewOf(t, requestFor(t, shop().State(), newMachines))
 	wantAlarms(t, review)
 	f := review.Forecast
@@ -157,7 +159,7 @@ func TestOnePlanListsEveryBlockerAndStillForecastsTheWholeRun(t *testing.T) {
 	b.BarePod(twin.App{Name: "debug"})
 	state := b.State()
 	request := requestFor(t, state, "pools: [{name: web, set: {config: {machineType: n4-standard-4}}}]")
-	before := len(state.Pods()) + len(state.Budgets()) + len(state.Webhooks) + len(state.Facts.Quotas)
+	before := len(state.Pods()) + len(state.PDBs()) + len(state.Webhooks) + len(state.Facts.Quotas)
 	review := reviewOf(t, request)
 	wantAlarms(t, review,
 		"blocker quota:web/INSTANCES", "blocker machine-type:web", "blocker boot-disk:web", "warning not-checked:quota/CPUS_PER_VM_FAMILY",
@@ -166,20 +168,20 @@ func TestOnePlanListsEveryBlockerAndStillForecastsTheWholeRun(t *testing.T) {
 		"blocker disk-type:default/statefulset/db", "blocker downtime:default/statefulset/db",
 		"blocker webhook:default/deployment/policy", "blocker downtime:default/deployment/policy", "blocker bare-pod:default/pod/debug")
 	if db := workload(t, review, "db"); db.MinReady != 0 || db.DowntimeSeconds < 60 || db.DowntimeSeconds > 70 {
-		t.Errorf("got %+v, want two gaps of about 30 s", db)
+		t.Errorf("got %+v, want two downtime of about 30 s", db)
 	}
 	if total := review.Forecast.Total.Expected; total > plan.DefaultStallTimeout+5*time.Minute {
 		t.Errorf("the forecast of %s has a stall in it", total)
 	}
-	if after := len(state.Pods()) + len(state.Budgets()) + len(state.Webhooks) + len(state.Facts.Quotas); after != before || request.Plan.Headroom == nil {
-		t.Error("mending changed the request")
+	if after := len(state.Pods()) + len(state.PDBs()) + len(state.Webhooks) + len(state.Facts.Quotas); after != before || request.Plan.Headroom == nil {
+		t.Error("fixing changed the request")
 	}
 	if again := reviewOf(t, request); !cmp.Equal(review.Findings, again.Findings) || !cmp.Equal(review.Forecast, again.Forecast) {
 		t.Errorf("a second review differs:\n%s%s", cmp.Diff(review.Findings, again.Findings), cmp.Diff(review.Forecast, again.Forecast))
 	}
 }
 
-func TestADowntimeFindingGivesTheGapOfTheForecast(t *testing.T) {
+func TestADowntimeFindingGivesTheDowntimeOfTheForecast(t *testing.T) {
 	b := shop()
 	b.StatefulSet(twin.App{Name: "db", Start: 10 * time.Second, PreStop: 4 * time.Second})
 	review := reviewOf(t, requestFor(t, b.State(), newMachines))
@@ -233,8 +235,8 @@ pools: [{name: web, set: {config: {spot: true}}}, {name: api, set: {config: {spo
 	}
 }
 
-// runOn plays the reviewed run on a twin that the test can look at afterwards.
-func runOn(t *testing.T, request rehearse.Request, review *rehearse.Review, until string) (engine.Config, engine.Result) {
+// runOn simulates the reviewed run on a twin that the test can look at afterwards.
+func runOn(t *testing.T, request rehearse.Request, review *rehearse.Review, until string) (engine.Config, progress.Result) {
 	t.Helper()
 	config, err := rehearse.DryRun(request, review, "web-20260310-test", 0)
 	if err != nil {
@@ -255,7 +257,7 @@ func TestADryRunGoesAsForecast(t *testing.T) {
 	review := reviewOf(t, request)
 	forecast := review.Forecast
 	_, result := runOn(t, request, review, "")
-	if result.Outcome != engine.Done || math.Abs(result.Seconds-forecast.Total.Expected.Seconds()) > 1 || !cmp.Equal(result.Workloads, forecast.Workloads) {
+	if result.Outcome != progress.Done || math.Abs(result.Seconds-forecast.Total.Expected.Seconds()) > 1 || !cmp.Equal(result.Workloads, forecast.Workloads) {
 		t.Errorf("got %+v\nforecast %+v", result, forecast)
 	}
 }
@@ -288,9 +290,9 @@ func TestTimeLeftFollowsTheRunAndIgnoresAnOverrun(t *testing.T) {
 	request := requestFor(t, shop().State(), newMachines)
 	forecast := reviewOf(t, request).Forecast
 	steps, began := forecast.Lanes[0].Steps, request.State.Now
-	lane := engine.Lane{State: engine.LaneRunning, Steps: []engine.StepStatus{{State: engine.StepDone}, {State: engine.StepRunning, Started: began}}}
+	lane := progress.Lane{State: progress.LaneRunning, Steps: []progress.StepStatus{{State: progress.StepDone}, {State: progress.StepRunning, Started: began}}}
 	for since, done := range map[time.Duration]time.Duration{30 * time.Second: 30 * time.Second, time.Hour: steps[1].Takes.Expected} {
-		left := forecast.Remaining(&engine.Status{Time: began.Add(since), Lanes: []engine.Lane{lane}})
+		left := forecast.Remaining(&progress.Status{Time: began.Add(since), Lanes: []progress.Lane{lane}})
 		if want := forecast.Total.Expected - steps[0].Takes.Expected - done; left != want {
 			t.Errorf("%s into %s, %s is left; want %s", since, steps[1].ID, left, want)
 		}

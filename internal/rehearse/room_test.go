@@ -9,7 +9,7 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 	corev1 "k8s.io/api/core/v1"
 
-	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/rehearse"
 	"poolmigrate/internal/twin"
 )
@@ -72,7 +72,7 @@ func TestTheFixForNoRoomFollowsTheCauseWhateverThingsAreCalled(t *testing.T) {
 func TestEveryPodThatIsCrowdedOutIsReportedAsHavingNoRoom(t *testing.T) {
 	review := reviewOf(t, requestFor(t, largeCluster(60), "surge: true\npools: [{name: web0, set: {config: {machineType: n2-standard-2}}}]"))
 	blockers := review.Blockers()
-	if len(blockers) == 0 || slices.ContainsFunc(blockers, func(f preflight.Finding) bool { return f.Kind() != "no-room" }) {
+	if len(blockers) == 0 || slices.ContainsFunc(blockers, func(f finding.Finding) bool { return f.Kind() != "no-room" }) {
 		t.Errorf("got %+v", blockers)
 	}
 }
@@ -85,7 +85,7 @@ func TestAnAutoscaledPoolIsGrownInsteadOfBlocked(t *testing.T) {
 }
 
 func hasFinding(review *rehearse.Review, prefix string) bool {
-	return slices.ContainsFunc(review.Findings, func(f preflight.Finding) bool { return strings.HasPrefix(f.ID, prefix) })
+	return slices.ContainsFunc(review.Findings, func(f finding.Finding) bool { return strings.HasPrefix(f.ID, prefix) })
 }
 
 // addBystanders gives the cluster many pods that do not move.

@@ -41,7 +41,7 @@ func withoutQuotas(b *twin.Builder) *cluster.State {
 	return state
 }
 
-// fewLargeWorkloads grows by replicas: each Deployment has as many as there are nodes, and every other one a budget.
+// fewLargeWorkloads grows by replicas: each Deployment has as many as there are nodes, and every other one a PDB.
 func fewLargeWorkloads(nodes int) *cluster.State {
 	b := withPools(nodes)
 	for i := range podsPerNode - 2 {
@@ -50,7 +50,7 @@ func fewLargeWorkloads(nodes int) *cluster.State {
 	return withoutQuotas(b)
 }
 
-// largeCluster grows by workloads, of several sizes, with budgets, anti-affinity, spread, disks and autoscalers among them.
+// largeCluster grows by workloads, of several sizes, with PDBs, anti-affinity, spread, disks and autoscalers among them.
 func largeCluster(nodes int) *cluster.State {
 	b := withPools(nodes)
 	for i, left := 0, nodes*(podsPerNode-2); left > 0; i++ {
@@ -150,7 +150,7 @@ func tenfold(b *testing.B, build func(nodes int) *cluster.State) {
 	}
 }
 
-// BenchmarkOneByOne is the worst case: a workload of 1,000 pods whose budget lets one go at a time.
+// BenchmarkOneByOne is the worst case: a workload of 1,000 pods whose PDB lets one go at a time.
 func BenchmarkOneByOne(b *testing.B) {
 	build := func(nodes int) *cluster.State {
 		builder := withPools(nodes)

@@ -8,20 +8,23 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
+	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
-	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
 )
 
 var update = flag.Bool("update", false, "rewrite the files in testdata")
 
-// night is in a zone of its own, to show that everything is printed in UTC.
-var night = time.Date(2026, 12, 25, 23, 0, 0, 0, time.FixedZone("CET", 3600))
+// startTime is in a zone of its own, to show that everything is printed in UTC.
+var startTime = time.Date(2026, 12, 25, 23, 0, 0, 0, time.FixedZone("CET", 3600))
 
-func at(minutes int) time.Time { return night.Add(time.Duration(minutes) * time.Minute) }
+func at(minutes int) time.Time { return startTime.Add(time.Duration(minutes) * time.Minute) }
 
 func golden(t *testing.T, name string, got *bytes.Buffer) {
 	t.Helper()
@@ -62,17 +65,17 @@ func shopPlan(taint string) *plan.Plan {
 	}
 }
 
-func shopFindings(taint string) []preflight.Finding {
-	return []preflight.Finding{
-		{ID: "quota:N2_CPUS", Severity: preflight.Blocker, Message: "Too few CPUs are free." + taint, Fix: "Raise the quota." + taint},
-		{ID: "downtime:data/statefulset/redis" + taint, Severity: preflight.Blocker, Accepted: true, Namespace: "data" + taint, Message: "It has one replica.", Fix: "Add one."},
-		{ID: "bare-pod:shop/pod/debug", Severity: preflight.Blocker, Namespace: "shop", Message: "Nothing would bring this pod back once it has been evicted.", Fix: "Delete it."},
-		{ID: "not-checked:ip-space", Severity: preflight.Warning, Message: "IP space was not checked."},
+func shopFindings(taint string) []finding.Finding {
+	return []finding.Finding{
+		{ID: "quota:N2_CPUS", Severity: finding.Blocker, Message: "Too few CPUs are free." + taint, Fix: "Raise the quota." + taint},
+		{ID: "downtime:data/statefulset/redis" + taint, Severity: finding.Blocker, Accepted: true, Namespace: "data" + taint, Message: "It has one replica.", Fix: "Add one."},
+		{ID: "bare-pod:shop/pod/debug", Severity: finding.Blocker, Namespace: "shop", Message: "Nothing would bring this pod back once it has been evicted.", Fix: "Delete it."},
+		{ID: "not-checked:ip-space", Severity: finding.Warning, Message: "IP space was not checked."},
 	}
 }
 
-func shopWorkloads(taint string) []engine.WorkloadRecord {
-	return []engine.WorkloadRecord{
+func shopWorkloads(taint string) []progress.WorkloadRecord {
+	return []progress.WorkloadRecord{
 		{Namespace: "shop", Kind: "Deployment", Name: "cart" + taint, Replicas: 4, MinReady: 3, Moves: 8},
 		{Namespace: "data", Kind: "StatefulSet", Name: "redis", Replicas: 1, Moves: 2, DowntimeSeconds: 75},
 	}
@@ -102,37 +105,46 @@ func shopReview(taint string) *rehearse.Review {
 // shopHistory is a run that met an outage, was killed, and was taken further by someone else.
 func shopHistory(taint string) History {
 	return History{
-		Summary: &engine.Summary{
-			ID: "web-20261225-k3f9", Plan: shopPlan(taint), Findings: shopFindings(taint)[1:2], Started: at(0), Updated: at(50),
-			Expected: engine.Expected{Seconds: 1260, AtMostSeconds: 3900, DrainSeconds: 180}, DrainSeconds: 200, Next: "Delete pool web" + taint,
-			Consents:   []engine.Consent{{Finding: "downtime:data/statefulset/redis", Operator: "ops@laptop" + taint, Reason: "CHG-1042" + taint, Time: at(0)}},
-			LeftBehind: []string{"Host h-1 still has a VM." + taint}, Edited: []string{"shop/deployment/pinned"},
-			Invocations: []engine.Invocation{
-				{Time: at(0), Holder: "laptop:/state", Operator: "ops@laptop"}, {Time: at(40), Holder: "bastion:/state" + taint, Operator: "oncall@bastion" + taint},
+		Summary: &progress.Summary{
+			Run: &history.Run{
+				Planned: history.Planned{
+					ID: "web-20261225-k3f9", Plan: shopPlan(taint), Findings: shopFindings(taint)[1:2],
+					Expected: history.Expected{Seconds: 1260, AtMostSeconds: 3900, DrainSeconds: 180},
+				},
+				Started: at(0), Updated: at(50), LeftBehind: []string{"Host h-1 still has a VM." + taint},
+				Consents: []history.Consent{{Finding: "downtime:data/statefulset/redis", Operator: "ops@laptop" + taint, Reason: "CHG-1042" + taint, Time: at(0)}},
+				Invocations: []history.Invocation{
+					{Time: at(0), Invoked: history.Invoked{Holder: "laptop:/state", Operator: "ops@laptop"}},
+					{Time: at(40), Invoked: history.Invoked{Holder: "bastion:/state" + taint, Operator: "oncall@bastion" + taint}},
+				},
+				AllLanes: []*history.Lane{{DrainTime: 200 * time.Second, Edits: map[types.UID]*history.Edit{
+					"uid": {Editing: history.Editing{Namespace: "shop", Kind: "Deployment", Name: "pinned"}},
+				}}},
 			},
-			Lanes: []engine.Lane{{Pool: "web", Steps: []engine.StepStatus{
-				{ID: "drain-original", Title: "Drain pool web" + taint, State: engine.StepDone, Started: at(1), Ended: at(45)},
-				{ID: "delete-original", Title: "Delete pool web", State: engine.StepRunning, Started: at(50)},
-				{ID: "verify", Title: "Verify", State: engine.StepPending},
+			Next: "Delete pool web" + taint,
+			Lanes: []progress.Lane{{Pool: "web", Steps: []progress.StepStatus{
+				{ID: "drain-original", Title: "Drain pool web" + taint, State: progress.StepDone, Started: at(1), Ended: at(45)},
+				{ID: "delete-original", Title: "Delete pool web", State: progress.StepRunning, Started: at(50)},
+				{ID: "verify", Title: "Verify", State: progress.StepPending},
 			}}},
 		},
-		Events: []engine.Event{
-			{Type: engine.EventStarted, Time: at(0), Message: "Run started"},
-			{Type: engine.EventStepStarted, Time: at(1), Pool: "web", Step: "drain-original", Message: "Drain pool web"},
-			{Type: engine.EventOutage, Time: at(2), Message: "The API server is away" + taint},
-			{Type: engine.EventRecovered, Time: at(5), Message: "The API server is back"},
-			{Type: engine.EventEvicted, Time: at(6), Pool: "web" + taint, Step: "drain-original", Message: "Evicted shop/cart-1" + taint},
+		Events: []progress.Event{
+			{Type: progress.EventStarted, Time: at(0), Message: "Run started"},
+			{Type: progress.EventStepStarted, Time: at(1), Pool: "web", Step: "drain-original", Message: "Drain pool web"},
+			{Type: progress.EventOutage, Time: at(2), Message: "The API server is away" + taint},
+			{Type: progress.EventRecovered, Time: at(5), Message: "The API server is back"},
+			{Type: progress.EventEvicted, Time: at(6), Pool: "web" + taint, Step: "drain-original", Message: "Evicted shop/cart-1" + taint},
 		},
 		Workloads: shopWorkloads(taint), Forecast: shopWorkloads(taint)[:1],
-		Advice: []Advice{{Text: "Change the code:" + taint, Lines: []string{`machine_type = "n2-standard-8"` + taint}}},
+		Advice: []display.Advice{{Text: "Change the code:" + taint, Lines: []string{`machine_type = "n2-standard-8"` + taint}}},
 	}
 }
 
 func shopStop(taint string) Result {
-	result := Observed("web-20261225-k3f9", shopReview(taint), engine.Result{
-		Outcome: engine.Stopped, Message: "Budget shop/cart allows nothing." + taint, Situation: []string{"Pool web is cordoned." + taint},
+	result := Observed("web-20261225-k3f9", shopReview(taint), progress.Result{
+		Outcome: progress.Stopped, Message: "PDB shop/cart allows nothing." + taint, Situation: []string{"Pool web is cordoned." + taint},
 		Seconds: 360, Workloads: shopWorkloads(taint),
 	})
-	result.Next = []Advice{{Text: "To go on:", Lines: []string{"poolmigrate resume web-20261225-k3f9" + taint}}}
+	result.Next = []display.Advice{{Text: "To go on:", Lines: []string{"poolmigrate resume web-20261225-k3f9" + taint}}}
 	return result
 }

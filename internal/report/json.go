@@ -6,8 +6,8 @@ import (
 	"math"
 	"time"
 
-	"poolmigrate/internal/engine"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
 )
 
@@ -61,7 +61,7 @@ func (p *jsonPrinter) Scenarios(scenarios []Scenario) {
 	}
 }
 
-func (p *jsonPrinter) Event(event engine.Event) {
+func (p *jsonPrinter) Event(event progress.Event) {
 	event.Time = event.Time.UTC()
 	_ = p.encoder.Encode(event)
 }
@@ -123,17 +123,17 @@ func planLane(p *plan.Plan, lane rehearse.LaneForecast) plannedLane {
 	return planned
 }
 
-func (p *jsonPrinter) Runs(runs []Run) {
+func (p *jsonPrinter) Runs(runs []RunInfo) {
 	for _, run := range runs {
 		p.Status(run)
 	}
 }
 
-func (p *jsonPrinter) Status(run Run) {
+func (p *jsonPrinter) Status(run RunInfo) {
 	run.Pools = list(run.Pools)
 	_ = p.encoder.Encode(struct {
 		heading
-		Run
+		RunInfo
 	}{p.heading("run"), run})
 }
 

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/progress"
 )
 
 // Record writes GitHub-flavoured Markdown.
@@ -17,7 +17,7 @@ func (p *textPrinter) Record(record *Record) {
 	doc := markdown{p.out}
 	fmt.Fprintf(doc, "# Change record: %s\n\nAll times are UTC.\n", literal(record.ID))
 	doc.section("Summary", "", []string{"Cluster", "Cluster ID", "State", "Started", "Last change", "Last operator"}, [][]string{{
-		record.Cluster.String(), record.ClusterID, record.standing(), timestamp(record.Started), timestamp(record.Updated), record.Operator,
+		record.Cluster.String(), record.ClusterID, record.stateText(), timestamp(record.Started), timestamp(record.Updated), record.Operator,
 	}})
 	doc.changes(record)
 	doc.section("Forecast against outcome", "", []string{"", "Forecast", "Observed"}, [][]string{
@@ -28,7 +28,7 @@ func (p *textPrinter) Record(record *Record) {
 		fmt.Fprintln(doc, "\nThe forecast is of the migration. The working time includes the rollback, and the draining time is the rollback's.")
 	}
 	doc.section("Workloads", "None was seen to move from this machine.",
-		[]string{"Workload", "Replicas", "Moves", "Fewest ready", "Gap", "Forecast fewest ready", "Forecast gap"},
+		[]string{"Workload", "Replicas", "Moves", "Fewest ready", "Downtime", "Forecast fewest ready", "Forecast downtime"},
 		rowsOf(record.Workloads, outcomeCells))
 	doc.section("Not observed", "The workloads were watched throughout.", []string{"From", "To", "Why"},
 		rowsOf(record.Unobserved, func(p Period) []string { return []string{timestamp(p.From), timestamp(p.To), p.Reason} }))
@@ -39,7 +39,7 @@ func (p *textPrinter) Record(record *Record) {
 	doc.leftBehind(record)
 	doc.advice(record.Advice)
 	doc.section("Timeline", "Nothing has happened yet.", []string{"Time", "Pool", "Event"},
-		rowsOf(record.Timeline, func(m Moment) []string { return []string{timestamp(m.Time), m.Pool, m.Message} }))
+		rowsOf(record.Timeline, func(m TimelineEntry) []string { return []string{timestamp(m.Time), m.Pool, m.Message} }))
 }
 
 type markdown struct{ io.Writer }
@@ -50,7 +50,7 @@ func (doc markdown) changes(record *Record) {
 		rows = append(rows, []string{change.Pool, change.Field, cmp.Or(change.From, "(not set)"), cmp.Or(change.To, "(not set)")})
 	}
 	title := "Changes"
-	if record.State == State(engine.RolledBack) {
+	if record.State == State(progress.RolledBack) {
 		title = "Changes (rolled back)"
 	}
 	doc.section(title, "None.", []string{"Pool", "Field", "From", "To"}, rows)
@@ -78,7 +78,7 @@ func (doc markdown) leftBehind(record *Record) {
 	}
 }
 
-func (doc markdown) advice(all []Advice) {
+func (doc markdown) advice(all []display.Advice) {
 	if len(all) > 0 {
 		fmt.Fprint(doc, "\n## What to do next\n")
 	}
@@ -89,7 +89,7 @@ func (doc markdown) advice(all []Advice) {
 		}
 		// An indented block, unlike a fenced one, cannot be ended by what is in it.
 		for _, line := range advice.Lines {
-			fmt.Fprintln(doc, "    "+cluster.Printable(line))
+			fmt.Fprintln(doc, "    "+display.Printable(line))
 		}
 	}
 }
@@ -98,7 +98,7 @@ func outcomeCells(w WorkloadOutcome) []string {
 	if w.Forecast == nil {
 		return append(workloadCells(w.WorkloadRecord), "-", "-")
 	}
-	return append(workloadCells(w.WorkloadRecord), strconv.Itoa(w.Forecast.MinReady), gap(*w.Forecast))
+	return append(workloadCells(w.WorkloadRecord), strconv.Itoa(w.Forecast.MinReady), downtime(*w.Forecast))
 }
 
 func rowsOf[T any](items []T, cells func(T) []string) [][]string {
@@ -131,4 +131,4 @@ var markup = strings.NewReplacer(
 )
 
 // literal makes text read as itself in Markdown.
-func literal(text string) string { return markup.Replace(cluster.Printable(text)) }
+func literal(text string) string { return markup.Replace(display.Printable(text)) }

@@ -8,7 +8,7 @@ import (
 	"github.com/charmbracelet/lipgloss"
 	"github.com/charmbracelet/x/ansi"
 
-	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 )
 
 // page lays out text. Every string goes through cluster.Printable here, so nothing that uses it has to remember to.
@@ -37,7 +37,7 @@ func (p *page) heading(text string) {
 
 // line writes text that must not be broken, such as a command.
 func (p *page) line(style lipgloss.Style, indent int, text string) {
-	fmt.Fprintln(p.out, strings.Repeat(" ", indent)+style.Render(cluster.Printable(text)))
+	fmt.Fprintln(p.out, strings.Repeat(" ", indent)+style.Render(display.Printable(text)))
 }
 
 func (p *page) paragraph(style lipgloss.Style, indent int, text string) {
@@ -50,7 +50,7 @@ func (p *page) paragraph(style lipgloss.Style, indent int, text string) {
 func (p *page) wrap(indent int, text string) []string {
 	var lines, words []string
 	used := indent
-	for word := range strings.FieldsSeq(cluster.Printable(text)) {
+	for word := range strings.FieldsSeq(display.Printable(text)) {
 		cells := ansi.StringWidth(word)
 		if len(words) > 0 && p.width > 0 && used+cells > p.width {
 			lines, words, used = append(lines, strings.Join(words, " ")), nil, indent
@@ -86,13 +86,13 @@ func (p *page) table(indent int, rows []row) {
 	widths := map[int]int{}
 	for _, r := range rows {
 		for i, cell := range r.cells {
-			widths[i] = max(widths[i], ansi.StringWidth(cluster.Printable(cell)))
+			widths[i] = max(widths[i], ansi.StringWidth(display.Printable(cell)))
 		}
 	}
 	for _, r := range rows {
 		var line strings.Builder
 		for i, cell := range r.cells {
-			cell = cluster.Printable(cell)
+			cell = display.Printable(cell)
 			line.WriteString(cell + strings.Repeat(" ", widths[i]-ansi.StringWidth(cell)+2))
 		}
 		p.line(r.style, indent, strings.TrimRight(line.String(), " "))

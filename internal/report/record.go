@@ -4,14 +4,15 @@ import (
 	"slices"
 	"time"
 
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
-	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/progress"
 )
 
 // Record is the change record of a run, for the ticket.
 type Record struct {
-	Run
+	RunInfo
 	ClusterID string        `json:"clusterId,omitempty"`
 	Changes   []plan.Change `json:"changes"`
 	Forecast  Figures       `json:"forecast"`
@@ -20,10 +21,10 @@ type Record struct {
 	Workloads []WorkloadOutcome `json:"workloads"`
 	Accepted  []Acceptance      `json:"accepted"`
 	// Findings are those of the plan.
-	Findings   []preflight.Finding `json:"findings"`
-	Unobserved []Period            `json:"unobserved"`
-	Timeline   []Moment            `json:"timeline"`
-	Advice     []Advice            `json:"advice"`
+	Findings   []finding.Finding `json:"findings"`
+	Unobserved []Period          `json:"unobserved"`
+	Timeline   []TimelineEntry   `json:"timeline"`
+	Advice     []display.Advice  `json:"advice"`
 }
 
 // Figures are the times of a run.
@@ -35,8 +36,8 @@ type Figures struct {
 
 // WorkloadOutcome is what a workload went through, beside what was forecast for it.
 type WorkloadOutcome struct {
-	engine.WorkloadRecord
-	Forecast *engine.WorkloadRecord `json:"forecast,omitempty"`
+	progress.WorkloadRecord
+	Forecast *progress.WorkloadRecord `json:"forecast,omitempty"`
 }
 
 // Acceptance is who accepted a finding, and why.
@@ -47,7 +48,7 @@ type Acceptance struct {
 	Time     time.Time `json:"time"`
 }
 
-// Period is a time in which the workloads were not watched, so that a gap would have gone unseen.
+// Period is a time in which the workloads were not watched, so that downtime would have gone unseen.
 type Period struct {
 	From   time.Time `json:"from"`
 	To     time.Time `json:"to"`
@@ -56,8 +57,8 @@ type Period struct {
 	outage bool
 }
 
-// Moment is one line of the timeline.
-type Moment struct {
+// TimelineEntry is one line of the timeline.
+type TimelineEntry struct {
 	Time    time.Time `json:"time"`
 	Pool    string    `json:"pool,omitempty"`
 	Message string    `json:"message"`
@@ -65,35 +66,35 @@ type Moment struct {
 
 // History is what is known of a run. Only the Summary is certain to be there: the rest stays on the machine that ran it.
 type History struct {
-	Summary *engine.Summary
+	Summary *progress.Summary
 	Alive   bool
-	Events  []engine.Event
+	Events  []progress.Event
 	// Workloads are the observed records, and Forecast those that the rehearsal gave.
-	Workloads, Forecast []engine.WorkloadRecord
-	Advice              []Advice
+	Workloads, Forecast []progress.WorkloadRecord
+	Advice              []display.Advice
 }
 
-// WayBack is the one that was counted when the run stopped, if nothing has happened since, and otherwise the journal's.
-func (h History) WayBack() *engine.WayBack {
-	if n := len(h.Events); n > 0 && h.Summary.WayBack != nil {
-		if last := h.Events[n-1]; last.Type == engine.EventEnded && last.WayBack != nil && !last.Time.Before(h.Summary.Updated) {
-			return last.WayBack
+// RollbackEstimate is the one that was counted when the run stopped, if nothing has happened since, and otherwise the journal's.
+func (h History) RollbackEstimate() *progress.RollbackEstimate {
+	if n := len(h.Events); n > 0 && h.Summary.RollbackEstimate != nil {
+		if last := h.Events[n-1]; last.Type == progress.EventEnded && last.RollbackEstimate != nil && !last.Time.Before(h.Summary.Updated) {
+			return last.RollbackEstimate
 		}
 	}
-	return h.Summary.WayBack
+	return h.Summary.RollbackEstimate
 }
 
 // NewRecord puts a change record together.
 func NewRecord(h History) *Record {
 	summary := h.Summary
 	record := &Record{
-		Run: Describe(summary, h.Alive), ClusterID: summary.Plan.ClusterID, Changes: list(changes(summary.Plan, false)),
+		RunInfo: Describe(summary, h.Alive), ClusterID: summary.Plan.ClusterID, Changes: list(changes(summary.Plan, false)),
 		Forecast: Figures(summary.Expected), Findings: list(summary.Findings), Advice: list(h.Advice),
 		Workloads: []WorkloadOutcome{}, Accepted: []Acceptance{},
 		Unobserved: list(unobserved(summary, h.Events)), Timeline: list(timeline(summary, h.Events)),
 	}
-	record.Observed = Figures{Seconds: workingTime(summary, record.Timeline).Seconds(), DrainSeconds: summary.DrainSeconds}
-	forecasts := map[string]*engine.WorkloadRecord{}
+	record.Observed = Figures{Seconds: workingTime(summary, record.Timeline).Seconds(), DrainSeconds: summary.DrainTimeAt(summary.Updated).Seconds()}
+	forecasts := map[string]*progress.WorkloadRecord{}
 	for _, forecast := range h.Forecast {
 		forecasts[forecast.ID()] = &forecast
 	}
@@ -107,7 +108,7 @@ func NewRecord(h History) *Record {
 }
 
 // workingTime sums the invocations, each up to the last thing that is known to have happened in it.
-func workingTime(summary *engine.Summary, moments []Moment) time.Duration {
+func workingTime(summary *progress.Summary, moments []TimelineEntry) time.Duration {
 	var total time.Duration
 	for i, invocation := range summary.Invocations {
 		end := summary.Updated
@@ -128,19 +129,19 @@ func workingTime(summary *engine.Summary, moments []Moment) time.Duration {
 }
 
 // timeline is the event log, filled in from the journal for the times that another machine held the run.
-func timeline(summary *engine.Summary, events []engine.Event) []Moment {
-	var moments []Moment
+func timeline(summary *progress.Summary, events []progress.Event) []TimelineEntry {
+	var moments []TimelineEntry
 	for _, event := range events {
-		if event.Type != engine.EventEvicted && event.Type != engine.EventWorkload && event.Type != engine.EventWayBack {
-			moments = append(moments, Moment{event.Time.UTC(), event.Pool, event.Message})
+		if event.Type != progress.EventEvicted && event.Type != progress.EventWorkload && event.Type != progress.EventRollbackEstimate {
+			moments = append(moments, TimelineEntry{event.Time.UTC(), event.Pool, event.Message})
 		}
 	}
-	logged := sittings(events)
+	logged := invocationPeriods(events)
 	fromJournal := func(at time.Time, pool, message string) {
 		// The journal and the log note the same thing a moment apart.
 		covered := func(p Period) bool { return !at.Before(p.From.Add(-time.Second)) && !at.After(p.To.Add(time.Second)) }
 		if !at.IsZero() && !slices.ContainsFunc(logged, covered) {
-			moments = append(moments, Moment{at.UTC(), pool, message})
+			moments = append(moments, TimelineEntry{at.UTC(), pool, message})
 		}
 	}
 	for _, invocation := range summary.Invocations {
@@ -148,21 +149,21 @@ func timeline(summary *engine.Summary, events []engine.Event) []Moment {
 	}
 	for _, lane := range slices.Concat(summary.Forward, summary.Lanes) {
 		for _, step := range lane.Steps {
-			if step.State != engine.StepSkipped {
+			if step.State != progress.StepSkipped {
 				fromJournal(step.Started, lane.Pool, step.Title)
 				fromJournal(step.Ended, lane.Pool, "Done: "+step.Title)
 			}
 		}
 	}
-	slices.SortStableFunc(moments, func(a, b Moment) int { return a.Time.Compare(b.Time) })
+	slices.SortStableFunc(moments, func(a, b TimelineEntry) int { return a.Time.Compare(b.Time) })
 	return moments
 }
 
-// sittings are the periods that the event log covers, one for each invocation.
-func sittings(events []engine.Event) []Period {
+// invocationPeriods are the periods that the event log covers, one for each invocation.
+func invocationPeriods(events []progress.Event) []Period {
 	var periods []Period
 	for _, event := range events {
-		if event.Type == engine.EventStarted || len(periods) == 0 {
+		if event.Type == progress.EventStarted || len(periods) == 0 {
 			periods = append(periods, Period{From: event.Time})
 		}
 		periods[len(periods)-1].To = event.Time
@@ -170,7 +171,7 @@ func sittings(events []engine.Event) []Period {
 	return periods
 }
 
-func unobserved(summary *engine.Summary, events []engine.Event) []Period {
+func unobserved(summary *progress.Summary, events []progress.Event) []Period {
 	const absent = "the run was stopped, or held on another machine"
 	var periods []Period
 	blind := &Period{From: summary.Started, Reason: absent}
@@ -183,14 +184,14 @@ func unobserved(summary *engine.Summary, events []engine.Event) []Period {
 	last := summary.Started
 	for i, event := range events {
 		switch {
-		case event.Type == engine.EventStarted && i == 0 && !heldBefore(summary, event.Time):
+		case event.Type == progress.EventStarted && i == 0 && !heldBefore(summary, event.Time):
 			blind = nil // Until the first invocation began, nothing had been done.
-		case event.Type == engine.EventStarted && blind == nil:
+		case event.Type == progress.EventStarted && blind == nil:
 			blind = &Period{From: last, Reason: absent}
 			see(event.Time)
-		case event.Type == engine.EventStarted, event.Type == engine.EventRecovered:
+		case event.Type == progress.EventStarted, event.Type == progress.EventRecovered:
 			see(event.Time)
-		case event.Type == engine.EventOutage && blind == nil:
+		case event.Type == progress.EventOutage && blind == nil:
 			blind = &Period{From: event.Time, Reason: event.Message, outage: true}
 		}
 		last = event.Time
@@ -206,7 +207,7 @@ func unobserved(summary *engine.Summary, events []engine.Event) []Period {
 }
 
 // heldBefore reports whether the invocation that began at this time had a forerunner.
-func heldBefore(summary *engine.Summary, began time.Time) bool {
+func heldBefore(summary *progress.Summary, began time.Time) bool {
 	return len(summary.Invocations) > 1 && !summary.Invocations[1].Time.After(began.Add(time.Second))
 }
 
@@ -214,11 +215,11 @@ func heldBefore(summary *engine.Summary, began time.Time) bool {
 // polls never takes the success of the command for that of the run.
 func (r *Record) Result() Result {
 	result := Result{
-		Run: r.ID, Cluster: r.Cluster, Outcome: engine.Outcome(r.State), Message: "Run " + r.ID + " is " + r.standing() + ".",
+		Run: r.ID, Cluster: r.Cluster, Outcome: progress.Outcome(r.State), Message: "Run " + r.ID + " is " + r.stateText() + ".",
 		Seconds: r.Observed.Seconds, DrainSeconds: r.Observed.DrainSeconds, Changes: r.Changes, Findings: r.Findings,
 	}
 	if r.State == Running {
-		result.Outcome = engine.Unchanged
+		result.Outcome = progress.Unchanged
 	}
 	for _, workload := range r.Workloads {
 		result.Workloads = append(result.Workloads, workload.WorkloadRecord)

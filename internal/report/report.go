@@ -6,9 +6,10 @@ import (
 	"time"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
-	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
 )
 
@@ -19,11 +20,11 @@ type Printer interface {
 	// Narrate tells the story of a demo.
 	Narrate(message string)
 	Scenarios([]Scenario)
-	Event(engine.Event)
+	Event(progress.Event)
 	// Review prints a plan. Where the commands that would do each step by hand are asked for, they hold metadata values.
 	Review(review *rehearse.Review, commands bool)
-	Runs([]Run)
-	Status(Run)
+	Runs([]RunInfo)
+	Status(RunInfo)
 	Record(*Record)
 	// Result is the last thing that is printed.
 	Result(Result)
@@ -37,14 +38,14 @@ type Scenario struct {
 
 // Result is how a command ended.
 type Result struct {
-	Run          string                  `json:"run"`
-	Outcome      engine.Outcome          `json:"outcome"`
-	Message      string                  `json:"message"`
-	Seconds      float64                 `json:"seconds"`
-	DrainSeconds float64                 `json:"drainSeconds"`
-	Changes      []plan.Change           `json:"changes"`
-	Findings     []preflight.Finding     `json:"findings"`
-	Workloads    []engine.WorkloadRecord `json:"workloads"`
+	Run          string                    `json:"run"`
+	Outcome      progress.Outcome          `json:"outcome"`
+	Message      string                    `json:"message"`
+	Seconds      float64                   `json:"seconds"`
+	DrainSeconds float64                   `json:"drainSeconds"`
+	Changes      []plan.Change             `json:"changes"`
+	Findings     []finding.Finding         `json:"findings"`
+	Workloads    []progress.WorkloadRecord `json:"workloads"`
 
 	Cluster cluster.Ref `json:"cluster,omitzero"`
 	// AtMostSeconds is the upper end of a forecast.
@@ -52,26 +53,18 @@ type Result struct {
 	PeakNodes     int     `json:"peakNodes,omitempty"`
 	PeakCPUs      int     `json:"peakCpus,omitempty"`
 	// Situation says what is true now, and Next what to do about it.
-	Situation []string `json:"situation,omitempty"`
-	Next      []Advice `json:"next,omitempty"`
-	// WayBack is set when a migration has stopped.
-	WayBack *engine.WayBack `json:"rollback,omitempty"`
+	Situation []string         `json:"situation,omitempty"`
+	Next      []display.Advice `json:"next,omitempty"`
+	// RollbackEstimate is set when a migration has stopped.
+	RollbackEstimate *progress.RollbackEstimate `json:"rollback,omitempty"`
 	// Observed is set when the figures were seen in a run, and are no forecast.
 	Observed bool `json:"-"`
 	// Implied is set when what was printed before says it all, so that text needs no closing line.
 	Implied bool `json:"-"`
 }
 
-// Advice is something for the operator to do next.
-type Advice struct {
-	Text    string `json:"text"`
-	Warning bool   `json:"warning,omitempty"`
-	// Lines are commands or code, to be copied as they are.
-	Lines []string `json:"lines,omitempty"`
-}
-
 // Forecast is the result of a review, with the forecast for its figures.
-func Forecast(review *rehearse.Review, outcome engine.Outcome, message string) Result {
+func Forecast(review *rehearse.Review, outcome progress.Outcome, message string) Result {
 	forecast := review.Forecast
 	return Result{
 		Outcome: outcome, Message: message, Cluster: review.Plan.Cluster,
@@ -82,12 +75,12 @@ func Forecast(review *rehearse.Review, outcome engine.Outcome, message string) R
 }
 
 // Observed is the result of a run that started from a review.
-func Observed(run string, review *rehearse.Review, ended engine.Result) Result {
+func Observed(run string, review *rehearse.Review, ended progress.Result) Result {
 	return Result{
 		Run: run, Outcome: ended.Outcome, Message: ended.Message, Cluster: review.Plan.Cluster, Observed: true,
 		Seconds: ended.Seconds, DrainSeconds: ended.DrainSeconds, PeakNodes: ended.PeakNodes, PeakCPUs: ended.PeakCPUs,
 		Changes: changes(review.Plan, review.Rollback), Findings: review.Findings, Workloads: ended.Workloads,
-		Situation: ended.Situation, WayBack: ended.WayBack,
+		Situation: ended.Situation, RollbackEstimate: ended.RollbackEstimate,
 	}
 }
 
@@ -103,11 +96,11 @@ func changes(p *plan.Plan, rollback bool) []plan.Change {
 	return all
 }
 
-func seconds(s float64) string { return cluster.Duration(time.Duration(s * float64(time.Second))) }
+func seconds(s float64) string { return display.Duration(time.Duration(s * float64(time.Second))) }
 
 // Span writes a forecast's range.
 func Span(span rehearse.Span) string {
-	expected, atMost := cluster.Duration(span.Expected), cluster.Duration(span.AtMost)
+	expected, atMost := display.Duration(span.Expected), display.Duration(span.AtMost)
 	if span.AtMost <= span.Expected || expected == atMost {
 		return expected
 	}

@@ -12,7 +12,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/history"
+	"poolmigrate/internal/progress"
 )
 
 func TestThePlanReadsAsAgreed(t *testing.T) {
@@ -30,7 +31,7 @@ func TestTheChangeRecordReadsAsAgreed(t *testing.T) {
 func TestListAndStatusGiveTheStepTheHolderAndTheNextAction(t *testing.T) {
 	var out bytes.Buffer
 	run := Describe(shopHistory("").Summary, false)
-	Text(&out, nil, 0).Runs([]Run{run, {ID: "db-20261101-0000", State: Unreadable, Problem: "the journal is damaged at line 2"}})
+	Text(&out, nil, 0).Runs([]RunInfo{run, {ID: "db-20261101-0000", State: Unreadable, Problem: "the journal is damaged at line 2"}})
 	Text(&out, nil, 0).Status(run)
 	golden(t, "status.txt", &out)
 }
@@ -47,7 +48,7 @@ func TestAStopEndsWithWhatIsTrueAndTheWayOn(t *testing.T) {
 
 func TestAnErrorGoesToStderrAlone(t *testing.T) {
 	var out, diagnostics bytes.Buffer
-	Text(&out, &diagnostics, 0).Result(Result{Outcome: engine.Failed, Message: "no pool\nChoose from: web"})
+	Text(&out, &diagnostics, 0).Result(Result{Outcome: progress.Failed, Message: "no pool\nChoose from: web"})
 	if want := "Error: no pool\n  Choose from: web\n"; out.Len() > 0 || diagnostics.String() != want {
 		t.Errorf("stdout %q, stderr %q", &out, &diagnostics)
 	}
@@ -58,16 +59,16 @@ func TestARollbackShowsTheChangesTurnedRound(t *testing.T) {
 	review.Rollback = true
 	var out bytes.Buffer
 	Text(&out, nil, 0).Review(review, false)
-	first := Forecast(review, engine.Rehearsed, "").Changes[0]
+	first := Forecast(review, progress.Rehearsed, "").Changes[0]
 	if !strings.Contains(out.String(), "n2-standard-8 -> e2-standard-4") || first.To != "e2-standard-4" {
 		t.Errorf("first change %+v in:\n%s", first, &out)
 	}
 }
 
-func TestALongTableLeavesOutOnlyWorkloadsWithNoGap(t *testing.T) {
-	var records []engine.WorkloadRecord
+func TestALongTableLeavesOutOnlyWorkloadsWithNoDowntime(t *testing.T) {
+	var records []progress.WorkloadRecord
 	for i := range 100 {
-		records = append(records, engine.WorkloadRecord{Kind: "Deployment", Name: fmt.Sprint("w", i), DowntimeSeconds: float64(i % 2 * 7)})
+		records = append(records, progress.WorkloadRecord{Kind: "Deployment", Name: fmt.Sprint("w", i), DowntimeSeconds: float64(i % 2 * 7)})
 	}
 	var out bytes.Buffer
 	newPage(&out, 0).workloads(records)
@@ -83,7 +84,7 @@ func printEverything(printer Printer, taint string) {
 	for _, event := range history.Events {
 		printer.Event(event)
 	}
-	printer.Runs([]Run{Describe(history.Summary, true)})
+	printer.Runs([]RunInfo{Describe(history.Summary, true)})
 	printer.Status(Describe(history.Summary, false))
 	printer.Record(NewRecord(history))
 	printer.Result(shopStop(taint))
@@ -117,7 +118,7 @@ func TestTextFromTheClusterStaysTextInMarkdown(t *testing.T) {
 
 func TestEveryJSONLineHasATypeAndAUTCTimeAndNoNull(t *testing.T) {
 	var out bytes.Buffer
-	printEverything(JSON(&out, func() time.Time { return night }), "\n\"")
+	printEverything(JSON(&out, func() time.Time { return startTime }), "\n\"")
 	for line := range strings.Lines(out.String()) {
 		var object struct{ Type, Time string }
 		if err := json.Unmarshal([]byte(line), &object); err != nil || object.Type == "" || !strings.HasSuffix(object.Time, "Z") ||
@@ -129,7 +130,7 @@ func TestEveryJSONLineHasATypeAndAUTCTimeAndNoNull(t *testing.T) {
 
 func TestTheResultHasEveryFieldEvenWhenThereIsNothingToSay(t *testing.T) {
 	var out bytes.Buffer
-	JSON(&out, func() time.Time { return night }).Result(Result{Outcome: engine.Failed, Message: "no"})
+	JSON(&out, func() time.Time { return startTime }).Result(Result{Outcome: progress.Failed, Message: "no"})
 	want := `{"type":"result","time":"2026-12-25T22:00:00Z","schema":1,"run":"","outcome":"error","message":"no",` +
 		`"seconds":0,"drainSeconds":0,"changes":[],"findings":[],"workloads":[]}` + "\n"
 	if diff := cmp.Diff(want, out.String()); diff != "" {
@@ -138,31 +139,31 @@ func TestTheResultHasEveryFieldEvenWhenThereIsNothingToSay(t *testing.T) {
 }
 
 func TestEveryTimeInWhichNothingWasObservedIsListed(t *testing.T) {
-	event := func(kind engine.EventType, minute int) engine.Event {
-		return engine.Event{Type: kind, Time: at(minute)}
+	event := func(kind progress.EventType, minute int) progress.Event {
+		return progress.Event{Type: kind, Time: at(minute)}
 	}
-	started, ended := engine.EventStarted, engine.EventEnded
+	started, ended := progress.EventStarted, progress.EventEnded
 	for _, c := range []struct {
 		name        string
 		invocations []int
-		events      []engine.Event
+		events      []progress.Event
 		want        string
 	}{
-		{"watched throughout", []int{0}, []engine.Event{event(started, 0), event(ended, 60)}, ""},
-		{"an outage", []int{0}, []engine.Event{event(started, 0), event(engine.EventOutage, 5), event(engine.EventRecovered, 9), event(ended, 60)}, "5-9 "},
-		{"parked", []int{0, 30}, []engine.Event{event(started, 0), event(ended, 10), event(started, 30), event(ended, 60)}, "10-30 "},
-		{"killed in an outage", []int{0, 30}, []engine.Event{event(started, 0), event(engine.EventOutage, 5), event(started, 30), event(ended, 60)}, "5-30 "},
-		{"taken from here", []int{0, 30}, []engine.Event{event(started, 0), event(engine.EventEvicted, 10)}, "10-60 "},
-		{"taken over here", []int{0, 30}, []engine.Event{event(started, 30), event(ended, 60)}, "0-30 "},
+		{"watched throughout", []int{0}, []progress.Event{event(started, 0), event(ended, 60)}, ""},
+		{"an outage", []int{0}, []progress.Event{event(started, 0), event(progress.EventOutage, 5), event(progress.EventRecovered, 9), event(ended, 60)}, "5-9 "},
+		{"parked", []int{0, 30}, []progress.Event{event(started, 0), event(ended, 10), event(started, 30), event(ended, 60)}, "10-30 "},
+		{"killed in an outage", []int{0, 30}, []progress.Event{event(started, 0), event(progress.EventOutage, 5), event(started, 30), event(ended, 60)}, "5-30 "},
+		{"taken from here", []int{0, 30}, []progress.Event{event(started, 0), event(progress.EventEvicted, 10)}, "10-60 "},
+		{"taken over here", []int{0, 30}, []progress.Event{event(started, 30), event(ended, 60)}, "0-30 "},
 		{"never here", []int{0}, nil, "0-60 "},
 	} {
-		summary := &engine.Summary{Started: at(0), Updated: at(60)}
+		summary := &progress.Summary{Run: &history.Run{Started: at(0), Updated: at(60)}}
 		for _, minute := range c.invocations {
-			summary.Invocations = append(summary.Invocations, engine.Invocation{Time: at(minute)})
+			summary.Invocations = append(summary.Invocations, history.Invocation{Time: at(minute)})
 		}
 		got := ""
 		for _, period := range unobserved(summary, c.events) {
-			got += fmt.Sprintf("%v-%v ", period.From.Sub(night).Minutes(), period.To.Sub(night).Minutes())
+			got += fmt.Sprintf("%v-%v ", period.From.Sub(startTime).Minutes(), period.To.Sub(startTime).Minutes())
 		}
 		if got != c.want {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)

@@ -9,9 +9,10 @@ import (
 	"strings"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
+	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
-	"poolmigrate/internal/preflight"
 	"poolmigrate/internal/rehearse"
 )
 
@@ -34,7 +35,7 @@ func (p *textPrinter) Review(review *rehearse.Review, commands bool) {
 		p.steps(review, commands)
 		p.forecast(review)
 	}
-	for _, severity := range []preflight.Severity{preflight.Note, preflight.Warning, preflight.Blocker} {
+	for _, severity := range []finding.Severity{finding.Note, finding.Warning, finding.Blocker} {
 		p.findings(review.Findings, severity)
 	}
 }
@@ -61,16 +62,16 @@ func (p *page) changes(review *rehearse.Review) {
 
 // Approach says how a pool is changed.
 func Approach(pool *plan.Pool, rollback bool) string {
-	size := cluster.Count(pool.Size.PerZone, "node") + " per zone"
+	size := display.Count(pool.Size.PerZone, "node") + " per zone"
 	if pool.Size.PerZone != pool.OriginalSize.PerZone {
 		size += fmt.Sprintf(" (now %d)", pool.OriginalSize.PerZone)
 	}
 	switch {
 	case rollback:
 		return "return to what it was before the run"
-	case pool.Strategy == plan.InPlace:
+	case pool.Strategy.UpdatesInPlace():
 		return "update in place, " + size
-	case pool.Strategy == plan.Replace:
+	case pool.Strategy.Renames():
 		return "replace with pool " + pool.FinalName + ", " + size
 	case pool.HasTemporary():
 		return fmt.Sprintf("recreate with %s, by way of temporary pool %s (%d per zone)", size, pool.TemporaryName, pool.TemporarySize.PerZone)
@@ -88,7 +89,7 @@ func Hosts(group *plan.Group, rollback bool) string {
 		if spec == nil {
 			return "absent"
 		}
-		return cluster.Count(spec.Size, "host")
+		return display.Count(spec.Size, "host")
 	}
 	return fmt.Sprintf("%s before the change, %d at the peak, %s after it", size(before), peak, size(after))
 }
@@ -160,7 +161,7 @@ func poolNames(p *plan.Plan) []string {
 
 // LaneName names the lane of a pool, or of the node groups.
 func LaneName(pool string) string {
-	if pool == engine.HostsLane {
+	if pool == history.HostsLane {
 		return "Node groups"
 	}
 	return "Pool " + pool
@@ -171,7 +172,7 @@ func LaneTitle(lane rehearse.LaneForecast) string {
 	if lane.QueuedBecause == "" {
 		return LaneName(lane.Pool)
 	}
-	return fmt.Sprintf("%s, after about %s: %s", LaneName(lane.Pool), cluster.Duration(lane.StartsAfter), lane.QueuedBecause)
+	return fmt.Sprintf("%s, after about %s: %s", LaneName(lane.Pool), display.Duration(lane.StartsAfter), lane.QueuedBecause)
 }
 
 func (p *page) forecast(review *rehearse.Review) {
@@ -180,9 +181,9 @@ func (p *page) forecast(review *rehearse.Review) {
 	if forecast.Incomplete != "" {
 		p.paragraph(p.caution, 2, "The times cover only part of the run. "+forecast.Incomplete)
 	}
-	peak := cluster.Count(forecast.PeakNodes, "node")
+	peak := display.Count(forecast.PeakNodes, "node")
 	if forecast.PeakCPUs > 0 {
-		peak += ", " + cluster.Count(forecast.PeakCPUs, "CPU")
+		peak += ", " + display.Count(forecast.PeakCPUs, "CPU")
 	}
 	rows := []row{styled(p.plain, "In all", Span(forecast.Total))}
 	if forecast.Drains() {
@@ -210,15 +211,15 @@ func (p *page) forecast(review *rehearse.Review) {
 
 // Settings puts a run's settings into words.
 func Settings(s plan.Settings) string {
-	parts := []string{"no surge", "stall timeout " + cluster.Duration(s.StallTimeout)}
+	parts := []string{"no surge", "stall timeout " + display.Duration(s.StallTimeout)}
 	if s.Surge {
 		parts[0] = "surge"
 	}
 	if s.MaxMoving > 0 {
-		parts = append(parts, "at most "+cluster.Count(s.MaxMoving, "pod")+" moving")
+		parts = append(parts, "at most "+display.Count(s.MaxMoving, "pod")+" moving")
 	}
 	if s.Soak > 0 {
-		parts = append(parts, "soak "+cluster.Duration(s.Soak))
+		parts = append(parts, "soak "+display.Duration(s.Soak))
 	}
 	return strings.Join(parts, ", ")
 }
@@ -231,7 +232,7 @@ func Headroom(p *plan.Plan) [][]string {
 	for _, resource := range slices.Sorted(maps.Keys(p.Headroom)) {
 		var needs []string
 		for _, pool := range p.Pools {
-			if peak := pool.Peak(resource); peak > 0 {
+			if peak := pool.Peak(plan.Forward, resource); peak > 0 {
 				needs = append(needs, amount(peak)+" for "+pool.Name)
 			}
 		}
@@ -254,8 +255,8 @@ func (p *page) headroom(limits [][]string) {
 	p.table(2, rows)
 }
 
-func (p *page) findings(all []preflight.Finding, severity preflight.Severity) {
-	byNamespace, count := map[string][]preflight.Finding{}, 0
+func (p *page) findings(all []finding.Finding, severity finding.Severity) {
+	byNamespace, count := map[string][]finding.Finding{}, 0
 	for _, finding := range all {
 		if finding.Severity == severity {
 			byNamespace[finding.Namespace] = append(byNamespace[finding.Namespace], finding)
@@ -265,7 +266,7 @@ func (p *page) findings(all []preflight.Finding, severity preflight.Severity) {
 	if count == 0 {
 		return
 	}
-	p.heading(cluster.Count(count, string(severity)))
+	p.heading(display.Count(count, string(severity)))
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
 		if namespace == "" {
 			p.line(p.plain, 2, "Cluster and pools")
@@ -278,19 +279,19 @@ func (p *page) findings(all []preflight.Finding, severity preflight.Severity) {
 	}
 }
 
-func (p *page) finding(finding preflight.Finding) {
+func (p *page) finding(found finding.Finding) {
 	switch {
-	case finding.Accepted:
-		p.line(p.good, 4, finding.ID+" (accepted)")
-	case finding.Severity == preflight.Blocker:
-		p.line(p.bad, 4, finding.ID)
-	case finding.Severity == preflight.Warning:
-		p.line(p.caution, 4, finding.ID)
+	case found.Accepted:
+		p.line(p.good, 4, found.ID+" (accepted)")
+	case found.Severity == finding.Blocker:
+		p.line(p.bad, 4, found.ID)
+	case found.Severity == finding.Warning:
+		p.line(p.caution, 4, found.ID)
 	default:
-		p.line(p.strong, 4, finding.ID)
+		p.line(p.strong, 4, found.ID)
 	}
-	p.paragraph(p.plain, 6, cmp.Or(finding.Message, "-"))
-	if finding.Fix != "" && !finding.Accepted {
-		p.paragraph(p.plain, 6, "Fix: "+finding.Fix)
+	p.paragraph(p.plain, 6, cmp.Or(found.Message, "-"))
+	if found.Fix != "" && !found.Accepted {
+		p.paragraph(p.plain, 6, "Fix: "+found.Fix)
 	}
 }

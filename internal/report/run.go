@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/progress"
 )
 
 // State is where a run stands: one of these, or the outcome of a run that is over.
@@ -21,8 +22,8 @@ const (
 	Unreadable State = "unreadable"
 )
 
-// Run is a run as `list` and `status` show it.
-type Run struct {
+// RunInfo is a run as `list` and `status` show it.
+type RunInfo struct {
 	ID          string      `json:"run"`
 	Cluster     cluster.Ref `json:"cluster"`
 	Pools       []string    `json:"pools"`
@@ -36,18 +37,18 @@ type Run struct {
 	Updated  time.Time `json:"updated,omitzero"`
 	// Next is what resuming would do first.
 	Next string `json:"next"`
-	// WayBack is what a rollback would do, for a migration that is not over.
-	WayBack *engine.WayBack `json:"rollback,omitempty"`
+	// RollbackEstimate is what a rollback would do, for a migration that is not over.
+	RollbackEstimate *progress.RollbackEstimate `json:"rollback,omitempty"`
 	// Problem is why the run is Unreadable.
 	Problem    string   `json:"problem,omitempty"`
 	LeftBehind []string `json:"leftBehind,omitempty"`
 
-	lanes []engine.Lane
+	lanes []progress.Lane
 }
 
 // Describe sums up a run. A run is alive while a process works on it.
-func Describe(summary *engine.Summary, alive bool) Run {
-	run := Run{
+func Describe(summary *progress.Summary, alive bool) RunInfo {
+	run := RunInfo{
 		ID: summary.ID, Cluster: summary.Plan.Cluster, Pools: poolNames(summary.Plan), State: Stopped,
 		RollingBack: summary.RollingBack, Started: summary.Started.UTC(), Updated: summary.Updated.UTC(),
 		LeftBehind: leftBehind(summary), lanes: summary.Lanes,
@@ -63,23 +64,23 @@ func Describe(summary *engine.Summary, alive bool) Run {
 	if alive {
 		run.State = Running
 	}
-	run.Step, run.Next, run.WayBack = currentSteps(summary.Lanes), summary.Next, summary.WayBack
+	run.Step, run.Next, run.RollbackEstimate = currentSteps(summary.Lanes), summary.Next, summary.RollbackEstimate
 	return run
 }
 
-func leftBehind(summary *engine.Summary) []string {
+func leftBehind(summary *progress.Summary) []string {
 	left := slices.Clone(summary.LeftBehind)
-	for _, workload := range summary.Edited {
+	for _, workload := range summary.Edited() {
 		left = append(left, "The run's edit of "+workload+" is still in place.")
 	}
 	return left
 }
 
-func currentSteps(lanes []engine.Lane) string {
+func currentSteps(lanes []progress.Lane) string {
 	var begun, queued []string
 	for _, lane := range lanes {
-		at := slices.IndexFunc(lane.Steps, func(step engine.StepStatus) bool {
-			return step.State == engine.StepPending || step.State == engine.StepRunning
+		at := slices.IndexFunc(lane.Steps, func(step progress.StepStatus) bool {
+			return step.State == progress.StepPending || step.State == progress.StepRunning
 		})
 		if at < 0 {
 			continue
@@ -88,7 +89,7 @@ func currentSteps(lanes []engine.Lane) string {
 		if len(lanes) > 1 {
 			step = lane.Pool + ": " + step
 		}
-		if lane.Steps[0].State == engine.StepPending {
+		if lane.Steps[0].State == progress.StepPending {
 			queued = append(queued, step)
 		} else {
 			begun = append(begun, step)
@@ -100,21 +101,21 @@ func currentSteps(lanes []engine.Lane) string {
 	return strings.Join(begun, ", ")
 }
 
-func (r Run) standing() string {
+func (r RunInfo) stateText() string {
 	if r.RollingBack && (r.State == Running || r.State == Stopped) {
 		return string(r.State) + " (rolling back)"
 	}
 	return string(r.State)
 }
 
-func (p *textPrinter) Runs(runs []Run) {
+func (p *textPrinter) Runs(runs []RunInfo) {
 	if len(runs) == 0 {
 		return
 	}
 	p.begun = true
 	rows := []row{styled(p.faint, "RUN", "CLUSTER", "POOLS", "STATE", "STEP", "UPDATED (UTC)", "OPERATOR")}
 	for _, run := range runs {
-		line := styled(p.plain, run.ID, run.Cluster.Name, cluster.Some(run.Pools, 3), run.standing(), cmp.Or(run.Step, "-"),
+		line := styled(p.plain, run.ID, run.Cluster.Name, display.Some(run.Pools, 3), run.stateText(), cmp.Or(run.Step, "-"),
 			timestamp(run.Updated), run.Operator)
 		switch run.State {
 		case Stopped:
@@ -128,16 +129,16 @@ func (p *textPrinter) Runs(runs []Run) {
 }
 
 // Status lists the steps only for a file or a pipe. On a terminal it counts them, so that it fits 80x24.
-func (p *textPrinter) Status(run Run) {
+func (p *textPrinter) Status(run RunInfo) {
 	p.begun = true
-	wayBack := ""
-	if run.WayBack != nil {
-		wayBack = run.WayBack.Sentences("It")
+	rollbackEstimate := ""
+	if run.RollbackEstimate != nil {
+		rollbackEstimate = run.RollbackEstimate.Sentences("It")
 	}
 	p.fields([][2]string{
-		{"Run", run.ID}, {"Cluster", run.Cluster.String()}, {"State", run.standing()}, {"Step", run.progress()}, {"Holder", run.Holder},
+		{"Run", run.ID}, {"Cluster", run.Cluster.String()}, {"State", run.stateText()}, {"Step", run.progress()}, {"Holder", run.Holder},
 		{"Operator", run.Operator}, {"Started", timestamp(run.Started) + " UTC"}, {"Updated", timestamp(run.Updated) + " UTC"},
-		{"Next", run.Next}, {"Rollback", wayBack},
+		{"Next", run.Next}, {"Rollback", rollbackEstimate},
 	})
 	if p.width == 0 {
 		p.stepTables(run)
@@ -150,11 +151,11 @@ func (p *textPrinter) Status(run Run) {
 	}
 }
 
-func (r Run) progress() string {
+func (r RunInfo) progress() string {
 	behind, all := 0, 0
 	for _, lane := range r.lanes {
 		for _, step := range lane.Steps {
-			if all++; step.State == engine.StepDone || step.State == engine.StepSkipped {
+			if all++; step.State == progress.StepDone || step.State == progress.StepSkipped {
 				behind++
 			}
 		}
@@ -165,7 +166,7 @@ func (r Run) progress() string {
 	return fmt.Sprintf("%s (%d of %d steps done)", r.Step, behind, all)
 }
 
-func (p *page) stepTables(run Run) {
+func (p *page) stepTables(run RunInfo) {
 	for _, lane := range run.lanes {
 		p.heading(LaneName(lane.Pool))
 		steps := make([]row, len(lane.Steps))
@@ -176,13 +177,13 @@ func (p *page) stepTables(run Run) {
 	}
 }
 
-func (p *page) stepRow(step engine.StepStatus, alive bool) row {
+func (p *page) stepRow(step progress.StepStatus, alive bool) row {
 	switch {
-	case step.State == engine.StepDone && !step.Started.IsZero():
-		return styled(p.plain, step.ID, "done in "+cluster.Duration(step.Ended.Sub(step.Started)), step.Title)
-	case step.State == engine.StepRunning && alive:
+	case step.State == progress.StepDone && !step.Started.IsZero():
+		return styled(p.plain, step.ID, "done in "+display.Duration(step.Ended.Sub(step.Started)), step.Title)
+	case step.State == progress.StepRunning && alive:
 		return styled(p.strong, step.ID, "running", step.Title)
-	case step.State == engine.StepRunning:
+	case step.State == progress.StepRunning:
 		return styled(p.caution, step.ID, "unfinished", step.Title)
 	}
 	return styled(p.faint, step.ID, string(step.State), step.Title)

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/progress"
 )
 
 // Text returns the printer for people. Notices and errors go to diagnostics, so that out can be attached to a ticket.
@@ -44,18 +44,18 @@ func (p *textPrinter) Scenarios(scenarios []Scenario) {
 	p.table(0, rows)
 }
 
-func (p *textPrinter) Event(event engine.Event) {
+func (p *textPrinter) Event(event progress.Event) {
 	style, label := p.plain, ""
 	switch event.Type {
-	case engine.EventWorkload, engine.EventEnded:
+	case progress.EventWorkload, progress.EventEnded:
 		return // The result says both.
-	case engine.EventStepStarted, engine.EventStarted:
+	case progress.EventStepStarted, progress.EventStarted:
 		style = p.strong
-	case engine.EventWaiting, engine.EventWarning, engine.EventOutage:
+	case progress.EventWaiting, progress.EventWarning, progress.EventOutage:
 		style, label = p.caution, strings.ToUpper(string(event.Type))+": "
-	case engine.EventWayBack:
+	case progress.EventRollbackEstimate:
 		style = p.faint
-	case engine.EventStalled:
+	case progress.EventStalled:
 		style, label = p.bad, "STALLED: "
 	}
 	if p.begun && !p.flowing {
@@ -73,7 +73,7 @@ func (p *textPrinter) Result(result Result) {
 	if result.Implied {
 		return
 	}
-	if !p.begun && (result.Outcome == engine.Failed || result.Outcome == engine.Refused) {
+	if !p.begun && (result.Outcome == progress.Failed || result.Outcome == progress.Refused) {
 		p.diagnostics.failure(result)
 		return
 	}
@@ -87,16 +87,16 @@ func (p *textPrinter) Result(result Result) {
 	}
 	style := p.good
 	switch result.Outcome {
-	case engine.Failed:
+	case progress.Failed:
 		p.diagnostics.failure(result)
 		return
-	case engine.Refused:
+	case progress.Refused:
 		style = p.bad
-	case engine.Stopped:
+	case progress.Stopped:
 		style = p.caution
 	}
 	p.paragraph(style.Bold(true), 0, result.Message)
-	if result.Observed && result.Outcome != engine.Stopped {
+	if result.Observed && result.Outcome != progress.Stopped {
 		draining := ""
 		if result.DrainSeconds > 0 {
 			draining = ", " + seconds(result.DrainSeconds) + " draining"
@@ -109,7 +109,7 @@ func (p *textPrinter) Result(result Result) {
 // failure keeps the message's own lines, since a parser may list several mistakes.
 func (p *page) failure(result Result) {
 	prefix := "Error: "
-	if result.Outcome == engine.Refused {
+	if result.Outcome == progress.Refused {
 		prefix = "Refused: "
 	}
 	for line := range strings.SplitSeq(strings.TrimSpace(result.Message), "\n") {
@@ -126,9 +126,9 @@ func (p *page) closing(result Result) {
 			p.paragraph(p.plain, 2, sentence)
 		}
 	}
-	if result.WayBack != nil {
+	if result.RollbackEstimate != nil {
 		p.blank()
-		p.paragraph(p.plain, 0, result.WayBack.String())
+		p.paragraph(p.plain, 0, result.RollbackEstimate.String())
 	}
 	for _, advice := range result.Next {
 		p.blank()
@@ -143,10 +143,10 @@ func (p *page) closing(result Result) {
 	}
 }
 
-// workloadRows is as many as a table shows of the workloads that have no gap.
+// workloadRows is as many as a table shows of the workloads that have no downtime.
 const workloadRows = 25
 
-func (p *page) workloads(records []engine.WorkloadRecord) {
+func (p *page) workloads(records []progress.WorkloadRecord) {
 	rows := []row{styled(p.faint, "WORKLOAD", "REPLICAS", "MOVES", "FEWEST READY", "GAP")}
 	sorted := worstFirst(records)
 	for i, record := range sorted {
@@ -161,21 +161,21 @@ func (p *page) workloads(records []engine.WorkloadRecord) {
 	}
 	p.table(2, rows)
 	if left := len(sorted) - (len(rows) - 1); left > 0 {
-		p.line(p.faint, 2, "and "+cluster.Count(left, "more workload")+" with no gap (-o json lists all)")
+		p.line(p.faint, 2, "and "+display.Count(left, "more workload")+" with no downtime (-o json lists all)")
 	}
 }
 
-func worstFirst(records []engine.WorkloadRecord) []engine.WorkloadRecord {
-	return slices.SortedFunc(slices.Values(records), func(a, b engine.WorkloadRecord) int {
+func worstFirst(records []progress.WorkloadRecord) []progress.WorkloadRecord {
+	return slices.SortedFunc(slices.Values(records), func(a, b progress.WorkloadRecord) int {
 		return cmp.Or(cmp.Compare(b.DowntimeSeconds, a.DowntimeSeconds), cmp.Compare(a.ID(), b.ID()))
 	})
 }
 
-func workloadCells(record engine.WorkloadRecord) []string {
-	return []string{record.ID(), strconv.Itoa(record.Replicas), strconv.Itoa(record.Moves), strconv.Itoa(record.MinReady), gap(record)}
+func workloadCells(record progress.WorkloadRecord) []string {
+	return []string{record.ID(), strconv.Itoa(record.Replicas), strconv.Itoa(record.Moves), strconv.Itoa(record.MinReady), downtime(record)}
 }
 
-func gap(record engine.WorkloadRecord) string {
+func downtime(record progress.WorkloadRecord) string {
 	if record.DowntimeSeconds == 0 {
 		return "none"
 	}

@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/history"
+	"poolmigrate/internal/progress"
 	"poolmigrate/journal"
 )
 
@@ -46,13 +47,13 @@ func (s *Store) Hold(ref cluster.Ref, id string) (*Hold, error) {
 }
 
 // Begin writes the first record of a new run.
-func (h *Hold) Begin(at time.Time, header engine.Header) (*journal.Journal, error) {
+func (h *Hold) Begin(at time.Time, header history.Header) (*journal.Journal, error) {
 	j, err := journal.Create(h.store.path(h.id, journalFile))
 	if err != nil {
 		return nil, err
 	}
 	h.closers = append(h.closers, j)
-	return j, engine.Begin(j, at, header)
+	return j, history.Begin(j, at, header)
 }
 
 // Resume opens the journal to go on with, given the copy in the cluster. A local journal that the copy contradicts is
@@ -102,7 +103,7 @@ func (h *Hold) Keep(local Local) error {
 }
 
 // Log adds an event to the event log.
-func (h *Hold) Log(event engine.Event) error {
+func (h *Hold) Log(event progress.Event) error {
 	line, err := json.Marshal(event)
 	if err == nil && h.events == nil {
 		err = h.openLog()

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/progress"
 	"poolmigrate/journal"
 )
 
@@ -21,7 +21,7 @@ type Run struct {
 	ID string
 	// Journal is the journal to go on with and Summary what it says, unless Err says why it cannot be read.
 	Journal []byte
-	Summary *engine.Summary
+	Summary *progress.Summary
 	Err     error
 	// Local is zero if the run was never held here, or if LocalErr is set.
 	Local    Local
@@ -57,8 +57,8 @@ func (r *Run) Cluster() cluster.Ref {
 // Over reports whether the run is known to be done or rolled back.
 func (r *Run) Over() bool { return r.Summary != nil && r.Summary.Outcome != "" }
 
-// Void reports whether there is no trace of the run ever having begun.
-func (r *Run) Void() bool { return errors.Is(r.Err, errNoRecord) && !r.Copied }
+// NeverBegan reports whether there is no trace of the run ever having begun.
+func (r *Run) NeverBegan() bool { return errors.Is(r.Err, errNoRecord) && !r.Copied }
 
 // Behind reports whether the journal in the state directory lacks something that the cluster's copy has.
 func (r *Run) Behind() bool { return r.Here && r.Err == nil && !bytes.HasPrefix(r.stored, r.Journal) }
@@ -72,7 +72,7 @@ func (r *Run) adopt(data []byte) {
 }
 
 // Summarize reads a journal.
-func Summarize(data []byte) (*engine.Summary, error) {
+func Summarize(data []byte) (*progress.Summary, error) {
 	records, err := journal.Parse(data)
 	if err != nil {
 		return nil, err
@@ -80,7 +80,7 @@ func Summarize(data []byte) (*engine.Summary, error) {
 	if len(records) == 0 {
 		return nil, errNoRecord
 	}
-	return engine.Summarize(records)
+	return progress.Summarize(records)
 }
 
 // Over reports whether a journal is that of a run that is done or rolled back.

@@ -14,8 +14,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/progress"
 	"poolmigrate/journal"
 )
 
@@ -33,10 +34,10 @@ func must[T any](value T, err error) T {
 
 func newStore(t *testing.T) *Store { return must(NewStore(filepath.Join(t.TempDir(), "state"))) }
 
-func header(id string) engine.Header {
+func header(id string) history.Header {
 	spec := plan.Spec{NodePool: &containerpb.NodePool{Name: "web"}}
 	pool := &plan.Pool{Name: "web", FinalName: "web", Strategy: plan.Recreate, Original: spec, Target: spec}
-	return engine.Header{ID: id, Plan: &plan.Plan{Cluster: prod, Pools: []*plan.Pool{pool}}}
+	return history.Header{ID: id, Plan: &plan.Plan{Cluster: prod, Pools: []*plan.Pool{pool}}}
 }
 
 // begun leaves run web-1 with one record in the store, and returns its journal.
@@ -112,7 +113,7 @@ func TestWhatIsKeptLocallyIsPrivateAndStaysOutOfTheJournal(t *testing.T) {
 	begun(t, store, noon)
 	local := Local{Connection: Connection{Ref: prod, Context: "prod"}, HealthCheck: "curl -u secret"}
 	hold := must(store.Hold(prod, "web-1"))
-	if err := errors.Join(hold.Keep(local), hold.Log(engine.Event{}), hold.Close()); err != nil {
+	if err := errors.Join(hold.Keep(local), hold.Log(progress.Event{}), hold.Close()); err != nil {
 		t.Fatal(err)
 	}
 	run := must(store.List())[0]
@@ -134,7 +135,7 @@ func TestAnEventThatACrashCutShortCostsNoOther(t *testing.T) {
 	store := newStore(t)
 	for _, message := range []string{"first", "second"} {
 		hold := must(store.Hold(prod, "web-1"))
-		if err := errors.Join(hold.Log(engine.Event{Message: message}), hold.Log(engine.Event{Message: "cut"}), hold.Close()); err != nil {
+		if err := errors.Join(hold.Log(progress.Event{Message: message}), hold.Log(progress.Event{Message: "cut"}), hold.Close()); err != nil {
 			t.Fatal(err)
 		}
 		path := store.path("web-1", eventsFile)
@@ -142,7 +143,7 @@ func TestAnEventThatACrashCutShortCostsNoOther(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if diff := cmp.Diff([]engine.Event{{Message: "first"}, {Message: "second"}}, must(store.Events("web-1"))); diff != "" {
+	if diff := cmp.Diff([]progress.Event{{Message: "first"}, {Message: "second"}}, must(store.Events("web-1"))); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -185,7 +186,7 @@ func TestADamagedJournalWithNoCopyIsListedAndRefused(t *testing.T) {
 	if err := journal.Restore(store.path("web-1", journalFile), damaged); err != nil {
 		t.Fatal(err)
 	}
-	if run := must(store.List())[0]; !errors.Is(run.Err, journal.ErrDamaged) || run.Over() || run.Void() {
+	if run := must(store.List())[0]; !errors.Is(run.Err, journal.ErrDamaged) || run.Over() || run.NeverBegan() {
 		t.Errorf("listed as %+v", run)
 	}
 	hold := must(store.Hold(prod, "web-1"))

@@ -20,7 +20,7 @@ import (
 	"regexp"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/progress"
 	"poolmigrate/journal"
 )
 
@@ -41,7 +41,7 @@ type Local struct {
 	// HealthCheck is run as a command, so it may come from nowhere that others can write to.
 	HealthCheck string `json:"healthCheck,omitempty"`
 	// Forecast is the rehearsal's record of each workload. It is too large for the journal.
-	Forecast []engine.WorkloadRecord `json:"forecast,omitempty"`
+	Forecast []progress.WorkloadRecord `json:"forecast,omitempty"`
 	// InitialNodeCounts are those of the run's latest result.
 	InitialNodeCounts map[string]int `json:"initialNodeCounts,omitempty"`
 }
@@ -163,11 +163,11 @@ func readIfThere(path string) ([]byte, error) {
 }
 
 // Events returns a run's event log. The log is not synced, so a line that a crash has cut short is passed over.
-func (s *Store) Events(id string) ([]engine.Event, error) {
+func (s *Store) Events(id string) ([]progress.Event, error) {
 	data, err := readIfThere(s.path(id, eventsFile))
-	var events []engine.Event
+	var events []progress.Event
 	for line := range bytes.Lines(data) {
-		var event engine.Event
+		var event progress.Event
 		if json.Unmarshal(line, &event) == nil {
 			events = append(events, event)
 		}

@@ -14,6 +14,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin"
 	"poolmigrate/internal/twin/cloud"
 )
@@ -48,12 +49,12 @@ func TestLastingCloudFaultsStopInTimeAndResumeTriesAgain(t *testing.T) {
 				r, w := withCart(t, "stallTimeout: 2m\n"+toN2)
 				r.Cloud().Inject(cloud.Fault{Kind: kind, Verb: cluster.VerbCreatePool, Pool: pool, Times: cloud.Always})
 				var surfaced time.Time
-				r.onEvent = func(e engine.Event) {
-					if e.Type == engine.EventWaiting && surfaced.IsZero() {
+				r.onEvent = func(e progress.Event) {
+					if e.Type == progress.EventWaiting && surfaced.IsZero() {
 						surfaced = e.Time
 					}
 				}
-				r.expect(r.run(), engine.Stopped, "pool "+pool, says)
+				r.expect(r.run(), progress.Stopped, "pool "+pool, says)
 				if took := r.State().Now.Sub(surfaced); took > 2*time.Minute+time.Second || r.Ready(w) != 4 {
 					t.Errorf("stopped %s after the fault surfaced, with %d pods ready", took, r.Ready(w))
 				}
@@ -73,40 +74,42 @@ func TestSomeoneElsesOperationIsNoStall(t *testing.T) {
 
 func TestAnOutageHoldsEverythingAndEndsTheRunOnlyIfItLasts(t *testing.T) {
 	r, w := withCart(t, toN2)
-	r.once(engine.EventEvicted, "drain-original", func() {
+	r.once(progress.EventEvicted, "drain-original", func() {
 		r.SetKubernetesOutage("connection refused")
 		r.After(5*time.Minute, func() { r.SetKubernetesOutage("") })
 	})
-	r.once(engine.EventEvicted, "drain-temporary", func() { r.Cloud().SetOutage(cloud.ErrExpired) })
-	r.expect(r.run(), engine.Stopped, "drain-temporary", "GKE API cannot be read")
+	r.once(progress.EventEvicted, "drain-temporary", func() { r.Cloud().SetOutage(cloud.ErrExpired) })
+	r.expect(r.run(), progress.Stopped, "drain-temporary", "GKE API cannot be read")
 	r.expectEvictions(w, 5)
 	if evictions := r.evictions(w); evictions[1].Time.Sub(evictions[0].Time) < 5*time.Minute {
-		t.Errorf("a pod was evicted during the outage:\n%s", r.story())
+		t.Errorf("a pod was evicted during the outage:\n%s", r.transcript())
 	}
 	r.Cloud().SetOutage(nil)
 	r.finish()
 }
 
 func TestAnOutageIsToldAgainWhenItsCauseChangesButNotAtEveryAttempt(t *testing.T) {
-	for name, sequel := range map[string]func(*rig){
+	for name, followUp := range map[string]func(*rig){
 		"log in again":           func(r *rig) { r.SetKubernetesOutage("log in again") },
 		"GKE API cannot be read": func(r *rig) { r.SetKubernetesOutage("") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, _ := withCart(t, toN2)
-			r.once(engine.EventEvicted, "drain-original", func() {
+			r.once(progress.EventEvicted, "drain-original", func() {
 				r.SetKubernetesOutage("Unauthorized")
 				r.Cloud().SetOutage(cloud.ErrExpired)
 				for attempt := range 9 {
 					r.After(time.Duration(attempt+1)*time.Second, func() { r.SetKubernetesOutage(fmt.Sprint("attempt ", attempt)) })
 				}
-				r.After(10*time.Second, func() { sequel(r) })
+				r.After(10*time.Second, func() { followUp(r) })
 				r.After(time.Minute, func() { r.SetKubernetesOutage(""); r.Cloud().SetOutage(nil) })
 			})
 			r.finish()
-			told := slices.DeleteFunc(slices.Clone(r.events), func(e engine.Event) bool { return e.Type != engine.EventOutage && e.Type != engine.EventRecovered })
+			told := slices.DeleteFunc(slices.Clone(r.events), func(e progress.Event) bool {
+				return e.Type != progress.EventOutage && e.Type != progress.EventRecovered
+			})
 			if len(told) != 3 || !strings.Contains(told[1].Message, name) || !strings.Contains(told[2].Message, "after 1m") {
-				t.Errorf("want an outage, its cause %q and its end after a minute, got:\n%s", name, r.story())
+				t.Errorf("want an outage, its cause %q and its end after a minute, got:\n%s", name, r.transcript())
 			}
 		})
 	}
@@ -115,11 +118,11 @@ func TestAnOutageIsToldAgainWhenItsCauseChangesButNotAtEveryAttempt(t *testing.T
 func TestNodesLostDuringASoakHoldTheDeletionBack(t *testing.T) {
 	r, w := withCart(t, "soak: 1m\n"+toN2)
 	r.Unguard()
-	r.once(engine.EventStepStarted, "delete-original", func() {
+	r.once(progress.EventStepStarted, "delete-original", func() {
 		r.After(59*time.Second, func() { r.Preempt(r.Workload(w.ID()).Pods[0].Node) })
 	})
 	earlier := r.onEvent
-	r.onEvent = func(e engine.Event) {
+	r.onEvent = func(e progress.Event) {
 		earlier(e)
 		if strings.HasPrefix(e.Message, "Delete pool web:") && r.Ready(w) != 4 {
 			t.Errorf("the pool was deleted with %d pods ready", r.Ready(w))
@@ -132,11 +135,11 @@ func TestAPoolChangedBySomeoneElseHaltsWithTheDifference(t *testing.T) {
 	for _, step := range []string{"create-temporary", "drain-original"} {
 		t.Run(step, func(t *testing.T) {
 			r, _ := withCart(t, toN2)
-			r.once(engine.EventStepStarted, step, func() {
+			r.once(progress.EventStepStarted, step, func() {
 				r.Cloud().EditPool("web", func(p *containerpb.NodePool) { p.Config.Tags = []string{"edge"} })
 			})
 			stop := r.run()
-			r.expect(stop, engine.Stopped, "config.tags", "edge", "drift:web")
+			r.expect(stop, progress.Stopped, "config.tags", "edge", "drift:web")
 			r.expectOriginalKept()
 			r.finish(acceptingShown(stop))
 		})
@@ -147,7 +150,7 @@ func TestAPoolThatSomeoneElseMadeUnderOurNameIsNeverTouched(t *testing.T) {
 	for _, parkAfter := range []string{"drain-original", "delete-original"} {
 		t.Run(parkAfter, func(t *testing.T) {
 			r, _ := withCart(t, toN2)
-			r.expect(r.run(until(parkAfter)), engine.Stopped)
+			r.expect(r.run(until(parkAfter)), progress.Stopped)
 			if r.Cloud().Pool("web") != nil {
 				r.Cloud().RemovePool("web")
 			}
@@ -155,8 +158,8 @@ func TestAPoolThatSomeoneElseMadeUnderOurNameIsNeverTouched(t *testing.T) {
 				t.Fatal(err)
 			}
 			before := len(r.Cloud().Mutations())
-			r.expect(r.run(), engine.Stopped, "not a pool that this run can prove")
-			r.expect(r.run(rollback), engine.Stopped, "not a pool that this run can prove")
+			r.expect(r.run(), progress.Stopped, "not a pool that this run can prove")
+			r.expect(r.run(rollback), progress.Stopped, "not a pool that this run can prove")
 			if after := r.Cloud().Mutations(); len(after) != before {
 				t.Errorf("the cloud was changed: %v", after[before:])
 			}
@@ -168,7 +171,7 @@ func TestRollingBackAFinishedRunDoesNotSilentlyUndoLaterChanges(t *testing.T) {
 	r, _ := withCart(t, toN2)
 	r.finish()
 	r.Cloud().EditPool("web", func(p *containerpb.NodePool) { p.Config.Labels = map[string]string{"added": "later"} })
-	r.expect(r.run(rollback), engine.Stopped, "config.labels.added")
+	r.expect(r.run(rollback), progress.Stopped, "config.labels.added")
 }
 
 type fullDisk struct {
@@ -214,7 +217,7 @@ func TestAFullDiskStopsBeforeTheNextAction(t *testing.T) {
 		if left >= 0 {
 			return
 		}
-		r.expect(result, engine.Stopped, "no space left")
+		r.expect(result, progress.Stopped, "no space left")
 		if started > 0 {
 			t.Fatalf("%d actions started after record %d could not be written", started, records)
 		}
@@ -229,12 +232,12 @@ func TestNoPodIsMovedOnceSomeoneHasDeletedThePoolThatWasToReceiveIt(t *testing.T
 			b := withWeb(t)
 			w := b.StatefulSet(twin.App{Name: "db"})
 			r := newRig(t, b, `accept: ["downtime:default/statefulset/db"]`+"\n"+toN2)
-			r.expect(r.run(until(parkAfter)), engine.Stopped)
+			r.expect(r.run(until(parkAfter)), progress.Stopped)
 			r.Cloud().RemovePool(target)
 			moved := len(r.evictions(w))
-			r.expect(r.run(), engine.Stopped, "pool "+target+": someone else has deleted it")
+			r.expect(r.run(), progress.Stopped, "pool "+target+": someone else has deleted it")
 			r.expectEvictions(w, moved)
-			r.expect(r.run(rollback), engine.RolledBack)
+			r.expect(r.run(rollback), progress.RolledBack)
 			r.expectEnd(true)
 		})
 	}
@@ -261,7 +264,7 @@ func TestRollbackOfAPoolThatIsEmptyForAMomentStillHasATemporaryPool(t *testing.T
 	for _, node := range slices.Clone(r.State().NodesOf("web")) {
 		r.Preempt(node.Name)
 	}
-	r.expect(r.run(rollback), engine.RolledBack)
+	r.expect(r.run(rollback), progress.RolledBack)
 	r.expectEnd(true)
 	r.expectWhole(floors{w: 0})
 	if creates := r.accepted(cluster.VerbCreatePool); creates != 4 {

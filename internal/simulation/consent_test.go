@@ -13,6 +13,7 @@ import (
 	"poolmigrate/internal/engine"
 	"poolmigrate/internal/finding"
 	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin"
 )
 
@@ -26,11 +27,11 @@ func TestDataThatArrivesDuringARunNeedsItsOwnConsent(t *testing.T) {
 				r := newRig(t, b, "pools: [{name: web, "+change+"}]")
 				r.expect(r.run(until("check"), func(c *engine.Config) {
 					c.Accept = []finding.Consent{{ID: "empty-dir:default", Covers: []string{shown.ID()}}}
-				}), engine.Stopped)
+				}), progress.Stopped)
 				r.Scale(late, 2)
 				r.Advance(time.Minute)
 				stop := r.run(accepting("empty-dir:default"))
-				r.expect(stop, engine.Stopped, id)
+				r.expect(stop, progress.Stopped, id)
 				r.expectEvictions(late, 0)
 				r.finish(acceptingShown(stop))
 			})
@@ -46,12 +47,12 @@ func TestAConsentToDriftCoversOnlyTheDifferenceThatWasShown(t *testing.T) {
 	}
 	label("first", "1")
 	stop := r.run()
-	r.expect(stop, engine.Stopped, "drift:web", "first")
-	r.expect(r.run(acceptingShown(stop), until("drain-original")), engine.Stopped, "--until")
+	r.expect(stop, progress.Stopped, "drift:web", "first")
+	r.expect(r.run(acceptingShown(stop), until("drain-original")), progress.Stopped, "--until")
 	label("second", "2")
-	r.expect(r.run(), engine.Stopped, "drift:web", "second")
+	r.expect(r.run(), progress.Stopped, "drift:web", "second")
 	label("first", "another value")
-	r.expect(r.run(), engine.Stopped, "drift:web", "another value")
+	r.expect(r.run(), progress.Stopped, "drift:web", "another value")
 	r.expectOriginalKept()
 }
 
@@ -64,11 +65,11 @@ func TestAConsentToOnePoolsDifferenceDoesNotCoverTheNext(t *testing.T) {
 		return cluster.Result{}, false
 	})
 	first := r.run()
-	r.expect(first, engine.Stopped, "create-temporary", "clone:web")
+	r.expect(first, progress.Stopped, "create-temporary", "clone:web")
 	second := r.run(acceptingShown(first))
-	r.expect(second, engine.Stopped, "create-final", "clone:web")
+	r.expect(second, progress.Stopped, "create-final", "clone:web")
 	last := r.run(acceptingShown(second))
-	r.expect(last, engine.Done, "with differences")
+	r.expect(last, progress.Done, "with differences")
 	if said := strings.Join(last.Situation, " "); !strings.Contains(said, "is wrong, not front") {
 		t.Errorf("the result says: %s", said)
 	}
@@ -86,7 +87,7 @@ func TestARollNamesEveryWorkloadThatNothingKeepsAPodOf(t *testing.T) {
 		r := newRig(t, b, "strategy: in-place\nnodePoolUpdatePolicy: {maximumConcurrentNodePoolUpdate: "+atOnce+"}\n"+
 			"pools: [{name: web, "+setN2+"}, {name: api, "+setN2+"}]")
 		findings := preflight.Check(preflight.Input{State: r.Snapshot(), Plan: r.plan})
-		roll := findings[slices.IndexFunc(findings, func(f preflight.Finding) bool { return f.ID == "in-place-roll:web" })]
+		roll := findings[slices.IndexFunc(findings, func(f finding.Finding) bool { return f.ID == "in-place-roll:web" })]
 		if !slices.Equal(roll.Covers[1:], want) {
 			t.Errorf("%s at once: %s", atOnce, roll.Message)
 		}
@@ -107,6 +108,6 @@ func TestARolloutThatIsGoingWellIsLeftToFinish(t *testing.T) {
 		return cluster.Result{}, false
 	})
 	if r.finish(); rolling > 0 {
-		t.Errorf("%d serving pods were evicted during the rollout\n%s", rolling, r.story())
+		t.Errorf("%d serving pods were evicted during the rollout\n%s", rolling, r.transcript())
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/progress"
 )
 
 // labelled puts a point's number in front of a failure.
@@ -65,10 +65,10 @@ func TestCrashAtEveryPointThenResume(t *testing.T) {
 		atEveryPoint(t, s, func(*rig) {}, nil, func(r *rig) {
 			r.finish()
 			if creates, deletes := r.accepted(cluster.VerbCreatePool), r.accepted(cluster.VerbDeletePool); creates != s.creates || deletes != s.creates {
-				r.t.Errorf("%d creates and %d deletes were accepted, want %d of each\n%s", creates, deletes, s.creates, r.story())
+				r.t.Errorf("%d creates and %d deletes were accepted, want %d of each\n%s", creates, deletes, s.creates, r.transcript())
 			}
 			if adds := r.accepted(cluster.VerbAddHosts); adds != len(r.plan.Groups) {
-				r.t.Errorf("hosts were added %d times\n%s", adds, r.story())
+				r.t.Errorf("hosts were added %d times\n%s", adds, r.transcript())
 			}
 		})
 	})
@@ -77,7 +77,7 @@ func TestCrashAtEveryPointThenResume(t *testing.T) {
 func TestCrashAtEveryPointThenRollBack(t *testing.T) {
 	eachScenario(t, func(t *testing.T, s scenario) {
 		atEveryPoint(t, s, func(*rig) {}, nil, func(r *rig) {
-			r.expect(r.run(rollback), engine.RolledBack)
+			r.expect(r.run(rollback), progress.RolledBack)
 			r.expectEnd(true)
 		})
 	})
@@ -86,7 +86,7 @@ func TestCrashAtEveryPointThenRollBack(t *testing.T) {
 func TestCrashAtEveryPointOfARollbackThenResume(t *testing.T) {
 	eachScenario(t, func(t *testing.T, s scenario) {
 		atEveryPoint(t, s, func(r *rig) { r.finish() }, []option{rollback}, func(r *rig) {
-			r.expect(r.run(rollback), engine.RolledBack)
+			r.expect(r.run(rollback), progress.RolledBack)
 			r.expectEnd(true)
 		})
 	})
@@ -101,12 +101,12 @@ func TestCrashAtEveryPointThenAColleagueFinishesFromTheClusterCopy(t *testing.T)
 				}
 				return
 			}
-			r.expect(r.runAs(&operator{name: "second"}), engine.Done)
+			r.expect(r.runAs(&operator{name: "second"}), progress.Done)
 			r.expectEnd(false)
 			accepted := len(r.Cloud().Mutations())
-			r.expect(r.run(), engine.Done)
+			r.expect(r.run(), progress.Done)
 			if len(r.Cloud().Mutations()) != accepted {
-				r.t.Errorf("the first operator's stale journal changed the cloud\n%s", r.story())
+				r.t.Errorf("the first operator's stale journal changed the cloud\n%s", r.transcript())
 			}
 		})
 	})

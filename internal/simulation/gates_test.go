@@ -7,6 +7,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin"
 )
 
@@ -18,8 +19,8 @@ func TestNoGateHoldsTheStepsThatEndADowntime(t *testing.T) {
 			return func(c *engine.Config) { c.Gates.Deadline = r.State().Now.Add(time.Minute) }
 		},
 		"health check": func(r *rig) option {
-			r.once(engine.EventEvicted, "", func() { r.FailHealthCheck("the app is down") })
-			r.once(engine.EventStepDone, "create-final", func() { r.FailHealthCheck("") })
+			r.once(progress.EventEvicted, "", func() { r.FailHealthCheck("the app is down") })
+			r.once(progress.EventStepDone, "create-final", func() { r.FailHealthCheck("") })
 			return checkingHealth
 		},
 	} {
@@ -30,7 +31,7 @@ func TestNoGateHoldsTheStepsThatEndADowntime(t *testing.T) {
 			r.run(accepting("downtime:"+w.ID()), gate(r))
 			r.Advance(time.Minute)
 			if r.FewestReady(w) != 0 || r.Ready(w) != 2 {
-				t.Errorf("the app fell to %d and ends with %d ready\n%s", r.FewestReady(w), r.Ready(w), r.story())
+				t.Errorf("the app fell to %d and ends with %d ready\n%s", r.FewestReady(w), r.Ready(w), r.transcript())
 			}
 		})
 	}
@@ -38,13 +39,13 @@ func TestNoGateHoldsTheStepsThatEndADowntime(t *testing.T) {
 
 func TestAHealthCheckHoldsOnlyTheEvictionsOfARollback(t *testing.T) {
 	r, w := withCart(t, toN2)
-	r.expect(r.run(until("drain-original")), engine.Stopped)
+	r.expect(r.run(until("drain-original")), progress.Stopped)
 	moved := len(r.evictions(w))
 	r.FailHealthCheck("it fails")
-	r.expect(r.run(rollback, checkingHealth), engine.Stopped, "drain-temporary", "it fails")
+	r.expect(r.run(rollback, checkingHealth), progress.Stopped, "drain-temporary", "it fails")
 	r.expectEvictions(w, moved)
 	if slices.ContainsFunc(r.State().NodesOf("web"), func(node *cluster.Node) bool { return node.Unschedulable }) {
-		t.Errorf("the original pool is still cordoned\n%s", r.story())
+		t.Errorf("the original pool is still cordoned\n%s", r.transcript())
 	}
 }
 

@@ -9,8 +9,9 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin"
 )
 
@@ -59,17 +60,17 @@ func TestThePlannedHostsCarryEveryMigrationAndItsRollback(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			b, runbook := randomTenants(t, rand.New(rand.NewPCG(seed, 0)))
 			r := newSeededRig(labelled{t, runbook}, b, runbook, seed)
-			warned := slices.ContainsFunc(preflight.Check(preflight.Input{State: r.before, Plan: r.plan}), func(f preflight.Finding) bool {
+			warned := slices.ContainsFunc(preflight.Check(preflight.Input{State: r.before, Plan: r.plan}), func(f finding.Finding) bool {
 				return f.Kind() == "hosts-kept"
 			})
-			r.expect(r.run(), engine.Done)
+			r.expect(r.run(), progress.Done)
 			for name, group := range r.Snapshot().Groups {
 				empty := slices.ContainsFunc(group.Hosts, func(host cluster.Host) bool { return len(host.VMs) == 0 })
 				if was := r.before.Groups[name]; group.Autoscaling != was.Autoscaling || group.Size > was.Size && (empty || !warned && len(r.plan.Pools) == 1) {
 					r.t.Errorf("the group was %+v and is %+v", was, group)
 				}
 			}
-			r.expect(r.run(rollback), engine.RolledBack)
+			r.expect(r.run(rollback), progress.RolledBack)
 		})
 	}
 }

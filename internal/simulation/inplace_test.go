@@ -12,9 +12,11 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
 	"poolmigrate/internal/twin"
 	"poolmigrate/internal/twin/cloud"
+	"poolmigrate/internal/waiting"
 )
 
 const rollToN2 = "pools: [{name: web, strategy: in-place, set: {config: {machineType: n2-standard-4}}}]"
@@ -23,15 +25,15 @@ func TestAnUpdateInPlaceIsNotDoneWhilePodsHaveNoNode(t *testing.T) {
 	b := withWeb(t)
 	b.Deployment(twin.App{Name: "cart", Replicas: 9, MilliCPU: 1100})
 	r := newRig(t, b, "pools: [{name: web, strategy: in-place, set: {config: {machineType: n2-standard-2}}}]")
-	r.expect(r.run(), engine.Stopped, "verify", "cannot be scheduled")
-	r.expect(r.run(rollback), engine.RolledBack)
+	r.expect(r.run(), progress.Stopped, "verify", "cannot be scheduled")
+	r.expect(r.run(rollback), progress.RolledBack)
 	r.expectEnd(true)
 }
 
 func TestAResumedUpdateInPlaceGoesOnWatchingItsWorkloads(t *testing.T) {
 	r, _ := withCart(t, rollToN2)
-	r.once(engine.EventAction, "update", func() { r.engine.Send(engine.Stop{}) })
-	r.expect(r.run(), engine.Stopped)
+	r.once(progress.EventAction, "update", func() { r.engine.Send(engine.Stop{}) })
+	r.expect(r.run(), progress.Stopped)
 	if got := r.finish().Workloads; len(got) != 1 || got[0].Moves < 4 || got[0].MinReady != 3 {
 		t.Errorf("got %+v", got)
 	}
@@ -41,16 +43,16 @@ func TestTheProgressOfARollIsToldToWhoeverAwaitsIt(t *testing.T) {
 	for name, next := range map[string][]option{"resume": nil, "rollback": {rollback}} {
 		t.Run(name, func(t *testing.T) {
 			r, _ := withCart(t, rollToN2)
-			r.once(engine.EventWaiting, "update", func() { r.engine.Send(engine.Stop{}) })
-			r.expect(r.run(), engine.Stopped)
+			r.once(progress.EventWaiting, "update", func() { r.engine.Send(engine.Stop{}) })
+			r.expect(r.run(), progress.Stopped)
 			r.events = nil
 			r.run(next...)
-			told := func(e engine.Event) bool {
-				return e.Type == engine.EventWaiting && strings.Contains(e.Message, ", 2 of ")
+			told := func(e progress.Event) bool {
+				return e.Type == progress.EventWaiting && strings.Contains(e.Message, ", 2 of ")
 			}
-			reverts := func(e engine.Event) bool { return e.Type == engine.EventAction }
+			reverts := func(e progress.Event) bool { return e.Type == progress.EventAction }
 			if at, sent := slices.IndexFunc(r.events, told), slices.IndexFunc(r.events, reverts); at < 0 || sent >= 0 && sent < at {
-				t.Errorf("the first roll went untold\n%s", r.story())
+				t.Errorf("the first roll went untold\n%s", r.transcript())
 			}
 		})
 	}
@@ -83,12 +85,12 @@ func TestAnUpdateInPlaceSaysWhatEachDirectionDoesToPods(t *testing.T) {
 		t.Run(change, func(t *testing.T) {
 			r := newRig(t, withWeb(t), "pools: [{name: web, strategy: in-place, "+change+"}]")
 			var said []string
-			asked := r.attending(func(q *engine.Question) engine.Command {
+			asked := r.attending(func(q *waiting.Question) engine.Command {
 				said = append(said, strings.Join(q.Detail, " "))
 				return yes(q)
 			})
-			r.expect(r.run(asked), engine.Done)
-			r.expect(r.run(asked, rollback), engine.RolledBack)
+			r.expect(r.run(asked), progress.Done)
+			r.expect(r.run(asked, rollback), progress.RolledBack)
 			if len(said) != 2 || !strings.Contains(said[0], want[0]) || !strings.Contains(said[1], want[1]) {
 				t.Errorf("got %q, want %q", said, want)
 			}
@@ -101,14 +103,14 @@ func TestARollThatFailsPartWayIsSentAgainOrTurnedBack(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			r, _ := withCart(t, "pools: [{name: web, strategy: in-place, set: {config: {machineType: e2-standard-8}}}]")
 			r.Cloud().SetHeadroom("CPUS", 16)
-			r.expect(r.run(), engine.Stopped, "Resuming tries again")
+			r.expect(r.run(), progress.Stopped, "Resuming tries again")
 			r.Cloud().SetHeadroom("CPUS", 1000)
-			if result := r.run(options...); result.Outcome == engine.Stopped {
-				t.Fatalf("%s\n%s", result.Message, r.story())
+			if result := r.run(options...); result.Outcome == progress.Stopped {
+				t.Fatalf("%s\n%s", result.Message, r.transcript())
 			}
 			for _, node := range r.State().NodesOf("web") {
 				if got := node.Labels[corev1.LabelInstanceTypeStable]; got != want {
-					t.Errorf("node %s is an %s\n%s", node.Name, got, r.story())
+					t.Errorf("node %s is an %s\n%s", node.Name, got, r.transcript())
 				}
 			}
 		})
@@ -119,7 +121,7 @@ func TestARollWhoseReplyIsLostIsNotTakenForDoneIfItFailed(t *testing.T) {
 	r, _ := withCart(t, "pools: [{name: web, strategy: in-place, set: {config: {diskSizeGb: 200}}}]")
 	r.Cloud().SetHeadroom("CPUS", 0)
 	r.Cloud().Inject(cloud.Fault{Kind: cloud.LostReply})
-	r.expect(r.run(), engine.Stopped, "CPUS")
+	r.expect(r.run(), progress.Stopped, "CPUS")
 	r.Cloud().SetHeadroom("CPUS", 100)
 	if got := r.finish().Workloads[0]; got.Moves < 4 {
 		t.Errorf("the roll was not sent again: %+v", got)
@@ -129,7 +131,7 @@ func TestARollWhoseReplyIsLostIsNotTakenForDoneIfItFailed(t *testing.T) {
 func TestAPreemptedNodeStaysAwayOnceARollHasReplacedIt(t *testing.T) {
 	r, _ := withCart(t, rollToN2)
 	r.Unguard()
-	r.once(engine.EventAction, "update", func() {
+	r.once(progress.EventAction, "update", func() {
 		r.After(2*time.Minute, func() {
 			for _, node := range slices.Clone(r.State().NodesOf("web")) {
 				r.Preempt(node.Name)
@@ -153,17 +155,17 @@ func TestTheRollbackOfAnUpdateInPlaceStopsAtALaterChangeOfTheSameField(t *testin
 			r.changeByHand(later)
 			r.Advance(time.Hour)
 			stop := r.run(rollback)
-			r.expect(stop, engine.Stopped, "changed since the run")
-			r.expect(r.run(rollback, acceptingShown(stop)), engine.RolledBack)
+			r.expect(stop, progress.Stopped, "changed since the run")
+			r.expect(r.run(rollback, acceptingShown(stop)), progress.RolledBack)
 		})
 	}
 }
 
 func TestTheRestOfARollIsForecastFromTheMiddleOfIt(t *testing.T) {
 	r, _ := withCart(t, rollToN2)
-	r.once(engine.EventAction, "update", func() { r.After(5*time.Minute, func() { r.engine.Send(engine.Stop{}) }) })
+	r.once(progress.EventAction, "update", func() { r.After(5*time.Minute, func() { r.engine.Send(engine.Stop{}) }) })
 	r.Advance(time.Minute)
-	r.expect(r.run(), engine.Stopped)
+	r.expect(r.run(), progress.Stopped)
 	review, err := rehearse.Rehearse(t.Context(), rehearse.Request{State: r.Snapshot(), Journal: r.first.disk})
 	if err != nil {
 		t.Fatal(err)

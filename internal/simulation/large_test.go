@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin"
 )
 
@@ -23,15 +23,15 @@ func withLargeWeb() *twin.Builder {
 
 func TestALargeWorkloadGivesUpWhatItCanSpareAndNoMore(t *testing.T) {
 	b := withLargeWeb()
-	budget, eager, left, right := large("budget"), large("eager"), large("left"), large("right")
-	budget.MaxUnavailable = "10"
+	pdb, eager, left, right := large("budget"), large("eager"), large("left"), large("right")
+	pdb.MaxUnavailable = "10"
 	eager.Owner = func(o *cluster.Owner) { o.MaxUnavailable = intstr.FromString("100%") }
 	shared := map[string]string{"tier": "shared"}
 	left.Labels, right.Labels = shared, shared
-	fewest := floors{b.Deployment(large("rollout")): 150, b.Deployment(budget): 190, b.Deployment(eager): 1}
+	fewest := floors{b.Deployment(large("rollout")): 150, b.Deployment(pdb): 190, b.Deployment(eager): 1}
 	b.Deployment(left)
 	b.Deployment(right)
-	b.Budget("shared", shared, "383", "")
+	b.PDB("shared", shared, "383", "")
 	r := newRig(t, b, toN2)
 	r.Intercept(func(action cluster.Action, carryOut func() cluster.Result) (cluster.Result, bool) {
 		result := carryOut()
@@ -49,16 +49,16 @@ func TestALargeWorkloadGivesUpWhatItCanSpareAndNoMore(t *testing.T) {
 func TestLargeWorkloadsShareWhatLimitsThemTogether(t *testing.T) {
 	shared := map[string]string{"tier": "shared"}
 	for _, test := range []struct {
-		name, budget, settings string
-		fewest                 int
-	}{{"a budget", "100", "", 120}, {"pods in flight", "", "maxMoving: 20\n", 188}} {
+		name, pdb, settings string
+		fewest              int
+	}{{"a PDB", "100", "", 120}, {"pods in flight", "", "maxMoving: 20\n", 188}} {
 		t.Run(test.name, func(t *testing.T) {
 			b := withLargeWeb()
 			left, right := large("left"), large("right")
 			left.Labels, right.Labels = shared, shared
 			both := []*cluster.Workload{b.Deployment(left), b.Deployment(right)}
-			if test.budget != "" {
-				b.Budget("shared", shared, "", test.budget)
+			if test.pdb != "" {
+				b.PDB("shared", shared, "", test.pdb)
 			}
 			r := newRig(t, b, test.settings+toN2)
 			r.finish()
@@ -80,13 +80,13 @@ func TestMaxMovingHoldsForALargeWorkload(t *testing.T) {
 	r.expectFewest(w, 189)
 }
 
-func TestALargeWorkloadThatCannotStartLosesOneBudgetsWorth(t *testing.T) {
+func TestALargeWorkloadThatCannotStartLosesOnePDBsWorth(t *testing.T) {
 	b := withLargeWeb()
 	b.Deployment(twin.App{Name: "canary", Replicas: 4, Start: 1})
 	w := b.Deployment(large("app"))
 	r := newRig(t, b, toN2)
 	r.Break(w, "n2-standard-4", twin.CrashLoop)
-	r.expect(r.run(), engine.Stopped, "CrashLoopBackOff")
+	r.expect(r.run(), progress.Stopped, "CrashLoopBackOff")
 	r.expectFewest(w, 150)
 	r.expectOriginalKept()
 }

@@ -12,7 +12,11 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/finding"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin"
+	"poolmigrate/internal/waiting"
 )
 
 // watchedWorld lets a test look at the screen, and press keys, each time that the loop waits.
@@ -28,7 +32,7 @@ func (w watchedWorld) Wait(ctx context.Context, until time.Time) ([]cluster.Resu
 }
 
 // attending answers each new question with what answer returns, if anything.
-func (r *rig) attending(answer func(*engine.Question) engine.Command) option {
+func (r *rig) attending(answer func(*waiting.Question) engine.Command) option {
 	return func(c *engine.Config) {
 		seen := 0
 		c.Attended, c.Yes = true, false
@@ -43,12 +47,12 @@ func (r *rig) attending(answer func(*engine.Question) engine.Command) option {
 	}
 }
 
-func yes(q *engine.Question) engine.Command { return engine.Confirm{Question: q.ID, Typed: q.Typed} }
+func yes(q *waiting.Question) engine.Command { return engine.Confirm{Question: q.ID, Typed: q.Typed} }
 
 func TestTheOperatorIsAskedBeforeEachCreateDrainAndDelete(t *testing.T) {
 	r, w := withCart(t, toN2)
 	var asked []string
-	r.finish(r.attending(func(q *engine.Question) engine.Command {
+	r.finish(r.attending(func(q *waiting.Question) engine.Command {
 		asked = append(asked, fmt.Sprintf("%s after %d calls and %d evictions, typing %q", q.Text, len(r.Cloud().Mutations()), len(r.evictions(w)), q.Typed))
 		return yes(q)
 	}))
@@ -67,7 +71,7 @@ func TestTheOperatorIsAskedBeforeEachCreateDrainAndDelete(t *testing.T) {
 
 func TestOnlyThePoolsNameForThisVeryQuestionDeletesTheOriginal(t *testing.T) {
 	r, _ := withCart(t, toN2)
-	result := r.run(r.attending(func(q *engine.Question) engine.Command {
+	result := r.run(r.attending(func(q *waiting.Question) engine.Command {
 		if q.Typed == "" {
 			return yes(q)
 		}
@@ -77,7 +81,7 @@ func TestOnlyThePoolsNameForThisVeryQuestionDeletesTheOriginal(t *testing.T) {
 		r.After(time.Hour, func() { r.engine.Send(engine.Stop{}) })
 		return nil
 	}))
-	r.expect(result, engine.Stopped, "by the operator")
+	r.expect(result, progress.Stopped, "by the operator")
 	r.expectOriginalKept()
 }
 
@@ -86,16 +90,16 @@ func TestAnAttendedStallAsksAndTakesAnException(t *testing.T) {
 	b.BarePod(twin.App{Name: "ops/debug"})
 	r := newRig(t, b, toN2)
 	stalls := 0
-	r.finish(r.attending(func(q *engine.Question) engine.Command {
-		if q.Kind != engine.AskStalled {
+	r.finish(r.attending(func(q *waiting.Question) engine.Command {
+		if q.Kind != waiting.AskStalled {
 			return yes(q)
 		}
 		if stalls++; stalls == 1 {
 			return yes(q)
 		}
-		return engine.Accept{Finding: q.Waits[0].Finding, Reason: "only a shell"}
+		return engine.Accept{Consent: finding.Consent{ID: q.Waits[0].Finding}, Reason: "only a shell"}
 	}))
-	summary, err := engine.Summarize(mustOpen(t, r.Copy()).Records())
+	summary, err := progress.Summarize(mustOpen(t, r.Copy()).Records())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -108,13 +112,13 @@ func TestAnAttendedStallAsksAndTakesAnException(t *testing.T) {
 func (r *rig) expectQuiet(span time.Duration) {
 	r.t.Helper()
 	if evictions := r.evictions(nil); evictions[1].Time.Sub(evictions[0].Time) < span {
-		r.t.Errorf("the second eviction did not wait:\n%s", r.story())
+		r.t.Errorf("the second eviction did not wait:\n%s", r.transcript())
 	}
 }
 
 func TestAPauseStopsEvictionsAndIsNoStall(t *testing.T) {
 	r, _ := withCart(t, toN2)
-	r.once(engine.EventEvicted, "", func() {
+	r.once(progress.EventEvicted, "", func() {
 		r.engine.Send(engine.Pause{})
 		r.After(time.Hour, func() { r.engine.Send(engine.Continue{}) })
 	})
@@ -126,12 +130,12 @@ func TestAFailingHealthCheckHoldsStepsAndEvictions(t *testing.T) {
 	r, _ := withCart(t, toN2)
 	checked := func(c *engine.Config) { c.Gates.HealthCheck = "true" }
 	r.FailHealthCheck("503 from the shop")
-	r.expect(r.run(checked), engine.Stopped, "health check", "503 from the shop")
+	r.expect(r.run(checked), progress.Stopped, "health check", "503 from the shop")
 	if mutations := r.Cloud().Mutations(); len(mutations) > 0 {
 		t.Errorf("the cloud was changed: %v", mutations)
 	}
 	r.FailHealthCheck("")
-	r.once(engine.EventEvicted, "", func() {
+	r.once(progress.EventEvicted, "", func() {
 		r.FailHealthCheck("503")
 		r.After(5*time.Minute, func() { r.FailHealthCheck("") })
 	})
@@ -145,12 +149,12 @@ func TestNothingStartsAfterTheDeadline(t *testing.T) {
 		r, floors := scenarios[0].stage(t, 1)
 		deadline := r.State().Now.Add(after)
 		result := r.run(func(c *engine.Config) { c.Gates.Deadline = deadline })
-		if result.Outcome == engine.Done {
+		if result.Outcome == progress.Done {
 			return
 		}
-		r.expect(result, engine.Stopped, "deadline")
+		r.expect(result, progress.Stopped, "deadline")
 		for _, e := range r.events {
-			starts := e.Type == engine.EventStepStarted || e.Type == engine.EventEvicted || strings.Contains(e.Message, ": operation-")
+			starts := e.Type == progress.EventStepStarted || e.Type == progress.EventEvicted || strings.Contains(e.Message, ": operation-")
 			if starts && e.Time.After(deadline.Add(time.Second)) {
 				t.Errorf("after the deadline: %s", e.Message)
 			}
@@ -162,15 +166,15 @@ func TestNothingStartsAfterTheDeadline(t *testing.T) {
 
 func TestARunCanBeParkedAfterEveryStep(t *testing.T) {
 	r, w := withCart(t, toN2)
-	ids := engine.StepIDs(r.plan, false)
+	ids := r.plan.StepIDs(plan.Forward)
 	want := "check create-temporary cordon-original drain-original delete-original create-final cordon-temporary drain-temporary delete-temporary verify"
 	if got := strings.Join(ids, " "); got != want {
 		t.Fatalf("the steps are %s", got)
 	}
 	for i, id := range ids[:len(ids)-1] {
 		result := r.run(until(id))
-		r.expect(result, engine.Stopped, "after step "+id)
-		if steps := result.Lanes[0].Steps; steps[i].State != engine.StepDone || steps[i+1].State != engine.StepPending {
+		r.expect(result, progress.Stopped, "after step "+id)
+		if steps := result.Lanes[0].Steps; steps[i].State != progress.StepDone || steps[i+1].State != progress.StepPending {
 			t.Errorf("parked after %s, it is %s and the next is %s", id, steps[i].State, steps[i+1].State)
 		}
 		r.Advance(72 * time.Hour)
@@ -196,9 +200,9 @@ func (r *rig) mostUnderWay() int {
 	underWay, most := 0, 0
 	for _, e := range r.events {
 		switch {
-		case e.Type == engine.EventStepStarted && e.Step == "check":
+		case e.Type == progress.EventStepStarted && e.Step == "check":
 			underWay++
-		case e.Type == engine.EventStepDone && e.Step == "verify":
+		case e.Type == progress.EventStepDone && e.Step == "verify":
 			underWay--
 		}
 		most = max(most, underWay)
@@ -211,13 +215,13 @@ func TestPoolsAreAdmittedUpToTheLimitAndTheQuota(t *testing.T) {
 		t.Run(fmt.Sprintf("limit %d with %d CPUs free", c.limit, c.cpus), func(t *testing.T) {
 			r, db := threePools(t, c.limit, func(b *twin.Builder) { b.Cloud().SetHeadroom("CPUS", float64(c.cpus)) })
 			r.finish()
-			r.expect(r.run(rollback), engine.RolledBack)
+			r.expect(r.run(rollback), progress.RolledBack)
 			r.expectEnd(true)
 			r.expectFewest(db, 5)
 			if most := r.mostUnderWay(); most != c.want {
 				t.Errorf("at most %d pools were under way, want %d", most, c.want)
 			}
-			if i := slices.IndexFunc(r.events, func(e engine.Event) bool { return strings.Contains(e.Message, "quota") }); i >= 0 {
+			if i := slices.IndexFunc(r.events, func(e progress.Event) bool { return strings.Contains(e.Message, "quota") }); i >= 0 {
 				t.Errorf("a create ran into the quota: %s", r.events[i].Message)
 			}
 		})
@@ -227,12 +231,12 @@ func TestPoolsAreAdmittedUpToTheLimitAndTheQuota(t *testing.T) {
 func TestAStuckPoolKeepsItsSlotWhileTheOthersGoOn(t *testing.T) {
 	r, _ := threePools(t, 2, func(b *twin.Builder) { b.BarePod(twin.App{Name: "debug", On: "web"}) })
 	result := r.run()
-	r.expect(result, engine.Stopped, "pool web", "default/pod/debug")
-	var states []engine.LaneState
+	r.expect(result, progress.Stopped, "pool web", "default/pod/debug")
+	var states []progress.LaneState
 	for _, lane := range result.Lanes {
 		states = append(states, lane.State)
 	}
-	if want := []engine.LaneState{engine.LaneStuck, engine.LaneDone, engine.LaneDone}; !slices.Equal(states, want) || r.mostUnderWay() != 2 {
+	if want := []progress.LaneState{progress.LaneStuck, progress.LaneDone, progress.LaneDone}; !slices.Equal(states, want) || r.mostUnderWay() != 2 {
 		t.Errorf("the lanes are %v, with at most %d under way", states, r.mostUnderWay())
 	}
 }
@@ -243,8 +247,8 @@ func TestAStepThatEditsAWorkloadIsNotCalledSkipped(t *testing.T) {
 			b := withWeb(t)
 			b.Deployment(twin.App{Name: "cart", Replicas: 2, Selector: map[string]string{cluster.PoolLabel: "web"}})
 			r := newRig(t, b, "retarget: true\npools: [{name: web, strategy: "+strategy+", set: {config: {spot: true}}}]")
-			for _, result := range []engine.Result{r.finish(), r.run(rollback)} {
-				if slices.ContainsFunc(result.Lanes[0].Steps, func(s engine.StepStatus) bool { return s.State != engine.StepDone }) {
+			for _, result := range []progress.Result{r.finish(), r.run(rollback)} {
+				if slices.ContainsFunc(result.Lanes[0].Steps, func(s progress.StepStatus) bool { return s.State != progress.StepDone }) {
 					t.Errorf("got %+v", result.Lanes[0].Steps)
 				}
 			}

@@ -7,7 +7,7 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin/cloud"
 )
 
@@ -18,16 +18,16 @@ func TestAPoolMadeByHandAfterAFailedCreateIsNeverTouched(t *testing.T) {
 				r, _ := withCart(t, toN2)
 				name := map[string]string{"create-temporary": "web-tmp", "create-final": "web"}[step]
 				r.Cloud().Inject(cloud.Fault{Kind: cloud.Stockout, Verb: cluster.VerbCreatePool, Pool: name})
-				r.once(engine.EventAction, step, func() { r.dieAt = r.points + 1 })
+				r.once(progress.EventAction, step, func() { r.dieAt = r.points + 1 })
 				r.expect(r.run(), died)
 				r.Advance(time.Hour)
 				if err := r.MakePoolByHand(&containerpb.NodePool{Name: name, InitialNodeCount: 1, Config: &containerpb.NodeConfig{MachineType: machineType}}); err != nil {
 					t.Fatal(err)
 				}
 				r.Advance(time.Minute)
-				r.expect(r.run(), engine.Stopped)
-				r.expect(r.run(), engine.Stopped, "not a pool that this run can prove")
-				r.expect(r.run(rollback), engine.Stopped, "not a pool that this run can prove")
+				r.expect(r.run(), progress.Stopped)
+				r.expect(r.run(), progress.Stopped, "not a pool that this run can prove")
+				r.expect(r.run(rollback), progress.Stopped, "not a pool that this run can prove")
 			})
 		}
 	}
@@ -43,10 +43,26 @@ func TestEveryCallIsSettledByWhatIsObserved(t *testing.T) {
 			r.LoseReplies(func(action cluster.Action) bool { _, changesCloud := action.(cluster.CloudAction); return changesCloud })
 			r.finish()
 			if got, want := len(r.Cloud().Mutations()), len(answered.Cloud().Mutations()); got != want {
-				t.Errorf("%d requests were accepted, and %d when all were answered\n%s", got, want, r.story())
+				t.Errorf("%d requests were accepted, and %d when all were answered\n%s", got, want, r.transcript())
 			}
-			r.expect(r.run(rollback), engine.RolledBack)
+			r.expect(r.run(rollback), progress.RolledBack)
 			r.expectEnd(true)
 		})
+	}
+}
+
+func TestARefusedCreateAdoptsNobodysPool(t *testing.T) {
+	r, _ := withCart(t, toN2)
+	r.Cloud().Inject(cloud.Fault{Kind: cloud.QuotaRefused, Verb: cluster.VerbCreatePool, Pool: "web", Times: cloud.Always})
+	r.expect(r.run(), progress.Stopped, "quota")
+	r.Cloud().ClearFaults()
+	r.Advance(time.Hour)
+	if err := r.Cloud().AddPool(r.plan.Pools[0].Target.NodePool); err != nil {
+		t.Fatal(err)
+	}
+	theirs := r.Cloud().Pool("web").Identity()
+	r.expect(r.run(rollback), progress.Stopped, "not a pool that this run can prove")
+	if pool := r.Cloud().Pool("web"); pool == nil || !pool.Identity().Same(theirs) {
+		t.Errorf("someone else's pool was deleted")
 	}
 }

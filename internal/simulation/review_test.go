@@ -10,20 +10,20 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/engine"
-	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/finding"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
 	"poolmigrate/internal/twin"
 )
 
 // expectFinding reviews the rest of the run, or its rollback.
-func (r *rig) expectFinding(back bool, severity preflight.Severity, id string) {
+func (r *rig) expectFinding(back bool, severity finding.Severity, id string) {
 	r.t.Helper()
 	review, err := rehearse.Rehearse(context.Background(), rehearse.Request{State: r.Snapshot(), Journal: r.first.disk, Rollback: back})
 	if err != nil {
 		r.t.Fatalf("%v", err)
 	}
-	if !slices.ContainsFunc(review.Findings, func(f preflight.Finding) bool { return f.ID == id && f.Severity == severity && !f.Accepted }) {
+	if !slices.ContainsFunc(review.Findings, func(f finding.Finding) bool { return f.ID == id && f.Severity == severity && !f.Accepted }) {
 		r.t.Errorf("no %s %s among %+v", severity, id, review.Findings)
 	}
 }
@@ -64,7 +64,7 @@ func TestUndoingAFinishedRunIsBlockedAsANewOneWouldBe(t *testing.T) {
 			r.Cloud().SetHeadroom("CPUS", 1)
 			r.Advance(time.Minute)
 			for _, id := range []string{cacheLoss, "drift:web", "quota:" + final + "/CPUS"} {
-				r.expectFinding(true, preflight.Blocker, id)
+				r.expectFinding(true, finding.Blocker, id)
 			}
 		})
 	}
@@ -78,15 +78,15 @@ func TestNoChangeErasesDataWithoutConsent(t *testing.T) {
 	}) {
 		t.Run(change, func(t *testing.T) {
 			r, startCache := withLateCache(t, change)
-			r.expect(r.run(until("check")), engine.Stopped)
+			r.expect(r.run(until("check")), progress.Stopped)
 			cache := startCache()
-			r.expect(r.run(), engine.Stopped, "only data in emptyDir")
+			r.expect(r.run(), progress.Stopped, "only data in emptyDir")
 			r.expectEvictions(cache, 0)
 			r.expectOriginalKept()
 			if sent := r.accepted(cluster.VerbUpdatePool) + r.accepted(cluster.VerbResizePool); sent > 0 {
 				t.Errorf("%d updates were sent", sent)
 			}
-			r.expectFinding(false, preflight.Warning, cacheLoss)
+			r.expectFinding(false, finding.Warning, cacheLoss)
 			r.finish(accepting(cacheLoss))
 		})
 	}
@@ -96,12 +96,12 @@ func TestNoRollbackErasesDataWithoutConsent(t *testing.T) {
 	for _, step := range []string{"drain-original", "create-final", "delete-temporary"} {
 		t.Run(step, func(t *testing.T) {
 			r, startCache := withLateCache(t, setN2)
-			r.expect(r.run(until(step)), engine.Stopped)
+			r.expect(r.run(until(step)), progress.Stopped)
 			cache := startCache()
-			r.expectFinding(true, preflight.Warning, cacheLoss)
-			r.expect(r.run(rollback), engine.Stopped, "only data in emptyDir")
+			r.expectFinding(true, finding.Warning, cacheLoss)
+			r.expect(r.run(rollback), progress.Stopped, "only data in emptyDir")
 			r.expectEvictions(cache, 0)
-			r.expect(r.run(accepting(cacheLoss)), engine.RolledBack)
+			r.expect(r.run(accepting(cacheLoss)), progress.RolledBack)
 			r.expectEnd(true)
 		})
 	}
@@ -112,16 +112,16 @@ func TestUndoingAFinishedRunWarnsThatThePoolHasGrown(t *testing.T) {
 	r.finish()
 	r.changeByHand(&cluster.ResizePool{Name: "web", PerZone: 5})
 	r.Advance(time.Hour)
-	r.expectFinding(true, preflight.Warning, "grown:web")
+	r.expectFinding(true, finding.Warning, "grown:web")
 }
 
 func TestTurningBackAnUpdateInPlaceWaitsAtABarePod(t *testing.T) {
-	const finding = "bare-pod:default/pod/debug"
+	const found = "bare-pod:default/pod/debug"
 	b := withWeb(t)
 	b.BarePod(twin.App{Name: "debug"})
 	r := newRig(t, b, "pools: [{name: web, strategy: in-place, numNodes: 3}]")
-	r.expect(r.run(until("update")), engine.Stopped)
-	r.expectFinding(true, preflight.Warning, finding)
-	r.expect(r.run(rollback), engine.Stopped, "no controller")
-	r.expect(r.run(rollback, accepting(finding)), engine.RolledBack)
+	r.expect(r.run(until("update")), progress.Stopped)
+	r.expectFinding(true, finding.Warning, found)
+	r.expect(r.run(rollback), progress.Stopped, "no controller")
+	r.expect(r.run(rollback, accepting(found)), progress.RolledBack)
 }

@@ -17,8 +17,11 @@ import (
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
 	"poolmigrate/internal/finding"
+	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/progress"
+	"poolmigrate/internal/runbook"
 	"poolmigrate/internal/twin"
 	"poolmigrate/journal"
 )
@@ -38,8 +41,8 @@ type rig struct {
 	plan   *plan.Plan
 	first  *operator
 	// events are those of every invocation, and onEvent sees each as it happens.
-	events  []engine.Event
-	onEvent func(engine.Event)
+	events  []progress.Event
+	onEvent func(progress.Event)
 	// engine is that of the latest invocation.
 	engine  *engine.Engine
 	running bool
@@ -63,21 +66,21 @@ func newRig(t failer, b *twin.Builder, runbook string) *rig {
 	return newSeededRig(t, b, runbook, 1)
 }
 
-func newSeededRig(t failer, b *twin.Builder, runbook string, seed uint64) *rig {
+func newSeededRig(t failer, b *twin.Builder, asked string, seed uint64) *rig {
 	t.Helper()
 	r := &rig{Twin: b.Twin(twin.Options{Seed: seed}), t: t, first: &operator{name: "first"}}
 	r.before = r.Snapshot()
-	book, err := plan.ParseRunbook("runbook.yaml", []byte("apiVersion: poolmigrate/v1\nkind: Runbook\n"+runbook))
+	book, err := runbook.Parse("runbook.yaml", []byte("apiVersion: poolmigrate/v1\nkind: Runbook\n"+asked))
 	if err == nil {
-		r.plan, err = plan.Resolve(book, r.before)
+		r.plan, err = runbook.Resolve(book, r.before)
 	}
 	if err != nil {
 		t.Fatalf("plan: %v", err)
 	}
 	preflight.Size(r.before, r.plan)
 	j := mustOpen(t, nil)
-	header := engine.Header{ID: "web-20261225-k3f9", Plan: r.plan, Settings: book.Settings(), Accept: book.Accept, Operator: "first"}
-	if err := engine.Begin(j, r.State().Now, header); err != nil {
+	header := history.Header{ID: "web-20261225-k3f9", Plan: r.plan, Settings: book.Settings(), Accept: book.Accept, Operator: "first"}
+	if err := history.Begin(j, r.State().Now, header); err != nil {
 		t.Fatalf("begin: %v", err)
 	}
 	r.first.disk = j.Bytes()
@@ -143,7 +146,7 @@ var errEndless = errors.New("the run has not ended in a day")
 
 func (w mortalWorld) Wait(ctx context.Context, until time.Time) ([]cluster.Result, error) {
 	if w.Observe().Now.After(w.until) {
-		w.rig.t.Errorf("%v\n%s", errEndless, w.rig.story())
+		w.rig.t.Errorf("%v\n%s", errEndless, w.rig.transcript())
 		return nil, errEndless
 	}
 	return w.Session.Wait(ctx, until)
@@ -164,7 +167,7 @@ func accepting(ids ...string) option {
 }
 
 // acceptingShown accepts the findings that a stop named, with the items that it showed.
-func acceptingShown(stop engine.Result) option {
+func acceptingShown(stop progress.Result) option {
 	return func(c *engine.Config) {
 		for _, wait := range stop.Stalls {
 			c.Accept = append(c.Accept, finding.Consent{ID: wait.Finding, Covers: wait.Covers})
@@ -173,15 +176,15 @@ func acceptingShown(stop engine.Result) option {
 }
 
 // died is the outcome of an invocation that was killed.
-const died engine.Outcome = "died"
+const died progress.Outcome = "died"
 
-func (r *rig) run(options ...option) engine.Result {
+func (r *rig) run(options ...option) progress.Result {
 	r.t.Helper()
 	return r.runAs(r.first, options...)
 }
 
 // runAs is one process, from the opening of the journal to its end or its death.
-func (r *rig) runAs(who *operator, options ...option) (result engine.Result) {
+func (r *rig) runAs(who *operator, options ...option) (result progress.Result) {
 	r.t.Helper()
 	session := r.Connect()
 	data, err := journal.Reconcile(who.disk, r.Copy())
@@ -193,7 +196,7 @@ func (r *rig) runAs(who *operator, options ...option) (result engine.Result) {
 		World:   mortalWorld{session, r, r.State().Now.Add(24 * time.Hour)},
 		Journal: mortalJournal{mustOpen(r.t, data), r, who},
 		Holder:  who.name, Operator: who.name, Yes: true, Past: slices.Clip(r.events),
-		OnEvent: func(event engine.Event) error {
+		OnEvent: func(event progress.Event) error {
 			r.events = append(r.events, event)
 			if r.onEvent != nil {
 				r.onEvent(event)
@@ -214,7 +217,7 @@ func (r *rig) runAs(who *operator, options ...option) (result engine.Result) {
 	defer func() {
 		r.running = false
 		if cause := recover(); cause == (death{}) {
-			result = engine.Result{Outcome: died}
+			result = progress.Result{Outcome: died}
 		} else if cause != nil {
 			panic(cause)
 		}
@@ -226,7 +229,7 @@ func (r *rig) runAs(who *operator, options ...option) (result engine.Result) {
 func (r *rig) consentsToUpdate(back bool) []finding.Consent {
 	var consents []finding.Consent
 	for _, pool := range r.plan.Pools {
-		if pool.Strategy == plan.InPlace && (pool.Disruption(false).Any() || back && pool.Disruption(true).Any()) {
+		if pool.Strategy == plan.InPlace && (pool.Disruption(plan.Forward).Any() || back && pool.Disruption(plan.Back).Any()) {
 			r.PermitDrainByGKE(pool.Name)
 			for _, kind := range []string{"in-place-roll:", "no-execute:"} {
 				consents = append(consents, finding.Consent{ID: kind + pool.Name, Covers: []string{finding.Everything}})
@@ -252,9 +255,9 @@ func (r *rig) permitLosses(consents []finding.Consent) {
 }
 
 // once calls do at the first event of this type in this step. An empty step stands for any.
-func (r *rig) once(kind engine.EventType, step string, do func()) {
+func (r *rig) once(kind progress.EventType, step string, do func()) {
 	earlier, done := r.onEvent, false
-	r.onEvent = func(event engine.Event) {
+	r.onEvent = func(event progress.Event) {
 		if earlier != nil {
 			earlier(event)
 		}
@@ -266,20 +269,20 @@ func (r *rig) once(kind engine.EventType, step string, do func()) {
 	}
 }
 
-func (r *rig) story() string {
+func (r *rig) transcript() string {
 	var lines []string
 	for _, event := range r.events {
-		if event.Type != engine.EventWorkload {
+		if event.Type != progress.EventWorkload {
 			lines = append(lines, fmt.Sprintf("%s %s %s", event.Time.Format("15:04:05.00"), event.Pool, event.Message))
 		}
 	}
 	return strings.Join(lines[max(len(lines)-45, 0):], "\n")
 }
 
-func (r *rig) expect(result engine.Result, outcome engine.Outcome, phrases ...string) {
+func (r *rig) expect(result progress.Result, outcome progress.Outcome, phrases ...string) {
 	r.t.Helper()
 	if result.Outcome != outcome {
-		r.t.Fatalf("outcome %s, want %s: %s\n%s", result.Outcome, outcome, result.Message, r.story())
+		r.t.Fatalf("outcome %s, want %s: %s\n%s", result.Outcome, outcome, result.Message, r.transcript())
 	}
 	for _, phrase := range phrases {
 		if !strings.Contains(result.Message, phrase) {
@@ -287,42 +290,42 @@ func (r *rig) expect(result engine.Result, outcome engine.Outcome, phrases ...st
 		}
 	}
 	if violations := r.Violations(); violations != nil {
-		r.t.Fatalf("violations: %q\n%s", violations, r.story())
+		r.t.Fatalf("violations: %q\n%s", violations, r.transcript())
 	}
 }
 
-func (r *rig) evictions(w *cluster.Workload) []engine.Event {
-	return slices.DeleteFunc(slices.Clone(r.events), func(e engine.Event) bool {
-		return e.Type != engine.EventEvicted || w != nil && e.Object != w.ID()
+func (r *rig) evictions(w *cluster.Workload) []progress.Event {
+	return slices.DeleteFunc(slices.Clone(r.events), func(e progress.Event) bool {
+		return e.Type != progress.EventEvicted || w != nil && e.Object != w.ID()
 	})
 }
 
 func (r *rig) expectFewest(w *cluster.Workload, want int) {
 	r.t.Helper()
 	if got := r.FewestReady(w); got != want {
-		r.t.Errorf("%s fell to %d ready, want %d\n%s", w.ID(), got, want, r.story())
+		r.t.Errorf("%s fell to %d ready, want %d\n%s", w.ID(), got, want, r.transcript())
 	}
 }
 
 func (r *rig) expectEvictions(w *cluster.Workload, want int) {
 	r.t.Helper()
 	if got := len(r.evictions(w)); got != want {
-		r.t.Errorf("%d evictions, want %d\n%s", got, want, r.story())
+		r.t.Errorf("%d evictions, want %d\n%s", got, want, r.transcript())
 	}
 }
 
 func (r *rig) expectOriginalKept() {
 	r.t.Helper()
 	if pool := r.Cloud().Pool("web"); pool == nil || !pool.Identity().Same(r.before.Pools["web"].Identity()) {
-		r.t.Errorf("the original pool is gone\n%s", r.story())
+		r.t.Errorf("the original pool is gone\n%s", r.transcript())
 	}
 }
 
 // finish runs to the end and checks everything that a finished run promises.
-func (r *rig) finish(options ...option) engine.Result {
+func (r *rig) finish(options ...option) progress.Result {
 	r.t.Helper()
 	result := r.run(options...)
-	r.expect(result, engine.Done)
+	r.expect(result, progress.Done)
 	r.expectEnd(false)
 	return result
 }
@@ -343,12 +346,12 @@ func (r *rig) expectEnd(back bool) {
 		}
 	}
 	if got := slices.Sorted(maps.Keys(now.Pools)); !slices.Equal(got, slices.Sorted(maps.Keys(want))) {
-		r.t.Fatalf("the pools are %v\n%s", got, r.story())
+		r.t.Fatalf("the pools are %v\n%s", got, r.transcript())
 	}
 	for name, spec := range want {
 		got := now.Pools[name].Spec
 		if changes := plan.Diff(name, spec.NodePool, got); changes != nil || got.InitialNodeCount != spec.InitialNodeCount {
-			r.t.Errorf("pool %s differs: %v, initial count %d\n%s", name, changes, got.InitialNodeCount, r.story())
+			r.t.Errorf("pool %s differs: %v, initial count %d\n%s", name, changes, got.InitialNodeCount, r.transcript())
 		}
 	}
 	r.expectNoMarks(now, back)
@@ -358,7 +361,7 @@ func (r *rig) expectEnd(back bool) {
 			end = g.Before
 		}
 		if (end == nil) != (group == nil) || end != nil && (group.Size != end.Size || group.Autoscaling != end.Autoscaling) {
-			r.t.Errorf("node group %s is %+v, want %+v\n%s", g.Name, group, end, r.story())
+			r.t.Errorf("node group %s is %+v, want %+v\n%s", g.Name, group, end, r.transcript())
 		}
 	}
 }
@@ -368,16 +371,16 @@ func (r *rig) expectNoMarks(now *cluster.State, back bool) {
 	for _, node := range now.Nodes() {
 		was := r.before.Node(node.Name)
 		if node.CordonedBy != "" || node.Unschedulable != (was != nil && was.UID == node.UID && was.Unschedulable) {
-			r.t.Errorf("node %s is left with unschedulable=%v by %q\n%s", node.Name, node.Unschedulable, node.CordonedBy, r.story())
+			r.t.Errorf("node %s is left with unschedulable=%v by %q\n%s", node.Name, node.Unschedulable, node.CordonedBy, r.transcript())
 		}
 	}
 	for _, pod := range now.Pods() {
 		if pod.Detached() {
-			r.t.Errorf("pod %s is left detached\n%s", pod.Key(), r.story())
+			r.t.Errorf("pod %s is left detached\n%s", pod.Key(), r.transcript())
 		}
 	}
 	if tainted := cluster.MarksOf(now).Tainted; tainted != nil {
-		r.t.Errorf("pools %v are left tainted\n%s", tainted, r.story())
+		r.t.Errorf("pools %v are left tainted\n%s", tainted, r.transcript())
 	}
 	renamed := !back && slices.ContainsFunc(r.plan.Pools, func(p *plan.Pool) bool { return p.FinalName != p.Name })
 	for _, was := range r.before.Owners() {
@@ -390,7 +393,7 @@ func (r *rig) expectNoMarks(now *cluster.State, back bool) {
 			got.NodeSelector, want.NodeSelector = nil, nil
 		}
 		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-			r.t.Errorf("%s %s is left edited (-was +is):\n%s\n%s", was.Kind, was.Name, diff, r.story())
+			r.t.Errorf("%s %s is left edited (-was +is):\n%s\n%s", was.Kind, was.Name, diff, r.transcript())
 		}
 	}
 }

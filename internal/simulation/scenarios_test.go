@@ -95,7 +95,7 @@ func (r *rig) expectFloors(floors floors) {
 	r.t.Helper()
 	for w, floor := range floors {
 		if got := r.FewestReady(w); got < floor {
-			r.t.Errorf("%s fell to %d ready, below %d\n%s", w.ID(), got, floor, r.story())
+			r.t.Errorf("%s fell to %d ready, below %d\n%s", w.ID(), got, floor, r.transcript())
 		}
 	}
 }
@@ -104,7 +104,7 @@ func (r *rig) expectWhole(floors floors) {
 	r.t.Helper()
 	for w := range floors {
 		if replicas, _ := r.State().Replicas(r.State().Workload(w.UID)); r.Ready(w) != replicas {
-			r.t.Errorf("%s ends with %d of %d ready\n%s", w.ID(), r.Ready(w), replicas, r.story())
+			r.t.Errorf("%s ends with %d of %d ready\n%s", w.ID(), r.Ready(w), replicas, r.transcript())
 		}
 	}
 }

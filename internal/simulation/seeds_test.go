@@ -15,6 +15,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin/cloud"
 )
 
@@ -66,8 +67,8 @@ func envNumber(t *testing.T, name string, otherwise int) int {
 	return n
 }
 
-// night is one seed: a run that is harassed for a while, and then left in peace to end.
-type night struct {
+// seededRun is one seed: a run that is harassed for a while, and then left in peace to end.
+type seededRun struct {
 	*rig
 	random    *rand.Rand
 	floors    floors
@@ -83,8 +84,8 @@ type night struct {
 	invocations, crashes, takeovers int64
 }
 
-func newNight(t failer, seed uint64) *night {
-	n := &night{random: rand.New(rand.NewPCG(seed, 0)), harassed: true}
+func newNight(t failer, seed uint64) *seededRun {
+	n := &seededRun{random: rand.New(rand.NewPCG(seed, 0)), harassed: true}
 	n.rig, n.floors = scenarios[n.random.IntN(len(scenarios))].stage(t, seed)
 	n.operators = [2]*operator{n.first, {name: "second"}}
 	n.Cloud().OneAtATime = n.chance(4)
@@ -93,13 +94,13 @@ func newNight(t failer, seed uint64) *night {
 	return n
 }
 
-func (n *night) chance(in int) bool { return n.random.IntN(in) == 0 }
+func (n *seededRun) chance(in int) bool { return n.random.IntN(in) == 0 }
 
-func (n *night) within(d time.Duration) time.Duration {
+func (n *seededRun) within(d time.Duration) time.Duration {
 	return time.Duration(n.random.Int64N(int64(d)))
 }
 
-func (n *night) play() {
+func (n *seededRun) play() {
 	for range 1 + n.random.IntN(6) {
 		for range n.random.IntN(4) {
 			n.After(n.within(12*time.Minute), n.strike)
@@ -127,13 +128,13 @@ func (n *night) play() {
 	n.Advance(time.Minute * 10)
 	// A create that was doomed while the faults lasted can still fail once, in front of each pool's lane.
 	result := n.invoke(n.anyone())
-	for retries := len(n.plan.Pools); result.Outcome == engine.Stopped && retries > 0; retries-- {
+	for retries := len(n.plan.Pools); result.Outcome == progress.Stopped && retries > 0; retries-- {
 		result = n.invoke(n.anyone())
 	}
 	if n.back {
-		n.expect(result, engine.RolledBack)
+		n.expect(result, progress.RolledBack)
 	} else {
-		n.expect(result, engine.Done)
+		n.expect(result, progress.Done)
 	}
 	n.Advance(10 * time.Minute)
 	n.expectEnd(n.back)
@@ -144,14 +145,14 @@ func (n *night) play() {
 }
 
 // anyone is an operator who can see the run. The second can only once it is in the cluster.
-func (n *night) anyone() *operator {
+func (n *seededRun) anyone() *operator {
 	if n.Copy() == nil {
 		return n.first
 	}
 	return n.operators[n.random.IntN(2)]
 }
 
-func (n *night) invoke(who *operator) engine.Result {
+func (n *seededRun) invoke(who *operator) progress.Result {
 	n.invocations++
 	n.back = n.back || n.harassed && n.chance(6)
 	n.SetHeld(false)
@@ -165,7 +166,7 @@ func (n *night) invoke(who *operator) engine.Result {
 
 // sleepAndLoseTheRun freezes the next process at a point, as a closed laptop does, while the other operator takes over.
 // When it wakes, it must change nothing.
-func (n *night) sleepAndLoseTheRun(at int) {
+func (n *seededRun) sleepAndLoseTheRun(at int) {
 	n.onPoint = func() {
 		if n.points < at || n.Copy() == nil {
 			return
@@ -181,7 +182,7 @@ func (n *night) sleepAndLoseTheRun(at int) {
 		copied := string(n.Copy())
 		n.onPoint = func() {
 			if string(n.Copy()) != copied {
-				n.t.Errorf("a process that had lost the run wrote to the cluster\n%s", n.story())
+				n.t.Errorf("a process that had lost the run wrote to the cluster\n%s", n.transcript())
 			}
 		}
 	}
@@ -191,7 +192,7 @@ var faultKinds = []cloud.FaultKind{
 	cloud.LostReply, cloud.Unavailable, cloud.Busy, cloud.Expired, cloud.QuotaRefused, cloud.QuotaLate, cloud.Stockout, cloud.PoolError,
 }
 
-func (n *night) strike() {
+func (n *seededRun) strike() {
 	if !n.harassed {
 		return
 	}
@@ -223,7 +224,7 @@ func (n *night) strike() {
 }
 
 // blip makes all pods of one workload unready for less time than the drain gives them to recover.
-func (n *night) blip() {
+func (n *seededRun) blip() {
 	workloads := n.State().Workloads()
 	lasts := time.Second + n.within(20*time.Second)
 	for _, pod := range slices.Clone(workloads[n.random.IntN(len(workloads))].Pods) {
@@ -233,7 +234,7 @@ func (n *night) blip() {
 
 // makePoolByHand takes a name that the run needs, if one is free or held by a pool whose creation failed. Nothing can run
 // on the new pool, so that the workloads do not come to depend on it.
-func (n *night) makePoolByHand() {
+func (n *seededRun) makePoolByHand() {
 	p := n.plan.Pools[n.random.IntN(len(n.plan.Pools))]
 	name := []string{p.FinalName, p.TemporaryName}[n.random.IntN(2)]
 	pool := n.Cloud().Pool(name)
@@ -250,8 +251,8 @@ func (n *night) makePoolByHand() {
 	}
 }
 
-// spoil loses some requests on the way there, and some on the way back.
-func (n *night) spoil(action cluster.Action, carryOut func() cluster.Result) (cluster.Result, bool) {
+// spoil loses some requests on the way there, and some on the rollback.
+func (n *seededRun) spoil(action cluster.Action, carryOut func() cluster.Result) (cluster.Result, bool) {
 	switch action.(type) {
 	case *cluster.RefreshCloud, *cluster.FollowOperation:
 		return cluster.Result{}, false

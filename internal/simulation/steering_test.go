@@ -8,6 +8,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
 	"poolmigrate/internal/twin"
 )
@@ -25,7 +26,7 @@ func withSpotNeighbour(t *testing.T, runbook string, app twin.App) (*rig, *clust
 func (r *rig) expectNothingOn(pool string) {
 	r.t.Helper()
 	if strays := r.State().WorkloadsOn(pool); len(strays) > 0 {
-		r.t.Errorf("%s is on pool %s\n%s", strays[0].ID(), pool, r.story())
+		r.t.Errorf("%s is on pool %s\n%s", strays[0].ID(), pool, r.transcript())
 	}
 }
 
@@ -35,7 +36,7 @@ func TestPodsLandOnTheTargetBesideARoomierPool(t *testing.T) {
 			r, _ := withSpotNeighbour(t, "pools: [{name: web, "+change+"}]", twin.App{Replicas: 8, MilliCPU: 500})
 			r.finish()
 			r.expectNothingOn("spot")
-			r.expect(r.run(rollback), engine.RolledBack)
+			r.expect(r.run(rollback), progress.RolledBack)
 			r.expectEnd(true)
 			r.expectNothingOn("spot")
 		})
@@ -45,21 +46,21 @@ func TestPodsLandOnTheTargetBesideARoomierPool(t *testing.T) {
 func TestTheTaintIsLiftedAtAStopAndAfterACrash(t *testing.T) {
 	r, _ := withSpotNeighbour(t, toN2, twin.App{Replicas: 8})
 	tainted := func() bool { return cluster.MarksOf(r.State()).Tainted != nil }
-	r.once(engine.EventEvicted, "", func() {
+	r.once(progress.EventEvicted, "", func() {
 		if !tainted() {
 			t.Error("a pod was evicted before the taint was on")
 		}
 		r.engine.Send(engine.Stop{})
 	})
-	r.expect(r.run(), engine.Stopped)
+	r.expect(r.run(), progress.Stopped)
 	if tainted() {
-		t.Errorf("the stop left the taint\n%s", r.story())
+		t.Errorf("the stop left the taint\n%s", r.transcript())
 	}
-	r.once(engine.EventEvicted, "", func() { r.dieAt = r.points + 1 })
+	r.once(progress.EventEvicted, "", func() { r.dieAt = r.points + 1 })
 	if r.expect(r.run(), died); !tainted() {
 		t.Fatal("the crash left no taint to lift")
 	}
-	r.expect(r.run(rollback), engine.RolledBack)
+	r.expect(r.run(rollback), progress.RolledBack)
 	r.expectEnd(true)
 }
 
@@ -71,7 +72,7 @@ func TestTheTaintIsLiftedWhileTheDrainWaitsForAJob(t *testing.T) {
 	r, looked := newRig(t, b, toN2), false
 	r.After(30*time.Minute, func() {
 		if looked = true; cluster.MarksOf(r.State()).Tainted != nil {
-			t.Errorf("the taint is still on\n%s", r.story())
+			t.Errorf("the taint is still on\n%s", r.transcript())
 		}
 	})
 	if r.finish(); !looked {
@@ -99,7 +100,7 @@ func TestAPodIsNotMovedOntoSpotWithoutConsent(t *testing.T) {
 			if blockers := review.Blockers(); len(blockers) != 1 || blockers[0].ID != "spot:"+w.ID() {
 				t.Errorf("the blockers are %+v", blockers)
 			}
-			r.expect(r.run(), engine.Stopped, "spot:"+w.ID())
+			r.expect(r.run(), progress.Stopped, "spot:"+w.ID())
 			r.expectNothingOn("spot")
 			r.finish(accepting("spot:" + w.ID()))
 		})

@@ -159,7 +159,7 @@ func (t *Twin) applyEdit(a *cluster.EditOwner) cluster.Result {
 			template.Spec, o.Template = &spec, &template
 		}
 	})
-	t.moulds[owner.UID].follow(owner.Template)
+	t.podTemplates[owner.UID].follow(owner.Template)
 	return cluster.Result{}
 }
 
@@ -174,7 +174,7 @@ func (t *Twin) eventsOf(objects []types.UID) []string {
 		} else if owner := t.state.Owner(uid); owner != nil {
 			problem = owner.Problem
 		}
-		if problem.Reason != "" {
+		if problem.Code != "" {
 			events = append(events, problem.String())
 		}
 	}

@@ -14,9 +14,9 @@ import (
 func (t *Twin) createFor(owner *cluster.Owner, pod cluster.Pod) bool {
 	var problem cluster.Problem
 	if refusal := t.admit(&pod); refusal != "" {
-		problem = cluster.Problem{Reason: "FailedCreate", Message: refusal}
+		problem = cluster.Problem{Code: "FailedCreate", Message: refusal}
 		t.waiting.add(owner.UID)
-	} else if limit, held := t.ceilings[owner.UID]; held && len(t.livePodsOf(owner)) >= limit.pods {
+	} else if limit, held := t.creationLimits[owner.UID]; held && len(t.livePodsOf(owner)) >= limit.pods {
 		problem = limit.problem
 	} else {
 		t.create(pod)
@@ -28,7 +28,7 @@ func (t *Twin) createFor(owner *cluster.Owner, pod cluster.Pod) bool {
 	if owner.Problem != problem {
 		t.editOwner(owner, func(o *cluster.Owner) { o.Problem = problem })
 	}
-	return problem.Reason == ""
+	return problem.Code == ""
 }
 
 func (t *Twin) create(pod cluster.Pod) {

@@ -49,14 +49,14 @@ func NewBuilderOf(ref cluster.Ref, now time.Time) *Builder {
 // Cloud is for quota, IP ranges, reservations, node templates and node groups. Faults belong on the twin's own Cloud.
 func (b *Builder) Cloud() *cloud.Cloud { return b.cloud }
 
-// State is the cluster so far, with its budgets' status and its facts up to date. It may be edited further.
+// State is the cluster so far, with its PDBs' status and its facts up to date. It may be edited further.
 func (b *Builder) State() *cluster.State {
 	b.cloud.Read(b.state)
 	readFacts(b.cloud, &b.state.Facts)
-	for _, budget := range b.state.Budgets() {
-		synced := *budget
-		synced.Status = budgetStatus(b.state, budget, func(w *cluster.Workload) int { return len(w.Pods) })
-		b.state.SetBudget(synced)
+	for _, pdb := range b.state.PDBs() {
+		synced := *pdb
+		synced.Status = pdbStatus(b.state, pdb, func(w *cluster.Workload) int { return len(w.Pods) })
+		b.state.SetPDB(synced)
 	}
 	b.state.TakeChanges()
 	return b.state
@@ -106,9 +106,9 @@ func (b *Builder) addNode(in cloud.Instance) {
 	b.state.Drivers[in.Name] = cluster.Drivers{machine.DiskDriver: machine.AttachLimit(m)}
 }
 
-// Budget adds a PodDisruptionBudget over the pods with these labels; none selects the whole namespace. Of the two
+// PDB adds a PodDisruptionBudget over the pods with these labels; none selects the whole namespace. Of the two
 // limits, each a number or a percentage, one is empty.
-func (b *Builder) Budget(name string, matching map[string]string, minAvailable, maxUnavailable string) *cluster.Budget {
+func (b *Builder) PDB(name string, matching map[string]string, minAvailable, maxUnavailable string) *cluster.PDB {
 	limit := func(text string) *intstr.IntOrString {
 		if text == "" {
 			return nil
@@ -116,7 +116,7 @@ func (b *Builder) Budget(name string, matching map[string]string, minAvailable, 
 		return new(intstr.Parse(text))
 	}
 	key := keyOf(name)
-	return b.state.SetBudget(cluster.Budget{
+	return b.state.SetPDB(cluster.PDB{
 		Namespace: key.Namespace, Name: key.Name, Selector: labels.SelectorFromValidatedSet(matching),
 		MinAvailable: limit(minAvailable), MaxUnavailable: limit(maxUnavailable),
 	})

@@ -37,7 +37,7 @@ type App struct {
 	MilliCPU, MemoryMiB int64
 	// Start defaults to five seconds. A pod takes PreStop and a second to stop.
 	Start, PreStop time.Duration
-	// MinAvailable or MaxUnavailable adds a budget of the same name.
+	// MinAvailable or MaxUnavailable adds a PDB of the same name.
 	MinAvailable, MaxUnavailable string
 	// Disk is the type of a zonal single-writer volume: one for each pod of a StatefulSet, or else one for all.
 	Disk string
@@ -149,7 +149,7 @@ func (b *Builder) owner(app App, owner cluster.Owner) *cluster.Owner {
 	return b.state.SetOwner(b.unlisted(app, owner))
 }
 
-// unlisted completes an owner and adds its namespace and budget, but does not add the owner itself.
+// unlisted completes an owner and adds its namespace and PDB, but does not add the owner itself.
 func (b *Builder) unlisted(app App, owner cluster.Owner) cluster.Owner {
 	key := keyOf(app.Name)
 	podLabels := map[string]string{appLabel: key.Name}
@@ -168,7 +168,7 @@ func (b *Builder) unlisted(app App, owner cluster.Owner) cluster.Owner {
 		b.state.Namespaces[key.Namespace] = cluster.Namespace{Labels: map[string]string{corev1.LabelMetadataName: key.Namespace}}
 	}
 	if app.MinAvailable != "" || app.MaxUnavailable != "" {
-		b.Budget(app.Name, map[string]string{appLabel: key.Name}, app.MinAvailable, app.MaxUnavailable)
+		b.PDB(app.Name, map[string]string{appLabel: key.Name}, app.MinAvailable, app.MaxUnavailable)
 	}
 	return owner
 }
@@ -197,7 +197,7 @@ func specOf(app App, kind string) *corev1.PodSpec {
 }
 
 func podFrom(owner *cluster.Owner, name string) cluster.Pod {
-	return (&mould{Template: *owner.Template}).pod(owner, name)
+	return (&podTemplate{Template: *owner.Template}).pod(owner, name)
 }
 
 func (b *Builder) replicate(app App, owner *cluster.Owner) {

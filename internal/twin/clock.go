@@ -10,25 +10,25 @@ import (
 // has many in each instant and not many instants.
 const tick = 20 * time.Millisecond
 
-// instant is the events of one time, in the order in which they were set.
-type instant struct {
+// timerBatch is the events of one time, in the order in which they were set.
+type timerBatch struct {
 	at     time.Time
 	events []func()
 }
 
-// agenda has the latest instant first, since most events are set for the near future.
-type agenda []*instant
+// timerQueue has the latest instant first, since most events are set for the near future.
+type timerQueue []*timerBatch
 
-func (a *agenda) add(at time.Time, do func()) {
-	i, known := slices.BinarySearchFunc(*a, at, func(in *instant, at time.Time) int { return at.Compare(in.at) })
+func (a *timerQueue) add(at time.Time, do func()) {
+	i, known := slices.BinarySearchFunc(*a, at, func(in *timerBatch, at time.Time) int { return at.Compare(in.at) })
 	if !known {
-		*a = slices.Insert(*a, i, &instant{at: at})
+		*a = slices.Insert(*a, i, &timerBatch{at: at})
 	}
 	(*a)[i].events = append((*a)[i].events, do)
 }
 
 // next is nil if nothing is going to happen.
-func (a *agenda) next() *instant {
+func (a *timerQueue) next() *timerBatch {
 	if len(*a) == 0 {
 		return nil
 	}
@@ -37,7 +37,7 @@ func (a *agenda) next() *instant {
 
 // After runs do once d of virtual time has passed, inside a Wait or an Advance.
 func (t *Twin) After(d time.Duration, do func()) {
-	t.agenda.add(t.state.Now.Add(max(d, 0)+tick-1).Truncate(tick), do)
+	t.timers.add(t.state.Now.Add(max(d, 0)+tick-1).Truncate(tick), do)
 }
 
 // Advance lets d of virtual time pass at once, as it does while no process is running.
@@ -50,7 +50,7 @@ func (t *Twin) Advance(d time.Duration) {
 }
 
 func (t *Twin) nextInstant(limit time.Time) time.Time {
-	if next := t.agenda.next(); next != nil && next.at.Before(limit) {
+	if next := t.timers.next(); next != nil && next.at.Before(limit) {
 		return next.at
 	}
 	return limit
@@ -61,8 +61,8 @@ func (t *Twin) runTo(now time.Time) {
 	if now.After(t.state.Now) {
 		t.state.Now = now
 	}
-	for due := t.agenda.next(); due != nil && !due.at.After(t.state.Now); due = t.agenda.next() {
-		t.agenda = slices.Delete(t.agenda, len(t.agenda)-1, len(t.agenda))
+	for due := t.timers.next(); due != nil && !due.at.After(t.state.Now); due = t.timers.next() {
+		t.timers = slices.Delete(t.timers, len(t.timers)-1, len(t.timers))
 		for _, do := range due.events {
 			do()
 		}

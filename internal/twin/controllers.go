@@ -13,33 +13,33 @@ import (
 
 // controllers is kube-controller-manager. It looks only at what a change has woken, one tick later.
 type controllers struct {
-	awake        bool
-	dirtyOwners  queue[types.UID]
-	dirtyBudgets queue[cluster.Key]
-	rate         podRate
+	awake       bool
+	dirtyOwners queue[types.UID]
+	dirtyPDBs   queue[cluster.Key]
+	rate        podRate
 	// refused are the attempts to create a pod that a webhook failed. They are made again when a pod turns Ready.
 	refused []func()
 	waiting queue[types.UID]
 
-	moulds map[types.UID]*mould
+	podTemplates map[types.UID]*podTemplate
 	// named has the latest pod of each name that a controller gives again. It may be gone.
 	named    map[cluster.Key]*cluster.Pod
 	webhooks []cluster.Webhook
 	// jobRetries is how many pods each Job has yet to replace.
-	jobRetries map[types.UID]int
-	ceilings   map[types.UID]ceiling
+	jobRetries     map[types.UID]int
+	creationLimits map[types.UID]creationLimit
 }
 
-// ceiling holds an owner to the pods that it had when the snapshot found it unable to create more. The cause, such as a
+// creationLimit holds an owner to the pods that it had when the snapshot found it unable to create more. The cause, such as a
 // ResourceQuota, is not in the twin.
-type ceiling struct {
+type creationLimit struct {
 	pods    int
 	problem cluster.Problem
 }
 
-// mould is what a controller's next pod will be like. A live pod makes a better one than the template, because it has
+// podTemplate is what a controller's next pod will be like. A live pod makes a better one than the template, because it has
 // what webhooks added.
-type mould struct {
+type podTemplate struct {
 	cluster.Template
 	// placement is the template's spec, if it overrules the mould on where pods may run.
 	placement *corev1.PodSpec
@@ -48,14 +48,14 @@ type mould struct {
 	numbered     bool
 }
 
-func (m *mould) follow(template *cluster.Template) {
+func (m *podTemplate) follow(template *cluster.Template) {
 	if m != nil && template != nil {
 		m.placement = template.Spec
 		m.Spec = m.placed(m.Spec)
 	}
 }
 
-func (m *mould) placed(spec *corev1.PodSpec) *corev1.PodSpec {
+func (m *podTemplate) placed(spec *corev1.PodSpec) *corev1.PodSpec {
 	if m.placement == nil {
 		return spec
 	}
@@ -64,7 +64,7 @@ func (m *mould) placed(spec *corev1.PodSpec) *corev1.PodSpec {
 	return &placed
 }
 
-func (m *mould) pod(owner *cluster.Owner, name string) cluster.Pod {
+func (m *podTemplate) pod(owner *cluster.Owner, name string) cluster.Pod {
 	return cluster.Pod{
 		Namespace: owner.Namespace, Name: name, Labels: m.Labels, Annotations: m.Annotations,
 		Controller: refTo(owner), Spec: m.Spec, Requests: m.Requests,
@@ -75,16 +75,16 @@ func refTo(owner *cluster.Owner) cluster.OwnerRef {
 	return cluster.OwnerRef{UID: owner.UID, Kind: owner.Kind, Name: owner.Name}
 }
 
-func (t *Twin) mouldOf(owner *cluster.Owner) *mould {
-	if t.moulds[owner.UID] == nil && owner.Template != nil {
-		t.moulds[owner.UID] = &mould{Template: *owner.Template}
+func (t *Twin) podTemplateOf(owner *cluster.Owner) *podTemplate {
+	if t.podTemplates[owner.UID] == nil && owner.Template != nil {
+		t.podTemplates[owner.UID] = &podTemplate{Template: *owner.Template}
 	}
-	return t.moulds[owner.UID]
+	return t.podTemplates[owner.UID]
 }
 
 func (t *Twin) startControllers(workloads []*cluster.Workload) {
-	t.moulds, t.named, t.jobRetries = map[types.UID]*mould{}, map[cluster.Key]*cluster.Pod{}, map[types.UID]int{}
-	t.ceilings, t.rate = map[types.UID]ceiling{}, newPodRate(len(t.state.Nodes()))
+	t.podTemplates, t.named, t.jobRetries = map[types.UID]*podTemplate{}, map[cluster.Key]*cluster.Pod{}, map[types.UID]int{}
+	t.creationLimits, t.rate = map[types.UID]creationLimit{}, newPodRate(len(t.state.Nodes()))
 	for _, name := range slices.Sorted(maps.Keys(t.state.Webhooks)) {
 		t.webhooks = append(t.webhooks, t.state.Webhooks[name]...)
 	}
@@ -98,14 +98,14 @@ func (t *Twin) startControllers(workloads []*cluster.Workload) {
 	}
 	for _, owner := range t.state.Owners() {
 		switch {
-		case owner.Problem.Reason != "":
-			t.ceilings[owner.UID] = ceiling{len(t.livePodsOf(owner)), owner.Problem}
+		case owner.Problem.Code != "":
+			t.creationLimits[owner.UID] = creationLimit{len(t.livePodsOf(owner)), owner.Problem}
 		case owner.Kind != cluster.KindDaemonSet || owner.Rolling:
 			t.wake(owner.UID)
 		}
 	}
-	for _, budget := range t.state.Budgets() {
-		t.wakeBudget(budget)
+	for _, pdb := range t.state.PDBs() {
+		t.wakePDB(pdb)
 	}
 }
 
@@ -114,19 +114,19 @@ func (t *Twin) learnFrom(pod *cluster.Pod) {
 		t.named[pod.Key()] = pod
 	}
 	owner := t.state.Owner(pod.Controller.UID)
-	if owner == nil || t.moulds[owner.UID] != nil || pod.Detached() {
+	if owner == nil || t.podTemplates[owner.UID] != nil || pod.Detached() {
 		return
 	}
-	m := &mould{Template: cluster.Template{Labels: pod.Labels, Annotations: pod.Annotations, Spec: pod.Spec, Requests: pod.Requests}}
+	m := &podTemplate{Template: cluster.Template{Labels: pod.Labels, Annotations: pod.Annotations, Spec: pod.Spec, Requests: pod.Requests}}
 	if t.state.ReplacementSpec(pod) != pod.Spec {
 		m.follow(owner.Template)
 	}
-	t.moulds[owner.UID] = m
+	t.podTemplates[owner.UID] = m
 }
 
 func (t *Twin) wakeFor(pod *cluster.Pod) {
-	for _, budget := range pod.Budgets() {
-		t.wakeBudget(budget)
+	for _, pdb := range pod.PDBs() {
+		t.wakePDB(pdb)
 	}
 	// A DaemonSet has a pod on every node, so it is woken by nodes instead.
 	if owner := pod.Owner(); owner != nil && owner.Kind != cluster.KindDaemonSet {
@@ -142,8 +142,8 @@ func (t *Twin) wake(owner types.UID) {
 	t.wakeControllers()
 }
 
-func (t *Twin) wakeBudget(budget *cluster.Budget) {
-	t.dirtyBudgets.add(budget.Key())
+func (t *Twin) wakePDB(pdb *cluster.PDB) {
+	t.dirtyPDBs.add(pdb.Key())
 	t.wakeControllers()
 }
 
@@ -154,12 +154,12 @@ func (t *Twin) wakeControllers() {
 	t.awake = true
 	t.After(tick, func() {
 		t.awake = false
-		owners, budgets := t.dirtyOwners.length(), t.dirtyBudgets.length()
+		owners, pdbs := t.dirtyOwners.length(), t.dirtyPDBs.length()
 		for ; owners > 0 && !t.rate.exhausted(t.state.Now); owners-- {
 			t.reconcile(t.dirtyOwners.pop())
 		}
-		for range budgets {
-			t.syncBudget(t.dirtyBudgets.pop())
+		for range pdbs {
+			t.syncPDB(t.dirtyPDBs.pop())
 		}
 		if owners > 0 {
 			t.rate.heldUp += tick
@@ -249,7 +249,7 @@ func (t *Twin) generatedName(owner *cluster.Owner) string {
 }
 
 func (t *Twin) reconcileJob(job *cluster.Owner) {
-	for t.jobRetries[job.UID] > 0 && t.createFor(job, t.mouldOf(job).pod(job, t.generatedName(job))) {
+	for t.jobRetries[job.UID] > 0 && t.createFor(job, t.podTemplateOf(job).pod(job, t.generatedName(job))) {
 		t.jobRetries[job.UID]--
 	}
 }

@@ -30,14 +30,14 @@ func detachment(pod *cluster.Pod) *cluster.Detach {
 	return &cluster.Detach{Pod: pod.Key(), UID: pod.UID, Deployment: cluster.OwnerRef{UID: pod.Workload().UID}, Hash: pod.Labels[cluster.TemplateHashLabel]}
 }
 
-func TestDetachedPodServesUntilItsReplacementOpensTheBudget(t *testing.T) {
+func TestDetachedPodServesUntilItsReplacementOpensThePDB(t *testing.T) {
 	b := twoPools()
 	w := b.Deployment(App{Name: "app", On: "web", MaxUnavailable: "0"})
 	tw := b.Twin(Options{})
 	cordonPool(t, tw, "web")
 	pod := podsOf(tw, w)[0]
 	expect(t, tw, detachment(pod), "")
-	expect(t, tw, eviction(pod), cluster.BudgetSpent)
+	expect(t, tw, eviction(pod), cluster.PDBSpent)
 	tw.Advance(time.Minute)
 	expect(t, tw, eviction(pod), "")
 	tw.Advance(time.Minute)
@@ -171,7 +171,7 @@ func TestOrderedStatefulSetWaitsForLowerOrdinals(t *testing.T) {
 	expect(t, tw, eviction(podsOf(tw, w)[1]), "")
 	tw.Advance(time.Hour)
 	equal(t, "pods", len(podsOf(tw, w)), 1)
-	tw.Mend(w)
+	tw.Fix(w)
 	tw.Advance(time.Minute)
 	equal(t, "ready", tw.Ready(w), 2)
 }
@@ -238,7 +238,7 @@ func TestNoPodIsCreatedWhileAWebhookHasNoBackend(t *testing.T) {
 	set := tw.State().Children(app.UID)[0]
 	equal(t, "pods", len(podsOf(tw, app)), 0)
 	equal(t, "the problem names the webhook", strings.Contains(set.Problem.Message, "injector.example.com"), true)
-	tw.Mend(injector)
+	tw.Fix(injector)
 	tw.Advance(time.Minute)
 	equal(t, "ready", tw.Ready(app), 1)
 	equal(t, "problem", set.Problem, cluster.Problem{})
@@ -252,7 +252,7 @@ func TestPendingPodSaysWhyAndTakesTheFirstRoom(t *testing.T) {
 	tw.Scale(w, 2)
 	tw.Advance(time.Minute)
 	pending := tw.State().PodsOn("")[0]
-	equal(t, "problem", pending.Problem, cluster.Problem{Reason: corev1.PodReasonUnschedulable, Message: "0/1 nodes are available: no node has 3 CPU free"})
+	equal(t, "problem", pending.Problem, cluster.Problem{Code: corev1.PodReasonUnschedulable, Message: "0/1 nodes are available: no node has 3 CPU free"})
 	if _, err := tw.AddNode("web", zoneB); err != nil {
 		t.Fatal(err)
 	}
@@ -265,7 +265,7 @@ func TestOwnerThatCouldNotCreatePodsGetsNoMoreThanItHad(t *testing.T) {
 	w := b.Deployment(App{Name: "app", Replicas: 3})
 	s := b.State()
 	s.RemovePod(w.Pods[0].UID)
-	s.Children(w.UID)[0].Problem = cluster.Problem{Reason: "FailedCreate", Message: "exceeded quota"}
+	s.Children(w.UID)[0].Problem = cluster.Problem{Code: "FailedCreate", Message: "exceeded quota"}
 	tw := New(s, Options{})
 	expect(t, tw, eviction(w.Pods[0]), "")
 	tw.Advance(time.Hour)

@@ -17,7 +17,7 @@ func (t *Twin) wants(set *cluster.Owner, node *cluster.Node) bool {
 }
 
 func (t *Twin) startDaemon(set *cluster.Owner, node *cluster.Node) {
-	pod := t.mouldOf(set).pod(set, t.generatedName(set))
+	pod := t.podTemplateOf(set).pod(set, t.generatedName(set))
 	pod.Node = node.Name
 	t.createFor(set, pod)
 }

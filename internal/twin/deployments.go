@@ -17,7 +17,7 @@ const revisionAnnotation = "deployment.kubernetes.io/revision"
 
 func (t *Twin) reconcileReplicaSet(set *cluster.Owner) {
 	pods := t.livePodsOf(set)
-	if m := t.mouldOf(set); m != nil {
+	if m := t.podTemplateOf(set); m != nil {
 		for range set.Replicas - len(pods) {
 			if !t.createFor(set, m.pod(set, t.generatedName(set))) {
 				return

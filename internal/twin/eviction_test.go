@@ -15,19 +15,19 @@ func TestEvictionGetsTheReplyOfTheRealAPI(t *testing.T) {
 		build func(*Builder)
 		want  cluster.Fault
 	}{
-		"no budget":                         {app: App{}},
-		"room in the budget":                {app: App{Replicas: 3, MaxUnavailable: "1"}},
-		"one replica may be unavailable":    {app: App{MaxUnavailable: "10%"}},
-		"half of one replica rounds up":     {app: App{MinAvailable: "50%"}, want: cluster.BudgetSpent},
-		"a budget that never allows":        {app: App{Replicas: 3, MaxUnavailable: "0"}, want: cluster.BudgetSpent},
-		"broken pods hold their own budget": {app: App{Replicas: 2, Broken: 2, MaxUnavailable: "1"}, want: cluster.BudgetSpent},
-		"a broken pod of a healthy budget":  {app: App{Replicas: 2, Broken: 1, MinAvailable: "1"}},
+		"no PDB":                         {app: App{}},
+		"room in the PDB":                {app: App{Replicas: 3, MaxUnavailable: "1"}},
+		"one replica may be unavailable": {app: App{MaxUnavailable: "10%"}},
+		"half of one replica rounds up":  {app: App{MinAvailable: "50%"}, want: cluster.PDBSpent},
+		"a PDB that never allows":        {app: App{Replicas: 3, MaxUnavailable: "0"}, want: cluster.PDBSpent},
+		"broken pods hold their own PDB": {app: App{Replicas: 2, Broken: 2, MaxUnavailable: "1"}, want: cluster.PDBSpent},
+		"a broken pod of a healthy PDB":  {app: App{Replicas: 2, Broken: 1, MinAvailable: "1"}},
 		"broken pods are always allowed": {app: App{Replicas: 2, Broken: 2}, build: func(b *Builder) {
-			b.Budget("app", nil, "", "1").AlwaysAllowUnready = true
+			b.PDB("app", nil, "", "1").AlwaysAllowUnready = true
 		}},
-		"a pending pod needs no budget": {app: App{MinAvailable: "1", Broken: 1, Pod: func(p *cluster.Pod) { p.Phase = corev1.PodPending }}},
-		"two budgets": {app: App{Replicas: 3, MaxUnavailable: "1"}, want: cluster.BudgetsOverlap, build: func(b *Builder) {
-			b.Budget("all", nil, "", "1")
+		"a pending pod needs no PDB": {app: App{MinAvailable: "1", Broken: 1, Pod: func(p *cluster.Pod) { p.Phase = corev1.PodPending }}},
+		"two PDBs": {app: App{Replicas: 3, MaxUnavailable: "1"}, want: cluster.PDBsOverlap, build: func(b *Builder) {
+			b.PDB("all", nil, "", "1")
 		}},
 		"a terminating namespace": {want: cluster.NamespaceTerminating, build: func(b *Builder) {
 			b.State().Namespaces["default"] = cluster.Namespace{Terminating: true}
@@ -49,7 +49,7 @@ func TestEvictionGetsTheReplyOfTheRealAPI(t *testing.T) {
 	}
 }
 
-func TestBudgetIsSpentAtOnceAndReturnsWithTheReplacement(t *testing.T) {
+func TestPDBIsSpentAtOnceAndReturnsWithTheReplacement(t *testing.T) {
 	b := twoPools()
 	w := b.Deployment(App{Name: "app", Replicas: 4, MaxUnavailable: "1", Start: 8 * time.Second})
 	tw := b.Twin(Options{})
@@ -59,30 +59,30 @@ func TestBudgetIsSpentAtOnceAndReturnsWithTheReplacement(t *testing.T) {
 	results, _ := session.Wait(t.Context(), tw.State().Now.Add(time.Minute))
 	equal(t, "results of one instant", len(results), 2)
 	equal(t, "first", results[0].Fault, "")
-	equal(t, "second", results[1].Fault, cluster.BudgetSpent)
+	equal(t, "second", results[1].Fault, cluster.PDBSpent)
 
-	budget := pods[1].Budgets()[0]
-	equal(t, "time until the budget reopens", timeUntil(t, tw, func() bool { return budget.Status.Allowed == 1 }), 8*time.Second)
+	pdb := pods[1].PDBs()[0]
+	equal(t, "time until the PDB reopens", timeUntil(t, tw, func() bool { return pdb.Status.Allowed == 1 }), 8*time.Second)
 	equal(t, "fewest ready", tw.FewestReady(w), 3)
 }
 
-func TestBudgetOverAJobCannotBeWorkedOut(t *testing.T) {
+func TestPDBOverAJobCannotBeWorkedOut(t *testing.T) {
 	b := twoPools()
 	w := b.Job(App{Name: "report", MaxUnavailable: "1"})
 	tw := b.Twin(Options{})
 	pod := podsOf(tw, w)[0]
-	expect(t, tw, eviction(pod), cluster.BudgetSpent)
-	equal(t, "sync failed", pod.Budgets()[0].Status.SyncFailed != "", true)
+	expect(t, tw, eviction(pod), cluster.PDBSpent)
+	equal(t, "sync failed", pod.PDBs()[0].Status.SyncFailed != "", true)
 }
 
-func TestEditedBudgetIsStaleUntilItsControllerHasSeenIt(t *testing.T) {
+func TestEditedPDBIsStaleUntilItsControllerHasSeenIt(t *testing.T) {
 	b := twoPools()
 	w := b.Deployment(App{Name: "app", Replicas: 3, MaxUnavailable: "1"})
 	tw := b.Twin(Options{})
 	tw.Advance(time.Second)
 	pod := podsOf(tw, w)[0]
-	tw.After(tick, func() { tw.SetBudget(*pod.Budgets()[0]) })
-	expect(t, tw, eviction(pod), cluster.BudgetStale)
+	tw.After(tick, func() { tw.SetPDB(*pod.PDBs()[0]) })
+	expect(t, tw, eviction(pod), cluster.PDBStale)
 	tw.Advance(time.Second)
 	expect(t, tw, eviction(pod), "")
 }

@@ -91,11 +91,11 @@ func (t *Twin) takeUp(pod *cluster.Pod, p *profile) {
 		}
 		t.After(min(t.stopTime(pod), pod.GraceEnds.Sub(t.state.Now)), func() { t.stopped(pod) })
 	case pod.Finished(), pod.Node == "":
-	case pod.Controller.Kind == cluster.KindJob && pod.Problem.Reason == "" && pod.Phase == corev1.PodRunning:
+	case pod.Controller.Kind == cluster.KindJob && pod.Problem.Code == "" && pod.Phase == corev1.PodRunning:
 		t.runToCompletion(pod)
 	case pod.Ready():
 	case !onLiveNode(pod):
-	case pod.Problem.Reason == "" && age < 2*p.start+overdue:
+	case pod.Problem.Code == "" && age < 2*p.start+overdue:
 		t.After(p.start-age, func() { t.started(pod) })
 	default:
 		t.broken[pod.UID] = pod.Problem
@@ -153,10 +153,10 @@ func (t *Twin) started(pod *cluster.Pod) {
 // showFailure leaves a pod Pending unless its containers got as far as running.
 func showFailure(pod *cluster.Pod, problem cluster.Problem) {
 	pod.Problem, pod.ReadySince = problem, time.Time{}
-	switch problem.Reason {
+	switch problem.Code {
 	case "":
 		pod.Phase, pod.ContainersRunning = corev1.PodRunning, true
-	case CrashLoop.Reason:
+	case CrashLoop.Code:
 		pod.Phase, pod.ContainersRunning, pod.Restarts = corev1.PodRunning, false, pod.Restarts+3
 	}
 }

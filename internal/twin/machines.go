@@ -22,7 +22,7 @@ const (
 	// A node of the snapshot that is younger than joinPatience may still be joining, which takes joinTime more.
 	joinPatience = 5 * time.Minute
 	joinTime     = 10 * time.Second
-	// GKE's own drain tries again this often, and stops honouring budgets after an hour.
+	// GKE's own drain tries again this often, and stops honouring PDBs after an hour.
 	gkeDrainRetry    = 5 * time.Second
 	gkeDrainPatience = time.Hour
 )
@@ -30,14 +30,14 @@ const (
 // machines is what comes with a node.
 type machines struct {
 	daemonSets []*cluster.Owner
-	// outfits are by the name of a pool of the snapshot, and outlast it.
-	outfits map[string]outfit
-	// overridden has, by pool, the workloads that were still on a node under a budget when GKE's drain gave up.
+	// manualSettings are by the name of a pool of the snapshot, and outlast it.
+	manualSettings map[string]manualNodeSettings
+	// overridden has, by pool, the workloads that were still on a node under a PDB when GKE's drain gave up.
 	overridden map[string][]*cluster.Workload
 }
 
-// outfit is what one node of a pool had that no controller gave it.
-type outfit struct {
+// manualNodeSettings is what one node of a pool had that no controller gave it.
+type manualNodeSettings struct {
 	node, machineType string
 	mirrors           []*cluster.Pod
 	drivers           cluster.Drivers
@@ -54,16 +54,16 @@ func (t *Twin) startMachines(workloads []*cluster.Workload) {
 			}
 		}
 	}
-	t.outfits, t.overridden = map[string]outfit{}, map[string][]*cluster.Workload{}
+	t.manualSettings, t.overridden = map[string]manualNodeSettings{}, map[string][]*cluster.Workload{}
 	for _, node := range t.state.Nodes() {
 		if t.state.Now.Sub(node.Created) < joinPatience {
 			t.After(joinTime, func() { t.finishJoining(node) })
 		}
 		unregistered := len(t.state.Drivers) > 0 && len(t.state.Drivers[node.Name]) == 0
-		if _, known := t.outfits[node.Pool()]; known || !node.Ready || unregistered {
+		if _, known := t.manualSettings[node.Pool()]; known || !node.Ready || unregistered {
 			continue
 		}
-		t.outfits[node.Pool()] = outfit{
+		t.manualSettings[node.Pool()] = manualNodeSettings{
 			node: node.Name, machineType: node.Labels[corev1.LabelInstanceTypeStable], drivers: t.state.Drivers[node.Name],
 			mirrors: slices.DeleteFunc(slices.Clone(t.state.PodsOn(node.Name)), func(pod *cluster.Pod) bool { return !pod.Mirror() }),
 		}
@@ -95,17 +95,17 @@ func (t *Twin) finishJoining(node *cluster.Node) {
 	}
 }
 
-// outfitFor goes by the name, since a temporary pool's starts like its original's.
-func (t *Twin) outfitFor(pool string) outfit {
-	var closest outfit
+// manualSettingsFor goes by the name, since a temporary pool's starts like its original's.
+func (t *Twin) manualSettingsFor(pool string) manualNodeSettings {
+	var closest manualNodeSettings
 	longest := -1
-	for _, name := range slices.Sorted(maps.Keys(t.outfits)) {
+	for _, name := range slices.Sorted(maps.Keys(t.manualSettings)) {
 		shared := 0
 		for shared < min(len(name), len(pool)) && name[shared] == pool[shared] {
 			shared++
 		}
 		if shared > longest {
-			closest, longest = t.outfits[name], shared
+			closest, longest = t.manualSettings[name], shared
 		}
 	}
 	return closest
@@ -119,10 +119,10 @@ func (t *Twin) addNode(fresh cluster.Node) {
 	fresh.UID, fresh.Created = t.newUID(), t.state.Now
 	node := t.setNode(fresh)
 	t.registerDrivers(node)
-	outfit := t.outfitFor(node.Pool())
-	for _, mirror := range outfit.mirrors {
+	settings := t.manualSettingsFor(node.Pool())
+	for _, mirror := range settings.mirrors {
 		t.create(cluster.Pod{
-			Namespace: mirror.Namespace, Name: strings.TrimSuffix(mirror.Name, outfit.node) + node.Name, Node: node.Name,
+			Namespace: mirror.Namespace, Name: strings.TrimSuffix(mirror.Name, settings.node) + node.Name, Node: node.Name,
 			Labels: mirror.Labels, Annotations: mirror.Annotations, Spec: mirror.Spec, Requests: mirror.Requests,
 		})
 	}
@@ -134,18 +134,18 @@ func (t *Twin) addNode(fresh cluster.Node) {
 }
 
 func (t *Twin) registerDrivers(node *cluster.Node) {
-	if outfit := t.outfitFor(node.Pool()); outfit.drivers != nil {
-		t.state.Drivers[node.Name], t.changed = t.driversFor(node, outfit), true
+	if settings := t.manualSettingsFor(node.Pool()); settings.drivers != nil {
+		t.state.Drivers[node.Name], t.changed = t.driversFor(node, settings), true
 	}
 }
 
-func (t *Twin) driversFor(node *cluster.Node, outfit outfit) cluster.Drivers {
+func (t *Twin) driversFor(node *cluster.Node, settings manualNodeSettings) cluster.Drivers {
 	machineType := node.Labels[corev1.LabelInstanceTypeStable]
 	m, known := machine.Lookup(t.state.Facts, node.Zone(), machineType)
-	if _, has := outfit.drivers[machine.DiskDriver]; !has || !known || machineType == outfit.machineType {
-		return outfit.drivers
+	if _, has := settings.drivers[machine.DiskDriver]; !has || !known || machineType == settings.machineType {
+		return settings.drivers
 	}
-	drivers := maps.Clone(outfit.drivers)
+	drivers := maps.Clone(settings.drivers)
 	drivers[machine.DiskDriver] = machine.AttachLimit(m)
 	return drivers
 }
@@ -165,7 +165,7 @@ func (t *Twin) nodeUpdated(in cloud.Instance, before *containerpb.NodePool) {
 	}
 }
 
-// evictByTaint is Kubernetes' own, which asks no budget.
+// evictByTaint is Kubernetes' own, which asks no PDB.
 func (t *Twin) evictByTaint(node *cluster.Node, taint *corev1.Taint) {
 	for _, pod := range slices.Clone(t.state.PodsOn(node.Name)) {
 		if !pod.Mirror() && !fit.Tolerates(pod.Spec, *taint) {
@@ -235,7 +235,7 @@ func (t *Twin) drainForGKE(in cloud.Instance, done func()) {
 		pods := slices.DeleteFunc(slices.Clone(t.state.PodsOn(in.Name)), func(pod *cluster.Pod) bool { return !pod.Movable() })
 		if len(pods) == 0 || t.state.Now.After(giveUp) {
 			for _, pod := range pods {
-				if pod.Live() && len(pod.Budgets()) > 0 {
+				if pod.Live() && len(pod.PDBs()) > 0 {
 					t.overridden[pod.Pool()] = append(t.overridden[pod.Pool()], pod.Workload())
 				}
 			}
@@ -250,5 +250,5 @@ func (t *Twin) drainForGKE(in cloud.Instance, done func()) {
 	pass()
 }
 
-// Overridden are the workloads whose budgets GKE has overridden on a pool, once for each pod.
+// Overridden are the workloads whose PDBs GKE has overridden on a pool, once for each pod.
 func (t *Twin) Overridden(pool string) []*cluster.Workload { return t.overridden[pool] }

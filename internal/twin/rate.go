@@ -12,7 +12,7 @@ const (
 )
 
 // podRate is the controllers' rate limit. Where thousands of workloads move at once, it sets the pace and not their
-// budgets. An owner makes all the pods that it lacks at once, and the next one waits the longer for it.
+// PDBs. An owner makes all the pods that it lacks at once, and the next one waits the longer for it.
 type podRate struct {
 	perPod time.Duration
 	// paidUntil is when the pods that have been created would have been, at an even rate.

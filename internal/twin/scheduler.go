@@ -26,7 +26,7 @@ func (t *Twin) startScheduler() {
 			continue
 		}
 		// A pod that the real scheduler turned down although it seems to fit is held up by something else, and stays so.
-		if node, _ := t.placer.Place(fit.Pending(pod), nil); node == nil || pod.Problem.Reason == "" {
+		if node, _ := t.placer.Place(fit.Pending(pod), nil); node == nil || pod.Problem.Code == "" {
 			t.unschedulable = append(t.unschedulable, pod)
 		}
 	}
@@ -41,7 +41,7 @@ func (t *Twin) schedule(pod *cluster.Pod) {
 		return
 	}
 	message := fmt.Sprintf("0/%d nodes are available: %s", len(t.state.Nodes()), misfit.Message)
-	if problem := (cluster.Problem{Reason: corev1.PodReasonUnschedulable, Message: message}); pod.Problem != problem {
+	if problem := (cluster.Problem{Code: corev1.PodReasonUnschedulable, Message: message}); pod.Problem != problem {
 		t.editPod(pod, func(p *cluster.Pod) { p.Problem = problem })
 	}
 	t.unschedulable = append(t.unschedulable, pod)

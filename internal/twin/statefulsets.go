@@ -28,7 +28,7 @@ func (t *Twin) reconcileStatefulSet(set *cluster.Owner) {
 	for ordinal := first; ordinal < first+set.Replicas && (settled || set.ParallelPods); ordinal++ {
 		pod := pods[ordinal]
 		switch {
-		case pod == nil && t.mouldOf(set) != nil:
+		case pod == nil && t.podTemplateOf(set) != nil:
 			t.createFor(set, t.statefulPod(set, ordinal))
 		case pod != nil && pod.Finished():
 			t.terminate(pod)
@@ -56,7 +56,7 @@ func (t *Twin) reconcileStatefulSet(set *cluster.Owner) {
 
 // firstOrdinal is zero unless the set, when it was first seen whole, started higher.
 func (t *Twin) firstOrdinal(set *cluster.Owner, pods map[int]*cluster.Pod) int {
-	m := t.mouldOf(set)
+	m := t.podTemplateOf(set)
 	if m == nil {
 		return 0
 	}
@@ -75,13 +75,13 @@ func (t *Twin) outdated(pod *cluster.Pod, set *cluster.Owner) bool {
 	if restart := set.Template.Annotations[restartAnnotation]; restart != "" && restart != pod.Annotations[restartAnnotation] {
 		return true
 	}
-	placement := t.mouldOf(set).placement
+	placement := t.podTemplateOf(set).placement
 	return placement != nil &&
 		(!maps.Equal(pod.Spec.NodeSelector, placement.NodeSelector) || !equality.Semantic.DeepEqual(pod.Spec.Affinity, placement.Affinity))
 }
 
 func (t *Twin) statefulPod(set *cluster.Owner, ordinal int) cluster.Pod {
-	m := t.mouldOf(set)
+	m := t.podTemplateOf(set)
 	pod := m.pod(set, set.Name+"-"+strconv.Itoa(ordinal))
 	if former := t.named[pod.Key()]; former != nil {
 		pod.Labels, pod.Spec = former.Labels, m.placed(former.Spec)

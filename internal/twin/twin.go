@@ -30,7 +30,7 @@ type Twin struct {
 	options Options
 	placer  *fit.Placer
 
-	agenda agenda
+	timers timerQueue
 	pacer  pacer
 	// changed is set when the State has changed since a Wait last returned.
 	changed bool

@@ -16,8 +16,8 @@ import (
 
 // Ways for a pod to fail. A pod with the zero Problem runs and never turns Ready.
 var (
-	CrashLoop = cluster.Problem{Reason: "CrashLoopBackOff", Message: "back-off 5m0s restarting failed container"}
-	ImagePull = cluster.Problem{Reason: "ImagePullBackOff", Message: "Back-off pulling image"}
+	CrashLoop = cluster.Problem{Code: "CrashLoopBackOff", Message: "back-off 5m0s restarting failed container"}
+	ImagePull = cluster.Problem{Code: "ImagePullBackOff", Message: "Back-off pulling image"}
 )
 
 const (
@@ -28,13 +28,13 @@ const (
 
 type faults struct {
 	interceptors []Interceptor
-	breakages    []breakage
+	breakages    []startFailure
 	unhealthy    string
 	detachDelay  time.Duration
 	unguarded    bool
 }
 
-type breakage struct {
+type startFailure struct {
 	workload    *cluster.Workload
 	machineType string
 	problem     cluster.Problem
@@ -67,12 +67,12 @@ func (t *Twin) Roll(w *cluster.Workload) {
 }
 
 // Delete deletes a workload. Its pods stop as they usually do.
-func (t *Twin) Delete(w *cluster.Workload) { t.dissolve(w, t.terminate) }
+func (t *Twin) Delete(w *cluster.Workload) { t.removeWorkload(w, t.terminate) }
 
 // Erase makes a workload and its pods vanish at once, whatever holds them.
-func (t *Twin) Erase(w *cluster.Workload) { t.dissolve(w, t.removePod) }
+func (t *Twin) Erase(w *cluster.Workload) { t.removeWorkload(w, t.removePod) }
 
-func (t *Twin) dissolve(w *cluster.Workload, end func(*cluster.Pod)) {
+func (t *Twin) removeWorkload(w *cluster.Workload, end func(*cluster.Pod)) {
 	if w = t.state.Workload(w.UID); w == nil {
 		return
 	}
@@ -87,26 +87,26 @@ func (t *Twin) dissolve(w *cluster.Workload, end func(*cluster.Pod)) {
 	t.changed = true
 }
 
-// DeletePod deletes one of the twin's pods, whatever its budget says.
+// DeletePod deletes one of the twin's pods, whatever its PDB says.
 func (t *Twin) DeletePod(pod *cluster.Pod) { t.terminate(pod) }
 
-// SetBudget adds or changes a budget. Its status is stale for a moment.
-func (t *Twin) SetBudget(budget cluster.Budget) {
-	budget.Status.Stale = true
-	t.wakeBudget(t.state.SetBudget(budget))
+// SetPDB adds or changes a PDB. Its status is stale for a moment.
+func (t *Twin) SetPDB(pdb cluster.PDB) {
+	pdb.Status.Stale = true
+	t.wakePDB(t.state.SetPDB(pdb))
 	t.changed = true
 }
 
-// RemoveBudget deletes a budget.
-func (t *Twin) RemoveBudget(key cluster.Key) {
-	t.state.RemoveBudget(key)
+// RemovePDB deletes a PDB.
+func (t *Twin) RemovePDB(key cluster.Key) {
+	t.state.RemovePDB(key)
 	t.changed = true
 }
 
 // Break makes the pods that start from now on fail. A nil workload stands for every one that is not per-node, and an
 // empty machine type for every type.
 func (t *Twin) Break(w *cluster.Workload, machineType string, problem cluster.Problem) {
-	t.breakages = append(t.breakages, breakage{w, machineType, problem})
+	t.breakages = append(t.breakages, startFailure{w, machineType, problem})
 }
 
 func (t *Twin) failureOf(pod *cluster.Pod) (cluster.Problem, bool) {
@@ -120,7 +120,7 @@ func (t *Twin) failureOf(pod *cluster.Pod) (cluster.Problem, bool) {
 	return problem, broken
 }
 
-// Crash makes one of the twin's running pods crash-loop until Mend. Its replacement is sound.
+// Crash makes one of the twin's running pods crash-loop until Fix. Its replacement is sound.
 func (t *Twin) Crash(pod *cluster.Pod) {
 	if !pod.Gone() {
 		t.editPod(pod, func(p *cluster.Pod) { showFailure(p, CrashLoop) })
@@ -142,9 +142,9 @@ func (t *Twin) Blip(pod *cluster.Pod, lasts time.Duration) {
 	})
 }
 
-// Mend undoes every Break of this workload, or of nil, and lets its failed pods start, however they came to fail.
-func (t *Twin) Mend(w *cluster.Workload) {
-	t.breakages = slices.DeleteFunc(t.breakages, func(b breakage) bool { return w == nil || b.workload != nil && b.workload.UID == w.UID })
+// Fix undoes every Break of this workload, or of nil, and lets its failed pods start, however they came to fail.
+func (t *Twin) Fix(w *cluster.Workload) {
+	t.breakages = slices.DeleteFunc(t.breakages, func(b startFailure) bool { return w == nil || b.workload != nil && b.workload.UID == w.UID })
 	for _, workload := range t.state.Workloads() {
 		if w != nil && w.UID != workload.UID {
 			continue

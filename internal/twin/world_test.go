@@ -143,7 +143,7 @@ func TestCloudDataIsOldDuringItsOutage(t *testing.T) {
 	equal(t, "seen as done", tw.State().Operations[id].Done && tw.State().CloudOutage == "", true)
 }
 
-func TestGKEsOwnRollHonoursBudgets(t *testing.T) {
+func TestGKEsOwnRollHonoursPDBs(t *testing.T) {
 	b := NewBuilder()
 	b.Pool(Pool{Name: "web"})
 	w := b.Deployment(App{Name: "app", Replicas: 6, MaxUnavailable: "1"})
@@ -229,7 +229,7 @@ func TestPacedTwinKeepsToItsSpeed(t *testing.T) {
 	})
 }
 
-// churn evicts every pod of the web pool as fast as budgets allow, and returns where all pods end up.
+// churn evicts every pod of the web pool as fast as PDBs allow, and returns where all pods end up.
 func churn(ctx context.Context, snapshot *cluster.State, seed uint64) string {
 	tw := New(snapshot, Options{Seed: seed})
 	session := tw.Connect()

@@ -141,7 +141,7 @@ func (c *Cloud) claim(vm *vm) *failure {
 				text: fmt.Sprintf("Specified reservation '%s' does not have available resources for the request.", name)}
 		}
 	}
-	if !c.seat(vm) {
+	if !c.placeOnHost(vm) {
 		return &failure{code: codes.FailedPrecondition, tag: "CONDITION_NOT_MET",
 			text: "No feasible nodes found for the instance given its node affinities and other constraints."}
 	}
@@ -154,7 +154,7 @@ func (c *Cloud) release(vm *vm) {
 	if vm.placed {
 		vm.placed = false
 		c.account(vm, -1)
-		c.unseat(vm)
+		c.removeFromHost(vm)
 	}
 }
 

@@ -111,7 +111,7 @@ func New(snapshot *cluster.State, options Options) *Cloud {
 	}
 	c.known.Cluster, c.known.Facts = snapshot.Cluster, copyFacts(snapshot.Facts)
 	if snapshot.Cluster == nil {
-		c.furnish()
+		c.addDefaults()
 	}
 	c.load(snapshot)
 	return c

@@ -136,8 +136,8 @@ func (c *Cloud) admits(at cluster.Zonal, config *containerpb.NodeConfig) bool {
 	})
 }
 
-// seat puts a sole-tenant VM on the first host with room or, in an autoscaled group, on a new one.
-func (c *Cloud) seat(vm *vm) bool {
+// placeOnHost puts a sole-tenant VM on the first host with room or, in an autoscaled group, on a new one.
+func (c *Cloud) placeOnHost(vm *vm) bool {
 	if !machine.OnHosts(vm.Spec) || !c.hostsKnown() {
 		return true
 	}
@@ -184,7 +184,7 @@ func (c *Cloud) scaleOut(at cluster.Zonal, m cluster.Machine) {
 	}
 }
 
-func (c *Cloud) unseat(vm *vm) {
+func (c *Cloud) removeFromHost(vm *vm) {
 	m, at := c.footprint(vm), vm.group
 	c.editHost(at, func(h cluster.Host) bool { return slices.Contains(h.VMs, vm.Name) }, func(h *cluster.Host) {
 		h.VMs = slices.DeleteFunc(slices.Clone(h.VMs), func(name string) bool { return name == vm.Name })

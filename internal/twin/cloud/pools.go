@@ -81,7 +81,7 @@ func (c *Cloud) CreateNodePool(request *containerpb.CreateNodePoolRequest) (*con
 // DeleteNodePool is the GKE call of that name.
 func (c *Cloud) DeleteNodePool(request *containerpb.DeleteNodePoolRequest) (*containerpb.Operation, error) {
 	return c.mutatePool(request, cluster.VerbDeletePool, containerpb.Operation_DELETE_NODE_POOL, nil,
-		func(p *pool, op *operation) { c.dismantle(p, op, c.Times.Delete) })
+		func(p *pool, op *operation) { c.deleteInStages(p, op, c.Times.Delete) })
 }
 
 // SetNodePoolSize is the GKE call of that name.
@@ -210,8 +210,8 @@ func (c *Cloud) settle(p *pool, failed *failure) {
 	}
 }
 
-// dismantle removes the nodes half-way through the operation and the pool at its end.
-func (c *Cloud) dismantle(p *pool, op *operation, takes time.Duration) {
+// deleteInStages removes the nodes half-way through the operation and the pool at its end.
+func (c *Cloud) deleteInStages(p *pool, op *operation, takes time.Duration) {
 	c.setStatus(p, containerpb.NodePool_STOPPING)
 	c.after(takes/2, func() {
 		c.removeVMs(p)

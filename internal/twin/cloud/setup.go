@@ -20,7 +20,7 @@ const (
 	DefaultPodRange = "pods"
 )
 
-func (c *Cloud) furnish() {
+func (c *Cloud) addDefaults() {
 	ref := c.known.Ref
 	region, zones := cluster.Region(ref.Location), []string{ref.Location}
 	if region == ref.Location {

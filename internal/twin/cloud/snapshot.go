@@ -117,7 +117,7 @@ func (c *Cloud) loadOperation(s *cluster.State, op *operation) {
 			c.finish(op, nil)
 		})
 	case op.Type == containerpb.Operation_DELETE_NODE_POOL:
-		c.dismantle(p, op, rest(c.Times.Delete))
+		c.deleteInStages(p, op, rest(c.Times.Delete))
 	case op.Type == containerpb.Operation_CREATE_NODE_POOL && len(p.vms) == 0:
 		c.bringUp(p, op, rest(c.Times.Create), c.growTo(p, int(p.spec.GetInitialNodeCount())))
 	case op.Type == containerpb.Operation_UPGRADE_NODES && op.NodesTotal > 0:

@@ -9,7 +9,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 )
 
 const ellipsis = "…"
@@ -25,7 +25,7 @@ type span struct {
 
 // Text makes a line of any text.
 func (t Tone) Text(text string) Line {
-	text = cluster.Printable(text)
+	text = display.Printable(text)
 	return Line{{text, ansi.StringWidth(text), t}}
 }
 
@@ -40,7 +40,7 @@ func (t Tone) Wrap(text string, width int) []Line {
 	width = max(width, 2)
 	var lines []Line
 	row := ""
-	for word := range strings.FieldsSeq(cluster.Printable(text)) {
+	for word := range strings.FieldsSeq(display.Printable(text)) {
 		switch {
 		case row == "":
 			row = word
@@ -75,7 +75,7 @@ func (t Tone) Hang(lead Line, text string, width int) []Line {
 
 // Follow wraps text after a lead that is too long to hang from, and indents the further lines a little.
 func (t Tone) Follow(lead Line, text string, width int) []Line {
-	text = strings.Join(strings.Fields(cluster.Printable(text)), " ")
+	text = strings.Join(strings.Fields(display.Printable(text)), " ")
 	lines := t.Wrap(text, width-lead.Width())
 	if lines == nil {
 		return []Line{lead}

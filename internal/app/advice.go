@@ -1,0 +1,119 @@
+package app
+
+import (
+	"slices"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
+	"poolmigrate/internal/history"
+	"poolmigrate/internal/iac"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/progress"
+	"poolmigrate/internal/rehearse"
+	"poolmigrate/internal/runs"
+	"poolmigrate/internal/waiting"
+)
+
+// AdviceAfter is what to do after a real run has ended. If it is to be brief, it may point to the report for advice on code.
+func (a *App) AdviceAfter(t *Task, result progress.Result, brief bool) []display.Advice {
+	backend, isLive := t.Backend.(*liveBackend)
+	if !isLive && result.Outcome == progress.Stopped && a.Yes {
+		return []display.Advice{{Text: "Without --yes the demo stays open at a stop, so that you can resume or roll back."}}
+	}
+	if !isLive {
+		return nil
+	}
+	run := &runs.Run{ID: t.RunID, Local: runs.Local{Connection: backend.connection}}
+	if result.TakenOver {
+		run.Holder = "someone else"
+		return append([]display.Advice{{Text: "To follow it:", Lines: []string{a.CommandFor("status", run)}}}, a.WaysOn(run, nil)...)
+	}
+	if result.Outcome == progress.Stopped {
+		run.Summary = &progress.Summary{Run: &history.Run{Planned: history.Planned{Plan: t.Latest.Plan}, RollingBack: t.Latest.Rollback}}
+		return a.WaysOn(run, result.Stalls)
+	}
+	advice := CodeAdvice(t.Latest.Plan, result.InitialNodeCounts, result.Outcome)
+	record := display.Advice{Text: "For the change record:", Lines: []string{a.CommandFor("report", run)}}
+	// Nothing says that such a pool has any code. A script has room for it all, and a warning is never held back.
+	if t.Latest.Plan.Origin.Tool == "" && brief && result.Outcome == progress.Done {
+		advice = slices.DeleteFunc(advice, func(each display.Advice) bool { return !each.Warning })
+		record.Text = "If Terraform or Pulumi manages this, its next apply undoes the change. The change record has the lines to edit:"
+	}
+	return append(advice, record)
+}
+
+// WaysOn gives the commands that resume an unfinished run and roll it back.
+func (a *App) WaysOn(run *runs.Run, stalls []waiting.Wait) []display.Advice {
+	var yes, accepts []string
+	if a.Yes {
+		yes = []string{"--yes"}
+	}
+	for _, stall := range stalls {
+		if stall.Finding != "" && !slices.Contains(accepts, stall.Finding) {
+			accepts = append(accepts, "--accept", stall.Finding)
+		}
+	}
+	ways := []display.Advice{{Text: "To go on:", Lines: []string{a.CommandFor("resume", run, yes...)}}}
+	if len(accepts) > 0 {
+		ways = append(ways, display.Advice{Text: "To go on and accept what is in the way, add:", Lines: []string{display.ShellCommand(accepts...)}})
+	}
+	back := display.Advice{Text: "To go back:", Lines: []string{a.CommandFor("rollback", run, yes...)}}
+	if run.Summary != nil && run.Summary.RollingBack {
+		ways[0].Text, back.Text = "To go on with the rollback:", "Or, to the same effect:"
+	}
+	return append(ways, back)
+}
+
+// CodeAdvice says how to bring Terraform or Pulumi into line with the pools.
+func CodeAdvice(p *plan.Plan, initialNodeCounts map[string]int, outcome progress.Outcome) []display.Advice {
+	return iac.Advise(p, initialNodeCounts, outcome == progress.RolledBack)
+}
+
+// AdviceOnBlockers says how to get past a review's blockers.
+func AdviceOnBlockers(review *rehearse.Review) []display.Advice {
+	var advice []display.Advice
+	blockers := review.Blockers()
+	others := slices.DeleteFunc(slices.Clone(blockers), func(f finding.Finding) bool { return f.SurgeAvoids })
+	if avoided := len(blockers) - len(others); avoided > 0 {
+		advice = append(advice, display.Advice{
+			Text: "To move with no downtime, and clear " + display.Count(avoided, "blocker") + ", add:", Lines: []string{"--surge"},
+		})
+	}
+	if len(others) > 0 {
+		accept := display.Advice{Text: "Apply each fix. Or, to accept what a blocker names, add its flag:"}
+		for _, blocker := range others {
+			accept.Lines = append(accept.Lines, display.ShellCommand("--accept", blocker.ID))
+		}
+		advice = append(advice, accept)
+	}
+	return advice
+}
+
+// CommandFor is the command that does verb to a run, with the flags that it needs in order to find the run.
+func (a *App) CommandFor(verb string, run *runs.Run, more ...string) string {
+	words := []string{"poolmigrate", verb, run.ID}
+	add := func(flag, value string) {
+		if value != "" {
+			words = append(words, flag, value)
+		}
+	}
+	if a.StateDirGiven {
+		add("--state-dir", a.Store.Dir())
+	}
+	if c := a.Connection; run.Local.Connection.Ref == (cluster.Ref{}) {
+		c.Ref = run.Cluster().Or(c.Ref)
+		add("--project", c.Ref.Project)
+		add("--location", c.Ref.Location)
+		add("--cluster", c.Ref.Name)
+		add("--kubeconfig", c.Kubeconfig)
+		add("--context", c.Context)
+		add("--lock-namespace", c.LockNamespace)
+		add("--gke-endpoint", c.GKEEndpoint)
+		add("--compute-endpoint", c.ComputeEndpoint)
+	}
+	if (verb == "resume" || verb == "rollback") && !run.Over() && run.Holder != "" && run.Holder != a.Store.Holder() {
+		words = append(words, "--take-over")
+	}
+	return display.ShellCommand(append(words, more...)...)
+}

@@ -1,0 +1,51 @@
+// Package app holds all that a front end can do: find runs, review a change, and start, resume or roll back a run. It
+// prints nothing and reads no key.
+package app
+
+import (
+	"fmt"
+
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/runbook"
+	"poolmigrate/internal/runs"
+)
+
+// App is one process's access to the state directory and to clusters.
+type App struct {
+	Store *runs.Store
+	// StateDirGiven is set if the Store is not in its default place, so that a suggested command has to name it.
+	StateDirGiven bool
+	// Connection and Options are as the operator gave them, and may be partly empty.
+	Connection runs.Connection
+	Options    runbook.Options
+	// Yes skips the questions. DryRun only reads. NoHealthCheck drops a check that would be inherited.
+	Yes, DryRun, NoHealthCheck bool
+	// Notice passes a remark on to the operator.
+	Notice func(string)
+
+	backends map[runs.Connection]*liveBackend
+}
+
+// Close ends the connections to clusters, and gives up any Lease.
+func (a *App) Close() {
+	for _, backend := range a.backends {
+		backend.dropWorld()
+		backend.client.Close()
+	}
+}
+
+// InputError is a mistake in what the operator gave.
+type InputError struct{ message string }
+
+func (e *InputError) Error() string { return e.message }
+
+// BadInput returns an InputError.
+func BadInput(format string, args ...any) error { return &InputError{fmt.Sprintf(format, args...)} }
+
+// RefusedError is a refusal to start. Run is the run that it is about, if there is one, and Next the ways forward.
+type RefusedError struct {
+	Run, Message string
+	Next         []display.Advice
+}
+
+func (r *RefusedError) Error() string { return r.Message }

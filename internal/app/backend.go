@@ -1,0 +1,33 @@
+package app
+
+import (
+	"context"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
+	"poolmigrate/internal/history"
+	"poolmigrate/internal/progress"
+	"poolmigrate/internal/runs"
+)
+
+// Backend is where a task takes place: a real cluster, or the demo's twin.
+type Backend interface {
+	Ref() cluster.Ref
+	// operator is who is recorded as giving consent.
+	operator() string
+	// Observe returns a snapshot. survey returns one with the facts that a plan needs.
+	Observe(context.Context) (*cluster.State, error)
+	survey(context.Context, cluster.Survey) (*cluster.State, error)
+	// begin records a new run, and resume takes up one that exists. Either is refused while the backend is someone else's.
+	begin(context.Context, history.Header, runs.Local) (*runLock, error)
+	resume(ctx context.Context, id string, takeOver bool, local runs.Local) (*runLock, error)
+	// Find reads a run afresh.
+	Find(ctx context.Context, id string) (*runs.Run, error)
+}
+
+// runLock is the sole right to work on a run. Its config has what only the backend knows.
+type runLock struct {
+	config engine.Config
+	// release gives the lock up. The result is zero if the engine never ran.
+	release func(progress.Result)
+}

@@ -1,0 +1,213 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"reflect"
+	"slices"
+	"time"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
+	"poolmigrate/internal/iac"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/progress"
+	"poolmigrate/internal/rehearse"
+	"poolmigrate/internal/runbook"
+)
+
+// Review reads the cluster and rehearses the task. It changes nothing.
+func (t *Task) Review(ctx context.Context, choices Choices) (*rehearse.Review, error) {
+	prepare := t.requestForRun
+	if t.Change != nil {
+		prepare = t.requestForChange
+	}
+	request, err := prepare(ctx, choices)
+	if err != nil {
+		return nil, err
+	}
+	request.Accept = slices.Concat(request.Accept, choices.Accept)
+	request.Real, request.CloudShell = t.Writes, os.Getenv("CLOUD_SHELL") == "true"
+	review, err := rehearse.Rehearse(ctx, request)
+	if err != nil && !t.gated() && ctx.Err() == nil {
+		review, err = unrehearsed(t.Run.Summary, request, err), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	// A deadline such as 05:30 is read once: at a later review it might mean tomorrow.
+	if t.Latest == nil {
+		if err := t.setGates(); err != nil {
+			return nil, err
+		}
+	}
+	t.request, t.Latest = request, review
+	if review.Plan.Empty() {
+		return review, nil
+	}
+	return review, cmp.Or(t.checkOwnPod(request.State, review), CheckUntil(t.gates.Until, review.Plan.StepIDs(plan.DirectionOf(review.Rollback))))
+}
+
+func (t *Task) setGates() (err error) {
+	switch t.gates, err = t.Options.Gates(time.Now()); {
+	case t.noHealthCheck:
+		t.gates.HealthCheck = ""
+	case t.Run != nil && t.gates.HealthCheck == "" && !t.turnsBack():
+		t.gates.HealthCheck = t.Run.Local.HealthCheck
+	}
+	return err
+}
+
+// turnsBack reports whether the task begins a rollback. That inherits no gate: a failing check is often the reason for it.
+func (t *Task) turnsBack() bool { return t.rollback && !t.Run.Summary.RollingBack }
+
+// gated reports whether a blocker keeps the task from starting. Nothing may stand between an operator and the way out
+// of a half-done migration, and the drain keeps its promises whatever the review said.
+func (t *Task) gated() bool { return t.Run == nil || t.Run.Over() }
+
+// unrehearsed is the review of a half-done run whose rehearsal failed.
+func unrehearsed(summary *progress.Summary, request rehearse.Request, cause error) *rehearse.Review {
+	review := &rehearse.Review{Plan: summary.Plan, Settings: request.Settings, Rollback: request.Rollback}
+	review.Forecast.Incomplete = cause.Error()
+	warning := finding.NotChecked.New("rehearsal", "The rest of the run could not be rehearsed: "+cause.Error(), "")
+	review.Findings, review.AcceptLater = finding.Accept(append(slices.Clone(summary.Findings), warning), request.Accept)
+	return review
+}
+
+func (t *Task) requestForChange(ctx context.Context, choices Choices) (rehearse.Request, error) {
+	state, err := t.Backend.Observe(ctx)
+	if err != nil {
+		return rehearse.Request{}, err
+	}
+	book, err := t.Change.Apply(state)
+	if err != nil {
+		return rehearse.Request{}, err
+	}
+	book.Cluster = t.Backend.Ref()
+	if err := book.Override(chosen(choices)); err != nil {
+		return rehearse.Request{}, err
+	}
+	survey, err := book.Survey(state)
+	if err != nil {
+		return rehearse.Request{}, err
+	}
+	if state, err = t.Backend.survey(ctx, survey); err != nil {
+		return rehearse.Request{}, err
+	}
+	resolved, err := runbook.Resolve(book, state)
+	if err != nil {
+		return rehearse.Request{}, err
+	}
+	iac.Guard(resolved, state, t.Change.Source)
+	t.runbook, t.Options = book, book.Options
+	return rehearse.Request{State: state, Plan: resolved, Settings: book.Settings(), Accept: book.Accept}, nil
+}
+
+// chosen is what was switched on from the screen.
+func chosen(choices Choices) runbook.Options {
+	var options runbook.Options
+	if choices.Surge {
+		options.Surge = new(true)
+	}
+	if choices.InPlace {
+		options.Strategy = plan.InPlace
+	}
+	return options
+}
+
+func (t *Task) requestForRun(ctx context.Context, choices Choices) (rehearse.Request, error) {
+	summary := t.Run.Summary
+	inherited := summary.Settings
+	if t.turnsBack() && !t.Run.Over() {
+		inherited.Soak = 0
+	}
+	settings := chosen(choices).Over(t.Options.Over(inherited))
+	state, err := t.Backend.survey(ctx, surveyOf(summary.Plan, settings))
+	if err != nil {
+		return rehearse.Request{}, err
+	}
+	if was, now := summary.Plan.ClusterID, state.Cluster.GetId(); was != now {
+		return rehearse.Request{}, &RefusedError{Run: t.RunID, Message: fmt.Sprintf(
+			"run %s belongs to an earlier cluster named %s (ID %s; this one has ID %s). To forget it, remove runs/%[1]s from the state directory.",
+			t.RunID, summary.Plan.Cluster, was, now)}
+	}
+	return rehearse.Request{
+		State: state, Journal: t.Run.Journal, Rollback: t.rollback || summary.RollingBack, Settings: settings, Accept: t.Options.Accept,
+	}, nil
+}
+
+func surveyOf(p *plan.Plan, settings plan.Settings) cluster.Survey {
+	survey := cluster.Survey{EditsPods: settings.Surge}
+	for _, pool := range p.Pools {
+		survey.Pools = append(survey.Pools, pool.Original.NodePool, pool.Target.NodePool)
+		survey.EditsWorkloads = survey.EditsWorkloads || pool.Retarget
+	}
+	for _, group := range p.Groups {
+		survey.Groups = append(survey.Groups, group.Name)
+		for _, spec := range []*cluster.GroupSpec{group.Before, group.After} {
+			if spec != nil && !slices.Contains(survey.Templates, spec.Template) {
+				survey.Templates = append(survey.Templates, spec.Template)
+			}
+		}
+	}
+	return survey
+}
+
+// Blocked returns why the latest review keeps the task from starting, or "".
+func (t *Task) Blocked(review *rehearse.Review) string {
+	blockers := review.Blockers()
+	if len(blockers) == 0 || !t.gated() {
+		return ""
+	}
+	ids := make([]string, len(blockers))
+	for i, blocker := range blockers {
+		ids[i] = blocker.ID
+	}
+	return fmt.Sprintf("Nothing was changed, because of %s: %s.", display.Count(len(ids), "blocker"), display.Some(ids, 5))
+}
+
+// Recheck reviews again, for a review that has been on the screen for who knows how long.
+func (t *Task) Recheck(ctx context.Context, seen *rehearse.Review, choices Choices) error {
+	if t.Run != nil {
+		run, err := t.Backend.Find(ctx, t.RunID)
+		if err != nil {
+			return err
+		}
+		t.Run = run
+	}
+	review, err := t.Review(ctx, choices)
+	switch {
+	case err != nil:
+		return err
+	case t.Blocked(review) != "":
+		return &RefusedError{Run: t.RunID, Message: t.Blocked(review)}
+	case !slices.EqualFunc(seen.Plan.Pools, review.Plan.Pools, sameChange):
+		return &RefusedError{Message: "Nothing was changed: someone has changed a pool since the review. Review it again."}
+	}
+	shown := finding.Consents{}
+	for _, f := range seen.Findings {
+		shown.Add(f.Consent())
+	}
+	for _, consent := range review.Accepted() {
+		if consent.Covers != nil && !shown.Cover(consent.ID, consent.Covers...) {
+			return &RefusedError{Run: t.RunID, Message: "Nothing was changed: " + consent.ID + " lists more than it did in the review. Review it again."}
+		}
+	}
+	return nil
+}
+
+func sameChange(a, b *plan.Pool) bool {
+	return a.Name == b.Name && a.Identity.Same(b.Identity) && reflect.DeepEqual(a.Changes, b.Changes) &&
+		len(plan.Diff(a.Name, a.Original.NodePool, b.Original.NodePool)) == 0
+}
+
+// CheckUntil refuses an --until that is none of the steps.
+func CheckUntil(until string, steps []string) error {
+	if until == "" || slices.Contains(steps, until) {
+		return nil
+	}
+	return BadInput("--until %q is not a step of this run. %s", until, display.Suggest(until, steps))
+}

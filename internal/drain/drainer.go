@@ -1,0 +1,218 @@
+// Package drain decides which pods leave a set of nodes now. It moves workloads, not nodes: each at its own pace, never
+// more of it than it can spare, and only to where it fits. Decide is the policy, and the rest is the bookkeeping around
+// it. The package does no I/O and reads no clock.
+package drain
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/finding"
+	"poolmigrate/internal/fit"
+	"poolmigrate/internal/workload"
+)
+
+// Settings are what the operator has allowed.
+type Settings struct {
+	Surge bool
+	// MaxMoving limits the pods in flight across all drains. Zero is no limit.
+	MaxMoving int
+	Accepted  finding.Consents
+	// Began is when the baselines were first taken.
+	Began time.Time
+}
+
+// Drainer carries out all drains of a run, because a workload has one PDB however many pools it spans.
+//
+// What it remembers beyond the baselines only covers for caches that lag, and saves work. A new Drainer, made after a
+// crash, comes to the same decisions from what it observes.
+type Drainer struct {
+	state     *cluster.State
+	placer    *fit.Placer
+	describer *workload.Describer
+	settings  Settings
+	// changedBaselines are those that have yet to be journaled.
+	baselines, changedBaselines workload.Baselines
+
+	// drains are by the name of their lane.
+	drains map[string]*nodeDrain
+	// closed are the nodes that no pod may be moved to, by pool. closedInPass are those that this pass has named.
+	closed, closedInPass map[string]cluster.NodeSet
+	nodes                nodeCache
+	steering             steering
+
+	requests  requestLog
+	movements cluster.Table[movement]
+	// podsInFlight is the sum over the movements.
+	podsInFlight int
+	// movingAlone is a workload that nothing may move alongside.
+	movingAlone types.UID
+	// progress rises whenever any drain gets closer to its end.
+	progress int
+}
+
+// movement is what the drains have set in motion for one workload.
+type movement struct {
+	// followed is set while some drain looks after the workload.
+	followed     bool
+	podsInFlight int
+	// reserved are the pods whose replacements have room set aside but no node yet.
+	reserved []types.UID
+	// scheduling is set while the scheduler has yet to place a replacement.
+	scheduling bool
+}
+
+// New returns a Drainer that acts on what the state shows.
+func New(state *cluster.State, settings Settings, baselines workload.Baselines) *Drainer {
+	d := &Drainer{
+		state: state, placer: fit.New(state), describer: workload.NewDescriber(state), settings: settings,
+		baselines: workload.Baselines{}, changedBaselines: workload.Baselines{}, drains: map[string]*nodeDrain{},
+		closed: map[string]cluster.NodeSet{}, closedInPass: map[string]cluster.NodeSet{},
+		nodes: nodeCache{wereReady: map[types.UID]bool{}}, steering: resumeSteering(state),
+		requests: requestLog{byPod: map[*cluster.Pod]*request{}, unanswered: map[cluster.Action]*request{}},
+	}
+	maps.Copy(d.baselines, baselines)
+	d.nodes.forget()
+	return d
+}
+
+// SetSettings applies new settings, such as one more accepted finding.
+func (d *Drainer) SetSettings(settings Settings) {
+	d.settings = settings
+	for _, drain := range d.drains {
+		drain.markAllStale()
+	}
+}
+
+// Observe begins a pass.
+func (d *Drainer) Observe(changes cluster.Changes) {
+	if changes.Nodes {
+		d.nodes.forget()
+		d.steering.samples = nil
+	}
+	for _, w := range d.requests.withAnswered(changes.Workloads) {
+		if w.Kind == cluster.KindDaemonSet {
+			continue
+		}
+		d.tightenBaseline(w)
+		if d.movements.Of(w).followed {
+			d.updateMovement(w, d.count(w))
+		}
+		for _, drain := range d.drains {
+			drain.noteChange(w)
+		}
+	}
+	for _, drain := range d.drains {
+		drain.noteRoom(changes)
+	}
+}
+
+// EndPass returns the baselines that have to be journaled.
+func (d *Drainer) EndPass() workload.Baselines {
+	d.closed, d.closedInPass = d.closedInPass, d.closed
+	clear(d.closedInPass)
+	if len(d.changedBaselines) == 0 {
+		return nil
+	}
+	changed := d.changedBaselines
+	d.changedBaselines = workload.Baselines{}
+	return changed
+}
+
+// End forgets a lane's drain, if it has one. Its workloads no longer count as in flight, unless another drain has them.
+func (d *Drainer) End(lane string) {
+	ended := d.drains[lane]
+	if ended == nil {
+		return
+	}
+	delete(d.drains, lane)
+	for _, w := range ended.workloads {
+		followed := false
+		for _, other := range d.drains {
+			followed = followed || *other.byWorkload.Of(w.workload) != nil
+		}
+		if m := d.movements.Of(w.workload); !followed && len(m.reserved) == 0 {
+			d.podsInFlight -= m.podsInFlight
+			m.followed, m.podsInFlight = false, 0
+		}
+	}
+}
+
+// AnyLeftPending reports whether one of the moved workloads has accepted downtime, and lacks pods that have a node.
+func (d *Drainer) AnyLeftPending(moved workload.Moved) bool {
+	return slices.ContainsFunc(d.state.Workloads(), func(w *cluster.Workload) bool {
+		if !d.accepted(finding.Downtime, w) || !moved.Has(w) {
+			return false
+		}
+		counts := d.count(w)
+		return counts.Scheduled < counts.Required
+	})
+}
+
+func (d *Drainer) count(w *cluster.Workload) workload.Counts {
+	return workload.Count(d.state, w, d.baselines[w.UID], d.requests.of)
+}
+
+func (d *Drainer) describe(w *cluster.Workload) workload.View {
+	return d.describer.Describe(w, d.baselines[w.UID], d.requests.of)
+}
+
+func (d *Drainer) accepted(kind finding.Kind, w *cluster.Workload) bool {
+	return len(d.settings.Accepted) > 0 && d.settings.Accepted.Cover(kind.ID(w.ID()))
+}
+
+func (d *Drainer) updateMovement(w *cluster.Workload, counts workload.Counts) {
+	m, inFlight := d.movements.Of(w), max(counts.Missing(), len(counts.Detached), counts.Stopping)
+	if counts.Unschedulable && d.accepted(finding.Downtime, w) {
+		// These wait for a pool that does not exist yet, and must not keep others from moving.
+		inFlight = counts.Stopping
+	}
+	d.podsInFlight += inFlight - m.podsInFlight
+	m.followed, m.podsInFlight = true, inFlight
+	if inFlight == 0 && d.movingAlone == w.UID {
+		d.movingAlone = ""
+	}
+	for len(m.reserved) > max(counts.Replicas-counts.Scheduled, 0) {
+		d.releaseRoom(m, m.reserved[0])
+	}
+	d.steering.noteScheduling(m, len(m.reserved) > 0 && !counts.Unschedulable)
+	d.requests.forgetGone(w)
+}
+
+func (d *Drainer) releaseRoom(m *movement, pod types.UID) {
+	if i := slices.Index(m.reserved, pod); i >= 0 {
+		m.reserved = slices.Delete(m.reserved, i, i+1)
+		d.placer.Release(pod)
+	}
+}
+
+// Reattachments returns the actions that give the detached pods of these pools back to their ReplicaSets, each of which
+// then stops the pod that it has too many. A pod whose ReplicaSet has gone, or wants no pods, stays detached: a drain
+// evicts it once its workload can spare it.
+func (d *Drainer) Reattachments(pools []string) []cluster.Action {
+	var actions []cluster.Action
+	for _, pool := range pools {
+		for _, node := range d.state.NodesOf(pool) {
+			for _, pod := range d.state.PodsOn(node.Name) {
+				request := d.requests.of(pod)
+				if detached := pod.Detached() || request == workload.DetachRequested; !detached || !pod.Live() || request.Evicts() {
+					continue
+				}
+				deployment := pod.Workload().UID
+				hash := cmp.Or(pod.Annotations[cluster.DetachedHashAnnotation], pod.Labels[cluster.TemplateHashLabel])
+				adopts := func(set *cluster.Owner) bool {
+					return set.Replicas > 0 && !set.Deleting && set.Labels[cluster.TemplateHashLabel] == hash
+				}
+				if slices.ContainsFunc(d.state.Children(deployment), adopts) {
+					actions = append(actions, &cluster.Reattach{Pod: pod.Key(), UID: pod.UID, Deployment: deployment, Hash: hash})
+				}
+			}
+		}
+	}
+	return actions
+}

@@ -1,0 +1,282 @@
+package drain
+
+import (
+	"slices"
+	"time"
+
+	"poolmigrate/internal/finding"
+	"poolmigrate/internal/workload"
+)
+
+// Rules are what Decide is told besides the workload.
+type Rules struct {
+	Surge    bool
+	Accepted finding.Consents
+	// RollingBack is set when the nodes are being given up, so that a pod which was never Ready on them is not waited for.
+	RollingBack bool
+	// Returns is how many of its pods in a row have come back to the cordoned nodes.
+	Returns int
+	// ReplacementFailing is set when a replacement cannot be created, scheduled or started.
+	ReplacementFailing bool
+	// RolloutMayGoOn is set until a rollout from before the run counts as stuck.
+	RolloutMayGoOn bool
+	// LacksRoom is set if its next pod fitted nowhere. NoRoomToSurge adds that it would fit once the old pod is gone.
+	LacksRoom, NoRoomToSurge bool
+}
+
+// Wave orders moves by what they cost.
+type Wave int
+
+// The waves.
+const (
+	// Harmless moves take no available pod away: the pod has failed, or its replacement is available.
+	Harmless Wave = iota
+	// KeepsServing moves leave the workload with available pods.
+	KeepsServing
+	// Disruptive moves cause downtime, lose something for good, or are likely to be in vain.
+	Disruptive
+)
+
+// Await is what keeps a workload from moving a pod.
+type Await int
+
+// What can be awaited.
+const (
+	// Nothing means that Verdict.Pods may move.
+	Nothing Await = iota
+	AwaitReplacement
+	AwaitController
+	AwaitEarlierOrdinal
+	AwaitPDB
+	AwaitJob
+	AwaitNamespaceDeletion
+	AwaitLossConsent
+	AwaitReturnsConsent
+	AwaitDowntimeConsent
+)
+
+// Verdict is a workload's next move, or else what it waits for.
+type Verdict struct {
+	Await Await
+	// Pods could each go, and are in the order in which to try them. For a wait, the first is the pod at issue.
+	Pods []workload.Pod
+	// Surge is set if a replacement is to be started first. Otherwise the pod is evicted.
+	Surge bool
+	// Extra is how many of the Pods may go along with the first.
+	Extra int
+	Wave  Wave
+	// Alone is set if nothing else may move meanwhile, because no pod can be created without this one.
+	Alone bool
+	// NeedsNoRoom is set if no replacement has to be found a node.
+	NeedsNoRoom bool
+}
+
+const (
+	// A pod that has not served for this long has failed, and is not just waiting for its peers or for a dependency.
+	unreadyLimit = 2 * time.Minute
+	// A pod that has come back this many times in a row is not evicted again.
+	maxReturns = 3
+	// Workloads take turns, a pod at a time. Each turn goes through all of a workload's pods, so for one with more
+	// replicas than this it would be quadratic.
+	maxReplicasByTurns = 32
+)
+
+// Decide is the drain's whole policy for one workload. docs/drain.md gives the same rules in words.
+func Decide(w *workload.View, r Rules) Verdict {
+	switch {
+	case len(w.Surged) > 0:
+		return finishSurge(w, r)
+	case len(w.ToMove) == 0:
+		return Verdict{Await: AwaitReplacement}
+	case w.NamespaceTerminating:
+		return Verdict{Await: AwaitNamespaceDeletion, Pods: w.ToMove}
+	case unacceptedLoss(w.Losses, r.Accepted) != nil:
+		return Verdict{Await: AwaitLossConsent}
+	case w.Lifecycle == workload.RunsToCompletion && !r.accepts(finding.Job, w):
+		return Verdict{Await: AwaitJob, Pods: w.ToMove}
+	case keepsReturning(w, r.Returns):
+		return Verdict{Await: AwaitReturnsConsent, Pods: w.ToMove}
+	case w.Lifecycle != workload.Replicated:
+		return evictWithinPDB(Verdict{Pods: w.ToMove, Wave: Disruptive, NeedsNoRoom: true})
+	case w.Replicas == 0:
+		return Verdict{Await: AwaitController}
+	}
+	if failed := keep(w.ToMove, func(pod workload.Pod) bool { return costsNothing(w, r, pod) }); len(failed) > 0 {
+		verdict := evictWithinPDB(Verdict{Pods: failed, Wave: Harmless})
+		if canGo := verdict.Await == Nothing && !r.LacksRoom; canGo || len(failed) == len(w.ToMove) {
+			return verdict
+		}
+	}
+	return moveAvailablePod(w, r)
+}
+
+func moveAvailablePod(w *workload.View, r Rules) Verdict {
+	if stuckSinceBeforeRun := w.Baseline.Changing && !r.RolloutMayGoOn; w.Changing() && !stuckSinceBeforeRun {
+		return Verdict{Await: AwaitController}
+	}
+	// The extra pods of a stuck rollout are not spare, so no more count as available than are wanted.
+	down := w.Required - min(w.Available, w.Replicas)
+	surges := Surges(w, r.Surge)
+	available := keep(w.ToMove, func(pod workload.Pod) bool { return pod.Available })
+	if down >= maxUnavailable(w) || down > 0 && (surges || r.ReplacementFailing) || len(available) == 0 {
+		return Verdict{Await: AwaitReplacement}
+	}
+	verdict := Verdict{Wave: KeepsServing, Pods: keep(available, func(pod workload.Pod) bool { return !pod.WaitsForEarlierOrdinal })}
+	if w.MayReturn() {
+		verdict.Wave = Disruptive
+	}
+	spare := keep(verdict.Pods, func(pod workload.Pod) bool { return downtimeFinding(w, pod) == "" })
+	switch {
+	case len(verdict.Pods) == 0:
+		return Verdict{Await: AwaitEarlierOrdinal}
+	case surges && !r.NoRoomToSurge:
+		verdict.Surge = true
+		return verdict
+	case len(spare) > 0:
+		verdict.Pods, verdict.Extra = spare, extraAtOnce(w, down)
+		return evictWithinPDB(verdict)
+	case down > 0:
+		return Verdict{Await: AwaitReplacement}
+	}
+	permitted := keep(verdict.Pods, func(pod workload.Pod) bool { return mayStop(w, r, pod) })
+	if len(permitted) == 0 {
+		return Verdict{Await: AwaitDowntimeConsent, Pods: verdict.Pods}
+	}
+	return evictWithinPDB(Verdict{Pods: permitted, Wave: Disruptive, Alone: w.Webhook != nil})
+}
+
+// finishSurge evicts a detached pod once the workload is available without it.
+func finishSurge(w *workload.View, r Rules) Verdict {
+	switch {
+	case w.Missing() > 0:
+		return Verdict{Await: AwaitReplacement}
+	case unacceptedLoss(w.Losses, r.Accepted) != nil:
+		return Verdict{Await: AwaitLossConsent}
+	case !mayStop(w, r, w.Surged[0]):
+		return Verdict{Await: AwaitReplacement}
+	}
+	return evictWithinPDB(Verdict{Pods: w.Surged, Wave: Harmless, NeedsNoRoom: true})
+}
+
+// downtimeFinding is the last-pod rule. If stopping the pod would leave its workload, or its part of a custom resource,
+// with no available pod, it returns the ID of the finding that says so. Otherwise it returns "".
+func downtimeFinding(w *workload.View, pod workload.Pod) string {
+	others := w.Available
+	if !pod.Detached {
+		others--
+	}
+	switch {
+	case !pod.Serving || w.Replicas == 0:
+		return ""
+	case others <= 0:
+		return finding.Downtime.ID(w.ID)
+	case pod.Part != nil && pod.Part.Available <= 1:
+		return finding.Downtime.ID(pod.Part.ID)
+	}
+	return ""
+}
+
+// mayStop reports whether stopping the pod causes no downtime, or only downtime that is permitted.
+func mayStop(w *workload.View, r Rules, pod workload.Pod) bool {
+	id := downtimeFinding(w, pod)
+	return id == "" || r.Accepted.Cover(id) || r.accepts(finding.Downtime, w) || RestartsInAnyUpgrade(w)
+}
+
+// RestartsInAnyUpgrade reports whether the workload is an add-on with one replica, whose downtime needs no consent.
+func RestartsInAnyUpgrade(w *workload.View) bool { return w.AddOn && w.Replicas == 1 }
+
+// NeedsSurge reports whether evicting a pod would cause downtime, or would be refused by a PDB for good.
+func NeedsSurge(w *workload.View) bool {
+	blocked := w.PDB.Blocking != nil || w.PDB.BlockingWhileDegraded != nil
+	return w.Required == 1 || w.Required > 0 && blocked
+}
+
+// Surges reports whether the workload's replacements start first, given the --surge flag.
+func Surges(w *workload.View, surge bool) bool { return surge && w.CanSurge && NeedsSurge(w) }
+
+// maxUnavailable is how many pods may be unavailable at once by the drain's own rule. A PDB can only lower it.
+func maxUnavailable(w *workload.View) int {
+	switch {
+	case w.Webhook != nil || w.DNS:
+		return 1
+	case w.PDB.SetsThePace:
+		return max(w.Replicas, 1)
+	}
+	return w.MaxUnavailable
+}
+
+// extraAtOnce is how many more pods Decide would let go, one by one, if it were asked again after each. That is certain
+// only once a pod is missing, since some of its checks apply from then on.
+func extraAtOnce(w *workload.View, down int) int {
+	if w.Replicas <= maxReplicasByTurns || down <= 0 || w.Live >= w.Replicas || !w.Interchangeable || w.MayReturn() {
+		return 0
+	}
+	atOnce := min(maxUnavailable(w)-down, w.Available-1, w.PDB.AllowedForItAlone)
+	return max(atOnce-1, 0)
+}
+
+// costsNothing reports whether the pod has failed, and a replacement would be ready no later than the pod itself.
+func costsNothing(w *workload.View, r Rules, pod workload.Pod) bool {
+	if pod.Serving || !hasFailed(w, r, pod) {
+		return false
+	}
+	mayBeStarting := !pod.Failing && w.Baseline.Unavailable == 0
+	// A pod that has just come back would be replaced on the same node, and a workload's only pod may be Ready sooner than
+	// a new one.
+	worthWaitingFor := r.Returns > 0 || w.Available == 0 && Surges(w, r.Surge)
+	return !mayBeStarting || !worthWaitingFor
+}
+
+// hasFailed reports whether a pod that is not serving should not be expected to serve again where it is. One that has
+// only just turned unready has not failed: the members of a quorum do that together when one of them moves.
+func hasFailed(w *workload.View, r Rules, pod workload.Pod) bool {
+	noWorseThanBefore := w.Missing() == 0
+	switch {
+	case pod.UnreadyFor >= unreadyLimit:
+		return true
+	case pod.UnreadyBeforeRun:
+		return w.Baseline.Unavailable > 0 || noWorseThanBefore
+	case pod.NeverReady:
+		// It is on machines that are being given up, or else it replaces a pod that had failed before the run.
+		return r.RollingBack || noWorseThanBefore
+	}
+	return noWorseThanBefore && (w.Baseline.Crashing || w.Baseline.UnreadyAccepted)
+}
+
+func keepsReturning(w *workload.View, returns int) bool {
+	return w.NodeName != "" || returns >= maxReturns
+}
+
+func unacceptedLoss(losses []workload.Loss, accepted finding.Consents) *workload.Loss {
+	for i, loss := range losses {
+		if !accepted.Cover(loss.Consent.ID, loss.Consent.Covers...) {
+			return &losses[i]
+		}
+	}
+	return nil
+}
+
+func (r Rules) accepts(kind finding.Kind, w *workload.View) bool {
+	return len(r.Accepted) > 0 && r.Accepted.Cover(kind.ID(w.ID))
+}
+
+func evictWithinPDB(verdict Verdict) Verdict {
+	allowed := keep(verdict.Pods, func(pod workload.Pod) bool { return pod.PDBAllows })
+	if len(allowed) == 0 {
+		return Verdict{Await: AwaitPDB, Pods: verdict.Pods}
+	}
+	verdict.Pods = allowed
+	return verdict
+}
+
+// keep returns the pods that match. It makes no copy in the usual cases, where all do or none does.
+func keep(pods []workload.Pod, matches func(workload.Pod) bool) []workload.Pod {
+	fails := func(pod workload.Pod) bool { return !matches(pod) }
+	for len(pods) > 0 && fails(pods[0]) {
+		pods = pods[1:]
+	}
+	if !slices.ContainsFunc(pods, fails) {
+		return pods
+	}
+	return slices.DeleteFunc(slices.Clone(pods), fails)
+}

@@ -1,0 +1,315 @@
+package drain
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/finding"
+	"poolmigrate/internal/fit"
+	"poolmigrate/internal/waiting"
+	"poolmigrate/internal/workload"
+)
+
+// workloadDrain is one workload that has, or had, pods on the nodes of a drain.
+type workloadDrain struct {
+	drain    *nodeDrain
+	drainer  *Drainer
+	workload *cluster.Workload
+	// view, rules and status are those of the latest refresh, which was in this round.
+	view   workload.View
+	rules  Rules
+	status workloadStatus
+	round  int
+
+	stale    bool
+	queued   [Disruptive + 1]bool
+	timerAt  time.Time
+	lastWait *waiting.Wait
+
+	// seen are its pods that have been on the nodes, in the order of eviction. Of those, stopping are on their way out,
+	// and leftBehind may be deleted with the nodes.
+	seen, stopping, leftBehind []*cluster.Pod
+	// returns is how many of its pods in a row came to the nodes after an eviction.
+	returns    int
+	anyEvicted bool
+	// misfit is why its next pod had nowhere to go when that was last tried.
+	misfit *misfit
+	// otherPools are those that its pods could land on, as of the steering's otherPoolsVersion.
+	otherPools        []string
+	otherPoolsVersion int
+	// leastWork and fewestPods are the best that it has been.
+	leastWork, fewestPods int
+}
+
+// workloadStatus is what the drain needs to know of a workload between two refreshes.
+type workloadStatus struct {
+	// unmoved is set until every replacement is available, and unfinished until the old pods are gone as well.
+	unmoved, unfinished bool
+	// holdsDisruptive is set while the Disruptive wave has to wait for this workload.
+	holdsDisruptive bool
+	// onTrial is set while a pod of it may be showing whether anything starts on the target.
+	onTrial bool
+	// inFlight is set while pods of it are being replaced, and nothing is wrong with that.
+	inFlight bool
+	// move is what it could do once its wave's turn has come. It can have a wait as well, for its earlier moves.
+	move      *Verdict
+	wait      *waiting.Wait
+	recheckAt time.Time
+	// crowdedOut are its Pending pods that only more nodes of the target would take.
+	crowdedOut []*cluster.Pod
+	// mustHave is how many available pods it must have when the nodes are removed.
+	mustHave int
+}
+
+// refresh brings the workload's baseline, movement, view and status up to date.
+func (w *workloadDrain) refresh() {
+	d, request, view := w.drainer, w.drain.request, &w.view
+	refused := d.requests.backingOff(w.workload, d.state.Now)
+	d.updateBaseline(w.workload)
+	*view = d.describe(w.workload)
+	d.updateMovement(w.workload, view.Counts)
+	toMove := w.sortPods()
+	w.noteProgress(len(toMove))
+	if view.Unschedulable && request.AllowPending && w.accepted(finding.Downtime) {
+		view.Required = min(view.Required, view.Available)
+	}
+	missing := view.Required - view.Available - w.excusedPods(len(toMove))
+	w.status = workloadStatus{recheckAt: view.ChangesAt, mustHave: min(view.Required, view.Available+missing)}
+	status, replacing := &w.status, missing > 0 || len(view.Detached) > 0
+	status.unmoved = len(toMove) > 0 || replacing
+	if status.unfinished = status.unmoved || len(w.stopping) > 0; !status.unfinished {
+		return
+	}
+
+	d.describer.AddPods(view, w.workload, toMove, d.settings.Began, d.requests.of)
+	w.setRules()
+	if refused != nil {
+		status.wait = new(explainRefusal(refused))
+		w.recheckAt(refused.retryAt)
+	} else {
+		status.move, status.wait = w.decide()
+	}
+	if status.wait == nil && missing > 0 {
+		status.wait = new(w.explainReplacement())
+	}
+	if status.wait != nil {
+		status.wait.Object = view.ID
+	}
+	if _, failsAt := w.firstToFail(); !failsAt.IsZero() {
+		w.recheckAt(failsAt)
+	}
+	status.crowdedOut = w.findCrowdedOut()
+	status.onTrial = replacing && w.drain.needsCanary() && (w.drain.canary == w || w.hasPodUnderWay())
+	status.inFlight = replacing && (status.wait == nil || !status.wait.IsProblem())
+	status.holdsDisruptive = status.unmoved && w.goesBeforeDisruptive()
+}
+
+func (w *workloadDrain) recheckAt(at time.Time) {
+	w.status.recheckAt = cluster.Earlier(w.status.recheckAt, at)
+}
+
+func (w *workloadDrain) accepted(kind finding.Kind) bool { return w.drainer.accepted(kind, w.workload) }
+
+func (w *workloadDrain) setRules() {
+	settings := w.drainer.settings
+	w.rules = Rules{
+		Surge: settings.Surge, Accepted: settings.Accepted, RollingBack: w.drain.request.RollingBack, Returns: w.returns,
+		ReplacementFailing: w.view.Missing() > 0 && w.explainFailure() != nil,
+		LacksRoom:          w.misfit != nil, NoRoomToSurge: w.misfit != nil && w.misfit.onlyWithoutSurge,
+	}
+	if !w.view.Baseline.Changing {
+		return
+	}
+	if stuckAt := w.rolloutStuckAt(); w.drain.state.Now.Before(stuckAt) {
+		w.rules.RolloutMayGoOn = true
+		w.recheckAt(stuckAt)
+	}
+}
+
+// rolloutStuckAt is when a rollout from before the run will count as stuck.
+func (w *workloadDrain) rolloutStuckAt() (at time.Time) {
+	if pod := w.view.LeastHealthy; pod != nil && pod.Problem.Code != "" {
+		return at
+	} else if pod != nil {
+		return pod.Created.Add(unreadyLimit)
+	}
+	// The controller gets a moment to act on the pod that has last become available.
+	for _, pod := range w.workload.Pods {
+		if next := cmp.Or(workload.AvailableAt(pod), pod.ReadySince).Add(5 * time.Second); next.After(at) {
+			at = next
+		}
+	}
+	return at
+}
+
+// decide applies the policy, and then what is known of room. It returns a move or a wait.
+func (w *workloadDrain) decide() (*Verdict, *waiting.Wait) {
+	verdict, request := Decide(&w.view, w.rules), w.drain.request
+	switch misfit := w.misfit; {
+	case verdict.Await != Nothing:
+		return nil, new(w.explain(verdict))
+	case misfit == nil, misfit.onlyWithoutSurge && !verdict.Surge:
+		return &verdict, nil
+	case misfit.spotPool != "":
+		return nil, new(w.explainMisfit())
+	case request.AllowPending && w.accepted(finding.Downtime):
+		verdict.Wave = Disruptive
+	case misfit.growthHelps && request.Target.MayGrow, !slices.ContainsFunc(placementKinds, w.accepted):
+		return nil, new(w.explainMisfit())
+	}
+	// The operator lets the scheduler try, which it does for one pod at a time.
+	if w.view.Missing() > 0 && verdict.Wave != Harmless || w.view.Stopping > 0 {
+		return nil, new(w.explainReplacement())
+	}
+	verdict.NeedsNoRoom, verdict.Extra = true, 0
+	return &verdict, nil
+}
+
+// excusedPods is how many missing pods need not hold up the end of the drain. They still count against further moves.
+func (w *workloadDrain) excusedPods(toMove int) int {
+	view := &w.view
+	failing := toMove == 0 && view.Missing() > 0 && w.explainFailure() != nil
+	if failing && (w.drain.request.Target.GivenUp || w.accepted(finding.Unready)) {
+		return view.Missing()
+	}
+	terminating := 0
+	for _, pod := range w.leftBehind {
+		if pod.Terminating() {
+			terminating++
+		}
+	}
+	excused := len(w.leftBehind) - terminating
+	if !view.Interchangeable {
+		// Other controllers than a Deployment's replace a pod only once it is gone, which will be with its node.
+		excused += min(terminating, max(view.Replicas-view.Live, 0))
+	}
+	return excused
+}
+
+// sortPods sets stopping and leftBehind, and returns the pods that have yet to be moved.
+func (w *workloadDrain) sortPods() []*cluster.Pod {
+	d := w.drainer
+	w.noteArrivals()
+	w.stopping, w.leftBehind = nil, nil
+	toMove, tried := make([]*cluster.Pod, 0, len(w.seen)), 0
+	for _, pod := range w.seen {
+		switch request := d.requests.of(pod); {
+		case !w.drain.mustMove(pod):
+		case w.cannotStop(pod) && w.accepted(finding.Terminating):
+			w.leftBehind = append(w.leftBehind, pod)
+		case pod.Terminating() || request.Evicts():
+			w.stopping = append(w.stopping, pod)
+		case pod.Detached() || request == workload.DetachRequested:
+		case d.requests.byPod[pod] != nil:
+			// A pod that was tried before goes first, so that a lost reply is settled before anything else.
+			toMove = slices.Insert(toMove, tried, pod)
+			tried++
+		default:
+			toMove = append(toMove, pod)
+		}
+	}
+	slices.SortFunc(w.stopping, cluster.ComparePods)
+	givenUp := keepsReturning(&w.view, w.returns) && w.accepted(finding.Returns)
+	if !givenUp || unacceptedLoss(workload.Losses(d.state, w.workload, toMove), d.settings.Accepted) != nil {
+		return toMove
+	}
+	w.leftBehind = append(w.leftBehind, toMove...)
+	for _, pod := range toMove {
+		// These go with their nodes, so the workload cannot count on them.
+		if workload.Available(d.state, pod) {
+			w.view.Available--
+		}
+	}
+	return nil
+}
+
+func (w *workloadDrain) cannotStop(pod *cluster.Pod) bool {
+	return pod.Terminating() && (workload.Overdue(w.drain.state, pod) || !pod.Host().Ready)
+}
+
+// noteArrivals brings the list of seen pods up to date. It seldom gains one, so it is seldom sorted.
+func (w *workloadDrain) noteArrivals() {
+	countToMove := func(pods []*cluster.Pod) (count int) {
+		for _, pod := range pods {
+			if w.drain.mustMove(pod) {
+				count++
+			}
+		}
+		return count
+	}
+	w.seen = slices.DeleteFunc(w.seen, func(pod *cluster.Pod) bool { return pod.Gone() || pod.Workload() != w.workload })
+	if countToMove(w.seen) == countToMove(w.workload.Pods) {
+		return
+	}
+	known := make(map[*cluster.Pod]bool, len(w.seen))
+	for _, pod := range w.seen {
+		known[pod] = true
+	}
+	for _, pod := range w.workload.Pods {
+		if !w.drain.mustMove(pod) || known[pod] {
+			continue
+		}
+		if w.seen = append(w.seen, pod); w.anyEvicted && pod.Host().Unschedulable {
+			w.returns++
+		}
+	}
+	slices.SortFunc(w.seen, compareForEviction)
+}
+
+// compareForEviction has a StatefulSet go from its highest ordinal down, as in its own rollout, and others node by node.
+func compareForEviction(a, b *cluster.Pod) int {
+	if a.Controller.Kind == cluster.KindStatefulSet && b.Controller.Kind == cluster.KindStatefulSet {
+		return cmp.Or(cmp.Compare(workload.Ordinal(b), workload.Ordinal(a)), cmp.Compare(a.Name, b.Name))
+	}
+	return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Name, b.Name))
+}
+
+// noteProgress counts only a new low in the work that is left, so that a pod which flaps or comes back is no progress.
+func (w *workloadDrain) noteProgress(toMove int) {
+	pods := toMove + len(w.stopping) + len(w.view.Detached)
+	// Stopping a pod makes one missing, so a pod that has yet to leave counts for more.
+	work := 2*pods + w.view.Missing()
+	if w.leastWork < 0 {
+		w.leastWork, w.fewestPods = work, pods
+	}
+	if work < w.leastWork {
+		w.leastWork, w.drain.report.Progressed = work, true
+		w.drainer.progress++
+	}
+	if w.view.Missing() == 0 && len(w.stopping) == 0 && pods < w.fewestPods {
+		w.fewestPods, w.returns = pods, 0
+	}
+}
+
+// firstToFail is the pod to move whose unreadiness will soonest count as a failure, or nil if there is none.
+func (w *workloadDrain) firstToFail() (first *cluster.Pod, at time.Time) {
+	for _, pod := range w.view.ToMove {
+		if pod.Serving || hasFailed(&w.view, w.rules, pod) {
+			continue
+		}
+		if fails := w.drain.state.Now.Add(unreadyLimit - pod.UnreadyFor); first == nil || fails.Before(at) {
+			first, at = pod.Object, fails
+		}
+	}
+	return first, at
+}
+
+// hasPodUnderWay tells, after a crash, this drain's canary from a pod that another drain is moving.
+func (w *workloadDrain) hasPodUnderWay() bool {
+	return len(w.stopping) > 0 || slices.ContainsFunc(w.workload.Pods, func(pod *cluster.Pod) bool {
+		boundForTarget := pod.Node == "" || pod.Host() != nil && pod.Pool() == w.drain.request.Target.Pool
+		arriving := boundForTarget && pod.Live() && !workload.Available(w.drain.state, pod)
+		return arriving || pod.Detached() && w.drain.mustMove(pod)
+	})
+}
+
+// goesBeforeDisruptive reports whether the workload can move with no downtime and without following another.
+func (w *workloadDrain) goesBeforeDisruptive() bool {
+	view, move := &w.view, w.status.move
+	hasDowntime := view.Required == 1 && !Surges(view, w.rules.Surge)
+	isDisruptive := view.Lifecycle != workload.Replicated || hasDowntime || view.MayReturn() || move != nil && move.Wave == Disruptive
+	mayFollowOne := w.misfit != nil && w.misfit.Cause == fit.PodAffinity
+	return !isDisruptive && !mayFollowOne
+}

@@ -1,0 +1,138 @@
+package runbook
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"google.golang.org/protobuf/proto"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/plan"
+)
+
+// apply returns a Clone of the live pool with this change made to its settings. Its errors are *InputError.
+func (c *PoolChange) apply(live *containerpb.NodePool) (*containerpb.NodePool, error) {
+	target := c.Set.applyTo(plan.Clone(live))
+	if len(c.AddTaints)+len(c.RemoveTaints) > 0 {
+		target.Config = plan.OrEmpty(target.GetConfig())
+		target.Config.Taints = editTaints(target.GetConfig().GetTaints(), c.RemoveTaints, c.AddTaints)
+	}
+	if err := errors.Join(c.checkGKETaints(live, target), c.settleAutoscaling(target), c.settleConfig(live.GetConfig(), target.GetConfig())); err != nil {
+		return nil, c.blame(err)
+	}
+	return proto.CloneOf(target), nil
+}
+
+// checkGKETaints refuses a change that would be dropped without a word, since GKE decides about such a taint.
+func (c *PoolChange) checkGKETaints(live, target *containerpb.NodePool) error {
+	had := live.GetConfig().GetTaints()
+	for _, taint := range had {
+		if plan.AddedByGKE(target.GetConfig(), taint) && len(editTaints([]*containerpb.NodeTaint{taint}, c.RemoveTaints, nil)) == 0 {
+			return fmt.Errorf("GKE puts the taint %s on such a pool itself, so it cannot be removed", plan.FormatTaint(taint))
+		}
+	}
+	for _, taint := range c.AddTaints {
+		present := slices.ContainsFunc(had, func(t *containerpb.NodeTaint) bool { return proto.Equal(t, taint) })
+		if plan.AddedByGKE(live.GetConfig(), taint) && !present {
+			return fmt.Errorf("GKE decides whether such a pool has the taint %s, so it cannot be added: use another value or key", plan.FormatTaint(taint))
+		}
+	}
+	return nil
+}
+
+func (c *PoolChange) settleAutoscaling(target *containerpb.NodePool) error {
+	if target.GetAutoscaling().GetEnabled() || !c.Set.sets("autoscaling") {
+		return nil
+	}
+	if !c.Set.sets("autoscaling.enabled") && proto.Size(target.GetAutoscaling()) > 0 {
+		return errors.New("its autoscaler is off, so limits would do nothing: set autoscaling.enabled to true as well")
+	}
+	target.Autoscaling = &containerpb.NodePoolAutoscaling{}
+	return nil
+}
+
+// settleConfig makes the changes that follow from those asked for.
+func (c *PoolChange) settleConfig(live, config *containerpb.NodeConfig) error {
+	if config == nil {
+		return failIf(live != nil, "config cannot be removed as a whole: name the fields to change")
+	}
+	if c.Set.sets("config.imageType") {
+		config.ImageType = strings.ToUpper(config.GetImageType())
+	}
+	if config.GetSpot() && c.Set.sets("config.spot") && !c.Set.sets("config.preemptible") {
+		config.Preemptible = false
+	}
+	err := settleBootDisk(live, config)
+	custom, tuned := config.GetNodeImageConfig(), config.GetBootDisk().GetProvisionedIops()+config.GetBootDisk().GetProvisionedThroughput()
+	plan.ClearFilledIn(config)
+	switch {
+	case c.Set.sets("config.nodeImageConfig") && proto.Size(custom) > 0 && config.GetNodeImageConfig() == nil:
+		return errors.New("config.nodeImageConfig is for a custom image: set config.imageType to CUSTOM_CONTAINERD as well")
+	case c.Set.sets("config.bootDisk.provisionedIops", "config.bootDisk.provisionedThroughput") && tuned > 0 &&
+		config.GetBootDisk().GetProvisionedIops()+config.GetBootDisk().GetProvisionedThroughput() == 0:
+		return fmt.Errorf("provisioned IOPS and throughput need a boot disk of the type %s", plan.TunableDiskType)
+	}
+	return err
+}
+
+// settleBootDisk keeps equal the two places in which GKE has the boot disk's type and size.
+func settleBootDisk(live, config *containerpb.NodeConfig) error {
+	disk := config.GetBootDisk()
+	if disk == nil {
+		return nil
+	}
+	size := int64(config.GetDiskSizeGb())
+	err := errors.Join(
+		keepEqual("diskType and config.bootDisk.diskType", live.GetDiskType(), live.GetBootDisk().GetDiskType(), &config.DiskType, &disk.DiskType),
+		keepEqual("diskSizeGb and config.bootDisk.sizeGb", int64(live.GetDiskSizeGb()), live.GetBootDisk().GetSizeGb(), &size, &disk.SizeGb),
+	)
+	config.DiskSizeGb = int32(min(size, 1<<31-1))
+	return err
+}
+
+// keepEqual gives the twin that has not changed the value of the one that has, unless it was absent.
+func keepEqual[T comparable](names string, firstWas, secondWas T, first, second *T) error {
+	var absent T
+	switch firstChanged, secondChanged := *first != firstWas, *second != secondWas; {
+	case firstChanged && secondChanged && *first != *second:
+		return fmt.Errorf("config.%s are one setting, but are given %v and %v: keep one", names, *first, *second)
+	case firstChanged && secondWas != absent:
+		*second = *first
+	case secondChanged && firstWas != absent:
+		*first = *second
+	}
+	return nil
+}
+
+// target is apply with what only the cluster can say filled in.
+func (c *PoolChange) target(state *cluster.State, live *containerpb.NodePool) (*containerpb.NodePool, error) {
+	target, err := c.apply(live)
+	if err != nil {
+		return nil, err
+	}
+	if len(target.GetLocations()) == 0 && len(live.GetLocations()) > 0 {
+		target.Locations = slices.Clone(state.Cluster.GetLocations())
+	}
+	if target.GetVersion() != live.GetVersion() {
+		target.Version = exactVersion(state, target.GetVersion(), live.GetVersion())
+	}
+	return target, nil
+}
+
+// exactVersion resolves GKE's aliases once, so that the plan shows the version and every pool of the run gets the same.
+func exactVersion(state *cluster.State, asked, live string) string {
+	if plan.VersionMatches(asked, live) {
+		return live
+	}
+	if master := state.Cluster.GetCurrentMasterVersion(); master != "" && (asked == "" || asked == "-" || asked == "latest" || plan.VersionMatches(asked, master)) {
+		// No node may be newer than the control plane.
+		return master
+	}
+	if i := slices.IndexFunc(state.Facts.Versions, func(version string) bool { return plan.VersionMatches(asked, version) }); i >= 0 {
+		return state.Facts.Versions[i]
+	}
+	return asked
+}

@@ -1,0 +1,69 @@
+package steps
+
+import (
+	"fmt"
+	"slices"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/waiting"
+)
+
+// delete goes on draining until it sends the request: nodes join, pods come back and Spot nodes vanish while a run soaks
+// or waits for an answer.
+func (s step) delete() Decision {
+	source := s.find(s.stage.From)
+	if source.live == nil {
+		return s.withoutSource(source, s.finished())
+	}
+	if decision, waits := s.awaitOperation(source); waits {
+		return decision
+	}
+	decision := s.movePods(false)
+	if decision.Drain == nil || !decision.Drain.Empty || decision.Actions != nil {
+		return decision
+	}
+	if hold, holds := s.holdDeletion(source); holds {
+		decision.Waits, decision.Wake = hold.Waits, hold.Wake
+	} else if s.Confirmed(waiting.AskDelete, string(source.role)) {
+		decision.Actions = []cluster.Action{deletionOf(source.live, decision.Drain)}
+	} else {
+		decision.Question = s.deleteQuestion(source)
+	}
+	return decision
+}
+
+// holdDeletion returns whatever stands between an empty pool and its deletion.
+func (s step) holdDeletion(source poolInRole) (Decision, bool) {
+	if decision, halts := s.haltOnDrift(source); halts {
+		return decision, true
+	}
+	version, offered, id := s.pool.Goal(s.direction).GetVersion(), s.State.Facts.Versions, finding.Version.ID(s.pool.Name)
+	isCreatedAgain := source.role != plan.Temporary && !s.pool.Strategy.Renames()
+	withdrawn := version != "" && len(offered) > 0 && !slices.Contains(offered, version)
+	if isCreatedAgain && withdrawn && !s.Run.Accepted.Cover(id) {
+		return wait(halt(source.object(), "GKE no longer offers its version "+version+", so it might not be created again").
+			WithFix("Roll back and plan again with a newer version, or accept the finding to try.").WithFinding(id)), true
+	}
+	until := s.Lane.Steps[s.stage.ID].Started.Add(s.Run.Settings.Soak)
+	soaking := waiting.New(waiting.ForSoak, waiting.Timed, source.object(), "it is empty, and soaking until "+display.Clock(until))
+	return Decision{Wake: until, Waits: []waiting.Wait{soaking}}, s.State.Now.Before(until)
+}
+
+func (s step) deleteQuestion(source poolInRole) *waiting.Question {
+	nodes := display.Count(len(s.State.NodesOf(source.name)), "node")
+	question := &waiting.Question{
+		Kind: waiting.AskDelete, Subject: string(source.role), Text: fmt.Sprintf("Delete %s pool %s?", source.role, source.name),
+		Detail: []string{"No pod is left to move from its " + nodes + ", and every workload that left is available. Both are checked again just before."},
+	}
+	if source.role != plan.Temporary {
+		question.Typed = source.name
+	}
+	if source.role == plan.Original {
+		machineType := s.pool.Original.GetConfig().GetMachineType()
+		question.Detail = append(question.Detail, "After this, a rollback needs "+machineType+" machines to be in stock.")
+	}
+	return question
+}

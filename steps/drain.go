@@ -1,0 +1,197 @@
+package steps
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/drain"
+	"poolmigrate/internal/history"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/waiting"
+	"poolmigrate/internal/workload"
+)
+
+// cordon switches the pool's autoscaler off, and closes the pool to new pods.
+func (s step) cordon() Decision {
+	source := s.find(s.stage.From)
+	if source.live == nil {
+		return s.withoutSource(source, skipped)
+	}
+	if decision, halts := s.haltOnDrift(source); halts && s.Lane.DrainingSince.IsZero() {
+		return decision
+	}
+	hasNodes := len(s.State.NodesOf(source.name)) > 0
+	switch question := s.drainQuestion(); {
+	case hasNodes && question != nil:
+		return Decision{Question: question}
+	// Left on, the autoscaler would answer any Pending pod with a new, open node, even during the deletion.
+	case source.live.Spec.GetAutoscaling().GetEnabled() && source.live.Spec.GetStatus() != containerpb.NodePool_ERROR:
+		return act(&cluster.SetAutoscaling{Name: source.name, Autoscaling: &containerpb.NodePoolAutoscaling{}})
+	case !hasNodes:
+		return s.finished()
+	case s.Hold:
+		return Decision{}
+	}
+	decision := s.cordonNodes(cluster.NodeSet{Pool: source.name})
+	if decision.Actions == nil {
+		decision = done
+	}
+	if s.Lane.DrainingSince.IsZero() {
+		decision.Record = []history.Entry{&history.Draining{Lane: s.pool.Name}}
+	}
+	return decision
+}
+
+// drain moves all pods off the pool.
+func (s step) drain() Decision {
+	source := s.find(s.stage.From)
+	if source.live == nil {
+		return s.withoutSource(source, skipped)
+	}
+	question := s.drainQuestion()
+	decision := s.movePods(question != nil)
+	if decision.Drain == nil {
+		return decision
+	}
+	if decision.Drain.Moved && !s.Lane.DrainingSince.IsZero() {
+		decision.Record = append(decision.Record, &history.Drained{Lane: s.pool.Name})
+	}
+	switch empty := decision.Drain.Empty && decision.Actions == nil; {
+	case empty && s.Lane.Steps[s.Lane.Stages.FindFor(plan.Cordon, source.role).ID].Skipped:
+		decision.Outcome = Skipped
+	case empty:
+		decision.Outcome = Done
+	case question != nil:
+		decision.Actions, decision.Question = nil, question
+	}
+	return decision
+}
+
+// withoutSource is the decision of a step whose pool does not exist.
+func (s step) withoutSource(source poolInRole, ifExpected Decision) Decision {
+	if decision, halts := s.haltOnDrift(source); halts {
+		return decision
+	}
+	return ifExpected
+}
+
+// drainQuestion is nil once the operator has agreed to the cordon and the drain.
+func (s step) drainQuestion() *waiting.Question {
+	if s.Confirmed(waiting.AskDrain, string(s.stage.From)) {
+		return nil
+	}
+	source, destination := s.find(s.stage.From), "other pools"
+	if target := s.find(s.stage.To); target.live != nil {
+		destination = target.object()
+	}
+	workloads := display.Count(len(s.State.WorkloadsOn(source.name)), "workload")
+	return &waiting.Question{
+		Kind: waiting.AskDrain, Subject: string(source.role), Text: fmt.Sprintf("Cordon and drain %s pool %s?", source.role, source.name),
+		Detail: []string{
+			fmt.Sprintf("The pods of %s move to %s, each workload within its PDB.", workloads, destination),
+			"You can pause at any time. No pool is deleted in this step.",
+		},
+	}
+}
+
+// cordonNodes cordons those that are not cordoned yet, among them any that have just joined or been repaired.
+func (s step) cordonNodes(nodes cluster.NodeSet) Decision {
+	open := s.Drainer.Close(nodes)
+	if len(open) == 0 {
+		return Decision{}
+	}
+	decision := wait(waiting.New(waiting.ForNodes, waiting.Untimed, "pool "+nodes.Pool, "cordoning "+display.Count(len(open), "node")))
+	for _, node := range open {
+		decision.Actions = append(decision.Actions, &cluster.Cordon{Node: node.Name, UID: node.UID, Run: s.Run.ID})
+	}
+	return decision
+}
+
+// evacuate keeps some nodes cordoned and moves their pods.
+func (s step) evacuate(request drain.Request) Decision {
+	decision := s.cordonNodes(request.Nodes)
+	request.Lane, request.Moved, request.Hold = s.Lane.Name, s.Lane.Moved, request.Hold || s.Hold || s.HoldEvictions
+	report := s.Drainer.Next(request)
+	decision.Drain, decision.Wake, decision.Evicts = report, report.Wake, !report.Moved
+	decision.Actions, decision.Record = append(decision.Actions, report.Actions...), s.noteMoving(report.Joined)
+	return decision
+}
+
+// noteMoving is the record of those workloads that the journal does not yet have as moved. It is nil if there are none.
+func (s step) noteMoving(workloads []*cluster.Workload) []history.Entry {
+	var joined []string
+	for _, w := range workloads {
+		if !s.Lane.Moved.Has(w) {
+			joined = append(joined, workload.Fingerprint(w))
+		}
+	}
+	if joined == nil {
+		return nil
+	}
+	return []history.Entry{&history.Moving{Lane: s.pool.Name, Workloads: joined}}
+}
+
+// movePods empties the stage's source into its target. It grows an autoscaled target that runs out of room: no moved pod
+// goes Pending, so the autoscaler would never see the need.
+func (s step) movePods(hold bool) Decision {
+	if decision, acts := s.keepSelectorsWide(); acts {
+		return decision
+	}
+	source, target := s.find(s.stage.From), s.find(s.stage.To)
+	request := drain.Request{Nodes: cluster.NodeSet{Pool: source.name}, Hold: hold, RollingBack: s.rollingBack()}
+	if target.live == nil {
+		if mayBeAbsent := target.role == plan.Temporary && (s.rollingBack() || !s.pool.HasTemporary()); !mayBeAbsent {
+			return wait(halt(target.object(), "someone else has deleted it, so the pods have nowhere to go").WithFix("Roll back."))
+		}
+		request.AllowPending = true
+		return s.evacuate(request)
+	}
+
+	size, maxSize := s.State.FullestZone(target.name), plan.AutoscalerMaximum(s.State, target.live.Spec)
+	joining := s.awaitGrowth(target)
+	provenOnTemporary := source.role == plan.Temporary && s.madeThisWay(source)
+	request.Hold = hold || joining != nil
+	request.Target = drain.Target{
+		Pool:    target.name,
+		Untried: target.made != nil && !provenOnTemporary,
+		MayGrow: !s.pool.SizeOf(target.role, s.direction).Fixed && (size < maxSize || joining != nil),
+		GivenUp: target.role == plan.Temporary && !s.madeThisWay(target),
+	}
+	decision := s.evacuate(request)
+	if !decision.Drain.Moved {
+		decision.Waits = append(decision.Waits, joining...)
+	}
+	if more := decision.Drain.MoreNodes; more > 0 && request.Target.MayGrow && !request.Hold {
+		zones := len(plan.Zones(s.State, target.live.Spec))
+		decision.Actions = append(decision.Actions, resizeOf(target.live, min(size+(more+zones-1)/zones, maxSize)))
+	}
+	return decision
+}
+
+// A node that has not become ready for pods in this time is not worth holding a drain for.
+const joinTimeout = 5 * time.Minute
+
+// awaitGrowth waits for nodes that are joining the target, so that no pod lands on one ahead of its DaemonSet pods.
+func (s step) awaitGrowth(target poolInRole) []waiting.Wait {
+	began := s.Lane.Steps[s.stage.ID].Started.Truncate(time.Second)
+	joining := s.Drainer.Joining(target.name, s.pool.NameOf(s.stage.From))
+	maps.DeleteFunc(joining, func(node *cluster.Node, _ waiting.Wait) bool {
+		return node.Created.Before(began) || s.State.Now.Sub(node.Created) > joinTimeout
+	})
+	waits := oneWaitPerObject(joining)
+	last := s.Lane.Last(func(c *history.Call) bool { return c.State == history.Succeeded })
+	if last == nil || last.Step != s.stage.ID || !last.Is(cluster.VerbResizePool, target.name) || s.State.Now.Sub(last.Time) > joinTimeout {
+		return waits
+	}
+	wanted, joined := last.Size*len(plan.Zones(s.State, target.live.Spec)), len(s.State.NodesOf(target.name))
+	if joined < wanted {
+		reason := fmt.Sprintf("%d of %s have joined", joined, display.Count(wanted, "node"))
+		waits = append(waits, waiting.New(waiting.ForNodes, waiting.Untimed, target.object(), reason))
+	}
+	return waits
+}

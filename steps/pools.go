@@ -1,0 +1,93 @@
+package steps
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+
+	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/drain"
+	"poolmigrate/internal/history"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/waiting"
+)
+
+// poolInRole is the pool that has one of a migration's roles.
+type poolInRole struct {
+	role plan.Role
+	name string
+	// live is nil unless the pool exists, and is the one that has the role.
+	live *cluster.Pool
+	// made is the call that made it, and nil for the untouched original.
+	made *history.Call
+	// foreign is set when the name belongs to a pool that the run does not know.
+	foreign bool
+}
+
+func (p poolInRole) object() string { return "pool " + p.name }
+
+func (s step) find(role plan.Role) poolInRole {
+	p := poolInRole{role: role, name: s.pool.NameOf(role)}
+	live := s.State.Pools[p.name]
+	if live == nil {
+		return p
+	}
+	found, made := s.Lane.RoleOf(live)
+	if found == "" && s.updateReplacedGroups(live) {
+		found = plan.Original
+	}
+	if p.foreign = found == ""; found == role {
+		p.live, p.made = live, made
+	}
+	return p
+}
+
+// madeThisWay reports whether the run made the pool while heading in its present direction.
+func (s step) madeThisWay(p poolInRole) bool { return p.made != nil && p.made.Direction == s.direction }
+
+func haltForeign(p poolInRole) Decision {
+	return wait(halt(p.object(), "it is not a pool that this run can prove to be its own, so someone else has created it").
+		WithFix("Find out who, and stop any Terraform or Pulumi pipeline. The run will not touch that pool, and goes on once it is gone."))
+}
+
+// awaitOperation waits while GKE works on a pool for someone else, since it would refuse us and the pool is changing.
+func (s step) awaitOperation(p poolInRole) (Decision, bool) {
+	for _, id := range slices.Sorted(maps.Keys(s.State.Operations)) {
+		if op := s.State.Operations[id]; !op.Done && op.Pool == p.name && op.Type != containerpb.Operation_AUTO_REPAIR_NODES {
+			running := waiting.New(waiting.ForCloud, waiting.Timed, p.object(), fmt.Sprintf("GKE is running %s on it (%s)%s", op.Type, op.ID, op.Progress()))
+			running.Code = fmt.Sprint(op.ID, op.NodesDone)
+			return wait(running), true
+		}
+	}
+	return Decision{}, false
+}
+
+// uncordon lifts our own cordons. A node that someone else had cordoned was never marked, so it stays as it is.
+func (s step) uncordon(p poolInRole) (Decision, bool) {
+	decision := wait(waiting.New(waiting.ForNodes, waiting.Untimed, p.object(), "its nodes are being uncordoned"))
+	for _, node := range s.State.NodesOf(p.name) {
+		if node.CordonedBy == s.Run.ID {
+			decision.Actions = append(decision.Actions, &cluster.Uncordon{Node: node.Name, UID: node.UID})
+		}
+	}
+	return decision, decision.Actions != nil
+}
+
+func resizeOf(pool *cluster.Pool, perZone int) *cluster.ResizePool {
+	return &cluster.ResizePool{Name: pool.Spec.GetName(), Identity: pool.Identity(), PerZone: perZone}
+}
+
+func deletionOf(pool *cluster.Pool, emptied *drain.Report) *cluster.DeletePool {
+	return &cluster.DeletePool{Name: pool.Spec.GetName(), Identity: pool.Identity(), Vacated: emptied.Vacated()}
+}
+
+func smallestZone(state *cluster.State, pool *cluster.Pool) int {
+	sizes, smallest := state.PoolSizes(pool.Spec.GetName()), math.MaxInt
+	for _, zone := range plan.Zones(state, pool.Spec) {
+		smallest = min(smallest, sizes[zone])
+	}
+	return smallest
+}
