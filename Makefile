@@ -2,7 +2,7 @@ VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo de
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 TOOLS     := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/poolmigrate
 
-.PHONY: build test unit e2e-short e2e bench scale fidelity soak lint dist windows picture control-plane opentofu
+.PHONY: build test unit race e2e-short e2e bench scale fidelity soak lint dist windows picture control-plane opentofu
 .NOTPARALLEL:
 
 build:
@@ -13,6 +13,11 @@ test: unit e2e-short
 # Needs nothing but Go.
 unit:
 	go test $$(go list ./... | grep -v '/e2e$$')
+
+# The packages that start goroutines, and the engine as another goroutine drives it. The race detector needs cgo.
+race:
+	CGO_ENABLED=1 go test -race ./internal/live/... ./internal/engine ./internal/runs ./internal/app ./tui
+	CGO_ENABLED=1 go test -race ./internal/simulation -run FromAnotherGoroutine
 
 # The built binary against a real Kubernetes control plane. -short leaves the slowest tests to `make e2e`.
 # The tests build the binary themselves, so Go's test cache cannot see it change.

@@ -37,13 +37,21 @@ func TestSoakHoldsBeforeEachDeletion(t *testing.T) {
 	m := newMishap(t)
 	m.migrate("--soak", soak.String()).Wait().Expect(0, "done")
 	m.expectMigrated(2)
+	checked := map[string]bool{}
 	for _, mutation := range m.Mutations() {
 		for _, event := range m.History() {
+			after := mutation.At.Sub(event.At)
+			if mutation.Verb != cluster.VerbDeletePool || event.App != "cart" || event.Kind != harness.PodStopping || after <= 0 {
+				continue
+			}
 			// Evictions come before the drain ends, so the soak lies wholly between them and the deletion.
-			if downtimeID := mutation.At.Sub(event.At); mutation.Verb == cluster.VerbDeletePool && event.App == "cart" && event.Kind == harness.PodStopping && downtimeID > 0 && downtimeID < soak {
-				t.Errorf("pool %s was deleted %s after an eviction", mutation.Pool, downtimeID)
+			if checked[mutation.Pool] = true; after < soak {
+				t.Errorf("pool %s was deleted %s after an eviction", mutation.Pool, after)
 			}
 		}
+	}
+	if len(checked) != 2 {
+		t.Errorf("only the deletions of %v followed an eviction", checked)
 	}
 }
 

@@ -88,7 +88,7 @@ func TestAPoolMadeByHandAfterAKilledCreateIsKept(t *testing.T) {
 	r.AddPool(harness.Pool("web", 1))
 	sent := len(r.Mutations())
 	r.resume().Wait().Expect(4, "stopped")
-	r.resume().Wait().Expect(4, "stopped").Says("someone else has created it")
+	r.resume().Wait().Expect(4, "stopped").Says("no record of creating it")
 	if later := r.Mutations()[sent:]; len(later) > 0 {
 		t.Errorf("sent %+v", later)
 	}

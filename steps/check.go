@@ -42,11 +42,11 @@ func (s step) checkUnchangedSinceUpdate() Decision {
 	}
 	notAsBefore := plan.Diff(pool.Name, pool.Original.NodePool, p.live.Spec)
 	later := slices.DeleteFunc(plan.Unmet(pool.Name, pool.Target.NodePool, p.live.Spec), func(c plan.Change) bool {
-		return !hasField(pool.Changes, c.Field) || !hasField(notAsBefore, c.Field)
+		return !plan.Changed(pool.Changes, c.Field) || !plan.Changed(notAsBefore, c.Field)
 	})
 	size := s.State.FullestZone(pool.Name)
 	resizedSince := !p.live.Spec.GetAutoscaling().GetEnabled() && size != pool.Size.PerZone && size != pool.OriginalSize.PerZone
-	if resizedSince && hasField(pool.Changes, plan.FieldNodeCount) {
+	if resizedSince && plan.Changed(pool.Changes, plan.FieldNodeCount) {
 		later = append(later, plan.Change{Field: plan.FieldNodeCount, From: strconv.Itoa(pool.Size.PerZone), To: strconv.Itoa(size)})
 	}
 	if decision, halts := s.haltOnDifferences(finding.Drift, p, s.unaccepted(finding.Clone, p, later),
@@ -54,8 +54,4 @@ func (s step) checkUnchangedSinceUpdate() Decision {
 		return decision
 	}
 	return done
-}
-
-func hasField(changes []plan.Change, field string) bool {
-	return slices.ContainsFunc(changes, func(c plan.Change) bool { return c.Field == field })
 }

@@ -101,7 +101,7 @@ func (s step) drainQuestion() *waiting.Question {
 
 // cordonNodes cordons those that are not cordoned yet, among them any that have just joined or been repaired.
 func (s step) cordonNodes(nodes cluster.NodeSet) Decision {
-	open := s.Drainer.Close(nodes)
+	open := s.Drainer.MarkEmptying(nodes)
 	if len(open) == 0 {
 		return Decision{}
 	}
@@ -167,7 +167,7 @@ func (s step) movePods(hold bool) Decision {
 		decision.Waits = append(decision.Waits, joining...)
 	}
 	if more := decision.Drain.MoreNodes; more > 0 && request.Target.MayGrow && !request.Hold {
-		zones := len(plan.Zones(s.State, target.live.Spec))
+		zones := len(s.State.Zones(target.live.Spec))
 		decision.Actions = append(decision.Actions, resizeOf(target.live, min(size+(more+zones-1)/zones, maxSize)))
 	}
 	return decision
@@ -188,7 +188,7 @@ func (s step) awaitGrowth(target poolInRole) []waiting.Wait {
 	if last == nil || last.Step != s.stage.ID || !last.Is(cluster.VerbResizePool, target.name) || s.State.Now.Sub(last.Time) > joinTimeout {
 		return waits
 	}
-	wanted, joined := last.Size*len(plan.Zones(s.State, target.live.Spec)), len(s.State.NodesOf(target.name))
+	wanted, joined := last.Size*len(s.State.Zones(target.live.Spec)), len(s.State.NodesOf(target.name))
 	if joined < wanted {
 		reason := fmt.Sprintf("%d of %s have joined", joined, display.Count(wanted, "node"))
 		waits = append(waits, waiting.New(waiting.ForNodes, waiting.Untimed, target.object(), reason))

@@ -49,7 +49,7 @@ func (s step) heldAutoscaling(role plan.Role, spec *containerpb.NodePool, perZon
 	}
 	least, most, size := &limits.MinNodeCount, &limits.MaxNodeCount, int32(perZone)
 	if limits.TotalMaxNodeCount > 0 {
-		least, most, size = &limits.TotalMinNodeCount, &limits.TotalMaxNodeCount, size*int32(len(plan.Zones(s.State, spec)))
+		least, most, size = &limits.TotalMinNodeCount, &limits.TotalMaxNodeCount, size*int32(len(s.State.Zones(spec)))
 	}
 	if role == plan.Temporary && s.pool.TemporarySize.Fixed {
 		*least, *most = size, size

@@ -49,7 +49,7 @@ func (s step) find(role plan.Role) poolInRole {
 func (s step) madeThisWay(p poolInRole) bool { return p.made != nil && p.made.Direction == s.direction }
 
 func haltForeign(p poolInRole) Decision {
-	return wait(halt(p.object(), "it is not a pool that this run can prove to be its own, so someone else has created it").
+	return wait(halt(p.object(), "this run has no record of creating it, so someone else must have").
 		WithFix("Find out who, and stop any Terraform or Pulumi pipeline. The run will not touch that pool, and goes on once it is gone."))
 }
 
@@ -86,7 +86,7 @@ func deletionOf(pool *cluster.Pool, emptied *drain.Report) *cluster.DeletePool {
 
 func smallestZone(state *cluster.State, pool *cluster.Pool) int {
 	sizes, smallest := state.PoolSizes(pool.Spec.GetName()), math.MaxInt
-	for _, zone := range plan.Zones(state, pool.Spec) {
+	for _, zone := range state.Zones(pool.Spec) {
 		smallest = min(smallest, sizes[zone])
 	}
 	return smallest

@@ -81,7 +81,7 @@ func (s step) create(p poolInRole) Decision {
 		}
 	}
 	spec := s.creationSpec(p)
-	zones := plan.Zones(s.State, spec)
+	zones := s.State.Zones(spec)
 	nodes := display.Count(s.neededSize(p.role)*len(zones), "node")
 	return s.askFirst(waiting.Question{
 		Kind: waiting.AskCreate, Subject: string(p.role), Text: fmt.Sprintf("Create %s pool %s?", p.role, p.name),
@@ -102,7 +102,7 @@ func (s step) isHalfMade(p poolInRole) bool {
 	if last == nil || last.State != history.Failed {
 		return false
 	}
-	hasItsNodes := len(s.State.NodesOf(p.name)) >= last.Size*len(plan.Zones(s.State, p.live.Spec))
+	hasItsNodes := len(s.State.NodesOf(p.name)) >= last.Size*len(s.State.Zones(p.live.Spec))
 	return p.live.Spec.GetStatus() != containerpb.NodePool_RUNNING || !hasItsNodes
 }
 
@@ -125,7 +125,7 @@ func (s step) deleteHalfMade(p poolInRole) Decision {
 	decision.Actions = []cluster.Action{deletionOf(p.live, decision.Drain)}
 	return s.askFirst(waiting.Question{
 		Kind: waiting.AskDelete, Subject: "half-made " + p.name, Text: fmt.Sprintf("Delete the half-made pool %s and try again?", p.name),
-		Detail: []string{"An earlier attempt failed and left it behind. No pod that matters is on it."},
+		Detail: []string{"An earlier attempt failed and left it behind. Its pods have been moved."},
 	}, decision)
 }
 
@@ -162,11 +162,8 @@ func (s step) resizeNewPool(p poolInRole) (Decision, bool) {
 // awaitNodes goes by the nodes and not by GKE's word: a best-effort create succeeds with only some of them.
 func (s step) awaitNodes(p poolInRole) []waiting.Wait {
 	waits := oneWaitPerObject(s.Drainer.Joining(p.name, s.pool.NameOf(s.stage.From)))
-	joined := map[string]int{}
-	for _, node := range s.State.NodesOf(p.name) {
-		joined[node.Zone()]++
-	}
-	for _, zone := range plan.Zones(s.State, p.live.Spec) {
+	joined := s.State.NodeCounts(p.name)
+	for _, zone := range s.State.Zones(p.live.Spec) {
 		wanted := min(s.lastSizing(p).Size, s.neededSize(p.role))
 		if target, known := p.live.Sizes[zone]; known && p.live.Spec.GetAutoscaling().GetTotalMaxNodeCount() > 0 {
 			// With limits for the pool as a whole, the autoscaler may move nodes between zones.

@@ -96,8 +96,8 @@ func (s step) updateReplacedGroups(live *cluster.Pool) bool {
 		}
 	}
 	blueGreen := live.Spec.GetUpgradeSettings().GetStrategy() == containerpb.NodePoolUpdateStrategy_BLUE_GREEN
-	keepsAZone := slices.ContainsFunc(plan.Zones(s.State, s.pool.Original.NodePool), func(zone string) bool {
-		return slices.Contains(plan.Zones(s.State, s.pool.Target.NodePool), zone)
+	keepsAZone := slices.ContainsFunc(s.State.Zones(s.pool.Original.NodePool), func(zone string) bool {
+		return slices.Contains(s.State.Zones(s.pool.Target.NodePool), zone)
 	})
 	return blueGreen || !keepsAZone
 }
@@ -137,7 +137,7 @@ func (s step) pendingResize(live *cluster.Pool) *cluster.ResizePool {
 	})
 	nothingToUndo := s.rollingBack() && !s.Lane.Tried(cluster.VerbResizePool, name)
 	switch {
-	case !hasField(s.pool.Changes, plan.FieldNodeCount) || resized != nil || nothingToUndo:
+	case !plan.Changed(s.pool.Changes, plan.FieldNodeCount) || resized != nil || nothingToUndo:
 		return nil
 	case slices.Contains(s.pool.Disruption(s.direction).Drains, plan.FieldNodeCount):
 		shrink := resizeOf(live, size)

@@ -92,7 +92,7 @@ func (c *checklist) givenReasons() map[string]string {
 	return given
 }
 
-// takesReason is false for what the journal may have already, with a reason that stands.
+// takesReason is false for an acceptance that may be in the journal already, where its reason cannot be changed.
 func (c *checklist) takesReason(f *finding.Finding) bool {
 	return f.Accepted && (c.mine[f.ID] || c.page.task.Run == "")
 }
@@ -105,10 +105,7 @@ func (c *checklist) reasonFor(f *finding.Finding) string {
 }
 
 func (c *checklist) accept(findings ...*finding.Finding) {
-	ids := make([]string, len(findings))
-	for i, f := range findings {
-		ids[i] = f.ID
-	}
+	ids := display.Each(findings, func(f *finding.Finding) string { return f.ID })
 	c.page.root.askReason(c.page.task, "Accept "+display.Count(len(ids), "finding"), display.Some(ids, 3), "", func(reason string) {
 		for _, f := range findings {
 			f.Accepted, c.mine[f.ID], c.reasons[f.ID] = true, true, reason
@@ -127,7 +124,7 @@ func (c *checklist) unaccept(findings ...*finding.Finding) {
 	c.reviewAgainFor(findings)
 }
 
-// reviewAgainFor does so, and reports it, if consent to any of the findings changes the forecast.
+// reviewAgainFor reviews again, and reports that it does, if consent to any of the findings changes the forecast.
 func (c *checklist) reviewAgainFor(findings []*finding.Finding) bool {
 	changes := slices.ContainsFunc(findings, func(f *finding.Finding) bool { return changesForecast(f.ID) })
 	if changes {

@@ -68,10 +68,6 @@ func saying(texts ...string) func(int) []paint.Line {
 	return func(width int) []paint.Line { return paragraphs(paint.Plain, texts, width) }
 }
 
-func errorDialog(err error) *dialog {
-	return &dialog{title: "That did not work", tone: paint.Bad, body: saying(strings.Split(err.Error(), "\n")...)}
-}
-
 // yesOrNo are the keys of every question that a key answers. Only y says yes, so that a stray Enter does nothing.
 func (a *root) yesOrNo(yes, no func()) []binding {
 	return []binding{bind("y", "yes", yes), bind("n", "not now", no).or("esc"), bind("enter", "does not confirm", func() {

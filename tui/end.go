@@ -25,7 +25,7 @@ func (p *runPage) verdict() paint.Line {
 	case p.result.Outcome == progress.RolledBack:
 		word = "✓ Rolled back"
 	}
-	line := paint.Join(tone.Text(word), paint.Plain.Text(" after "+seconds(p.result.Seconds)))
+	line := paint.Join(tone.Text(word), paint.Plain.Text(" after "+display.Seconds(p.result.Seconds)))
 	if p.execution.rehearsal {
 		return paint.Join(line, dot, paint.Plain.Text("the cluster was not touched"))
 	}
@@ -43,11 +43,11 @@ func (p *runPage) resultText(width int) []paint.Line {
 		rollbackEstimate = paint.Plain.Wrap(result.RollbackEstimate.String(), width)
 	}
 	if forecast := p.review.Forecast; p.finished() {
-		figures = figure("In all", seconds(result.Seconds)+" (forecast "+report.Span(forecast.Total)+")", width)
+		figures = figure("In all", display.Seconds(result.Seconds)+" (forecast "+report.Span(forecast.Total)+")", width)
 		if forecast.Drains() || result.DrainSeconds > 0 {
-			figures = append(figures, figure("Draining", seconds(result.DrainSeconds)+" (forecast "+report.Span(forecast.Drain)+")", width)...)
+			figures = append(figures, figure("Draining", display.Seconds(result.DrainSeconds)+" (forecast "+report.Span(forecast.Drain)+")", width)...)
 		}
-		figures = append(figures, figure("At the peak", peak(result.PeakNodes, result.PeakCPUs), width)...)
+		figures = append(figures, figure("At the peak", report.Peak(result.PeakNodes, result.PeakCPUs), width)...)
 	}
 	return sections(paint.Accent.Wrap(p.followUp, width), append(account, paragraphs(paint.Plain, result.Situation, width)...), rollbackEstimate,
 		append(availability(result.Workloads, width), figures...), adviceText(p.advice, width), recordTable(result.Workloads, width))

@@ -91,7 +91,7 @@ func stockFindings() []finding.Finding {
 		finding.Finding{ID: "not-checked:quota", Severity: finding.Note, Message: "Quota was not checked."})
 }
 
-// desk is a job that notes what it is asked.
+// desk is a task that notes what it is asked.
 type desk struct {
 	Task
 	run                         *scriptedRun

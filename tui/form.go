@@ -169,10 +169,7 @@ func (f *form) askMachine() {
 		f.searchMachines()
 		return
 	}
-	zone := f.ref.Location
-	if len(f.pool.zones) > 0 {
-		zone = f.pool.zones[0]
-	}
+	zone := cmp.Or(cmp.Or(f.pool.spec.GetLocations()...), f.ref.Location)
 	list := func(ctx context.Context) ([]cluster.Machine, error) { return f.Machines(ctx, f.ref, zone) }
 	await(f.root, "Listing the machine types of "+zone, list, func(machines []cluster.Machine, err error) {
 		if err != nil || len(machines) == 0 {
@@ -203,10 +200,11 @@ func (f *form) searchMachines() {
 }
 
 // change is what differs from the pool as it is, and reports whether anything does.
-func (f *form) change() (Change, bool) {
-	c := Change{Pool: f.pool.spec.GetName(), MachineType: f.machineType.changed(), DiskType: f.diskType.changed(), ImageType: f.imageType.changed()}
-	// Both were written by Itoa, or are empty.
-	c.DiskSize, _ = strconv.Atoi(f.diskSize.changed())
+func (f *form) change() (runbook.ChangeFlags, bool) {
+	c := runbook.ChangeFlags{Pool: f.pool.spec.GetName(), MachineType: f.machineType.changed(), DiskType: f.diskType.changed(), ImageType: f.imageType.changed()}
+	if size, err := strconv.Atoi(f.diskSize.changed()); err == nil {
+		c.DiskSize = &size
+	}
 	if n, err := strconv.Atoi(f.nodes.changed()); err == nil {
 		c.NumNodes = &n
 	}
@@ -261,7 +259,7 @@ func (f *form) bindings() []binding {
 	return slices.Concat([]binding{row.enter, bind("r", "review the change", f.submit)},
 		when(row.removable && s.to != "", bind("x", "remove", func() { s.to = "" })),
 		when(s != nil && s.to != s.from, bind("u", "undo", func() { s.to = s.from })),
-		f.root.ways(), withLetters(f.scroll.cursorKeys(len(rows))))
+		f.root.leaveKeys(), withLetters(f.scroll.cursorKeys(len(rows))))
 }
 
 func (f *form) view(width, height int) []paint.Line {

@@ -67,14 +67,14 @@ func badge(tone paint.Tone, word string) paint.Line {
 
 func (a *root) footer() paint.Line {
 	bindings, _ := a.controls()
-	if a.task != nil {
-		return paint.Spread(paint.Accent.Textf(" %s %s…", a.spinner(), a.task.label), hints(bindings, a.width), a.width)
+	if a.pending != nil {
+		return paint.Spread(paint.Accent.Textf(" %s %s…", a.spinner(), a.pending.label), hints(bindings, a.width), a.width)
 	}
 	if a.notice != nil {
 		return paint.Join(paint.Space(1), a.notice)
 	}
 	var help paint.Line
-	if last := bindings[len(bindings)-1]; last.Help().Key == "?" {
+	if last := bindings[len(bindings)-1]; last.label == "?" {
 		help = last.hint()
 	}
 	return paint.Spread(hints(bindings, a.width-help.Width()-1), help, a.width)

@@ -1,8 +1,9 @@
 package tui
 
 import (
-	"github.com/charmbracelet/bubbles/key"
-	tea "github.com/charmbracelet/bubbletea"
+	"cmp"
+	"slices"
+	"strings"
 
 	"poolmigrate/tui/internal/paint"
 )
@@ -10,23 +11,22 @@ import (
 // binding is a key and what it does. The one list of them feeds the keyboard, the footer and the help, so that they
 // cannot disagree.
 type binding struct {
-	key.Binding
-	do func()
+	// keys all do the same. The footer shows the first as label, followed by does.
+	keys        []string
+	label, does string
+	do          func()
 	// long is the help's wording, where the footer's is too short to explain.
 	long     string
 	helpOnly bool
 }
 
 func bind(name, does string, do func()) binding {
-	label := name
-	if symbol, has := map[string]string{" ": "space", "up": "↑", "down": "↓"}[name]; has {
-		label = symbol
-	}
-	return binding{Binding: key.NewBinding(key.WithKeys(name), key.WithHelp(label, does)), do: do, long: does}
+	symbols := map[string]string{" ": "space", "up": "↑", "down": "↓"}
+	return binding{keys: []string{name}, label: cmp.Or(symbols[name], name), does: does, do: do, long: does}
 }
 
 func (b binding) or(name string) binding {
-	b.SetKeys(append(b.Keys(), name)...)
+	b.keys = append(slices.Clip(b.keys), name)
 	return b
 }
 
@@ -48,29 +48,20 @@ func when(condition bool, bindings ...binding) []binding {
 	return bindings
 }
 
-func find(bindings []binding, pressed tea.KeyMsg) *binding {
-	for i := range bindings {
-		if key.Matches(pressed, bindings[i].Binding) {
-			return &bindings[i]
-		}
-	}
-	return nil
-}
-
 // reachable drops the bindings whose key an earlier one has taken.
 func reachable(bindings []binding) []binding {
 	var kept []binding
 	taken := map[string]bool{}
 	for _, b := range bindings {
-		if !taken[b.Keys()[0]] {
-			kept, taken[b.Keys()[0]] = append(kept, b), true
+		if !taken[b.keys[0]] {
+			kept, taken[b.keys[0]] = append(kept, b), true
 		}
 	}
 	return kept
 }
 
 func (b binding) hint() paint.Line {
-	return paint.Join(paint.Space(1), paint.Selected.Text(b.Help().Key), paint.Muted.Text(" "+b.Help().Desc+" "))
+	return paint.Join(paint.Space(1), paint.Selected.Text(b.label), paint.Muted.Text(" "+b.does+" "))
 }
 
 // hints lists as many bindings as fit.
@@ -84,32 +75,22 @@ func hints(bindings []binding, width int) paint.Line {
 	return line
 }
 
-// legend is implemented by pages whose symbols need explaining.
-type legend interface{ legend() []string }
-
 func (a *root) showHelp() {
 	bindings, _ := a.controls()
 	var rows [][]paint.Line
 	for _, b := range reachable(bindings) {
-		keys := b.Help().Key
-		for _, other := range b.Keys()[1:] {
-			keys += ", " + other
-		}
+		keys := strings.Join(append([]string{b.label}, b.keys[1:]...), ", ")
 		rows = append(rows, []paint.Line{paint.Selected.Text(keys), paint.Plain.Text(b.long)})
 	}
-	var symbols []string
-	if page, has := a.page().(legend); has {
-		symbols = page.legend()
-	}
+	_, running := a.page().(*runPage)
 	a.dialog = &dialog{
 		title: "Help", tone: paint.Accent,
 		keys: func() []binding { return []binding{bind("?", "close", a.dismiss).or("q").quiet()} },
 		body: func(width int) []paint.Line {
-			lines := paint.Table(rows, width)
-			if symbols != nil {
-				lines = append(lines, nil)
+			if running {
+				return sections(paint.Table(rows, width), paragraphs(paint.Muted, runLegend, width))
 			}
-			return append(lines, paragraphs(paint.Muted, symbols, width)...)
+			return paint.Table(rows, width)
 		},
 	}
 }

@@ -92,7 +92,7 @@ func (p *picker) bindings() []binding {
 	case p.filter.editing:
 		return slices.Concat(p.filter.bindings(), moves)
 	}
-	return slices.Concat(keys, p.filter.bindings(), p.root.ways(), withLetters(moves))
+	return slices.Concat(keys, p.filter.bindings(), p.root.leaveKeys(), withLetters(moves))
 }
 
 func (p *picker) view(width, height int) []paint.Line {

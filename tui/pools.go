@@ -77,7 +77,7 @@ func tallest(row []progress.PoolStatus) int {
 	return most
 }
 
-// poolsPanel is the map, in at most height lines. It lists the nodes if they fit, and otherwise gives each a cell.
+// poolsPanel draws the pools in at most height lines. It lists the nodes if they fit, and otherwise gives each a cell.
 func (p *runPage) poolsPanel(width, height int) []paint.Line {
 	rows, listed := p.poolRows(width), 0
 	for _, row := range rows {

@@ -110,11 +110,11 @@ func (p *runPage) questionBox(width, height int) []paint.Line {
 	for _, wait := range q.Waits {
 		body = append(body, p.waitText(wait, inside)...)
 	}
-	if way := p.status.RollbackEstimate; way != nil {
-		body = append(body, paint.Accent.Wrap(way.String(), inside)...)
+	if estimate := p.status.RollbackEstimate; estimate != nil {
+		body = append(body, paint.Accent.Wrap(estimate.String(), inside)...)
 	}
-	if way := p.status.RollbackAfterDelete; way != nil {
-		body = append(body, paint.Warn.Wrap(way.Sentences("After the deletion it"), inside)...)
+	if estimate := p.status.RollbackAfterDelete; estimate != nil {
+		body = append(body, paint.Warn.Wrap(estimate.Sentences("After the deletion it"), inside)...)
 	}
 	foot := []paint.Line{hints(p.answers(), inside)[1:]}
 	if q.Typed != "" {

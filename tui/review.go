@@ -22,7 +22,7 @@ const (
 	commandsTab
 )
 
-// reviewPage shows what a job would do, and collects the operator's choices.
+// reviewPage shows what a task would do, and collects the operator's choices.
 type reviewPage struct {
 	root   *root
 	task   *Task
@@ -37,7 +37,7 @@ type reviewPage struct {
 	textWidth int
 }
 
-// review shows a job. If unasked is set and nothing blocks it, it also starts it.
+// review shows a task. If unasked is set and nothing blocks it, it also starts it.
 func (a *root) review(task *Task, unasked bool) {
 	p := &reviewPage{root: a, task: task}
 	p.checklist = newChecklist(p)
@@ -113,7 +113,7 @@ func (p *reviewPage) couldStayInPlace() bool {
 	pools := p.review.Plan.Pools
 	return p.task.AnyStrategy && p.task.Run == "" && len(pools) > 0 && !slices.ContainsFunc(pools, func(pool *plan.Pool) bool {
 		rolls, immutable := plan.ClassifyInPlace(pool.Changes)
-		return pool.Strategy != plan.Recreate || len(rolls)+len(immutable) > 0 || pool.AddsNoExecute()
+		return pool.Strategy != plan.Recreate || len(rolls)+len(immutable) > 0 || len(pool.AddedNoExecute()) > 0
 	})
 }
 
@@ -147,7 +147,7 @@ func (p *reviewPage) showBlockers() {
 	p.checklist.toNextBlocker()
 }
 
-// ready reports whether the job may start, and otherwise shows why not.
+// ready reports whether the task may start, and otherwise shows why not.
 func (p *reviewPage) ready() bool {
 	if blockers := len(p.review.Blockers()); blockers > 0 {
 		p.showBlockers()
@@ -171,8 +171,9 @@ func (p *reviewPage) askToStart() {
 	if !p.ready() {
 		return
 	}
+	noun, _ := p.taskName()
 	texts := []string{
-		fmt.Sprintf("Start the %s of %s on cluster %s?", p.noun(), subject(p.review.Plan), p.task.Cluster),
+		fmt.Sprintf("Start the %s of %s on cluster %s?", noun, subject(p.review.Plan), p.task.Cluster),
 		"It should take " + report.Span(p.review.Forecast.Total) + ". You can pause or stop it at any time.",
 	}
 	if slices.ContainsFunc(p.review.Plan.Pools, func(pool *plan.Pool) bool { return pool.Disruption(plan.DirectionOf(p.review.Rollback)).Any() }) {
@@ -197,7 +198,7 @@ func (p *reviewPage) launch(rehearsal bool, failed func(error)) {
 			return nil, err
 		}
 		return a.launch(run, rehearsal), nil
-	}, func(f *execution, err error) {
+	}, func(started *execution, err error) {
 		if err != nil {
 			failed(err)
 			return
@@ -206,10 +207,10 @@ func (p *reviewPage) launch(rehearsal bool, failed func(error)) {
 			// The pages behind describe a cluster that is about to change.
 			a.pages = nil
 		}
-		a.push(newRunPage(p, f))
+		a.push(newRunPage(p, started))
 	})
 	// Giving up could leave a run going that no page shows.
-	a.task.abandon = nil
+	a.pending.abandon = nil
 }
 
 func (p *reviewPage) save() {
@@ -238,28 +239,17 @@ func (p *reviewPage) askPath(path string, problem error) {
 	p.root.dialog.problem = problem
 }
 
-func (p *reviewPage) noun() string {
+// taskName is what starting the task does.
+func (p *reviewPage) taskName() (noun, verb string) {
 	switch {
 	case p.task.Start == nil:
-		return "rehearsal"
+		return "rehearsal", "rehearse"
 	case p.review.Rollback:
-		return "rollback"
+		return "rollback", "roll back"
 	case p.task.Run != "":
-		return "rest of the migration"
+		return "rest of the migration", "resume"
 	}
-	return "migration"
-}
-
-func (p *reviewPage) verb() string {
-	switch {
-	case p.task.Start == nil:
-		return "rehearse"
-	case p.review.Rollback:
-		return "roll back"
-	case p.task.Run != "":
-		return "resume"
-	}
-	return "run"
+	return "migration", "run"
 }
 
 // subject names what a plan changes.
@@ -271,4 +261,11 @@ func subject(p *plan.Plan) string {
 		return display.Count(len(p.Groups), "node group")
 	}
 	return display.Count(len(p.Pools), "pool")
+}
+
+func activity(p *plan.Plan, rollback bool) string {
+	if rollback {
+		return "Rolling back " + subject(p)
+	}
+	return "Migrating " + subject(p)
 }

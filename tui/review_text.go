@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
@@ -41,13 +40,8 @@ func (p *reviewPage) planText(width int) []paint.Line {
 
 func changesText(review *rehearse.Review, width int) []paint.Line {
 	var lines []paint.Line
-	for _, pool := range review.Plan.Pools {
-		lines = append(lines, titled("Pool "+pool.Name, report.Approach(pool, review.Rollback), width)...)
-		lines = append(lines, diff(plan.Directed(pool.Changes, review.Rollback), width)...)
-	}
-	for _, group := range review.Plan.Groups {
-		lines = append(lines, titled("Node group "+group.Name.String(), report.Hosts(group, review.Rollback), width)...)
-		lines = append(lines, diff(plan.Directed(group.Changes, review.Rollback), width)...)
+	for _, subject := range report.Subjects(review.Plan, review.Rollback) {
+		lines = slices.Concat(lines, titled(subject.Title, subject.Approach, width), diff(subject.Changes, width))
 	}
 	lines = append(lines, paint.Muted.Hang(paint.Muted.Text("Already as asked: "), strings.Join(review.Plan.Unchanged, ", "), width)...)
 	return append(lines, paint.Muted.Hang(paint.Muted.Text("Left alone: "), review.Plan.Origin.LeftAloneText(), width)...)
@@ -100,7 +94,7 @@ func availability(workloads []progress.WorkloadRecord, width int) []paint.Line {
 	for _, w := range workloads {
 		moves += w.Moves
 		if w.DowntimeSeconds > 0 {
-			downtimes = append(downtimes, fmt.Sprintf("%s (%s)", w.ID(), seconds(w.DowntimeSeconds)))
+			downtimes = append(downtimes, fmt.Sprintf("%s (%s)", w.ID(), display.Seconds(w.DowntimeSeconds)))
 		}
 	}
 	switch {
@@ -112,8 +106,6 @@ func availability(workloads []progress.WorkloadRecord, width int) []paint.Line {
 	return paint.Good.Hang(paint.Good.Text("✓ "), fmt.Sprintf("%s in %s, with no downtime.", display.Count(moves, "pod move"), display.Count(len(workloads), "workload")), width)
 }
 
-func seconds(s float64) string { return display.Duration(time.Duration(s * float64(time.Second))) }
-
 func stepsText(review *rehearse.Review, width int) []paint.Line {
 	var blocks [][]paint.Line
 	if len(review.Plan.Pools) > 1 {
@@ -122,13 +114,11 @@ func stepsText(review *rehearse.Review, width int) []paint.Line {
 	for _, lane := range review.Forecast.Lanes {
 		var rows [][]paint.Line
 		for i, step := range lane.Steps {
-			tone, takes := paint.Plain, report.Span(step.Takes)
-			if step.Past {
-				tone, takes = paint.Muted, "done"
-			} else if step.Skipped {
-				tone, takes = paint.Muted, "not needed"
+			tone := paint.Plain
+			if step.Past || step.Skipped {
+				tone = paint.Muted
 			}
-			rows = append(rows, []paint.Line{tone.Textf("%2d %s", i+1, step.ID), tone.Text(takes), paint.Muted.Text(step.Title)})
+			rows = append(rows, []paint.Line{tone.Textf("%2d %s", i+1, step.ID), tone.Text(report.StepTime(step)), paint.Muted.Text(step.Title)})
 		}
 		var title []paint.Line
 		if len(review.Forecast.Lanes) > 1 {
@@ -141,13 +131,11 @@ func stepsText(review *rehearse.Review, width int) []paint.Line {
 
 func (p *reviewPage) forecastText(width int) []paint.Line {
 	forecast := p.review.Forecast
-	figures := figure("In all", report.Span(forecast.Total), width)
-	if forecast.Drains() {
-		figures = append(figures, figure("Draining", report.Span(forecast.Drain), width)...)
+	var figures []paint.Line
+	for _, each := range report.ForecastFigures(p.review) {
+		figures = append(figures, figure(each.Label, each.Value, width)...)
 	}
-	figures = slices.Concat(figures,
-		figure("At the peak", peak(forecast.PeakNodes, forecast.PeakCPUs), width), figure("Pace set by", forecast.Pacesetter, width),
-		figure("Settings", report.Settings(p.review.Settings), width), figure("Cluster ID", p.review.Plan.ClusterID, width))
+	figures = append(figures, figure("Cluster ID", p.review.Plan.ClusterID, width)...)
 	var limits []paint.Line
 	if headroom := report.Headroom(p.review.Plan); len(headroom) > 0 && !p.review.Rollback {
 		rows := [][]paint.Line{paint.Muted.Cells("LIMIT", "FREE", "NEEDED AT THE PEAK")}
@@ -164,13 +152,6 @@ func figure(label, value string, width int) []paint.Line {
 	return paint.Plain.Hang(paint.Muted.Text(label).Fit(13), value, width)
 }
 
-func peak(nodes, cpus int) string {
-	if cpus == 0 {
-		return display.Count(nodes, "node")
-	}
-	return display.Count(nodes, "node") + ", " + display.Count(cpus, "CPU")
-}
-
 // recordTable lists workloads, those with the longest downtime first.
 func recordTable(workloads []progress.WorkloadRecord, width int) []paint.Line {
 	if len(workloads) == 0 {
@@ -178,13 +159,13 @@ func recordTable(workloads []progress.WorkloadRecord, width int) []paint.Line {
 	}
 	workloads = slices.Clone(workloads)
 	slices.SortStableFunc(workloads, func(a, b progress.WorkloadRecord) int { return cmp.Compare(b.DowntimeSeconds, a.DowntimeSeconds) })
-	rows := [][]paint.Line{paint.Muted.Cells("WORKLOAD", "MOVES", "FEWEST READY", "GAP")}
+	rows := [][]paint.Line{paint.Muted.Cells("WORKLOAD", "MOVES", "FEWEST READY", "DOWNTIME")}
 	for _, w := range workloads {
-		gap := paint.Good.Text("none")
+		downtime := paint.Good.Text("none")
 		if w.DowntimeSeconds > 0 {
-			gap = paint.Warn.Text(seconds(w.DowntimeSeconds))
+			downtime = paint.Warn.Text(display.Seconds(w.DowntimeSeconds))
 		}
-		rows = append(rows, append(paint.Plain.Cells(w.ID(), fmt.Sprint(w.Moves), fmt.Sprintf("%d of %d", w.MinReady, w.Replicas)), gap))
+		rows = append(rows, append(paint.Plain.Cells(w.ID(), fmt.Sprint(w.Moves), fmt.Sprintf("%d of %d", w.MinReady, w.Replicas)), downtime))
 	}
 	return paint.Table(rows, width)
 }

@@ -35,7 +35,8 @@ func (p *reviewPage) bindings() []binding {
 		return p.checklist.filter.bindings()
 	}
 	blockers := p.review.Blockers()
-	start := bind("r", p.verb(), p.askToStart).explained("start the " + p.noun() + ", after a question")
+	noun, verb := p.taskName()
+	start := bind("r", verb, p.askToStart).explained("start the " + noun + ", after a question")
 	surge := when(p.choices.Surge || !p.review.Settings.Surge, bind("s", "surge "+onOff(!p.choices.Surge), p.toggleSurge).
 		explained("turn surge "+onOff(!p.choices.Surge)+": a replacement starts before its pod stops"))
 	if surge != nil && !slices.ContainsFunc(blockers, func(f finding.Finding) bool { return f.SurgeAvoids }) {
@@ -62,7 +63,7 @@ func (p *reviewPage) bindings() []binding {
 			bind("d", "rehearse", func() { p.launch(true, p.root.fail) }).explained("dry run: simulate it on a twin of the cluster")),
 		when(p.task.Save != nil, bind("w", "save", p.save).explained("write the change as a runbook")),
 		[]binding{bind("u", "read the cluster and review again", p.refresh).quiet()},
-		rest, p.root.ways(), when(!onChecklist, withLetters(p.scrolls[p.tabs.at].textKeys())...),
+		rest, p.root.leaveKeys(), when(!onChecklist, withLetters(p.scrolls[p.tabs.at].textKeys())...),
 	)
 }
 
@@ -103,7 +104,8 @@ func (p *reviewPage) verdict() paint.Line {
 			counts[finding.Severity]++
 		}
 	}
-	line := paint.Good.Text("✓ Ready to " + p.verb())
+	_, verb := p.taskName()
+	line := paint.Good.Text("✓ Ready to " + verb)
 	if blockers := counts[finding.Blocker]; blockers > 0 {
 		line = paint.Bad.Textf("✗ %s to accept or fix", display.Count(blockers, "blocker"))
 	} else if p.review.Plan.Empty() {

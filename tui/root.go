@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	tea "github.com/charmbracelet/bubbletea"
@@ -37,12 +38,12 @@ type root struct {
 	ticks         int
 
 	// pages is a stack, whose last is shown.
-	pages  []page
-	dialog *dialog
-	task   *pendingCall
+	pages   []page
+	dialog  *dialog
+	pending *pendingCall
 	// notice is a line that lasts until the next key.
 	notice paint.Line
-	// repeated is set when the latest key came so soon after its like that it is being held down.
+	// repeated is set when the latest key repeats the one before so quickly that it must be held down.
 	repeated  bool
 	lastKey   string
 	lastKeyAt time.Time
@@ -87,8 +88,8 @@ func (a *root) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 			a.press(key)
 		}
 	case finishedMsg:
-		if msg.task == a.task {
-			a.task = nil
+		if msg.pending == a.pending {
+			a.pending = nil
 			msg.apply()
 		}
 	case tickMsg:
@@ -129,20 +130,20 @@ func (a *root) press(key tea.KeyMsg) {
 	a.repeated = key.String() == a.lastKey && now.Sub(a.lastKeyAt) < repeatWithin
 	a.lastKey, a.lastKeyAt, a.notice = key.String(), now, nil
 	bindings, field := a.controls()
-	if b := find(bindings, key); b != nil {
-		b.do()
+	if i := slices.IndexFunc(bindings, func(b binding) bool { return slices.Contains(b.keys, key.String()) }); i >= 0 {
+		bindings[i].do()
 	} else if field != nil {
 		field.update(key)
 	}
 }
 
-// controls are whatever has the keyboard: a task, a dialog or the page.
+// controls are whatever has the keyboard: a pending call, a dialog or the page.
 func (a *root) controls() ([]binding, *field) {
 	interrupt := bind("ctrl+c", "stop cleanly and leave", a.interrupt).quiet()
 	switch page := a.page(); {
-	case a.task != nil && a.task.abandon != nil && page != nil:
+	case a.pending != nil && a.pending.abandon != nil && page != nil:
 		return []binding{bind("esc", "cancel", a.abandon), interrupt}, nil
-	case a.task != nil || page == nil:
+	case a.pending != nil || page == nil:
 		return []binding{bind("ctrl+c", "leave", a.interrupt)}, nil
 	case a.tooSmall():
 		// Nothing may be confirmed that cannot be read.
@@ -157,8 +158,8 @@ func (a *root) controls() ([]binding, *field) {
 }
 
 func (a *root) abandon() {
-	a.task.abandon()
-	a.task = nil
+	a.pending.abandon()
+	a.pending = nil
 }
 
 func (a *root) interrupt() {
@@ -179,7 +180,7 @@ func (a *root) fail(err error) {
 		a.quit()
 		return
 	}
-	a.dialog = errorDialog(err)
+	a.dialog = &dialog{title: "That did not work", tone: paint.Bad, body: saying(strings.Split(err.Error(), "\n")...)}
 }
 
 func (a *root) ring() {
@@ -201,7 +202,7 @@ func (a *root) push(p page) { a.pages, a.dialog = append(a.pages, p), nil }
 
 func (a *root) pop() { a.pages, a.dialog = a.pages[:len(a.pages)-1], nil }
 
-// ways are the keys that lead back or out of a page on which nothing is running.
-func (a *root) ways() []binding {
+// leaveKeys are the keys that lead back or out of a page on which nothing is running.
+func (a *root) leaveKeys() []binding {
 	return slices.Concat(when(len(a.pages) > 1, bind("esc", "back", a.pop)), []binding{bind("q", "quit", a.quit)})
 }

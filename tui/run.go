@@ -33,10 +33,10 @@ type runPage struct {
 	// result and advice are set once the run has ended.
 	result *progress.Result
 	advice []display.Advice
-	// followUp is what a demo says before it resumes the run by itself, at sequelAt.
-	followUp string
-	sequelAt time.Time
-	asking   questionState
+	// followUp is what a demo says before it resumes the run by itself, at followUpAt.
+	followUp   string
+	followUpAt time.Time
+	asking     questionState
 	// stopping is set once a stop was asked for. leaving closes the screen after it, and reversing reviews a rollback.
 	stopping, leaving, reversing bool
 	// alarmed is set while the bell has been rung for trouble that is still there.
@@ -52,15 +52,15 @@ type runPage struct {
 	logAnchor *progress.Event
 }
 
-func newRunPage(from *reviewPage, f *execution) *runPage {
-	p := &runPage{root: from.root, task: from.task, review: from.review, execution: f, status: &progress.Status{}}
+func newRunPage(from *reviewPage, started *execution) *runPage {
+	p := &runPage{root: from.root, task: from.task, review: from.review, execution: started, status: &progress.Status{}}
 	p.filter = newFilter(func() { p.pinned, p.logAnchor = "", nil; p.sortItems() })
 	return p
 }
 
 func (p *runPage) poll() {
 	if p.result != nil {
-		if p.followUp != "" && !p.root.now().Before(p.sequelAt) && p.root.task == nil {
+		if p.followUp != "" && !p.root.now().Before(p.followUpAt) && p.root.pending == nil {
 			p.reopen(false, true)
 		}
 		return
@@ -90,7 +90,7 @@ func (p *runPage) end(result *progress.Result) {
 	p.filter.clear()
 	if a.options.Yes && !p.stopping && p.task.FollowUp != nil {
 		const timeToRead = 5 * time.Second
-		p.followUp, p.sequelAt = p.task.FollowUp(*result), a.now().Add(timeToRead)
+		p.followUp, p.followUpAt = p.task.FollowUp(*result), a.now().Add(timeToRead)
 	}
 	switch {
 	case p.followUp != "":
@@ -132,8 +132,8 @@ func (p *runPage) askToStop() {
 
 func (p *runPage) askToRollBack() {
 	texts := []string{"The run stops first. You then review the rollback, and nothing is undone until you start it."}
-	if way := p.status.RollbackEstimate; way != nil {
-		texts = slices.Insert(texts, 0, way.String())
+	if estimate := p.status.RollbackEstimate; estimate != nil {
+		texts = slices.Insert(texts, 0, estimate.String())
 	}
 	p.root.confirm("Roll back?", func() {
 		p.reversing = true
@@ -216,12 +216,10 @@ func (p *runPage) bindings() []binding {
 	return slices.Concat(answers, when(!p.stopping, pause), looking, when(!p.stopping, p.exits()...), []binding{commands}, withLetters(moves))
 }
 
-func (p *runPage) legend() []string {
-	return []string{
-		"Steps: ✓ done, ▸ under way, ! stuck, - not needed, · to come.",
-		"Nodes: ● open, ⊘ cordoned, ✗ not ready, ○ on its way. The bar is its load and the number its pods. Where there are too many to list, each is one cell: ▁ empty to █ full.",
-		"Workloads: ! stuck, ▸ to be moved, ✓ moved. The bar is its ready pods.",
-	}
+var runLegend = []string{
+	"Steps: ✓ done, ▸ under way, ! stuck, - not needed, · to come.",
+	"Nodes: ● open, ⊘ cordoned, ✗ not ready, ○ on its way. The bar is its load and the number its pods. Where there are too many to list, each is one cell: ▁ empty to █ full.",
+	"Workloads: ! stuck, ▸ to be moved, ✓ moved. The bar is its ready pods.",
 }
 
 // waits are those of all lanes that are under way, with trouble first.

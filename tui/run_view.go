@@ -10,6 +10,7 @@ import (
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/progress"
+	"poolmigrate/internal/report"
 	"poolmigrate/tui/internal/paint"
 )
 
@@ -20,8 +21,8 @@ func (p *runPage) view(width, height int) []paint.Line {
 		head = append(head, paint.Indent(p.situation(width-2, min(max(height/12, 2), 4)), 1)...)
 	}
 	foot := question
-	if way := p.status.RollbackEstimate; way != nil && question == nil && p.result == nil {
-		foot = []paint.Line{paint.Muted.Text(" " + way.Brief()).Cut(width)}
+	if estimate := p.status.RollbackEstimate; estimate != nil && question == nil && p.result == nil {
+		foot = []paint.Line{paint.Muted.Text(" " + estimate.Brief()).Cut(width)}
 	}
 	height -= len(head) + len(foot)
 	var body []paint.Line
@@ -49,9 +50,9 @@ func (p *runPage) scrolled(title string, text []paint.Line, width, height int) [
 }
 
 func (p *runPage) overview(width, height int) []paint.Line {
-	// The map comes first: the log has a view of its own.
-	const mapHeight, leastLog = 14, 3
-	logHeight := min(height/4, height-mapHeight)
+	// The pools come first: the log has a view of its own.
+	const poolsHeight, leastLog = 14, 3
+	logHeight := min(height/4, height-poolsHeight)
 	if logHeight < leastLog {
 		logHeight = 0
 	}
@@ -85,10 +86,6 @@ func (p *runPage) progressLine(width int) paint.Line {
 	if p.result != nil {
 		return paint.Join(paint.Space(1), p.verdict())
 	}
-	doing := "Migrating "
-	if p.review.Rollback {
-		doing = "Rolling back "
-	}
 	mark := p.root.spinner()
 	if p.status.Paused || p.unanswered() != nil {
 		mark = "‖"
@@ -99,23 +96,10 @@ func (p *runPage) progressLine(width int) paint.Line {
 	if left > 0 && forecast.Incomplete == "" {
 		times = paint.Join(times, dot, paint.Plain.Text("about "+display.Duration(left.Round(time.Second))+" left"))
 	}
-	bar := paint.Accent.Bar(p.share(), width/5)
-	return paint.Spread(paint.Join(paint.Accent.Text(" "+mark+" "), paint.Strong.Text(doing+subject(p.review.Plan))),
+	done, all := report.CountSteps(p.status.Lanes)
+	bar := paint.Accent.Bar(float64(done)/float64(max(all, 1)), width/5)
+	return paint.Spread(paint.Join(paint.Accent.Text(" "+mark+" "), paint.Strong.Text(activity(p.review.Plan, p.review.Rollback))),
 		paint.Join(times, paint.Space(1), bar, paint.Space(1)), width)
-}
-
-// share is the part of all steps that is behind.
-func (p *runPage) share() float64 {
-	behind, all := 0, 0
-	for _, lane := range p.status.Lanes {
-		for _, step := range lane.Steps {
-			all++
-			if step.State == progress.StepDone || step.State == progress.StepSkipped {
-				behind++
-			}
-		}
-	}
-	return float64(behind) / float64(max(all, 1))
 }
 
 // situation says, in exactly height lines, why the run is where it is.
@@ -137,14 +121,11 @@ func (p *runPage) situation(width, height int) []paint.Line {
 		say(paint.Warn, "Paused: nothing new starts until you press p. What is under way finishes.")
 	}
 	for _, wait := range p.waits() {
-		if len(lines) >= height {
+		text := p.waitLine(wait, width)
+		if len(lines) > 0 && len(lines)+len(text) > height {
 			break
 		}
-		if text := p.waitLine(wait, width); len(lines) == 0 || len(lines)+len(text) <= height {
-			lines = append(lines, text...)
-		} else {
-			break
-		}
+		lines = append(lines, text...)
 	}
 	return paint.Fill(paint.Clip(lines, width, height), height)
 }

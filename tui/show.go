@@ -43,7 +43,7 @@ type background struct {
 	real, rehearsal *execution
 }
 
-// execution is a Run that has been set going. Its result may be read once landed is closed.
+// execution is a Run that has been set going. Its result may be read once finished is closed.
 type execution struct {
 	Engine
 	rehearsal bool
@@ -52,27 +52,27 @@ type execution struct {
 }
 
 func (b *background) launch(run Engine, rehearsal bool) *execution {
-	f := &execution{Engine: run, rehearsal: rehearsal, finished: make(chan struct{})}
+	e := &execution{Engine: run, rehearsal: rehearsal, finished: make(chan struct{})}
 	if rehearsal {
-		b.rehearsal = f
+		b.rehearsal = e
 	} else {
-		b.real = f
+		b.real = e
 	}
 	b.group.Go(func() {
-		defer close(f.finished)
-		f.result = run.Run(b.ctx)
+		defer close(e.finished)
+		e.result = run.Run(b.ctx)
 	})
-	return f
+	return e
 }
 
 // outcome is nil until the run has returned.
-func (f *execution) outcome() *progress.Result {
-	if f == nil {
+func (e *execution) outcome() *progress.Result {
+	if e == nil {
 		return nil
 	}
 	select {
-	case <-f.finished:
-		return &f.result
+	case <-e.finished:
+		return &e.result
 	default:
 		return nil
 	}
@@ -88,22 +88,22 @@ func (a *root) close() Ending {
 // pendingCall is a call that the operator is waiting for.
 type pendingCall struct {
 	label string
-	// abandon is nil for a task that cannot be given up on.
+	// abandon is nil for a call that cannot be given up on.
 	abandon context.CancelFunc
 }
 
-// finishedMsg brings a task's result to the drawing goroutine.
+// finishedMsg brings a call's result to the drawing goroutine.
 type finishedMsg struct {
-	task  *pendingCall
-	apply func()
+	pending *pendingCall
+	apply   func()
 }
 
 // await runs a call off the drawing goroutine, and then hands its result to done, on it.
 func await[T any](a *root, label string, call func(context.Context) (T, error), done func(T, error)) {
 	ctx, cancel := context.WithCancel(a.ctx)
-	t := &pendingCall{label: label, abandon: cancel}
+	pending := &pendingCall{label: label, abandon: cancel}
 	finished := make(chan tea.Msg, 1)
-	a.task = t
+	a.pending = pending
 	a.group.Go(func() {
 		defer cancel()
 		a.turn.Lock()
@@ -113,7 +113,7 @@ func await[T any](a *root, label string, call func(context.Context) (T, error), 
 		if err == nil {
 			value, err = call(ctx)
 		}
-		finished <- finishedMsg{t, func() { done(value, err) }}
+		finished <- finishedMsg{pending, func() { done(value, err) }}
 	})
 	a.commands = append(a.commands, func() tea.Msg { return <-finished })
 }

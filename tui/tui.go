@@ -13,9 +13,10 @@ import (
 	"poolmigrate/internal/engine"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
+	"poolmigrate/internal/runbook"
 )
 
-// Options say what to show, and where. Exactly one of Wizard and Job is set.
+// Options say what to show, and where. Exactly one of Wizard and Task is set.
 //
 // The functions in them are called off the drawing goroutine, one at a time, and none is running once Show has
 // returned. They may be slow, must give up when their context ends, and must not write to the terminal. A context ends
@@ -26,7 +27,7 @@ type Options struct {
 	Output io.Writer
 	Wizard *Wizard
 	Task   *Task
-	// Yes starts a job that has no blocker without asking, and closes the screen when its run ends.
+	// Yes starts a task that has no blocker without asking, and closes the screen when its run ends.
 	Yes bool
 	// Demo names the scenario when the cluster is a built-in twin. Lesson says what there is to see in it.
 	Demo, Lesson string
@@ -36,7 +37,7 @@ type Options struct {
 type Wizard struct {
 	// Unfinished lists the runs that a cluster knows of or, for the zero Ref, those of this machine.
 	Unfinished func(context.Context, cluster.Ref) ([]*progress.Summary, error)
-	// Reopen returns the job that resumes an unfinished run, or rolls it back.
+	// Reopen returns the task that resumes an unfinished run, or rolls it back.
 	Reopen func(ctx context.Context, run *progress.Summary, rollback bool) (*Task, error)
 	// Clusters lists those to choose from, the likeliest first.
 	Clusters func(context.Context) ([]cluster.Ref, error)
@@ -44,25 +45,16 @@ type Wizard struct {
 	Observe func(context.Context, cluster.Ref) (*cluster.State, error)
 	// Machines lists the machine types of a zone. If it fails, the built-in catalog is offered.
 	Machines func(ctx context.Context, ref cluster.Ref, zone string) ([]cluster.Machine, error)
-	// Open returns the job that makes a change. Its error, or that of the job's first Review, is shown on the form.
-	Open func(context.Context, cluster.Ref, Change) (*Task, error)
-}
-
-// Change is what the wizard's form asks for, spelt as the flags of `run` spell it. A zero field is left as it is.
-type Change struct {
-	Pool, MachineType, DiskType, ImageType     string
-	DiskSize                                   int
-	NumNodes                                   *int
-	Spot                                       *bool
-	Labels, RemoveLabels, Taints, RemoveTaints []string
+	// Open returns the task that makes a change. Its error, or that of the task's first Review, is shown on the form.
+	Open func(context.Context, cluster.Ref, runbook.ChangeFlags) (*Task, error)
 }
 
 // Task is a run, a resume or a rollback that has not started.
 type Task struct {
 	Cluster cluster.Ref
-	// Run is the ID of the run that the job resumes or rolls back. It is empty for a new run.
+	// Run is the ID of the run that the task resumes or rolls back. It is empty for a new run.
 	Run string
-	// TakesOverFrom is the other machine that holds the run, if starting the job takes it from there.
+	// TakesOverFrom is the other machine that holds the run, if starting the task takes it from there.
 	TakesOverFrom string
 	// Reviewed is what Review gives for no choices, if the caller has that already.
 	Reviewed *rehearse.Review
@@ -72,7 +64,7 @@ type Task struct {
 	Reason  string
 	Reasons map[string]string
 
-	// Review reads the cluster and says what the job would do. It changes nothing.
+	// Review reads the cluster and says what the task would do. It changes nothing.
 	Review func(context.Context, app.Choices) (*rehearse.Review, error)
 	// Rehearse prepares a paced run of the latest review on a twin.
 	Rehearse func(context.Context, app.Choices) (Engine, error)
@@ -81,11 +73,11 @@ type Task struct {
 	Start func(context.Context, app.Choices) (Engine, error)
 	// Save writes the change as a runbook, and does not overwrite a file. It is nil where there is no change to save.
 	Save func(path string, choices app.Choices) error
-	// Reopen returns the job that resumes, or rolls back, the run that Start prepared, once that has ended.
+	// Reopen returns the task that resumes, or rolls back, the run that Start prepared, once that has ended.
 	Reopen func(ctx context.Context, rollback bool) (*Task, error)
 	// Advice says what to do once a real run has ended. It may be nil.
 	Advice func(progress.Result) []display.Advice
-	// FollowUp is for a demo that nobody steers. If it has a line to say of a stop, the screen shows that for a moment and
+	// FollowUp is for a demo with --yes. If it returns a line about a stop, the screen shows that for a moment and
 	// then resumes the run. It may be nil, and is called on the drawing goroutine once the run has ended.
 	FollowUp func(progress.Result) string
 }

@@ -58,11 +58,7 @@ func (w wizard) runOption(run *progress.Summary) option {
 				func(task *Task) { a.review(task, false) })
 		}
 	}
-	doing := "Migrating "
-	if run.RollingBack {
-		doing = "Rolling back "
-	}
-	detail := []string{doing + subject(run.Plan) + " on " + run.Plan.Cluster.String() + ".", "Next: " + run.Next}
+	detail := []string{activity(run.Plan, run.RollingBack) + " on " + run.Plan.Cluster.String() + ".", "Next: " + run.Next}
 	if n := len(run.Invocations); n > 0 {
 		detail = append(detail, "Last run by "+run.Invocations[n-1].Operator+".")
 	}
@@ -94,7 +90,6 @@ func (w wizard) askCluster() {
 // poolFacts is what the wizard keeps of a pool, so that it need not keep the State.
 type poolFacts struct {
 	spec    *containerpb.NodePool
-	zones   []string
 	perZone int
 	row     []paint.Line
 	detail  string
@@ -150,7 +145,7 @@ func factsOf(state *cluster.State, name string) poolFacts {
 		detail += ", autoscaled"
 	}
 	return poolFacts{
-		spec: spec, zones: spec.GetLocations(), perZone: state.FullestZone(name),
+		spec: spec, perZone: state.FullestZone(name),
 		detail: detail + ". The bars are what its pods request.",
 		row: append(paint.Plain.Cells(name, machineType, fmt.Sprint(len(nodes)), fmt.Sprint(requested.Pods)),
 			gauge(requested.MilliCPU, allocatable.MilliCPU), gauge(requested.Memory, allocatable.Memory)),

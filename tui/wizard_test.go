@@ -16,6 +16,7 @@ import (
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/progress"
+	"poolmigrate/internal/runbook"
 )
 
 func shopState() *cluster.State {
@@ -44,7 +45,7 @@ func shopState() *cluster.State {
 type guide struct {
 	Wizard
 	task    *desk
-	changes []Change
+	changes []runbook.ChangeFlags
 }
 
 func newGuide() *guide {
@@ -64,7 +65,7 @@ func newGuide() *guide {
 				{Name: "e2-standard-4", CPUs: 4, MemoryMiB: 16 << 10}, {Name: "t2a-standard-8", CPUs: 8, MemoryMiB: 32 << 10, Arm: true},
 			}, nil
 		},
-		Open: func(_ context.Context, _ cluster.Ref, change Change) (*Task, error) {
+		Open: func(_ context.Context, _ cluster.Ref, change runbook.ChangeFlags) (*Task, error) {
 			g.changes = append(g.changes, change)
 			return &g.task.Task, nil
 		},
@@ -92,7 +93,7 @@ func TestWizardLeadsFromClusterToRun(t *testing.T) {
 	d.holds("wizard-form")
 	d.press("r", "r", "y")
 	d.sees("Migrating pool web")
-	same(t, "changes", []Change{{Pool: "web", MachineType: "n2-standard-8"}}, g.changes)
+	same(t, "changes", []runbook.ChangeFlags{{Pool: "web", MachineType: "n2-standard-8"}}, g.changes)
 }
 
 func TestTheMachineSearchTakesWordsWholeAndPutsTheBestFirst(t *testing.T) {
@@ -140,8 +141,8 @@ func TestEverySettingOfTheFormReachesTheChange(t *testing.T) {
 	d.press("down", "down", "enter", "ctrl+u", "team=shop:PreferNoSchedule", "enter")
 	d.holds("wizard-form-edited")
 	d.press("end", "enter")
-	same(t, "changes", []Change{{
-		Pool: "web", MachineType: "n2-custom-6-8192", DiskType: "pd-ssd", DiskSize: 200, ImageType: "UBUNTU_CONTAINERD", Spot: new(true), NumNodes: new(0),
+	same(t, "changes", []runbook.ChangeFlags{{
+		Pool: "web", MachineType: "n2-custom-6-8192", DiskType: "pd-ssd", DiskSize: new(200), ImageType: "UBUNTU_CONTAINERD", Spot: new(true), NumNodes: new(0),
 		Labels: []string{"tier=front", "v=1.10"}, RemoveLabels: []string{"legacy"},
 		Taints: []string{"team=shop:PreferNoSchedule"}, RemoveTaints: []string{"team:NoSchedule"},
 	}}, g.changes)
@@ -149,7 +150,7 @@ func TestEverySettingOfTheFormReachesTheChange(t *testing.T) {
 
 func TestBadInputOnTheFormIsNamedAndLosesNothing(t *testing.T) {
 	g := newGuide()
-	g.Open = func(context.Context, cluster.Ref, Change) (*Task, error) {
+	g.Open = func(context.Context, cluster.Ref, runbook.ChangeFlags) (*Task, error) {
 		return nil, errors.New("the disk is too small")
 	}
 	d := g.atForm(t)

@@ -145,7 +145,7 @@ func (i item) state(width int) paint.Line {
 		}
 		return left
 	case i.workload.DowntimeSeconds > 0:
-		return paint.Warn.Text("downtime " + seconds(i.workload.DowntimeSeconds))
+		return paint.Warn.Text("downtime " + display.Seconds(i.workload.DowntimeSeconds))
 	}
 	return nil
 }

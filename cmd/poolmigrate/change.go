@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"poolmigrate/internal/app"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/iac"
 	"poolmigrate/internal/live"
 	"poolmigrate/internal/runbook"
@@ -18,7 +19,7 @@ func (a *cli) readChange(ctx context.Context) (*app.Change, error) {
 	c := &app.Change{Flags: f.change, Options: f.options}
 	files := slices.DeleteFunc([]string{f.runbook, f.terraform, f.pulumi}, func(path string) bool { return path == "" })
 	if len(files) > 1 {
-		return nil, app.BadInput("give only one of -f, --from-terraform and --from-pulumi")
+		return nil, display.BadInput("give only one of -f, --from-terraform and --from-pulumi")
 	}
 	if len(files) == 0 {
 		return app.ChangeFromFlags(f.change, f.options)
@@ -47,7 +48,7 @@ func (a *cli) readChange(ctx context.Context) (*app.Change, error) {
 func readRunbook(name string, file io.Reader) (*runbook.Runbook, error) {
 	data, err := io.ReadAll(io.LimitReader(file, runbook.MaxBytes+1))
 	if err != nil {
-		return nil, app.BadInput("cannot read %s: %v", name, app.WithoutPath(err))
+		return nil, display.BadInput("cannot read %s: %v", name, app.WithoutPath(err))
 	}
 	return runbook.Parse(name, data)
 }
@@ -62,7 +63,7 @@ func (a *cli) withFile(ctx context.Context, path string, read func(name string, 
 		}
 		file, err := os.Open(path)
 		if err != nil {
-			done <- app.BadInput("cannot read %s: %v", path, app.WithoutPath(err))
+			done <- display.BadInput("cannot read %s: %v", path, app.WithoutPath(err))
 			return
 		}
 		defer file.Close()

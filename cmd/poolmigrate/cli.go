@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -16,8 +17,6 @@ import (
 
 	"poolmigrate/internal/app"
 	"poolmigrate/internal/display"
-	"poolmigrate/internal/live"
-	"poolmigrate/internal/plan"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/report"
 	"poolmigrate/internal/runbook"
@@ -42,8 +41,9 @@ type cli struct {
 	flags   flags
 	printer report.Printer
 	app     *app.App
-	// held collects notices while the screen is open.
-	held *[]string
+	// held collects notices while screenOpen is set.
+	held       []string
+	screenOpen bool
 	// ending is set once a command has run. It stays nil for help and completion.
 	ending *ending
 	// mustFinish is set once there may be a run to stop cleanly, or a terminal to restore.
@@ -76,10 +76,10 @@ func (a *cli) execute(ctx context.Context, args []string) int {
 	a.flags.output = outputIn(args)
 	if command, err := root.ExecuteContextC(ctx); err != nil && !a.outputs.stdout.Failed() {
 		// Commands report through a.ending. Cobra's own errors are a failed write, or else a flag, an argument or the command's name.
-		a.ending = new(failure(ctx, app.BadInput("%v\nSee `%s --help`.", err, command.CommandPath())))
+		a.ending = new(failure(ctx, display.BadInput("%v\nSee `%s --help`.", err, command.CommandPath())))
 	}
-	for i := len(a.cleanups) - 1; i >= 0; i-- {
-		a.cleanups[i]()
+	for _, cleanup := range slices.Backward(a.cleanups) {
+		cleanup()
 	}
 	if a.ending == nil {
 		return a.outputs.exitCode(ending{})
@@ -153,15 +153,12 @@ func (a *cli) newPrinter() report.Printer {
 const widestText = 120
 
 func terminalWidth(out io.Writer) int {
-	file, ok := out.(*os.File)
-	if !ok {
-		return 0
+	if file, isFile := out.(*os.File); isFile {
+		if width, _, err := term.GetSize(int(file.Fd())); err == nil {
+			return min(width, widestText)
+		}
 	}
-	width, _, err := term.GetSize(int(file.Fd()))
-	if err != nil {
-		return 0
-	}
-	return min(width, widestText)
+	return 0
 }
 
 // keyboard returns the terminal to take keys from, or nil if there is to be no screen.
@@ -193,14 +190,13 @@ func is[E error](err error) bool {
 // failure is the ending for an error. Errors arise only before a run starts: from then on the engine gives a result.
 func failure(ctx context.Context, err error) ending {
 	result := report.Result{Outcome: progress.Failed, Message: err.Error()}
-	if refused, ok := errors.AsType[*app.RefusedError](err); ok {
-		result.Run, result.Next = refused.Run, refused.Next
-	}
-	switch {
-	case is[*app.InputError](err), is[*runbook.InputError](err), is[*live.InputError](err):
+	switch refused, isRefused := errors.AsType[*display.RefusedError](err); {
+	case is[*display.InputError](err), is[*runbook.InputError](err):
 		result.Message = display.Shorten(result.Message)
 		return ending{Result: result, code: exitBadInput}
-	case is[*app.RefusedError](err), is[*plan.RefusedError](err), is[*live.RefusedError](err), errors.Is(err, runs.ErrBusy):
+	case isRefused:
+		result.Outcome, result.Next = progress.Refused, refused.Next
+	case errors.Is(err, runs.ErrBusy):
 		result.Outcome = progress.Refused
 	case ctx.Err() != nil:
 		result.Outcome, result.Message = progress.Stopped, fmt.Sprintf("Stopped before anything was changed: %v.", context.Cause(ctx))

@@ -5,12 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"poolmigrate/internal/app"
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/runs"
 )
@@ -35,7 +33,7 @@ or rolled back from any point. With no command, on a terminal, it asks what you 
 		case keyboard != nil:
 			a.action(func(ctx context.Context, _ []string) (ending, error) { return a.wizard(ctx, keyboard) })(command, args)
 		case a.flags.output == outputJSON:
-			a.ending = new(failure(command.Context(), app.BadInput("no command was given. See `poolmigrate --help`.")))
+			a.ending = new(failure(command.Context(), display.BadInput("no command was given. See `poolmigrate --help`.")))
 		default:
 			command.HelpFunc()(command, args)
 		}
@@ -44,9 +42,12 @@ or rolled back from any point. With no command, on a terminal, it asks what you 
 	root.PersistentFlags().BoolVar(&a.flags.verbose, "verbose", false, "log every event and request to poolmigrate.log in the state directory")
 	root.PersistentFlags().StringVar(&a.flags.logFile, "log-file", "", "`FILE` as --verbose, but to this file")
 	root.Flags().Bool("version", false, "print the version")
-	a.flags.addCluster(root)
-	root.AddCommand(a.demoCommand(), a.planCommand(), a.runCommand(), a.resumeCommand(), a.rollbackCommand(),
-		a.listCommand(), a.statusCommand(), a.reportCommand())
+	onCluster := []*cobra.Command{a.planCommand(), a.runCommand(), a.resumeCommand(), a.rollbackCommand(), a.listCommand(), a.statusCommand(), a.reportCommand()}
+	root.AddCommand(a.demoCommand())
+	root.AddCommand(onCluster...)
+	for _, command := range append(onCluster, root) {
+		a.flags.addCluster(command)
+	}
 	setUsage(root, terminalWidth(a.stdout))
 	root.SetFlagErrorFunc(suggestFlag)
 	a.addCompletion(root)
@@ -57,7 +58,7 @@ func (a *cli) demoCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "demo [SCENARIO]",
 		Short: "Run a whole migration on a simulated cluster",
-		Long:  "Play a whole migration on a built-in twin. It needs no account and no network, and writes no file.",
+		Long:  "Simulate a whole migration on a built-in twin. It needs no account and no network, and writes no file.",
 		Example: `  poolmigrate demo
   poolmigrate demo --list
   poolmigrate demo --wizard`,
@@ -86,7 +87,6 @@ and the findings. It only reads. It exits 3 while a blocker is not accepted.`,
 	command.Flags().BoolVar(&a.flags.commands, "commands", false, commandsUsage)
 	a.flags.addChange(command)
 	a.flags.addSettings(command)
-	a.flags.addCluster(command)
 	return command
 }
 
@@ -106,7 +106,6 @@ disrupts or destroys; anywhere else it needs --yes. It does not start while a bl
 	command.Flags().BoolVar(&a.flags.commands, "commands", false, "with --dry-run, "+commandsUsage)
 	a.flags.addChange(command)
 	a.flags.addSettings(command)
-	a.flags.addCluster(command)
 	return command
 }
 
@@ -137,30 +136,27 @@ A finished run can be rolled back too, by its ID.`,
 func (a *cli) continuing(rollback bool, command *cobra.Command) *cobra.Command {
 	command.Args = oneRunID
 	command.Run = a.action(func(ctx context.Context, args []string) (ending, error) {
-		return a.goOn(ctx, cmp.Or(args...), rollback)
+		return a.resumeOrRollBack(ctx, cmp.Or(args...), rollback)
 	})
 	command.Flags().BoolVar(&a.flags.dryRun, "dry-run", false, "simulate it on a twin of the cluster, and only read")
 	command.Flags().BoolVar(&a.flags.commands, "commands", false, "with --dry-run, "+commandsUsage)
 	command.Flags().BoolVar(&a.flags.takeOver, "take-over", false, "take the run from another machine, once its holder has gone silent")
 	a.flags.addSettings(command)
-	a.flags.addCluster(command)
 	return command
 }
 
 func (a *cli) listCommand() *cobra.Command {
-	command := &cobra.Command{
+	return &cobra.Command{
 		Use:   "list",
 		Short: "List the runs of this machine and of the cluster",
 		Example: `  poolmigrate list
   poolmigrate list --context gke_shop_europe-west1_prod`,
 		Args: cobra.NoArgs, Run: a.action(a.list),
 	}
-	a.flags.addCluster(command)
-	return command
 }
 
 func (a *cli) statusCommand() *cobra.Command {
-	command := &cobra.Command{
+	return &cobra.Command{
 		Use:   "status [ID]",
 		Short: "Show a run's step, holder and next action",
 		Long:  "Show a run's step, holder and next action. With no ID it shows the unfinished run, or else the latest.",
@@ -168,12 +164,10 @@ func (a *cli) statusCommand() *cobra.Command {
   poolmigrate status web-20261225-k3f9 -o json`,
 		Args: cobra.MaximumNArgs(1), Run: a.action(a.status),
 	}
-	a.flags.addCluster(command)
-	return command
 }
 
 func (a *cli) reportCommand() *cobra.Command {
-	command := &cobra.Command{
+	return &cobra.Command{
 		Use:   "report [ID]",
 		Short: "Write a run's change record, as Markdown or JSON",
 		Long: `Write the change record for the ticket: the diff, the forecast against the outcome, each workload's
@@ -182,8 +176,6 @@ downtime, who accepted what and why, and a UTC timeline. With no ID it takes the
   poolmigrate report web-20261225-k3f9 -o json`,
 		Args: cobra.MaximumNArgs(1), Run: a.action(a.report),
 	}
-	a.flags.addCluster(command)
-	return command
 }
 
 // errUnquotedCheck does not repeat the argument, which may be the secret part of the check.
@@ -209,10 +201,11 @@ func noArguments(command *cobra.Command, args []string) error {
 }
 
 func suggestFlag(command *cobra.Command, err error) error {
-	name, unknown := strings.CutPrefix(err.Error(), "unknown flag: --")
-	if !unknown {
+	unknown, is := errors.AsType[*pflag.NotExistError](err)
+	if !is || unknown.GetSpecifiedShortnames() != "" {
 		return err
 	}
+	name := unknown.GetSpecifiedName()
 	if name == "force" {
 		return fmt.Errorf("%w. Nothing is ever forced: accept each finding with --accept ID", err)
 	}

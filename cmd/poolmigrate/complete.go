@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"poolmigrate/internal/app"
 	"poolmigrate/internal/demo"
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/live"
@@ -16,8 +15,8 @@ import (
 	"poolmigrate/internal/runs"
 )
 
-// completionPatience is as long as anyone waits after a tab.
-const completionPatience = 5 * time.Second
+// completionTimeout keeps the shell from hanging after a tab.
+const completionTimeout = 5 * time.Second
 
 // A completer gives the choices. It keeps its errors to itself, since the shell has nowhere to show them.
 type completer func(*cobra.Command) []string
@@ -38,8 +37,8 @@ func fixed(choices ...string) completer { return func(*cobra.Command) []string {
 func (a *cli) addCompletion(root *cobra.Command) {
 	byFlag := map[string]completer{
 		"pool": a.poolChoices, "context": a.contextChoices, "machine-type": machineChoices,
-		"until":      func(*cobra.Command) []string { return everyStep() },
-		"strategy":   fixed(string(plan.Recreate), string(plan.Replace), string(plan.InPlace)),
+		"until":      fixed(everyStep()...),
+		"strategy":   fixed(plan.StrategyNames()...),
 		"disk-type":  fixed("pd-balanced", "pd-ssd", "pd-standard", "hyperdisk-balanced"),
 		"image-type": fixed("COS_CONTAINERD", "UBUNTU_CONTAINERD"),
 	}
@@ -60,9 +59,9 @@ func (a *cli) addCompletion(root *cobra.Command) {
 }
 
 func (a *cli) poolChoices(command *cobra.Command) []string {
-	ctx, cancel := context.WithTimeout(command.Context(), completionPatience)
+	ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
 	defer cancel()
-	described, _ := live.Describe(ctx, app.LiveOptions(a.flags.connection))
+	described, _ := live.Describe(ctx, live.Options(a.flags.connection))
 	var choices []string
 	for _, pool := range described.GetNodePools() {
 		choices = append(choices, cobra.CompletionWithDesc(display.Printable(pool.GetName()), display.Printable(pool.GetConfig().GetMachineType())))
@@ -72,11 +71,7 @@ func (a *cli) poolChoices(command *cobra.Command) []string {
 
 func (a *cli) contextChoices(*cobra.Command) []string {
 	contexts, _ := live.Contexts(a.flags.connection.Kubeconfig)
-	choices := make([]string, len(contexts))
-	for i, known := range contexts {
-		choices[i] = display.Printable(known.Name)
-	}
-	return choices
+	return display.Each(contexts, func(known live.Context) string { return display.Printable(known.Name) })
 }
 
 func machineChoices(*cobra.Command) []string {

@@ -14,6 +14,7 @@ import (
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/report"
+	"poolmigrate/internal/runbook"
 	"poolmigrate/tui"
 )
 
@@ -24,11 +25,11 @@ func (a *cli) demo(ctx context.Context, args []string) (ending, error) {
 	name := cmp.Or(cmp.Or(args...), demo.Names()[0])
 	scenario, found := demo.Find(name)
 	if !found {
-		return ending{}, app.BadInput("there is no scenario %q. %s", name, display.Suggest(name, demo.Names()))
+		return ending{}, display.BadInput("there is no scenario %q. %s", name, display.Suggest(name, demo.Names()))
 	}
 	keyboard := a.keyboard()
 	if a.flags.wizard && keyboard == nil {
-		return ending{}, app.BadInput("--wizard needs a terminal, and no -o")
+		return ending{}, display.BadInput("--wizard needs a terminal, and no -o")
 	}
 	simulation, err := scenario.Build(time.Now(), keyboard != nil)
 	if err != nil {
@@ -61,7 +62,7 @@ func (a *cli) runScenario(ctx context.Context, task *app.Task, simulation *demo.
 		followUp := simulation.FollowUp(*ended.observed)
 		if followUp == nil {
 			if ended.Outcome == progress.RolledBack {
-				ended.Outcome = progress.Done // The demo is done, whichever way its story went.
+				ended.Outcome = progress.Done // A scenario that is meant to roll back has succeeded.
 			}
 			return ended, nil
 		}
@@ -90,8 +91,8 @@ func (a *cli) demoWizard(ctx context.Context, keyboard io.Reader, backend *app.D
 		Clusters:   func(context.Context) ([]cluster.Ref, error) { return []cluster.Ref{backend.Ref()}, nil },
 		Observe:    func(ctx context.Context, _ cluster.Ref) (*cluster.State, error) { return backend.Observe(ctx) },
 		Machines:   func(context.Context, cluster.Ref, string) ([]cluster.Machine, error) { return machine.Catalog(), nil },
-		Open: func(_ context.Context, _ cluster.Ref, form tui.Change) (*tui.Task, error) {
-			asked, err := formChange(form)
+		Open: func(_ context.Context, _ cluster.Ref, form runbook.ChangeFlags) (*tui.Task, error) {
+			asked, err := app.ChangeFromFlags(form, runbook.Options{})
 			if err != nil {
 				return nil, err
 			}

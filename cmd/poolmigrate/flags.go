@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"poolmigrate/internal/app"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/live"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/runbook"
@@ -46,7 +47,7 @@ func (f *flags) readsStdin() bool { return f.runbook == "-" || f.terraform == "-
 // check refuses what is wrong whatever the cluster is like.
 func (f *flags) check(command *cobra.Command) error {
 	if formats := outputsOf(command); f.output != "" && !slices.Contains(formats, f.output) {
-		return app.BadInput("--output %q is not a format. Choose from: %s", f.output, strings.Join(formats, ", "))
+		return display.BadInput("--output %q is not a format. Choose from: %s", f.output, strings.Join(formats, ", "))
 	}
 	var empty []string
 	command.Flags().Visit(func(flag *pflag.Flag) {
@@ -56,10 +57,10 @@ func (f *flags) check(command *cobra.Command) error {
 		}
 	})
 	if len(empty) > 0 {
-		return app.BadInput("%s is empty: give it a value, or leave it out", strings.Join(empty, " and "))
+		return display.BadInput("%s is empty: give it a value, or leave it out", strings.Join(empty, " and "))
 	}
 	if f.commands && !f.dryRun && command.Name() != "plan" {
-		return app.BadInput("--commands prints metadata values, which do not belong in the log of a real run: add --dry-run, or leave it out")
+		return display.BadInput("--commands prints metadata values, which do not belong in the log of a real run: add --dry-run, or leave it out")
 	}
 	f.noHealthCheck = command.Flags().Changed("health-check") && f.options.HealthCheck == ""
 	if err := cmp.Or(f.options.Check(), live.ValidateHealthCheck(f.options.HealthCheck)); err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"go/ast"
 	"go/parser"
 	"go/token"
 	"io/fs"
@@ -41,7 +42,7 @@ var mayImport = map[string]string{
 	"live":       "journal gkefault",
 	"twin":       "fit gkefault", // A twin that shared the drain's or the steps' code could not show them wrong.
 	"twin/cloud": "gkefault",
-	"rehearse":   "journal plan fit waiting workload preflight history progress engine twin", // Never live: a rehearsal must not write.
+	"rehearse":   "journal plan fit waiting workload drain preflight history progress engine twin", // Never live: a rehearsal must not write.
 	"iac":        "plan runbook",
 	"runs":       "journal history progress",
 	"demo":       "plan runbook progress engine twin",
@@ -54,34 +55,40 @@ var mayImport = map[string]string{
 // clients are the libraries that reach a cluster or the cloud.
 var clients = []string{"net/http", "os/exec", "k8s.io/client-go/", "google.golang.org/api/", "golang.org/x/oauth2"}
 
-// productImports calls visit for each import of each file that is neither a test nor free to import anything.
-func productImports(t *testing.T, visit func(file, row, imported string)) {
+// productFiles calls visit for each Go file of the product, with its path from the module's root.
+func productFiles(t *testing.T, visit func(name string, positions *token.FileSet, file *ast.File)) {
 	t.Helper()
-	root := os.DirFS("../..")
-	seen := 0
-	err := fs.WalkDir(root, ".", func(file string, entry fs.DirEntry, err error) error {
+	positions, seen := token.NewFileSet(), 0
+	err := fs.WalkDir(os.DirFS("../.."), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
-		case entry.IsDir() && slices.Contains([]string{"cmd", "e2e", "dist", ".git", "internal/deps"}, file), entry.Name() == "testdata":
+		case entry.IsDir() && slices.Contains([]string{"e2e", "dist", ".git", "testdata"}, entry.Name()):
 			return fs.SkipDir
-		case path.Ext(file) != ".go" || strings.HasSuffix(file, "_test.go"):
+		case path.Ext(name) != ".go" || strings.HasSuffix(name, "_test.go"):
 			return nil
 		}
-		parsed, err := parser.ParseFile(token.NewFileSet(), "../../"+file, nil, parser.ImportsOnly)
-		if err != nil {
-			return err
+		file, err := parser.ParseFile(positions, "../../"+name, nil, parser.SkipObjectResolution)
+		if seen++; err == nil {
+			visit(name, positions, file)
 		}
-		for _, spec := range parsed.Imports {
-			imported, _ := strconv.Unquote(spec.Path.Value)
-			visit(file, rowOf(path.Dir(file)), imported)
-			seen++
-		}
-		return nil
+		return err
 	})
 	if err != nil || seen == 0 {
-		t.Fatalf("saw %d imports: %v", seen, err)
+		t.Fatalf("saw %d files: %v", seen, err)
 	}
+}
+
+// productImports calls visit for each import outside cmd, which is free to import anything.
+func productImports(t *testing.T, visit func(file, row, imported string)) {
+	t.Helper()
+	productFiles(t, func(name string, _ *token.FileSet, file *ast.File) {
+		for _, spec := range file.Imports {
+			if !strings.HasPrefix(name, "cmd/") {
+				visit(name, rowOf(path.Dir(name)), must(strconv.Unquote(spec.Path.Value)))
+			}
+		}
+	})
 }
 
 func rowOf(directory string) string {

@@ -8,6 +8,7 @@ import (
 
 	"poolmigrate/internal/app"
 	"poolmigrate/internal/display"
+	"poolmigrate/internal/iac"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/report"
 	"poolmigrate/internal/runs"
@@ -72,7 +73,7 @@ func (a *cli) historyOf(run *runs.Run) (report.History, error) {
 		Summary: run.Summary, Alive: run.Alive, Events: events, Workloads: progress.Workloads(events), Forecast: run.Local.Forecast,
 	}
 	if run.Over() {
-		history.Advice = app.CodeAdvice(run.Summary.Plan, run.Local.InitialNodeCounts, run.Summary.Outcome)
+		history.Advice = iac.Advise(run.Summary.Plan, run.Local.InitialNodeCounts, run.Summary.Outcome == progress.RolledBack)
 	}
 	return history, err
 }
@@ -95,7 +96,7 @@ func (a *cli) showStatus(run *runs.Run, history report.History, marks []string) 
 	a.print().Status(described)
 	result := report.NewRecord(history).Result()
 	if !run.Over() && !run.Alive {
-		result.Next = a.app.WaysOn(run, nil)
+		result.Next = a.app.ResumeAdvice(run, nil)
 	}
 	return ending{Result: result, code: exitOK}
 }

@@ -15,7 +15,7 @@ import (
 // requestLevel makes client-go log each request's method, URL and status. Higher levels add headers and bodies.
 const requestLevel = 6
 
-// logTo takes the libraries' logging too: on stderr it would tear the screen.
+// logTo takes the libraries' logging too: on stderr it would garble the screen.
 func logTo(handler slog.Handler) {
 	slog.SetDefault(slog.New(handler))
 	klog.SetSlogLogger(slog.Default())

@@ -50,7 +50,7 @@ func untilSignalled() context.Context {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	go func() {
 		cancel(errors.New(reasons[<-received]))
-		// One Ctrl-C can arrive twice by way of a wrapper. A later one is an operator who will not wait, and dying is safe.
+		// One Ctrl-C can arrive twice by way of a wrapper. A later one is an operator who will not wait, and exiting at once is safe.
 		first := time.Now()
 		for again := range received {
 			if again == os.Interrupt && time.Since(first) > 2*time.Second {

@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"poolmigrate/internal/app"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/report"
 	"poolmigrate/internal/runs"
@@ -13,7 +14,7 @@ import (
 
 func (a *cli) plan(ctx context.Context, _ []string) (ending, error) {
 	if path := a.flags.save; path == "-" || app.Exists(path) {
-		return ending{}, app.BadInput("--save %s would overwrite something: give the path of a new file", path)
+		return ending{}, display.BadInput("--save %s would overwrite something: give the path of a new file", path)
 	}
 	task, err := a.openChange(ctx, false, nil)
 	if err != nil {
@@ -47,7 +48,7 @@ func (a *cli) answerable(keyboard io.Reader) error {
 	if keyboard != nil || a.flags.yes || a.flags.dryRun {
 		return nil
 	}
-	return app.BadInput("there is no terminal for confirmation, or -o was given. Add --yes to go ahead without questions, or --dry-run to rehearse.")
+	return display.BadInput("there is no terminal for confirmation, or -o was given. Add --yes to go ahead without questions, or --dry-run to rehearse.")
 }
 
 // openChange reads the change, makes one more check if there is one, and only then connects.
@@ -66,8 +67,7 @@ func (a *cli) openChange(ctx context.Context, writes bool, check func() error) (
 	return a.app.TaskForChange(ctx, ref, asked, writes)
 }
 
-// goOn is both resume and rollback.
-func (a *cli) goOn(ctx context.Context, id string, rollback bool) (ending, error) {
+func (a *cli) resumeOrRollBack(ctx context.Context, id string, rollback bool) (ending, error) {
 	keyboard := a.keyboard()
 	if err := a.answerable(keyboard); err != nil {
 		return ending{}, err
@@ -89,7 +89,7 @@ func (a *cli) goOn(ctx context.Context, id string, rollback bool) (ending, error
 	}
 	if run.Over() && id == "" && a.flags.yes && !a.flags.dryRun {
 		// `run || rollback --yes` must not undo last month's migration because tonight's was refused.
-		return ending{}, app.BadInput("no run is unfinished. To undo the latest, which is done, name it:\n%s", a.app.CommandFor("rollback", run, "--yes"))
+		return ending{}, display.BadInput("no run is unfinished. To undo the latest, which is done, name it:\n%s", a.app.CommandFor("rollback", run, "--yes"))
 	}
 	task, err := a.app.TaskForRun(ctx, run, rollback, a.flags.takeOver)
 	if err != nil {

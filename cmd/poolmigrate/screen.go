@@ -26,12 +26,15 @@ func (a *cli) show(ctx context.Context, keyboard io.Reader, s *screen, task *app
 		s.reviewed, options.Task = task, s.offer(task)
 	}
 	a.mustFinish.Store(true)
-	release := a.holdNotices()
+	a.screenOpen = true
 	closed, err := tui.Show(ctx, options)
-	release()
+	a.screenOpen = false
+	for _, message := range a.held {
+		a.notice(message)
+	}
 	switch {
 	case closed.Result != nil:
-		// Whatever became of the terminal, what the run did is what the operator must hear.
+		// The result of the run is reported even if the terminal has failed.
 		if err != nil {
 			a.notice("Warning: " + err.Error())
 		}
@@ -117,20 +120,9 @@ func paceFor(forecast rehearse.Forecast) float64 { return max(forecast.Total.Exp
 
 // notice prints a remark, or keeps it until the screen has closed.
 func (a *cli) notice(message string) {
-	if a.held != nil {
-		*a.held = append(*a.held, message)
+	if a.screenOpen {
+		a.held = append(a.held, message)
 		return
 	}
 	a.print().Notice(message)
-}
-
-func (a *cli) holdNotices() (release func()) {
-	var held []string
-	a.held = &held
-	return func() {
-		a.held = nil
-		for _, message := range held {
-			a.notice(message)
-		}
-	}
 }

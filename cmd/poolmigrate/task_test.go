@@ -12,6 +12,7 @@ import (
 
 	"poolmigrate/internal/app"
 	"poolmigrate/internal/demo"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/report"
@@ -72,7 +73,7 @@ func TestTheScreenCannotStartPastABlockerOrFromAnOutdatedReview(t *testing.T) {
 	task, backend := shopTask(t, "", "--pool", "web", "--machine-type", "n2-standard-4")
 	must(task.Review(t.Context(), app.Choices{}))
 	offered := (&screen{}).offer(task)
-	if _, err := offered.Start(t.Context(), app.Choices{}); !is[*app.RefusedError](err) || !strings.Contains(err.Error(), "shop/deployment/mailer") {
+	if _, err := offered.Start(t.Context(), app.Choices{}); !is[*display.RefusedError](err) || !strings.Contains(err.Error(), "shop/deployment/mailer") {
 		t.Fatalf("with a blocker: %v", err)
 	}
 
@@ -80,7 +81,7 @@ func TestTheScreenCannotStartPastABlockerOrFromAnOutdatedReview(t *testing.T) {
 	backend.Simulation.Twin.Cloud().EditPool("web", func(pool *containerpb.NodePool) { pool.Config.Tags = []string{"added-meanwhile"} })
 	backend.Simulation.Twin.Advance(time.Minute)
 	for range 2 { // The refusal itself has reviewed again, but the operator has not seen that.
-		if _, err := offered.Start(t.Context(), surge); !is[*app.RefusedError](err) || task.RunID != "" {
+		if _, err := offered.Start(t.Context(), surge); !is[*display.RefusedError](err) || task.RunID != "" {
 			t.Fatalf("after a change to the pool: %v", err)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"poolmigrate/internal/app"
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/runbook"
 	"poolmigrate/internal/runs"
@@ -28,7 +29,7 @@ func (a *cli) wizard(ctx context.Context, keyboard io.Reader) (ending, error) {
 		},
 		Reopen: func(ctx context.Context, summary *progress.Summary, rollback bool) (*tui.Task, error) {
 			task, err := a.app.TaskForLatest(ctx, offered[summary.ID], rollback)
-			if refused, ok := errors.AsType[*app.RefusedError](err); ok && len(refused.Next) > 0 {
+			if refused, ok := errors.AsType[*display.RefusedError](err); ok && len(refused.Next) > 0 {
 				// The screen shows an error's text alone.
 				refused.Message += " " + refused.Next[0].Text + " " + refused.Next[0].Lines[0]
 			}
@@ -37,8 +38,8 @@ func (a *cli) wizard(ctx context.Context, keyboard io.Reader) (ending, error) {
 			}
 			return s.offer(task), nil
 		},
-		Open: func(ctx context.Context, ref cluster.Ref, form tui.Change) (*tui.Task, error) {
-			asked, err := formChange(form)
+		Open: func(ctx context.Context, ref cluster.Ref, form runbook.ChangeFlags) (*tui.Task, error) {
+			asked, err := app.ChangeFromFlags(form, runbook.Options{})
 			if err != nil {
 				return nil, err
 			}
@@ -49,15 +50,4 @@ func (a *cli) wizard(ctx context.Context, keyboard io.Reader) (ending, error) {
 			return s.offer(task), nil
 		},
 	}})
-}
-
-func formChange(form tui.Change) (*app.Change, error) {
-	flags := runbook.ChangeFlags{
-		Pool: form.Pool, MachineType: form.MachineType, DiskType: form.DiskType, ImageType: form.ImageType, NumNodes: form.NumNodes,
-		Spot: form.Spot, Labels: form.Labels, RemoveLabels: form.RemoveLabels, Taints: form.Taints, RemoveTaints: form.RemoveTaints,
-	}
-	if form.DiskSize != 0 {
-		flags.DiskSize = &form.DiskSize
-	}
-	return app.ChangeFromFlags(flags, runbook.Options{})
 }

@@ -8,14 +8,13 @@ import (
 	"poolmigrate/internal/finding"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/iac"
-	"poolmigrate/internal/plan"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
 	"poolmigrate/internal/runs"
 	"poolmigrate/internal/waiting"
 )
 
-// AdviceAfter is what to do after a real run has ended. If it is to be brief, it may point to the report for advice on code.
+// AdviceAfter is what to do after a real run has ended. If brief, it may leave the advice on code to the report.
 func (a *App) AdviceAfter(t *Task, result progress.Result, brief bool) []display.Advice {
 	backend, isLive := t.Backend.(*liveBackend)
 	if !isLive && result.Outcome == progress.Stopped && a.Yes {
@@ -27,15 +26,15 @@ func (a *App) AdviceAfter(t *Task, result progress.Result, brief bool) []display
 	run := &runs.Run{ID: t.RunID, Local: runs.Local{Connection: backend.connection}}
 	if result.TakenOver {
 		run.Holder = "someone else"
-		return append([]display.Advice{{Text: "To follow it:", Lines: []string{a.CommandFor("status", run)}}}, a.WaysOn(run, nil)...)
+		return append([]display.Advice{{Text: "To follow it:", Lines: []string{a.CommandFor("status", run)}}}, a.ResumeAdvice(run, nil)...)
 	}
 	if result.Outcome == progress.Stopped {
 		run.Summary = &progress.Summary{Run: &history.Run{Planned: history.Planned{Plan: t.Latest.Plan}, RollingBack: t.Latest.Rollback}}
-		return a.WaysOn(run, result.Stalls)
+		return a.ResumeAdvice(run, result.Stalls)
 	}
-	advice := CodeAdvice(t.Latest.Plan, result.InitialNodeCounts, result.Outcome)
+	advice := iac.Advise(t.Latest.Plan, result.InitialNodeCounts, result.Outcome == progress.RolledBack)
 	record := display.Advice{Text: "For the change record:", Lines: []string{a.CommandFor("report", run)}}
-	// Nothing says that such a pool has any code. A script has room for it all, and a warning is never held back.
+	// A pool that was changed by flags or a runbook may have no code at all, so a brief result keeps only the warnings.
 	if t.Latest.Plan.Origin.Tool == "" && brief && result.Outcome == progress.Done {
 		advice = slices.DeleteFunc(advice, func(each display.Advice) bool { return !each.Warning })
 		record.Text = "If Terraform or Pulumi manages this, its next apply undoes the change. The change record has the lines to edit:"
@@ -43,8 +42,8 @@ func (a *App) AdviceAfter(t *Task, result progress.Result, brief bool) []display
 	return append(advice, record)
 }
 
-// WaysOn gives the commands that resume an unfinished run and roll it back.
-func (a *App) WaysOn(run *runs.Run, stalls []waiting.Wait) []display.Advice {
+// ResumeAdvice gives the commands that resume an unfinished run or roll it back.
+func (a *App) ResumeAdvice(run *runs.Run, stalls []waiting.Wait) []display.Advice {
 	var yes, accepts []string
 	if a.Yes {
 		yes = []string{"--yes"}
@@ -63,11 +62,6 @@ func (a *App) WaysOn(run *runs.Run, stalls []waiting.Wait) []display.Advice {
 		ways[0].Text, back.Text = "To go on with the rollback:", "Or, to the same effect:"
 	}
 	return append(ways, back)
-}
-
-// CodeAdvice says how to bring Terraform or Pulumi into line with the pools.
-func CodeAdvice(p *plan.Plan, initialNodeCounts map[string]int, outcome progress.Outcome) []display.Advice {
-	return iac.Advise(p, initialNodeCounts, outcome == progress.RolledBack)
 }
 
 // AdviceOnBlockers says how to get past a review's blockers.

@@ -44,7 +44,7 @@ func TestAStallThatConsentWouldEndComesWithItsFlag(t *testing.T) {
 		"To go on and accept what is in the way, add:", `  --accept 'job:batch/job/it'\''s'`,
 		"To go back:", "  poolmigrate rollback web-1 --yes",
 	}
-	if diff := cmp.Diff(want, adviceLines(a.WaysOn(run, stalls))); diff != "" {
+	if diff := cmp.Diff(want, adviceLines(a.ResumeAdvice(run, stalls))); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -3,9 +3,6 @@
 package app
 
 import (
-	"fmt"
-
-	"poolmigrate/internal/display"
 	"poolmigrate/internal/runbook"
 	"poolmigrate/internal/runs"
 )
@@ -33,19 +30,3 @@ func (a *App) Close() {
 		backend.client.Close()
 	}
 }
-
-// InputError is a mistake in what the operator gave.
-type InputError struct{ message string }
-
-func (e *InputError) Error() string { return e.message }
-
-// BadInput returns an InputError.
-func BadInput(format string, args ...any) error { return &InputError{fmt.Sprintf(format, args...)} }
-
-// RefusedError is a refusal to start. Run is the run that it is about, if there is one, and Next the ways forward.
-type RefusedError struct {
-	Run, Message string
-	Next         []display.Advice
-}
-
-func (r *RefusedError) Error() string { return r.Message }

@@ -18,8 +18,8 @@ type Backend interface {
 	// Observe returns a snapshot. survey returns one with the facts that a plan needs.
 	Observe(context.Context) (*cluster.State, error)
 	survey(context.Context, cluster.Survey) (*cluster.State, error)
-	// begin records a new run, and resume takes up one that exists. Either is refused while the backend is someone else's.
-	begin(context.Context, history.Header, runs.Local) (*runLock, error)
+	// begin records a new run, and resume takes up one that exists. Either is refused while someone else holds the cluster.
+	begin(context.Context, *history.Planned, runs.Local) (*runLock, error)
 	resume(ctx context.Context, id string, takeOver bool, local runs.Local) (*runLock, error)
 	// Find reads a run afresh.
 	Find(ctx context.Context, id string) (*runs.Run, error)

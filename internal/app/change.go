@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/iac"
 	"poolmigrate/internal/runbook"
 )
@@ -30,9 +31,7 @@ func ChangeFromFlags(flags runbook.ChangeFlags, options runbook.Options) (*Chang
 	if err != nil {
 		return nil, err
 	}
-	c := &Change{Runbook: book, Options: options}
-	_, err = c.Apply(nil)
-	return c, err
+	return &Change{Runbook: book, Options: options}, options.Check()
 }
 
 // WithoutPath leaves out the path of a file error, for a message that names the file itself.
@@ -75,11 +74,11 @@ func saveRunbook(path string, book *runbook.Runbook) error {
 		return err
 	}
 	if len(data) > runbook.MaxBytes {
-		return BadInput("cannot save to %s: a runbook may be at most %d MiB. Change fewer pools at once.", path, runbook.MaxBytes>>20)
+		return display.BadInput("cannot save to %s: a runbook may be at most %d MiB. Change fewer pools at once.", path, runbook.MaxBytes>>20)
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
-		return BadInput("cannot save to %s: %v. Choose another path.", path, WithoutPath(err))
+		return display.BadInput("cannot save to %s: %v. Choose another path.", path, WithoutPath(err))
 	}
 	_, err = file.Write(data)
 	if err = cmp.Or(err, file.Sync(), file.Close()); err != nil {

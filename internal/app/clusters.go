@@ -6,11 +6,12 @@ import (
 	"slices"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/live"
 	"poolmigrate/internal/runs"
 )
 
-// Clusters offers runsWhere that the kubeconfig has a context for, since no other could be drained.
+// Clusters lists the clusters that the kubeconfig has a context for, since no other could be drained.
 func (a *App) Clusters(ctx context.Context) ([]cluster.Ref, error) {
 	given := a.Connection
 	var refs []cluster.Ref
@@ -29,11 +30,11 @@ func (a *App) Clusters(ctx context.Context) ([]cluster.Ref, error) {
 		return refs, nil
 	}
 	if given.Ref.Project == "" {
-		return nil, BadInput("%v\n`gcloud container clusters get-credentials` makes a context. `poolmigrate demo --wizard` needs no cluster.",
+		return nil, display.BadInput("%v\n`gcloud container clusters get-credentials` makes a context. `poolmigrate demo --wizard` needs no cluster.",
 			cmp.Or(err, unnamed))
 	}
 	// The context has been renamed, so only GKE can say what there is.
-	clusters, err := live.Clusters(ctx, LiveOptions(given))
+	clusters, err := live.Clusters(ctx, live.Options(given))
 	for _, each := range clusters {
 		refs = append(refs, cluster.Ref{Project: given.Ref.Project, Location: each.GetLocation(), Name: each.GetName()})
 	}
@@ -51,10 +52,12 @@ func (a *App) Observe(ctx context.Context, ref cluster.Ref) (*cluster.State, err
 
 // Machines lists the machine types that a zone offers.
 func (a *App) Machines(ctx context.Context, ref cluster.Ref, zone string) ([]cluster.Machine, error) {
-	return live.MachineTypes(ctx, LiveOptions(a.connectionFor(ref)), zone)
+	options := live.Options(a.Connection)
+	options.Ref = ref
+	return live.MachineTypes(ctx, options, zone)
 }
 
-// UnfinishedRuns lists runsWhere of one cluster or, for a zero ref, runsWhere that this machine knows.
+// UnfinishedRuns lists the runs of one cluster or, for a zero ref, those that this machine knows.
 func (a *App) UnfinishedRuns(ctx context.Context, ref cluster.Ref) ([]*runs.Run, error) {
 	known, err := a.Store.List()
 	if err != nil {

@@ -8,17 +8,10 @@ import (
 	"slices"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/live"
 	"poolmigrate/internal/runs"
 )
-
-// LiveOptions are runsWhere that reach a cluster by a connection.
-func LiveOptions(c runs.Connection) live.Options {
-	return live.Options{
-		Ref: c.Ref, Kubeconfig: c.Kubeconfig, Context: c.Context, LockNamespace: cmp.Or(c.LockNamespace, live.DefaultLockNamespace),
-		GKEEndpoint: c.GKEEndpoint, ComputeEndpoint: c.ComputeEndpoint,
-	}
-}
 
 // pin writes out what the environment says now, so that a connection means the same from any later shell.
 func pin(c runs.Connection) (runs.Connection, error) {
@@ -28,9 +21,9 @@ func pin(c runs.Connection) (runs.Connection, error) {
 	if absolute, err := filepath.Abs(c.Kubeconfig); c.Kubeconfig != "" && err == nil {
 		c.Kubeconfig = absolute
 	}
-	c.Context = LiveOptions(c).ContextName()
+	c.Context = live.Options(c).ContextName()
 	var err error
-	c.Ref, err = LiveOptions(c).Resolve()
+	c.Ref, err = live.Options(c).Resolve()
 	return c, err
 }
 
@@ -47,9 +40,9 @@ func (a *App) connectionTo(run *runs.Run) (runs.Connection, error) {
 	}
 	if saved.Ref != (cluster.Ref{}) {
 		// Another namespace would hide the run's Lease and the copy of its journal.
-		was := LiveOptions(saved).LockNamespace
+		was := cmp.Or(saved.LockNamespace, live.DefaultLockNamespace)
 		if c.LockNamespace != "" && c.LockNamespace != was {
-			return c, BadInput("run %s keeps its Lease in namespace %s, not %s: leave out --lock-namespace", run.ID, was, c.LockNamespace)
+			return c, display.BadInput("run %s keeps its Lease in namespace %s, not %s: leave out --lock-namespace", run.ID, was, c.LockNamespace)
 		}
 		c.LockNamespace = saved.LockNamespace
 	}
@@ -63,14 +56,10 @@ func Exists(path string) bool {
 	return err == nil
 }
 
-func (a *App) connectionFor(ref cluster.Ref) runs.Connection {
+func (a *App) connectToCluster(ctx context.Context, ref cluster.Ref) (*liveBackend, error) {
 	connection := a.Connection
 	connection.Ref = ref
-	return connection
-}
-
-func (a *App) connectToCluster(ctx context.Context, ref cluster.Ref) (*liveBackend, error) {
-	connection, err := pin(a.connectionFor(ref))
+	connection, err := pin(connection)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +71,7 @@ func (a *App) connect(ctx context.Context, connection runs.Connection) (*liveBac
 	if known := a.backends[connection]; known != nil {
 		return known, nil
 	}
-	client, err := live.Connect(ctx, LiveOptions(connection))
+	client, err := live.Connect(ctx, live.Options(connection))
 	if err != nil {
 		return nil, err
 	}

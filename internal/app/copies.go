@@ -61,5 +61,5 @@ func (a *App) checkCopyFits(run *runs.Run) error {
 		advice = "The run has changed nothing in the cluster, so there is nothing to roll back. Remove it with this command, and plan again:\n" +
 			display.ShellCommand("rm", "-r", filepath.Dir(a.Store.JournalPath(run.ID)))
 	}
-	return &RefusedError{Run: run.ID, Message: fmt.Sprintf("run %s cannot go on: %v. %s", run.ID, err, advice)}
+	return display.Refuse("run %s cannot go on: %v. %s", run.ID, err, advice)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/runs"
 	"poolmigrate/journal"
 )
@@ -25,7 +26,7 @@ func TestARunThatIsTooLargeIsCalledHarmlessOnlyIfItsPlanWasNeverStored(t *testin
 		large.String() + "\nintent\n":    filepath.Join(store.Dir(), "runs", "web-1"),
 		"plan\n" + large.String() + "\n": "Finish it by hand",
 	} {
-		if err := a.checkCopyFits(&runs.Run{ID: "web-1", Journal: []byte(data)}); !errors.As(err, new(*RefusedError)) || !strings.Contains(err.Error(), want) {
+		if err := a.checkCopyFits(&runs.Run{ID: "web-1", Journal: []byte(data)}); !errors.As(err, new(*display.RefusedError)) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

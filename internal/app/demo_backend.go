@@ -24,10 +24,12 @@ type DemoBackend struct {
 	Events     []progress.Event
 }
 
+// Ref implements Backend.
 func (s *DemoBackend) Ref() cluster.Ref { return s.Simulation.Runbook.Cluster }
 
 func (*DemoBackend) operator() string { return "you" }
 
+// Observe implements Backend.
 func (s *DemoBackend) Observe(context.Context) (*cluster.State, error) {
 	return s.Simulation.Twin.Snapshot(), nil
 }
@@ -36,14 +38,14 @@ func (s *DemoBackend) survey(ctx context.Context, _ cluster.Survey) (*cluster.St
 	return s.Observe(ctx)
 }
 
-func (s *DemoBackend) begin(ctx context.Context, header history.Header, local runs.Local) (_ *runLock, err error) {
+func (s *DemoBackend) begin(ctx context.Context, first *history.Planned, local runs.Local) (_ *runLock, err error) {
 	if s.journal, err = journal.InMemory(nil); err == nil {
-		err = history.Begin(s.journal, s.Simulation.Twin.State().Now, header)
+		err = history.Begin(s.journal, s.Simulation.Twin.State().Now, first)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return s.resume(ctx, header.ID, false, local)
+	return s.resume(ctx, first.ID, false, local)
 }
 
 func (s *DemoBackend) resume(context.Context, string, bool, runs.Local) (*runLock, error) {
@@ -55,6 +57,7 @@ func (s *DemoBackend) resume(context.Context, string, bool, runs.Local) (*runLoc
 	return &runLock{config: config, release: func(progress.Result) {}}, nil
 }
 
+// Find implements Backend.
 func (s *DemoBackend) Find(_ context.Context, id string) (*runs.Run, error) {
 	run := runs.Merge(nil, s.Ref(), []runs.Copy{{ID: id, Journal: s.journal.Bytes()}})[0]
 	return run, run.Err

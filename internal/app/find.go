@@ -30,11 +30,7 @@ func (found *Inventory) Unfinished() []*runs.Run {
 
 // IDsOf lists the IDs of runs.
 func IDsOf(all []*runs.Run) []string {
-	ids := make([]string, len(all))
-	for i, run := range all {
-		ids[i] = run.ID
-	}
-	return ids
+	return display.Each(all, func(run *runs.Run) string { return run.ID })
 }
 
 // Inventory is the runs that a command may mean.
@@ -50,7 +46,7 @@ type Inventory struct {
 // this machine has no run that could be meant.
 func (a *App) FindRuns(ctx context.Context, id string, everything bool) (*Inventory, error) {
 	if id != "" && !runs.ValidID(id) {
-		return nil, BadInput("%q is not the ID of a run. `poolmigrate list` shows them.", id)
+		return nil, display.BadInput("%q is not the ID of a run. `poolmigrate list` shows them.", id)
 	}
 	local, err := a.Store.List()
 	if err != nil {
@@ -58,7 +54,7 @@ func (a *App) FindRuns(ctx context.Context, id string, everything bool) (*Invent
 	}
 	inScope := a.scope()
 	if run := byID(local, id); run != nil && !inScope(run) {
-		return nil, BadInput("run %s belongs to cluster %s, but the flags name another. Leave them out.", id, run.Cluster())
+		return nil, display.BadInput("run %s belongs to cluster %s, but the flags name another. Leave them out.", id, run.Cluster())
 	}
 	found := &Inventory{All: runsWhere(local, inScope), Unread: map[cluster.Ref]error{}}
 	meant := runsWhere(found.All, func(run *runs.Run) bool { return run.ID == id || id == "" && !run.Over() })
@@ -107,12 +103,10 @@ func (a *App) defaultConnection(known []*runs.Run) (runs.Connection, error) {
 }
 
 func (a *App) mergeClusterCopies(ctx context.Context, found *Inventory, connections []runs.Connection) {
-	asked := map[runs.Connection]bool{}
-	for _, connection := range connections {
-		if asked[connection] {
+	for i, connection := range connections {
+		if slices.Contains(connections[:i], connection) {
 			continue
 		}
-		asked[connection] = true
 		backend, err := a.connect(ctx, connection)
 		if err == nil {
 			found.All, err = backend.merge(ctx, found.All)
@@ -123,7 +117,7 @@ func (a *App) mergeClusterCopies(ctx context.Context, found *Inventory, connecti
 	}
 	for _, run := range found.All {
 		if run.Over() && run.Behind() && !a.DryRun {
-			// The cluster still has the last word if this fails.
+			// If this fails, the copy in the cluster is still the one that is used.
 			if err := a.Store.CatchUp(run); err != nil {
 				slog.Warn("bring the local journal up to date", "run", run.ID, "error", err)
 			}
@@ -138,7 +132,7 @@ func (found *Inventory) Pick(id string) (*runs.Run, error) {
 	switch {
 	case id != "":
 	case len(open) > 1:
-		return nil, BadInput("%d runs are unfinished. Give the ID of one: %s", len(open), strings.Join(IDsOf(open), ", "))
+		return nil, display.BadInput("%d runs are unfinished. Give the ID of one: %s", len(open), strings.Join(IDsOf(open), ", "))
 	case len(open) == 1:
 		run = open[0]
 	case len(found.All) > 0:
@@ -166,11 +160,11 @@ func (found *Inventory) Missing(id string) error {
 	const elsewhere = "For a run of another machine, name its cluster with --context, or --project, --location and --cluster."
 	switch {
 	case id == "":
-		return BadInput("there is no run in the state directory or in the cluster. %s", elsewhere)
+		return display.BadInput("there is no run in the state directory or in the cluster. %s", elsewhere)
 	case len(found.All) == 0:
-		return BadInput("there is no run %s, nor any other. %s", id, elsewhere)
+		return display.BadInput("there is no run %s, nor any other. %s", id, elsewhere)
 	}
-	return BadInput("there is no run %s. %s", id, display.Suggest(id, IDsOf(found.All[:min(len(found.All), 10)])))
+	return display.BadInput("there is no run %s. %s", id, display.Suggest(id, IDsOf(found.All[:min(len(found.All), 10)])))
 }
 
 // MarksOf describes what a killed process has left in the cluster. The journal cannot tell, since it has no record of pods.

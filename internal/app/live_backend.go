@@ -99,18 +99,18 @@ func (s *liveBackend) claim(id string, takeOver bool) live.Claim {
 }
 
 // begin writes to the disk first, so that a state directory that cannot be written leaves the cluster untouched.
-func (s *liveBackend) begin(ctx context.Context, header history.Header, local runs.Local) (*runLock, error) {
-	hold, err := s.store.Hold(s.Ref(), header.ID)
+func (s *liveBackend) begin(ctx context.Context, first *history.Planned, local runs.Local) (*runLock, error) {
+	hold, err := s.store.Hold(s.Ref(), first.ID)
 	if err != nil {
 		return nil, err
 	}
 	local.Connection = s.connection
 	var journal engine.Journal
 	if err = hold.Keep(local); err == nil {
-		journal, err = hold.Begin(time.Now(), header)
+		journal, err = hold.Begin(time.Now(), first)
 	}
 	if err == nil {
-		_, err = s.world.Acquire(ctx, s.claim(header.ID, false))
+		_, err = s.world.Acquire(ctx, s.claim(first.ID, false))
 	}
 	if err != nil {
 		return nil, errors.Join(err, hold.Abandon())
@@ -126,7 +126,7 @@ func (s *liveBackend) resume(ctx context.Context, id string, takeOver bool, loca
 	local.Connection = s.connection
 	var journal engine.Journal
 	var past []progress.Event
-	// Only the copy that is read under the Lease is sure to be the last word.
+	// Only the copy that is read under the Lease is sure to have every record.
 	clusterCopy, err := s.world.Acquire(ctx, s.claim(id, takeOver))
 	if err == nil {
 		journal, err = hold.Resume(clusterCopy)

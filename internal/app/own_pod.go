@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/rehearse"
@@ -20,24 +21,23 @@ func (t *Task) checkOwnPod(state *cluster.State, review *rehearse.Review) error 
 	if pod == nil {
 		return nil
 	}
-	emptied := false
-	for _, pool := range review.Plan.Pools {
+	direction := plan.DirectionOf(review.Rollback)
+	emptiesOwnPool := func(pool *plan.Pool) bool {
 		switch {
 		case pool.Strategy.UpdatesInPlace():
-			emptied = emptied || pool.Name == pod.Pool() && pool.Disruption(plan.DirectionOf(review.Rollback)).Any()
+			return pool.Name == pod.Pool() && pool.Disruption(direction).Any()
 		case t.Run == nil:
-			emptied = emptied || pool.Name == pod.Pool()
-		default:
-			emptied = emptied || t.Run.Summary.ToEmpty(state, plan.DirectionOf(review.Rollback))[pod.Pool()]
+			return pool.Name == pod.Pool()
 		}
+		return t.Run.Summary.ToEmpty(state, direction)[pod.Pool()]
 	}
-	if !emptied {
+	if !slices.ContainsFunc(review.Plan.Pools, emptiesOwnPool) {
 		return nil
 	}
 	cause := fmt.Sprintf("poolmigrate is running in pod %s on pool %s. The run has to empty that pool, so it would wait for itself or stop itself.", pod.Key(), pod.Pool())
 	fix := "Start it outside the cluster, or from a pod whose nodeSelector names a pool that the run does not change."
 	if t.Writes {
-		return &RefusedError{Run: t.RunID, Message: "Nothing was changed: " + cause + " " + fix}
+		return display.Refuse("Nothing was changed: %s %s", cause, fix)
 	}
 	warning := finding.OwnPod.New(pod.Pool(), cause, fix)
 	review.Findings = finding.Sorted(append(review.Findings, warning))

@@ -5,11 +5,9 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"reflect"
 	"slices"
 	"time"
 
-	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/finding"
 	"poolmigrate/internal/iac"
@@ -55,17 +53,17 @@ func (t *Task) setGates() (err error) {
 	switch t.gates, err = t.Options.Gates(time.Now()); {
 	case t.noHealthCheck:
 		t.gates.HealthCheck = ""
-	case t.Run != nil && t.gates.HealthCheck == "" && !t.turnsBack():
+	case t.Run != nil && t.gates.HealthCheck == "" && !t.beginsRollback():
 		t.gates.HealthCheck = t.Run.Local.HealthCheck
 	}
 	return err
 }
 
-// turnsBack reports whether the task begins a rollback. That inherits no gate: a failing check is often the reason for it.
-func (t *Task) turnsBack() bool { return t.rollback && !t.Run.Summary.RollingBack }
+// beginsRollback is false for a rollback that is resumed. A new one inherits no gate: a failing check is often the reason for it.
+func (t *Task) beginsRollback() bool { return t.rollback && !t.Run.Summary.RollingBack }
 
-// gated reports whether a blocker keeps the task from starting. Nothing may stand between an operator and the way out
-// of a half-done migration, and the drain keeps its promises whatever the review said.
+// gated reports whether a blocker keeps the task from starting. A half-done migration must always be
+// possible to finish or roll back, and the drain checks each eviction itself, whatever the review said.
 func (t *Task) gated() bool { return t.Run == nil || t.Run.Over() }
 
 // unrehearsed is the review of a half-done run whose rehearsal failed.
@@ -121,39 +119,22 @@ func chosen(choices Choices) runbook.Options {
 func (t *Task) requestForRun(ctx context.Context, choices Choices) (rehearse.Request, error) {
 	summary := t.Run.Summary
 	inherited := summary.Settings
-	if t.turnsBack() && !t.Run.Over() {
+	if t.beginsRollback() && !t.Run.Over() {
 		inherited.Soak = 0
 	}
 	settings := chosen(choices).Over(t.Options.Over(inherited))
-	state, err := t.Backend.survey(ctx, surveyOf(summary.Plan, settings))
+	state, err := t.Backend.survey(ctx, summary.Plan.Survey(settings))
 	if err != nil {
 		return rehearse.Request{}, err
 	}
 	if was, now := summary.Plan.ClusterID, state.Cluster.GetId(); was != now {
-		return rehearse.Request{}, &RefusedError{Run: t.RunID, Message: fmt.Sprintf(
+		return rehearse.Request{}, display.Refuse(
 			"run %s belongs to an earlier cluster named %s (ID %s; this one has ID %s). To forget it, remove runs/%[1]s from the state directory.",
-			t.RunID, summary.Plan.Cluster, was, now)}
+			t.RunID, summary.Plan.Cluster, was, now)
 	}
 	return rehearse.Request{
 		State: state, Journal: t.Run.Journal, Rollback: t.rollback || summary.RollingBack, Settings: settings, Accept: t.Options.Accept,
 	}, nil
-}
-
-func surveyOf(p *plan.Plan, settings plan.Settings) cluster.Survey {
-	survey := cluster.Survey{EditsPods: settings.Surge}
-	for _, pool := range p.Pools {
-		survey.Pools = append(survey.Pools, pool.Original.NodePool, pool.Target.NodePool)
-		survey.EditsWorkloads = survey.EditsWorkloads || pool.Retarget
-	}
-	for _, group := range p.Groups {
-		survey.Groups = append(survey.Groups, group.Name)
-		for _, spec := range []*cluster.GroupSpec{group.Before, group.After} {
-			if spec != nil && !slices.Contains(survey.Templates, spec.Template) {
-				survey.Templates = append(survey.Templates, spec.Template)
-			}
-		}
-	}
-	return survey
 }
 
 // Blocked returns why the latest review keeps the task from starting, or "".
@@ -162,14 +143,11 @@ func (t *Task) Blocked(review *rehearse.Review) string {
 	if len(blockers) == 0 || !t.gated() {
 		return ""
 	}
-	ids := make([]string, len(blockers))
-	for i, blocker := range blockers {
-		ids[i] = blocker.ID
-	}
+	ids := display.Each(blockers, func(blocker finding.Finding) string { return blocker.ID })
 	return fmt.Sprintf("Nothing was changed, because of %s: %s.", display.Count(len(ids), "blocker"), display.Some(ids, 5))
 }
 
-// Recheck reviews again, for a review that has been on the screen for who knows how long.
+// Recheck reviews again, since a review may have been on the screen for hours.
 func (t *Task) Recheck(ctx context.Context, seen *rehearse.Review, choices Choices) error {
 	if t.Run != nil {
 		run, err := t.Backend.Find(ctx, t.RunID)
@@ -183,9 +161,9 @@ func (t *Task) Recheck(ctx context.Context, seen *rehearse.Review, choices Choic
 	case err != nil:
 		return err
 	case t.Blocked(review) != "":
-		return &RefusedError{Run: t.RunID, Message: t.Blocked(review)}
+		return &display.RefusedError{Message: t.Blocked(review)}
 	case !slices.EqualFunc(seen.Plan.Pools, review.Plan.Pools, sameChange):
-		return &RefusedError{Message: "Nothing was changed: someone has changed a pool since the review. Review it again."}
+		return display.Refuse("Nothing was changed: someone has changed a pool since the review. Review it again.")
 	}
 	shown := finding.Consents{}
 	for _, f := range seen.Findings {
@@ -193,14 +171,14 @@ func (t *Task) Recheck(ctx context.Context, seen *rehearse.Review, choices Choic
 	}
 	for _, consent := range review.Accepted() {
 		if consent.Covers != nil && !shown.Cover(consent.ID, consent.Covers...) {
-			return &RefusedError{Run: t.RunID, Message: "Nothing was changed: " + consent.ID + " lists more than it did in the review. Review it again."}
+			return display.Refuse("Nothing was changed: %s lists more than it did in the review. Review it again.", consent.ID)
 		}
 	}
 	return nil
 }
 
 func sameChange(a, b *plan.Pool) bool {
-	return a.Name == b.Name && a.Identity.Same(b.Identity) && reflect.DeepEqual(a.Changes, b.Changes) &&
+	return a.Name == b.Name && a.Identity.Same(b.Identity) && slices.Equal(a.Changes, b.Changes) &&
 		len(plan.Diff(a.Name, a.Original.NodePool, b.Original.NodePool)) == 0
 }
 
@@ -209,5 +187,5 @@ func CheckUntil(until string, steps []string) error {
 	if until == "" || slices.Contains(steps, until) {
 		return nil
 	}
-	return BadInput("--until %q is not a step of this run. %s", until, display.Suggest(until, steps))
+	return display.BadInput("--until %q is not a step of this run. %s", until, display.Suggest(until, steps))
 }

@@ -29,7 +29,7 @@ func (s *Execution) Run(ctx context.Context) progress.Result {
 }
 
 // Start takes the run's lock and readies an engine for the latest review. Without a watcher the run is attended.
-// The typed reasons are runsWhere from the screen, by finding.
+// typed are the reasons that were given on the screen, by finding.
 func (t *Task) Start(ctx context.Context, typed map[string]string, watcher func(progress.Event)) (*Execution, error) {
 	reasons := map[string]string{}
 	maps.Copy(reasons, t.Options.Reasons)
@@ -40,7 +40,7 @@ func (t *Task) Start(ctx context.Context, typed map[string]string, watcher func(
 	}
 	config := held.config
 	config.Operator, config.Gates, config.Attended, config.Yes = t.Backend.operator(), t.gates, watcher == nil, t.yes
-	config.StepSeconds = stepSeconds(t.Latest.Forecast)
+	config.StepSeconds = t.Latest.Forecast.StepSeconds()
 	config.OnEvent = func(event progress.Event) error {
 		slog.Info(event.Message, "event", event.Type, "pool", event.Pool, "step", event.Step)
 		if watcher != nil {
@@ -71,11 +71,10 @@ func (t *Task) lock(ctx context.Context, reasons map[string]string) (*runLock, e
 	if t.RunID != "" {
 		return nil, errors.New("run " + t.RunID + " has been started already: resume it or roll it back")
 	}
-	header := t.Latest.Header(plan.NewRunID(t.Latest.Plan, t.request.State.Now), t.Backend.operator(), t.Options.Reason)
-	header.Reasons = reasons
-	held, err := t.Backend.begin(ctx, header, runs.Local{HealthCheck: t.gates.HealthCheck, Forecast: t.Latest.Forecast.Workloads})
+	first := t.Latest.FirstRecord(plan.NewRunID(t.Latest.Plan, t.request.State.Now), t.Backend.operator(), t.Options.Reason, reasons)
+	held, err := t.Backend.begin(ctx, first, runs.Local{HealthCheck: t.gates.HealthCheck, Forecast: t.Latest.Forecast.Workloads})
 	if err == nil {
-		t.RunID = header.ID
+		t.RunID = first.ID
 	}
 	return held, err
 }
@@ -88,7 +87,6 @@ func (t *Task) DryRun(speed float64, watcher func(progress.Event)) (*engine.Engi
 	}
 	config.Gates = plan.Gates{Until: t.gates.Until, Deadline: t.gates.Deadline}
 	config.Attended, config.Yes = watcher == nil, t.yes || watcher != nil
-	config.StepSeconds = stepSeconds(t.Latest.Forecast)
 	if watcher != nil {
 		config.OnEvent = func(event progress.Event) error {
 			watcher(event)
@@ -98,21 +96,6 @@ func (t *Task) DryRun(speed float64, watcher func(progress.Event)) (*engine.Engi
 	return engine.New(config)
 }
 
-// stepSeconds is nil for a forecast that lacks some of the steps.
-func stepSeconds(forecast rehearse.Forecast) map[string]map[string]float64 {
-	if forecast.Incomplete != "" {
-		return nil
-	}
-	lanes := map[string]map[string]float64{}
-	for _, lane := range forecast.Lanes {
-		lanes[lane.Pool] = map[string]float64{}
-		for _, step := range lane.Steps {
-			lanes[lane.Pool][step.ID] = step.Takes.Expected.Round(time.Second).Seconds()
-		}
-	}
-	return lanes
-}
-
 // Reopen returns the task that goes on with this task's run. --until is spent by then, and so is a deadline that has passed.
 func (t *Task) Reopen(ctx context.Context, rollback bool) (*Task, error) {
 	run, err := t.Backend.Find(ctx, t.RunID)
@@ -120,7 +103,7 @@ func (t *Task) Reopen(ctx context.Context, rollback bool) (*Task, error) {
 		return nil, err
 	}
 	next := &Task{Backend: t.Backend, Run: run, RunID: t.RunID, rollback: rollback, Writes: true, yes: t.yes, Options: runbook.Options{Reason: t.Options.Reason}}
-	if t.gates.Deadline.After(time.Now()) && !next.turnsBack() {
+	if t.gates.Deadline.After(time.Now()) && !next.beginsRollback() {
 		next.Options.Deadline = t.gates.Deadline.Format(time.RFC3339)
 	}
 	return next, nil

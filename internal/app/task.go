@@ -78,16 +78,15 @@ func (a *App) TaskForRun(ctx context.Context, run *runs.Run, rollback, takeOver 
 	if run.LocalErr != nil {
 		a.Notice("Warning: " + run.LocalErr.Error())
 	}
-	invocations := run.Summary.Invocations
-	turnsBack := rollback && !run.Summary.RollingBack
-	if len(invocations) > 0 && invocations[len(invocations)-1].HealthChecked && !turnsBack &&
+	task := &Task{
+		Backend: backend, Run: run, RunID: run.ID, Options: a.Options, rollback: rollback, TakeOver: takeOver,
+		Writes: !a.DryRun, yes: a.Yes, noHealthCheck: a.NoHealthCheck,
+	}
+	if past := run.Summary.Invocations; len(past) > 0 && past[len(past)-1].HealthChecked && !task.beginsRollback() &&
 		run.Local.HealthCheck+a.Options.HealthCheck == "" && !a.NoHealthCheck {
 		a.Notice("Warning: the run had a health check, which is known only where it was given. Give --health-check to have one here.")
 	}
-	return &Task{
-		Backend: backend, Run: run, RunID: run.ID, Options: a.Options, rollback: rollback, TakeOver: takeOver,
-		Writes: !a.DryRun, yes: a.Yes, noHealthCheck: a.NoHealthCheck,
-	}, nil
+	return task, nil
 }
 
 // checkNoOtherRun returns the cluster's refusal because of another run, with the commands that lead past it. It spares the
@@ -103,24 +102,23 @@ func (a *App) checkNoOtherRun(ctx context.Context, backend *liveBackend, id stri
 			claim.Local = append(claim.Local, live.StoredRun{ID: run.ID, Holder: claim.Holder, Alive: run.Alive, Journal: run.Journal})
 		}
 	}
-	refused, is := errors.AsType[*live.RefusedError](backend.client.CheckClaim(ctx, claim))
+	refused, is := errors.AsType[*display.RefusedError](backend.client.CheckClaim(ctx, claim))
 	if !is || refused.Run == "" {
 		return nil // Any other error comes up again in the review, as a missing permission, or on taking the Lease.
 	}
-	known, _ = backend.merge(ctx, known) // The refusal stands without its advice.
-	explained := &RefusedError{Run: refused.Run, Message: refused.Message}
+	known, _ = backend.merge(ctx, known) // If this fails, the refusal only lacks its advice.
 	switch run := byID(known, refused.Run); {
 	case run == nil || run.Err != nil || refused.Advised:
 	case run.Alive:
-		explained.Next = []display.Advice{{Text: "To follow it:", Lines: []string{a.CommandFor("status", run)}}}
+		refused.Next = []display.Advice{{Text: "To follow it:", Lines: []string{a.CommandFor("status", run)}}}
 	default:
-		explained.Next = a.WaysOn(run, nil)
+		refused.Next = a.ResumeAdvice(run, nil)
 	}
-	return explained
+	return refused
 }
 
-// TaskForLatest is TaskForRun for a run that was listed a while ago, and that another machine may hold. Nothing is held
-// over until the task is started.
+// TaskForLatest is TaskForRun for a run that was listed a while ago, and that another machine may hold. The run is
+// taken over only when the task is started.
 func (a *App) TaskForLatest(ctx context.Context, listed *runs.Run, rollback bool) (*Task, error) {
 	backend, err := a.connectToRun(ctx, listed)
 	if err != nil {
@@ -134,7 +132,7 @@ func (a *App) TaskForLatest(ctx context.Context, listed *runs.Run, rollback bool
 		if err := a.Store.CatchUp(run); err != nil {
 			return nil, err
 		}
-		return nil, &RefusedError{Run: run.ID, Message: "run " + run.ID + " is already " + string(run.Summary.Outcome) + ", by " + run.Holder + "."}
+		return nil, display.Refuse("run %s is already %s, by %s.", run.ID, run.Summary.Outcome, run.Holder)
 	}
 	return a.TaskForRun(ctx, run, rollback, run.Copied && run.Holder != a.Store.Holder())
 }

@@ -5,6 +5,7 @@ package cluster
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -90,4 +91,16 @@ func Earlier(a, b time.Time) time.Time {
 		return b
 	}
 	return a
+}
+
+// NameIn is the name that follows a collection, such as "zones", in a resource's URL or path. It steps through the pairs
+// of collection and name, since a cluster or a project may itself be named like a collection.
+func NameIn(link, collection string) string {
+	segments := strings.Split(link, "/")
+	for i := max(slices.Index(segments, "projects"), 0); i+1 < len(segments); i += 2 {
+		if segments[i] == collection {
+			return segments[i+1]
+		}
+	}
+	return ""
 }

@@ -182,7 +182,7 @@ func (s *State) reassign(uid types.UID, depth int) {
 	}
 }
 
-// controllerOf counts a detached pod as its Deployment's, whose replica it still is to everyone who uses it.
+// controllerOf counts a detached pod as its Deployment's, because it still serves as one of its replicas.
 func controllerOf(pod *Pod) OwnerRef {
 	if pod.Detached() {
 		return OwnerRef{UID: types.UID(pod.Annotations[DetachedFromAnnotation]), Kind: KindDeployment}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"poolmigrate/internal/display"
+
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
@@ -54,9 +56,5 @@ func (b *PDB) DesiredHealthy(expected int) int {
 
 // PDBNames lists the namespaces and names of some PDBs.
 func PDBNames(pdbs []*PDB) string {
-	names := make([]string, len(pdbs))
-	for i, pdb := range pdbs {
-		names[i] = pdb.Key().String()
-	}
-	return strings.Join(names, ", ")
+	return strings.Join(display.Each(pdbs, func(pdb *PDB) string { return pdb.Key().String() }), ", ")
 }

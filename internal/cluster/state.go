@@ -148,6 +148,11 @@ func (s *State) PoolSizes(name string) map[string]int {
 	if pool := s.Pools[name]; pool != nil && pool.Sizes != nil {
 		return pool.Sizes
 	}
+	return s.NodeCounts(name)
+}
+
+// NodeCounts is how many of the pool's nodes have joined, by zone.
+func (s *State) NodeCounts(name string) map[string]int {
 	sizes := map[string]int{}
 	for _, node := range s.NodesOf(name) {
 		sizes[node.Zone()]++
@@ -199,3 +204,13 @@ func (s *State) RemoveAttachment(name string) {
 
 // AttachedTo maps the names of a node's VolumeAttachments to those of their volumes.
 func (s *State) AttachedTo(node string) map[string]string { return s.attachedTo[node] }
+
+// Zones are those of a pool: its own or, if it names none, the cluster's.
+func (s *State) Zones(pool *containerpb.NodePool) []string {
+	for _, zones := range [][]string{pool.GetLocations(), s.Cluster.GetLocations()} {
+		if len(zones) > 0 {
+			return zones
+		}
+	}
+	return []string{s.Ref.Location}
+}

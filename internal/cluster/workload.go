@@ -25,6 +25,9 @@ type Workload struct {
 // ID is the workload's stable name, such as shop/deployment/cart.
 func (w *Workload) ID() string { return ObjectID(w.Namespace, w.Kind, w.Name) }
 
+// Title names the workload at the start of a sentence.
+func (w *Workload) Title() string { return w.Kind + " " + w.Namespace + "/" + w.Name }
+
 // Gone reports whether the workload has been removed from its State. One of a custom kind is so with its last pod, and
 // comes back as a new value with the next.
 func (w *Workload) Gone() bool { return w.gone }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/runbook"
@@ -44,11 +45,7 @@ func Scenarios() []*Scenario {
 
 // Names are those of the Scenarios.
 func Names() []string {
-	var names []string
-	for _, scenario := range Scenarios() {
-		names = append(names, scenario.Name)
-	}
-	return names
+	return display.Each(Scenarios(), func(scenario *Scenario) string { return scenario.Name })
 }
 
 // Find returns the scenario of this name.
@@ -60,21 +57,21 @@ func Find(name string) (*Scenario, bool) {
 	return Scenarios()[i], true
 }
 
-// Simulation is a scenario that is ready to simulate. Like its twin, it is for one goroutine at a time.
+// Simulation is a scenario that is ready to run. Like its twin, it is for one goroutine at a time.
 type Simulation struct {
 	Twin    *twin.Twin
 	Runbook *runbook.Runbook
 
 	paced    bool
 	draining map[string]bool
-	// cue is the script's reaction to an event, and sequel what it wants after the first stop.
-	cue      func(progress.Event)
+	// react is the script's reaction to an event, and followUp what it wants after the first stop.
+	react    func(progress.Event)
 	followUp *FollowUp
 	// killed lasts until the next Connect.
 	killed bool
 }
 
-// FollowUp is what the operator of the story does once the run has stopped.
+// FollowUp is what the scenario's operator does once the run has stopped.
 type FollowUp struct {
 	// Rollback is false for a resume.
 	Rollback bool
@@ -109,7 +106,7 @@ func (s *Simulation) Connect() World {
 	return World{s.Twin.Connect(), s}
 }
 
-// OnEvent is the engine.Config.OnEvent of every run on the stage.
+// OnEvent is the engine.Config.OnEvent of every run of the simulation.
 func (s *Simulation) OnEvent(event progress.Event) error {
 	switch {
 	case event.Type == progress.EventStepStarted && event.Stage == plan.Drain:
@@ -117,8 +114,8 @@ func (s *Simulation) OnEvent(event progress.Event) error {
 	case event.Type == progress.EventStepDone:
 		delete(s.draining, event.Pool)
 	}
-	if s.cue != nil {
-		s.cue(event)
+	if s.react != nil {
+		s.react(event)
 	}
 	return nil
 }

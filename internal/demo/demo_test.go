@@ -52,7 +52,7 @@ func perform(t *testing.T, name string, paced bool) *performance {
 		}
 	}
 	j := must(journal.InMemory(nil))(t)
-	header := history.Header{ID: "demo", Plan: p.review.Plan, Settings: p.review.Settings, Findings: p.review.Findings}
+	header := p.review.FirstRecord("demo", "", "", nil)
 	if err := history.Begin(j, p.before.Now, header); err != nil {
 		t.Fatal(err)
 	}

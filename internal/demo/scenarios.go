@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/plan"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin"
 	"poolmigrate/internal/twin/cloud"
@@ -46,8 +47,8 @@ func stuckPDB() *Scenario {
 		script: func(s *Simulation) {
 			const untilFixed = 4 * time.Minute
 			crashed := false
-			s.cue = func(event progress.Event) {
-				if event.Type == progress.EventStepStarted && event.Step == "cordon-original" && !crashed {
+			s.react = func(event progress.Event) {
+				if event.Type == progress.EventStepStarted && event.Stage == plan.Cordon && !crashed {
 					crashed = true
 					w := s.Twin.Workload("shop/deployment/checkout-next")
 					s.Twin.After(0, func() { s.Twin.Crash(w.Pods[0]) })
@@ -134,7 +135,7 @@ func crash() *Scenario {
 		script: func(s *Simulation) {
 			const fatalEviction = 14
 			evictions := 0
-			s.cue = func(event progress.Event) {
+			s.react = func(event progress.Event) {
 				if event.Type != progress.EventEvicted {
 					return
 				}

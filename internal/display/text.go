@@ -1,4 +1,4 @@
-// Package display writes numbers, lists, commands and untrusted text for people to read.
+// Package display writes numbers, lists, commands, errors and untrusted text for people to read.
 package display
 
 import (
@@ -72,6 +72,9 @@ func Duration(d time.Duration) string {
 	return fmt.Sprintf("%dh%02dm", d/time.Hour, d%time.Hour/time.Minute)
 }
 
+// Seconds is Duration for a number of seconds.
+func Seconds(s float64) string { return Duration(time.Duration(s * float64(time.Second))) }
+
 // Advice is something for the operator to do next.
 type Advice struct {
 	Text    string `json:"text"`
@@ -95,4 +98,12 @@ func AreOrIs(names []string) string {
 		return names[0] + " is"
 	}
 	return Some(names, 3) + " are"
+}
+
+// Each is the text of each item, such as its name.
+func Each[T any](items []T, text func(T) string) (texts []string) {
+	for _, item := range items {
+		texts = append(texts, text(item))
+	}
+	return texts
 }

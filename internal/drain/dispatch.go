@@ -20,7 +20,8 @@ func (n *nodeDrain) dispatch() {
 		return
 	}
 	n.startWave(Harmless)
-	if n.checkCanary(); n.needsCanary() {
+	n.checkCanary()
+	if n.needsCanary() {
 		n.startCanary()
 		return
 	}
@@ -46,10 +47,11 @@ func (n *nodeDrain) startWave(wave Wave) {
 			deferred = append(deferred, w)
 			continue
 		}
-		if w.queued[wave] = false; move == nil || move.Wave != wave {
+		w.queued[wave] = false
+		if move == nil || move.Wave != wave {
 			continue
 		}
-		atOnce := min(1+move.Extra, max(d.freeSlots(), 1))
+		atOnce := min(1+move.AlsoEvict, max(d.freeSlots(), 1))
 		if othersWaitForSlots := d.settings.MaxMoving > 0 && len(n.queues[wave]) > 0; othersWaitForSlots {
 			atOnce = 1
 		}
@@ -118,21 +120,29 @@ func (n *nodeDrain) rankCanaries(wave Wave) []*workloadDrain {
 	return ranked
 }
 
-// canaryRisk ranks the harm if the workload's pod does not start, the least first.
+// These rank the harm if a canary does not start, the least first.
+const (
+	riskLow = iota
+	riskStuckSurge
+	riskFewPodsLeft
+	riskStateful
+	riskClusterWide
+)
+
 func (w *workloadDrain) canaryRisk() int {
 	switch view := &w.view; {
 	case view.Lifecycle != workload.Replicated:
-		return 0
+		return riskLow
 	case view.Webhook != nil || view.DNS:
-		return 4
+		return riskClusterWide
 	case !view.Interchangeable:
-		return 3
+		return riskStateful
 	case Surges(view, w.rules.Surge):
-		return 1
+		return riskStuckSurge
 	case view.Available < 3:
-		return 2
+		return riskFewPodsLeft
 	}
-	return 0
+	return riskLow
 }
 
 // startMove makes a workload's move with up to this many of its pods that fit elsewhere, and reports whether any did.
@@ -143,7 +153,8 @@ func (n *nodeDrain) startMove(w *workloadDrain, most int) bool {
 		n.send(w, move.Pods[0].Object)
 		return true
 	}
-	if n.awaitsTaints = !n.steerFor(w, move.Pods[0].Object); n.awaitsTaints {
+	n.awaitsTaints = !n.steerFor(w, move.Pods[0].Object)
+	if n.awaitsTaints {
 		return false
 	}
 	var firstMisfit *misfit
@@ -158,7 +169,8 @@ func (n *nodeDrain) startMove(w *workloadDrain, most int) bool {
 			continue
 		}
 		if why := n.reserveRoom(pod, candidate, move.Surge); why != nil {
-			if firstMisfit = cmp.Or(firstMisfit, why); alike {
+			firstMisfit = cmp.Or(firstMisfit, why)
+			if alike {
 				fullZones = append(fullZones, pod.Zone())
 			}
 			continue

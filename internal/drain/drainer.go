@@ -41,10 +41,10 @@ type Drainer struct {
 
 	// drains are by the name of their lane.
 	drains map[string]*nodeDrain
-	// closed are the nodes that no pod may be moved to, by pool. closedInPass are those that this pass has named.
-	closed, closedInPass map[string]cluster.NodeSet
-	nodes                nodeCache
-	steering             steering
+	// emptying are the nodes that no pod may be moved to, by pool. emptyingInPass are those that this pass has named.
+	emptying, emptyingInPass map[string]cluster.NodeSet
+	nodes                    nodeCache
+	steering                 steering
 
 	requests  requestLog
 	movements cluster.Table[movement]
@@ -72,7 +72,7 @@ func New(state *cluster.State, settings Settings, baselines workload.Baselines) 
 	d := &Drainer{
 		state: state, placer: fit.New(state), describer: workload.NewDescriber(state), settings: settings,
 		baselines: workload.Baselines{}, changedBaselines: workload.Baselines{}, drains: map[string]*nodeDrain{},
-		closed: map[string]cluster.NodeSet{}, closedInPass: map[string]cluster.NodeSet{},
+		emptying: map[string]cluster.NodeSet{}, emptyingInPass: map[string]cluster.NodeSet{},
 		nodes: nodeCache{wereReady: map[types.UID]bool{}}, steering: resumeSteering(state),
 		requests: requestLog{byPod: map[*cluster.Pod]*request{}, unanswered: map[cluster.Action]*request{}},
 	}
@@ -114,8 +114,8 @@ func (d *Drainer) Observe(changes cluster.Changes) {
 
 // EndPass returns the baselines that have to be journaled.
 func (d *Drainer) EndPass() workload.Baselines {
-	d.closed, d.closedInPass = d.closedInPass, d.closed
-	clear(d.closedInPass)
+	d.emptying, d.emptyingInPass = d.emptyingInPass, d.emptying
+	clear(d.emptyingInPass)
 	if len(d.changedBaselines) == 0 {
 		return nil
 	}

@@ -61,7 +61,7 @@ func (w *workloadDrain) explain(verdict Verdict) waiting.Wait {
 }
 
 func explainNamespaceDeletion(pod *cluster.Pod) waiting.Wait {
-	return podWait(waiting.ForPods, waiting.Untimed, pod, "its namespace is being deleted, which will take pod "+pod.Name)
+	return podWait(waiting.ForPods, waiting.Untimed, pod, "pod "+pod.Name+" will be deleted with its namespace, which is being deleted")
 }
 
 func explainLoss(loss *workload.Loss) waiting.Wait {
@@ -88,7 +88,8 @@ func (w *workloadDrain) explainJob(pod *cluster.Pod) waiting.Wait {
 	case pod.Phase == corev1.PodPending:
 		level = waiting.Untimed
 	}
-	return podWait(waiting.ForJob, level, pod, reason).WithFix("Let it finish, or accept the finding to evict it.").WithFinding(finding.Job.ID(w.view.ID))
+	fix := "Let it finish, or accept the finding to evict it." + workload.JobEvictionCost(pod)
+	return podWait(waiting.ForJob, level, pod, reason).WithFix(fix).WithFinding(finding.Job.ID(w.view.ID))
 }
 
 func (w *workloadDrain) explainDowntime(last workload.Pod) waiting.Wait {
@@ -139,7 +140,7 @@ func (w *workloadDrain) explainReplacement() waiting.Wait {
 	}
 	lacksPods := view.Missing() > 0 || view.Available == 0 && len(view.Detached) > 0
 	if failure := w.explainFailure(); lacksPods && failure != nil {
-		// Giving up on the replacement of the only pod is no way on, since that pod would be the last.
+		// With only the detached pod serving, accepting unready would not help: that pod is the last, and is not evicted.
 		if view.Available > 0 || len(view.Detached) == 0 {
 			failure.Finding = w.offer(finding.Unready)
 		}
@@ -245,10 +246,10 @@ func (w *workloadDrain) explainPDB(pod *cluster.Pod) waiting.Wait {
 	}
 	switch {
 	case status.SyncFailed != "":
-		return blocked(fmt.Sprintf("PDB %s cannot be worked out (SyncFailed): %s", pdb.Key(), status.SyncFailed), "Give it an integer minAvailable.")
+		return blocked(fmt.Sprintf("the status of PDB %s cannot be computed (SyncFailed): %s", pdb.Key(), status.SyncFailed), "Give it an integer minAvailable.")
 	case !pod.Ready():
 		remove := display.ShellCommand("kubectl", "delete", "pod", "-n", pod.Namespace, pod.Name)
-		return blocked(reason+", not even of pod "+pod.Name+", which is not Ready", "Set unhealthyPodEvictionPolicy: AlwaysAllow on the PDB, or run: "+remove)
+		return blocked(reason+". It also protects pod "+pod.Name+", which is not Ready", "Set unhealthyPodEvictionPolicy: AlwaysAllow on the PDB, or run: "+remove)
 	case view.Missing() > 0 || view.Stopping > 0:
 		return w.explainReplacement()
 	}

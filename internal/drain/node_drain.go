@@ -127,7 +127,7 @@ func (t *totals) add(status workloadStatus, sign int) {
 
 // Next says what to do now to empty the nodes.
 func (d *Drainer) Next(request Request) *Report {
-	d.Close(request.Nodes)
+	d.MarkEmptying(request.Nodes)
 	n := d.drains[request.Lane]
 	if n == nil || n.request.Nodes.Pool != request.Nodes.Pool || !slices.Equal(n.request.Nodes.Only, request.Nodes.Only) {
 		n = d.begin(request)

@@ -27,18 +27,18 @@ func (c *nodeCache) forget() {
 	c.uncordoned, c.joining, c.daemonSets = map[string][]*cluster.Node{}, map[string][]*cluster.Node{}, nil
 }
 
-// Close keeps pods from being moved to these nodes during this pass and the next, and returns those that are not cordoned.
-func (d *Drainer) Close(nodes cluster.NodeSet) []*cluster.Node {
-	d.closed[nodes.Pool], d.closedInPass[nodes.Pool] = nodes, nodes
+// MarkEmptying keeps pods from being moved to these nodes during this pass and the next, and returns those that are not cordoned.
+func (d *Drainer) MarkEmptying(nodes cluster.NodeSet) []*cluster.Node {
+	d.emptying[nodes.Pool], d.emptyingInPass[nodes.Pool] = nodes, nodes
 	return d.uncordoned(nodes)
 }
 
-// Closed reports whether a node, which may be nil, is being emptied.
-func (d *Drainer) Closed(node *cluster.Node) bool {
-	return node != nil && d.closed[node.Pool()].Has(node)
+// IsEmptying reports whether a node, which may be nil, is being emptied.
+func (d *Drainer) IsEmptying(node *cluster.Node) bool {
+	return node != nil && d.emptying[node.Pool()].Has(node)
 }
 
-func (d *Drainer) isOpen(node *cluster.Node) bool { return !d.Closed(node) }
+func (d *Drainer) isOpen(node *cluster.Node) bool { return !d.IsEmptying(node) }
 
 func (d *Drainer) uncordoned(set cluster.NodeSet) []*cluster.Node {
 	nodes, known := d.nodes.uncordoned[set.Pool]
@@ -51,7 +51,7 @@ func (d *Drainer) uncordoned(set cluster.NodeSet) []*cluster.Node {
 
 // anyNotYetCordoned reports whether a replacement could still land on a node that is being emptied.
 func (d *Drainer) anyNotYetCordoned() bool {
-	for _, set := range d.closed {
+	for _, set := range d.emptying {
 		if len(d.uncordoned(set)) > 0 {
 			return true
 		}

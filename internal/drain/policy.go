@@ -12,7 +12,8 @@ import (
 type Rules struct {
 	Surge    bool
 	Accepted finding.Consents
-	// RollingBack is set when the nodes are being given up, so that a pod which was never Ready on them is not waited for.
+	// RollingBack is set when the drained nodes are those that the run made, as in a rollback. A pod that was never Ready
+	// on them is then not waited for.
 	RollingBack bool
 	// Returns is how many of its pods in a row have come back to the cordoned nodes.
 	Returns int
@@ -62,9 +63,9 @@ type Verdict struct {
 	Pods []workload.Pod
 	// Surge is set if a replacement is to be started first. Otherwise the pod is evicted.
 	Surge bool
-	// Extra is how many of the Pods may go along with the first.
-	Extra int
-	Wave  Wave
+	// AlsoEvict is how many more of the Pods may be evicted together with the first.
+	AlsoEvict int
+	Wave      Wave
 	// Alone is set if nothing else may move meanwhile, because no pod can be created without this one.
 	Alone bool
 	// NeedsNoRoom is set if no replacement has to be found a node.
@@ -81,7 +82,7 @@ const (
 	maxReplicasByTurns = 32
 )
 
-// Decide is the drain's whole policy for one workload. docs/drain.md gives the same rules in words.
+// Decide is the drain's whole policy for one workload. docs/drain.md describes it for users.
 func Decide(w *workload.View, r Rules) Verdict {
 	switch {
 	case len(w.Surged) > 0:
@@ -94,7 +95,7 @@ func Decide(w *workload.View, r Rules) Verdict {
 		return Verdict{Await: AwaitLossConsent}
 	case w.Lifecycle == workload.RunsToCompletion && !r.accepts(finding.Job, w):
 		return Verdict{Await: AwaitJob, Pods: w.ToMove}
-	case keepsReturning(w, r.Returns):
+	case cannotLeave(w, r.Returns):
 		return Verdict{Await: AwaitReturnsConsent, Pods: w.ToMove}
 	case w.Lifecycle != workload.Replicated:
 		return evictWithinPDB(Verdict{Pods: w.ToMove, Wave: Disruptive, NeedsNoRoom: true})
@@ -118,7 +119,9 @@ func moveAvailablePod(w *workload.View, r Rules) Verdict {
 	down := w.Required - min(w.Available, w.Replicas)
 	surges := Surges(w, r.Surge)
 	available := keep(w.ToMove, func(pod workload.Pod) bool { return pod.Available })
-	if down >= maxUnavailable(w) || down > 0 && (surges || r.ReplacementFailing) || len(available) == 0 {
+	atLimit := down >= maxUnavailable(w)
+	oneAtATime := surges || r.ReplacementFailing
+	if atLimit || oneAtATime && down > 0 || len(available) == 0 {
 		return Verdict{Await: AwaitReplacement}
 	}
 	verdict := Verdict{Wave: KeepsServing, Pods: keep(available, func(pod workload.Pod) bool { return !pod.WaitsForEarlierOrdinal })}
@@ -133,7 +136,7 @@ func moveAvailablePod(w *workload.View, r Rules) Verdict {
 		verdict.Surge = true
 		return verdict
 	case len(spare) > 0:
-		verdict.Pods, verdict.Extra = spare, extraAtOnce(w, down)
+		verdict.Pods, verdict.AlsoEvict = spare, moreAtOnce(w, down)
 		return evictWithinPDB(verdict)
 	case down > 0:
 		return Verdict{Await: AwaitReplacement}
@@ -205,9 +208,9 @@ func maxUnavailable(w *workload.View) int {
 	return w.MaxUnavailable
 }
 
-// extraAtOnce is how many more pods Decide would let go, one by one, if it were asked again after each. That is certain
-// only once a pod is missing, since some of its checks apply from then on.
-func extraAtOnce(w *workload.View, down int) int {
+// moreAtOnce saves work for a large Deployment: it is how many more pods may be evicted along with the first, without
+// asking Decide again. The first eviction always goes alone, because some checks apply only once a pod is down.
+func moreAtOnce(w *workload.View, down int) int {
 	if w.Replicas <= maxReplicasByTurns || down <= 0 || w.Live >= w.Replicas || !w.Interchangeable || w.MayReturn() {
 		return 0
 	}
@@ -224,7 +227,10 @@ func costsNothing(w *workload.View, r Rules, pod workload.Pod) bool {
 	// A pod that has just come back would be replaced on the same node, and a workload's only pod may be Ready sooner than
 	// a new one.
 	worthWaitingFor := r.Returns > 0 || w.Available == 0 && Surges(w, r.Surge)
-	return !mayBeStarting || !worthWaitingFor
+	if mayBeStarting && worthWaitingFor {
+		return false
+	}
+	return true
 }
 
 // hasFailed reports whether a pod that is not serving should not be expected to serve again where it is. One that has
@@ -243,7 +249,8 @@ func hasFailed(w *workload.View, r Rules, pod workload.Pod) bool {
 	return noWorseThanBefore && (w.Baseline.Crashing || w.Baseline.UnreadyAccepted)
 }
 
-func keepsReturning(w *workload.View, returns int) bool {
+// cannotLeave reports whether evicting its pods would only bring them back to the same nodes.
+func cannotLeave(w *workload.View, returns int) bool {
 	return w.NodeName != "" || returns >= maxReturns
 }
 
@@ -269,7 +276,8 @@ func evictWithinPDB(verdict Verdict) Verdict {
 	return verdict
 }
 
-// keep returns the pods that match. It makes no copy in the usual cases, where all do or none does.
+// keep returns the pods that match. It makes no copy in the usual cases, where all do or none does: a copy for every
+// move would make a large workload quadratic.
 func keep(pods []workload.Pod, matches func(workload.Pod) bool) []workload.Pod {
 	fails := func(pod workload.Pod) bool { return !matches(pod) }
 	for len(pods) > 0 && fails(pods[0]) {

@@ -23,14 +23,14 @@ type misfit struct {
 }
 
 // placementKinds are the findings whose acceptance lets the real scheduler decide where a workload fits.
-var placementKinds = []finding.Kind{finding.Pinned, finding.Untolerated, finding.NoRoom, finding.LocalVolume, finding.DiskType}
+var placementKinds = map[fit.Cause]finding.Kind{
+	fit.Selector: finding.Pinned, fit.Taint: finding.Untolerated, fit.LocalVolume: finding.LocalVolume, fit.DiskType: finding.DiskType,
+	fit.Resources: finding.NoRoom,
+}
 
 // PlacementKind is the kind of finding for a cause of misfit.
 func PlacementKind(cause fit.Cause) finding.Kind {
-	kinds := map[fit.Cause]finding.Kind{
-		fit.Selector: finding.Pinned, fit.Taint: finding.Untolerated, fit.LocalVolume: finding.LocalVolume, fit.DiskType: finding.DiskType,
-	}
-	return cmp.Or(kinds[cause], finding.NoRoom)
+	return cmp.Or(placementKinds[cause], finding.NoRoom)
 }
 
 // reserveRoom finds a node for a pod's replacement and sets its room aside, or else says why it cannot.

@@ -115,7 +115,7 @@ func (n *nodeDrain) steerFor(w *workloadDrain, pod *cluster.Pod) bool {
 	// Another drain may have tainted the target before this one began.
 	inPlace := s.refused[target] || !s.pools[target] || !slices.ContainsFunc(n.state.NodesOf(target), (*cluster.Node).Steered)
 	for _, pool := range w.otherPools {
-		if !d.allClosed(pool) && !d.isReceiving(pool) {
+		if !d.isEmptyingAll(pool) && !d.isReceiving(pool) {
 			s.pools[pool] = true
 			inPlace = inPlace && (!s.untainted[pool] || s.refused[pool])
 		}
@@ -123,8 +123,8 @@ func (n *nodeDrain) steerFor(w *workloadDrain, pod *cluster.Pod) bool {
 	return inPlace
 }
 
-func (d *Drainer) allClosed(pool string) bool {
-	set, closed := d.closed[pool]
+func (d *Drainer) isEmptyingAll(pool string) bool {
+	set, closed := d.emptying[pool]
 	return closed && set.Only == nil
 }
 
@@ -202,7 +202,7 @@ func (n *nodeDrain) spotRisk(pod *cluster.Pod, candidate fit.Candidate, likelies
 	heedsTaint := !fit.Tolerates(candidate.Spec, corev1.Taint{Key: cluster.SteeringTaint, Effect: corev1.TaintEffectPreferNoSchedule})
 	unguardedSpot := func(pool string) bool {
 		steeredAway := heedsTaint && target != "" && !d.isReceiving(pool)
-		return n.state.Spot(pool) && !d.allClosed(pool) && !steeredAway
+		return n.state.Spot(pool) && !d.isEmptyingAll(pool) && !steeredAway
 	}
 	for pool := range n.state.Pools {
 		if unguardedSpot(pool) {

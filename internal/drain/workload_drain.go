@@ -2,6 +2,7 @@ package drain
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -70,16 +71,18 @@ func (w *workloadDrain) refresh() {
 	d.updateBaseline(w.workload)
 	*view = d.describe(w.workload)
 	d.updateMovement(w.workload, view.Counts)
-	toMove := w.sortPods()
+	toMove, goWithNodes := w.classifyPods()
+	view.Available -= goWithNodes
 	w.noteProgress(len(toMove))
 	if view.Unschedulable && request.AllowPending && w.accepted(finding.Downtime) {
 		view.Required = min(view.Required, view.Available)
 	}
-	missing := view.Required - view.Available - w.excusedPods(len(toMove))
-	w.status = workloadStatus{recheckAt: view.ChangesAt, mustHave: min(view.Required, view.Available+missing)}
-	status, replacing := &w.status, missing > 0 || len(view.Detached) > 0
+	awaited := view.Required - view.Available - w.excusedPods(len(toMove))
+	w.status = workloadStatus{recheckAt: view.ChangesAt, mustHave: min(view.Required, view.Available+awaited)}
+	status, replacing := &w.status, awaited > 0 || len(view.Detached) > 0
 	status.unmoved = len(toMove) > 0 || replacing
-	if status.unfinished = status.unmoved || len(w.stopping) > 0; !status.unfinished {
+	status.unfinished = status.unmoved || len(w.stopping) > 0
+	if !status.unfinished {
 		return
 	}
 
@@ -91,7 +94,7 @@ func (w *workloadDrain) refresh() {
 	} else {
 		status.move, status.wait = w.decide()
 	}
-	if status.wait == nil && missing > 0 {
+	if status.wait == nil && awaited > 0 {
 		status.wait = new(w.explainReplacement())
 	}
 	if status.wait != nil {
@@ -128,10 +131,10 @@ func (w *workloadDrain) setRules() {
 	}
 }
 
-// rolloutStuckAt is when a rollout from before the run will count as stuck.
+// rolloutStuckAt is when a rollout from before the run will count as stuck. It is zero if a pod is failing already.
 func (w *workloadDrain) rolloutStuckAt() (at time.Time) {
 	if pod := w.view.LeastHealthy; pod != nil && pod.Problem.Code != "" {
-		return at
+		return time.Time{}
 	} else if pod != nil {
 		return pod.Created.Add(unreadyLimit)
 	}
@@ -156,14 +159,14 @@ func (w *workloadDrain) decide() (*Verdict, *waiting.Wait) {
 		return nil, new(w.explainMisfit())
 	case request.AllowPending && w.accepted(finding.Downtime):
 		verdict.Wave = Disruptive
-	case misfit.growthHelps && request.Target.MayGrow, !slices.ContainsFunc(placementKinds, w.accepted):
+	case misfit.growthHelps && request.Target.MayGrow, !slices.ContainsFunc(slices.Collect(maps.Values(placementKinds)), w.accepted):
 		return nil, new(w.explainMisfit())
 	}
 	// The operator lets the scheduler try, which it does for one pod at a time.
 	if w.view.Missing() > 0 && verdict.Wave != Harmless || w.view.Stopping > 0 {
 		return nil, new(w.explainReplacement())
 	}
-	verdict.NeedsNoRoom, verdict.Extra = true, 0
+	verdict.NeedsNoRoom, verdict.AlsoEvict = true, 0
 	return &verdict, nil
 }
 
@@ -188,8 +191,9 @@ func (w *workloadDrain) excusedPods(toMove int) int {
 	return excused
 }
 
-// sortPods sets stopping and leftBehind, and returns the pods that have yet to be moved.
-func (w *workloadDrain) sortPods() []*cluster.Pod {
+// classifyPods sets stopping and leftBehind, and returns the pods that have yet to be moved. It also counts
+// the available pods that will be deleted with their nodes, on which the workload cannot count.
+func (w *workloadDrain) classifyPods() (toMove []*cluster.Pod, goWithNodes int) {
 	d := w.drainer
 	w.noteArrivals()
 	w.stopping, w.leftBehind = nil, nil
@@ -211,18 +215,17 @@ func (w *workloadDrain) sortPods() []*cluster.Pod {
 		}
 	}
 	slices.SortFunc(w.stopping, cluster.ComparePods)
-	givenUp := keepsReturning(&w.view, w.returns) && w.accepted(finding.Returns)
+	givenUp := cannotLeave(&w.view, w.returns) && w.accepted(finding.Returns)
 	if !givenUp || unacceptedLoss(workload.Losses(d.state, w.workload, toMove), d.settings.Accepted) != nil {
-		return toMove
+		return toMove, 0
 	}
 	w.leftBehind = append(w.leftBehind, toMove...)
 	for _, pod := range toMove {
-		// These go with their nodes, so the workload cannot count on them.
 		if workload.Available(d.state, pod) {
-			w.view.Available--
+			goWithNodes++
 		}
 	}
-	return nil
+	return nil, goWithNodes
 }
 
 func (w *workloadDrain) cannotStop(pod *cluster.Pod) bool {
@@ -251,7 +254,8 @@ func (w *workloadDrain) noteArrivals() {
 		if !w.drain.mustMove(pod) || known[pod] {
 			continue
 		}
-		if w.seen = append(w.seen, pod); w.anyEvicted && pod.Host().Unschedulable {
+		w.seen = append(w.seen, pod)
+		if w.anyEvicted && pod.Host().Unschedulable {
 			w.returns++
 		}
 	}

@@ -255,7 +255,7 @@ func (e *Engine) refusalWait(call *history.Call, result cluster.Result) waiting.
 			wait.Level = waiting.Timed
 		}
 	case cluster.NotSent:
-		wait.Reason = "not asked yet to " + call.Summary + ": " + result.Message
+		wait.Reason = "the request to " + call.Summary + " is held back: " + result.Message
 	case cluster.NoQuota:
 		wait.Fix = "Raise the quota or free some of it, and the run goes on."
 	case cluster.Unauthenticated:

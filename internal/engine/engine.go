@@ -110,7 +110,7 @@ func New(config Config) (*Engine, error) {
 		return nil, err
 	}
 	if !config.Attended && !config.Yes {
-		return nil, errors.New("nobody is there to confirm the steps, and they were not confirmed beforehand")
+		return nil, errors.New("the steps need confirmation, but the run is unattended and --yes was not given")
 	}
 	state := config.World.Observe()
 	if planned, found := run.Plan.ClusterID, state.Cluster.GetId(); planned != "" && found != "" && planned != found {
@@ -278,6 +278,6 @@ func (e *Engine) status() *progress.Status {
 			}
 		}
 	}
-	e.monitor.Complete(status, e.drainer.Closed)
+	e.monitor.Complete(status, e.drainer.IsEmptying)
 	return status
 }

@@ -135,7 +135,7 @@ func (e *Engine) giveUpTaints(patch *taintPatch, cause string) {
 		e.monitor.Emit(progress.Event{Type: progress.EventWarning, Object: "pool " + patch.pool, Message: warning})
 	}
 	remove := display.ShellCommand("kubectl", "taint", "nodes", "-l", cluster.PoolLabel+"="+patch.pool, cluster.SteeringTaint+"-")
-	note := fmt.Sprintf("Nodes of pool %s still have a taint of the run's. Remove it with: %s", patch.pool, remove)
+	note := fmt.Sprintf("Nodes of pool %s still have the run's taint. Remove it with: %s", patch.pool, remove)
 	if !patch.adds {
 		e.record(&history.LeftBehind{What: note})
 	}

@@ -41,11 +41,9 @@ func matcher(pattern string) func(string) bool {
 }
 
 func unmatched(pattern string, findings []Finding) Finding {
-	warning := Finding{
-		ID: UnmatchedAccept.ID(pattern), Severity: Warning,
-		Message: fmt.Sprintf("No finding has the ID %q. It is kept, and counts if such a finding comes up during the run.", pattern),
-		Fix:     "Remove it if it is no longer needed.",
-	}
+	warning := UnmatchedAccept.New(pattern,
+		fmt.Sprintf("No finding has the ID %q. It is kept, and counts if such a finding comes up during the run.", pattern),
+		"Remove it if it is no longer needed.")
 	switch {
 	case strings.Contains(pattern, "*"):
 		warning.Message = fmt.Sprintf("The pattern %q matches no finding, so it accepts nothing, now or during the run.", pattern)

@@ -49,6 +49,12 @@ func (f Finding) In(namespace string) Finding {
 	return f
 }
 
+// Covering returns the finding with the items that its consent is to cover.
+func (f Finding) Covering(items []string) Finding {
+	f.Covers = items
+	return f
+}
+
 // Consent is what accepting the finding gives.
 func (f Finding) Consent() Consent { return Consent{ID: f.ID, Covers: f.Covers} }
 

@@ -11,7 +11,7 @@ import (
 // permits.
 type Kind string
 
-// severities has every kind, with the severities that it can have. The first is its usual one.
+// severities has every kind, with the severities that docs/findings.md gives it. New uses the first, and As sets another.
 var severities = map[Kind][]Severity{}
 
 func register(kind Kind, possible ...Severity) Kind {
@@ -31,7 +31,7 @@ var (
 	Returns        = register("returns", Blocker, Warning)
 	Terminating    = register("terminating", Blocker)
 	Unready        = register("unready", Blocker)
-	Job            = register("job", Warning)
+	Job            = register("job", Warning, Note)
 	Broken         = register("broken", Warning)
 	Operator       = register("operator", Warning)
 	Webhook        = register("webhook", Blocker, Warning, Note)

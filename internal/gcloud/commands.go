@@ -77,11 +77,7 @@ func updateCommands(ref cluster.Ref, pool string, spec *containerpb.NodePool, ch
 func comment(text string) string { return "# " + display.Printable(text) }
 
 func pairs(entries map[string]string) []string {
-	var list []string
-	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		list = append(list, key+"="+entries[key])
-	}
-	return list
+	return display.Each(slices.Sorted(maps.Keys(entries)), func(key string) string { return key + "=" + entries[key] })
 }
 
 // gcloudList joins items with commas or, if one has a comma in it, as `gcloud topic escaping` says.

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	"poolmigrate/internal/plan"
+
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
 )
@@ -180,7 +182,7 @@ func (f flag) takeMessages(message protoreflect.Message, field protoreflect.Fiel
 			}
 		}
 		// One of several alternatives says something even when it is empty.
-		if items != nil || field.ContainingOneof() != nil && !field.ContainingOneof().IsSynthetic() {
+		if items != nil || plan.IsChoice(field) {
 			arguments = append(arguments, "--"+f.name+"="+gcloudList(items))
 		}
 		return isBlank(inner)

@@ -17,7 +17,7 @@ func Operation(op *containerpb.Operation) cluster.Operation {
 	// An operation that is still pending has no start time.
 	started, _ := time.Parse(time.RFC3339Nano, op.GetStartTime())
 	converted := cluster.Operation{
-		ID: op.GetName(), Type: op.GetOperationType(), Pool: segmentAfter(op.GetTargetLink(), "nodePools"),
+		ID: op.GetName(), Type: op.GetOperationType(), Pool: cluster.NameIn(op.GetTargetLink(), "nodePools"),
 		Started: started, Done: op.GetStatus() == containerpb.Operation_DONE, Detail: op.GetDetail(),
 	}
 	if converted.Done {
@@ -37,19 +37,7 @@ func Operation(op *containerpb.Operation) cluster.Operation {
 // Concerns reports whether an operation listed for a location is one of this cluster's. Its link names the project by
 // number, so only the cluster's name can be compared.
 func Concerns(op *containerpb.Operation, clusterName string) bool {
-	return segmentAfter(op.GetTargetLink(), "clusters") == clusterName
-}
-
-// segmentAfter steps through the link's collection and name pairs, since a cluster or a project may itself be named
-// like a collection.
-func segmentAfter(link, collection string) string {
-	segments := strings.Split(link, "/")
-	for i := max(slices.Index(segments, "projects"), 0); i+1 < len(segments); i += 2 {
-		if segments[i] == collection {
-			return segments[i+1]
-		}
-	}
-	return ""
+	return cluster.NameIn(op.GetTargetLink(), "clusters") == clusterName
 }
 
 // failure gathers every account of a failure. The error often has only the last sentence, while the deprecated fields

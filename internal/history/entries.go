@@ -73,6 +73,21 @@ type Accepted struct {
 	Covers map[string][]string `json:"covers,omitempty"`
 }
 
+// NewAccepted leaves out the reasons for other findings, since the journal is copied to the cluster and has to stay small.
+func NewAccepted(findings []finding.Consent, operator, reason string, reasons map[string]string) Accepted {
+	consent := Accepted{Operator: operator, Reason: reason, Reasons: map[string]string{}, Covers: map[string][]string{}}
+	for _, f := range findings {
+		consent.Findings = append(consent.Findings, f.ID)
+		if own := reasons[f.ID]; own != "" && own != reason {
+			consent.Reasons[f.ID] = own
+		}
+		if f.Covers != nil {
+			consent.Covers[f.ID] = append(consent.Covers[f.ID], f.Covers...)
+		}
+	}
+	return consent
+}
+
 // TurnedBack makes the original pools the goal.
 type TurnedBack struct{}
 

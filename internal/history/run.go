@@ -159,3 +159,6 @@ func (r *Run) DrainTimeAt(now time.Time) time.Duration {
 	}
 	return sum
 }
+
+// Begin writes a journal's first record.
+func Begin(to Appender, at time.Time, first *Planned) error { return newRun().Append(to, at, first) }

@@ -64,11 +64,12 @@ func (a *advisor) terraform(args ...string) string {
 	return display.ShellCommand(append([]string{cmp.Or(a.plan.Origin.Binary, "terraform")}, args...)...)
 }
 
-func title(tool plan.Tool) string {
-	if tool == plan.Pulumi {
-		return "Pulumi"
+// destroyedFor is what an apply destroys to replace a pool that is written in this block of a cluster, or in none.
+func destroyedFor(block string) string {
+	if block == "" {
+		return "the pool"
 	}
-	return "Terraform"
+	return "the whole cluster"
 }
 
 // ignoreChanges is the line of code that makes a tool overlook an attribute, which is given in Terraform's spelling.
@@ -90,26 +91,19 @@ func (a *advisor) initialCount(pool *plan.Pool, counts map[string]int, rolledBac
 	if !read || got == int(want) || block == configBlock {
 		return
 	}
-	victim := "the pool"
-	if block != "" {
-		victim = "the whole cluster"
-	}
-	var lines []string
-	for _, tool := range a.tools {
-		lines = append(lines, ignoreChanges(tool, join(block, "initial_node_count")))
-	}
+	lines := display.Each(a.tools, func(tool plan.Tool) string { return ignoreChanges(tool, join(block, "initial_node_count")) })
 	a.add(true, fmt.Sprintf("GKE changed the initialNodeCount of pool %q from %d to %d when it was resized. If the code sets initial_node_count, "+
-		"the next apply would destroy %s. Before any apply, add to %s:", name, want, got, victim, cmp.Or(a.plan.Origin.Addresses[pool.Name], "its resource")), lines...)
+		"the next apply would destroy %s. Before any apply, add to %s:", name, want, got, destroyedFor(block), cmp.Or(a.plan.Origin.Addresses[pool.Name], "its resource")), lines...)
 }
 
 // codeToChange gives the edits that the code lacks: all of them after flags, and only a name after a plan.
 func (a *advisor) codeToChange(tool plan.Tool) {
-	d := dialectOf(tool)
+	d := dialect{pulumi: tool == plan.Pulumi}
 	for _, pool := range a.plan.Pools {
 		address := a.plan.Origin.Addresses[pool.Name]
 		switch {
 		case address == "":
-			a.add(false, fmt.Sprintf("If %s manages pool %q, change these lines, or its next apply undoes the change:", title(tool), pool.Name), d.pool(pool)...)
+			a.add(false, fmt.Sprintf("If %s manages pool %q, change these lines, or its next apply undoes the change:", toolTexts[tool].title, pool.Name), d.pool(pool)...)
 		case pool.FinalName == pool.Name:
 		case slices.Contains(a.plan.Origin.Prefixed, pool.Name):
 			a.add(true, fmt.Sprintf("An import does not record name_prefix, so the next apply would destroy pool %q. Before any apply, "+
@@ -122,9 +116,9 @@ func (a *advisor) codeToChange(tool plan.Tool) {
 		switch {
 		case a.plan.Origin.Tool != "" || len(group.Changes) == 0:
 		case group.After == nil:
-			a.add(false, fmt.Sprintf("If %s manages node group %s, remove its resource, or its next apply creates it again.", title(tool), group.Name))
+			a.add(false, fmt.Sprintf("If %s manages node group %s, remove its resource, or its next apply creates it again.", toolTexts[tool].title, group.Name))
 		default:
-			a.add(false, fmt.Sprintf("If %s manages node group %s, set these lines:", title(tool), group.Name), d.group(group)...)
+			a.add(false, fmt.Sprintf("If %s manages node group %s, set these lines:", toolTexts[tool].title, group.Name), d.group(group)...)
 		}
 	}
 }
@@ -147,9 +141,9 @@ func (a *advisor) adopt(tool plan.Tool) {
 	if len(lines) == 0 {
 		return
 	}
-	text := fmt.Sprintf("Point %s's state at what the run created, or the next apply tries to create it again:", title(tool))
+	text := fmt.Sprintf("Point %s's state at what the run created, or the next apply tries to create it again:", toolTexts[tool].title)
 	if origin.Tool == "" {
-		text = fmt.Sprintf("Then point %s's state at what the run created, with your resource in place of the capitals:", title(tool))
+		text = fmt.Sprintf("Then point %s's state at what the run created, with your resource in place of the capitals:", toolTexts[tool].title)
 	}
 	a.add(false, text, lines...)
 }

@@ -17,8 +17,6 @@ import (
 // dialect writes attributes as Terraform's HCL or as Pulumi's TypeScript. Names are given in Terraform's spelling.
 type dialect struct{ pulumi bool }
 
-func dialectOf(tool plan.Tool) dialect { return dialect{pulumi: tool == plan.Pulumi} }
-
 func camel(snake string) string {
 	words := strings.Split(snake, "_")
 	for i, word := range words[1:] {
@@ -208,7 +206,7 @@ func (d dialect) literal(field protoreflect.FieldDescriptor, v protoreflect.Valu
 	case field.Kind() == protoreflect.StringKind:
 		return d.quote(v.String())
 	case field.Enum() != nil && field.Enum().Values().ByNumber(v.Enum()) != nil:
-		return d.quote(string(field.Enum().Values().ByNumber(v.Enum()).Name()))
+		return d.quote(plan.ScalarText(field, v))
 	case field.Message() != nil:
 		return protojson.Format(v.Message().Interface())
 	}

@@ -44,36 +44,26 @@ func inputError(format string, args ...any) error {
 	return &runbook.InputError{Message: fmt.Sprintf(format, args...)}
 }
 
-// recipe is the command that writes the file that a tool's reader takes.
-func recipe(tool plan.Tool) string {
-	if tool == plan.Pulumi {
-		return "pulumi preview --json > preview.json"
-	}
-	return "terraform plan -out=tfplan && terraform show -json tfplan > plan.json"
+// toolTexts has each tool's name, the command that writes the file for its reader, and the fix for a file past a limit.
+var toolTexts = map[plan.Tool]struct{ title, command, planLess string }{
+	plan.Terraform: {"Terraform", "terraform plan -out=tfplan && terraform show -json tfplan > plan.json", "Plan only the node pools, with -target"},
+	plan.Pulumi:    {"Pulumi", "pulumi preview --json > preview.json", "Preview only the node pools, with --target"},
 }
 
-// planLess is the fix for a file that is past a limit.
-func planLess(tool plan.Tool) string {
-	if tool == plan.Pulumi {
-		return "Preview only the node pools, with --target"
-	}
-	return "Plan only the node pools, with -target"
-}
-
-// readFile returns the JSON of a file, once it has been seen to be the kind that the tool's reader takes.
-func readFile(tool plan.Tool, name string, r io.Reader) ([]byte, error) {
+// readFile decodes a file, once it has been seen to be the kind that the tool's reader takes.
+func readFile[T terraformPlan | pulumiPreview](tool plan.Tool, name string, r io.Reader) (*T, error) {
 	text := transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 	data, err := io.ReadAll(io.LimitReader(text, maxFileSize+1))
 	switch {
 	case err != nil:
 		return nil, inputError("cannot read %s: %v", name, err)
 	case len(data) > maxFileSize:
-		return nil, inputError("%s is larger than %d MiB. %s", name, maxFileSize>>20, planLess(tool))
+		return nil, inputError("%s is larger than %d MiB. %s", name, maxFileSize>>20, toolTexts[tool].planLess)
 	case bytes.HasPrefix(data, []byte(zipMagic)):
 		return nil, inputError("%s is a binary plan. Convert it in the directory that it was made in (with OpenTofu, use tofu): %s > plan.json",
 			name, display.ShellCommand("terraform", "show", "-json", name))
 	case len(bytes.TrimSpace(data)) == 0:
-		return nil, inputError("%s is empty. Make it with: %s", name, recipe(tool))
+		return nil, inputError("%s is empty. Make it with: %s", name, toolTexts[tool].command)
 	}
 	var top outline
 	// A decoder stops after the first value, so that a stream of events is recognised too.
@@ -81,12 +71,16 @@ func readFile(tool plan.Tool, name string, r io.Reader) ([]byte, error) {
 		return nil, malformed(tool, name, data, err)
 	}
 	if what := top.mistake(tool); what != "" {
-		return nil, inputError("%s is %s. Make the file with: %s", name, what, recipe(tool))
+		return nil, inputError("%s is %s. Make the file with: %s", name, what, toolTexts[tool].command)
 	}
 	if overfull(data) {
-		return nil, inputError("%s has a list or an object with more than %d entries. %s", name, maxEntries, planLess(tool))
+		return nil, inputError("%s has a list or an object with more than %d entries. %s", name, maxEntries, toolTexts[tool].planLess)
 	}
-	return data, nil
+	var file T
+	if err := json.Unmarshal(data, &file); err != nil {
+		return nil, malformed(tool, name, data, err)
+	}
+	return &file, nil
 }
 
 // mistake says what the file is, unless it is what the tool's reader takes.
@@ -124,5 +118,5 @@ func malformed(tool plan.Tool, name string, data []byte, err error) error {
 	case errors.As(err, &mismatch):
 		cause = fmt.Sprintf("%s is an unexpected %s", mismatch.Field, mismatch.Value)
 	}
-	return inputError("cannot read %s: %s. Make the file with: %s", name, cause, recipe(tool))
+	return inputError("cannot read %s: %s. Make the file with: %s", name, cause, toolTexts[tool].command)
 }

@@ -1,6 +1,7 @@
 package iac
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -108,7 +109,7 @@ func (f poolOrderChange) listed(res *resource) []plan.Concern {
 }
 
 func (f poolOrderChange) defaultPool(address string) []plan.Concern {
-	if firstOf(f.then) == defaultPool && !f.racing() {
+	if cmp.Or(f.then...) == defaultPool && !f.racing() {
 		return nil
 	}
 	return f.concern(true,

@@ -1,6 +1,7 @@
 package iac
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -45,7 +46,7 @@ func (b *builder) inlinePools(res *resource) {
 	case res.edits(poolBlock):
 		b.listedPools(res)
 	case !res.edits(configBlock):
-	case res.after.attr("remove_default_node_pool").String() == "true" || firstOf(poolOrder(b.state)) != defaultPool:
+	case res.after.attr("remove_default_node_pool").String() == "true" || cmp.Or(poolOrder(b.state)...) != defaultPool:
 		b.concern(plan.Concern{
 			ID: finding.ClusterPlan.ID(b.state.Ref.Name), Blocks: true,
 			Message: fmt.Sprintf("The plan changes node_config of %s, which the provider compares with the cluster's first pool, and that is not "+
@@ -134,11 +135,4 @@ func poolOrder(state *cluster.State) []string {
 		}
 	}
 	return order
-}
-
-func firstOf(names []string) string {
-	if len(names) == 0 {
-		return ""
-	}
-	return names[0]
 }

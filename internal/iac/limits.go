@@ -44,7 +44,7 @@ func overfull(data []byte) bool {
 func (s *Source) add(res *resource) error {
 	if res.kind != otherResource && res.action != keep {
 		if s.ownChanges++; s.ownChanges > maxOwnChanges {
-			return inputError("%s changes more than %d node pools, clusters and node groups. %s", s.name, maxOwnChanges, planLess(s.tool))
+			return inputError("%s changes more than %d node pools, clusters and node groups. %s", s.name, maxOwnChanges, toolTexts[s.tool].planLess)
 		}
 	}
 	s.resources = append(s.resources, res)

@@ -3,13 +3,13 @@ package iac
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"poolmigrate/internal/display"
+	"poolmigrate/internal/plan"
 )
 
 // overlay lays the differences between two sides of a change over a message. Each attribute that differs either reaches
@@ -17,7 +17,7 @@ import (
 type overlay struct {
 	// replacing is set for a replace, whose after side has every unset computed attribute unknown.
 	replacing bool
-	// whole makes maps and autoscaling equal the after side, rather than differ from what they were as it does.
+	// whole replaces maps and autoscaling with the after side. Otherwise only the differences are applied.
 	whole bool
 
 	problems []string
@@ -62,7 +62,7 @@ func (o *overlay) usable(c change) bool {
 		o.unknown(c)
 	case c.after != nil && c.after.secret && c.after.kind == scalar:
 		if c.differs() {
-			o.refuse(c, "is secret, and the values of a migration are shown and journaled; take the mark off it, or change it with --set in a run of its own")
+			o.refuseSecret(c)
 		}
 	default:
 		return true
@@ -75,8 +75,8 @@ func (o *overlay) unknown(c change) {
 	// The plan shows no trace of a dynamic block, so one with an unknown for_each looks unset.
 	couldBeDynamic := c.before != nil && c.before.kind == list && !isComputed(c.name)
 	switch {
-	case setting == notSet && (!couldBeDynamic || !c.code.unknownsAbound):
-	case setting == perhapsSet && o.replacing && !c.code.unknownsAbound && isComputed(c.name):
+	case setting == notSet && (!couldBeDynamic || !c.code.othersUnknown):
+	case setting == perhapsSet && o.replacing && !c.code.othersUnknown && isComputed(c.name):
 		if c.code.expressions != nil {
 			o.assumed = append(o.assumed, c.path)
 		}
@@ -87,6 +87,10 @@ func (o *overlay) unknown(c change) {
 
 func (o *overlay) refuseUnknown(c change) {
 	o.refuse(c, "is not known until apply; apply what it depends on first, with a target, and plan again")
+}
+
+func (o *overlay) refuseSecret(c change) {
+	o.refuse(c, "is secret, and the values of a migration are shown and journaled; take the mark off it, or change it with --set in a run of its own")
 }
 
 // unmapped deals with an attribute that stands for no field.
@@ -187,15 +191,10 @@ func (o *overlay) scalar(message protoreflect.Message, field protoreflect.FieldD
 	switch {
 	case err != nil:
 		o.refuse(c, "%v", err)
-	case field.Name() == "version" && abbreviates(c.after.text, message.Get(field).String()):
+	case field.Name() == "version" && plan.VersionMatches(c.after.text, message.Get(field).String()):
 	default:
 		message.Set(field, converted)
 	}
-}
-
-// abbreviates reports whether a version such as 1.33 stands for the one that the pool has.
-func abbreviates(short, version string) bool {
-	return strings.HasPrefix(version, short+".") || strings.HasPrefix(version, short+"-")
 }
 
 func (o *overlay) entries(message protoreflect.Message, field protoreflect.FieldDescriptor, c change) {
@@ -228,16 +227,19 @@ func (o *overlay) list(message protoreflect.Message, field protoreflect.FieldDes
 		return
 	}
 	if !c.differs() {
-		o.checkKnown(message, field, c)
+		// An unchanged list may still hold an unknown value that the configuration sets.
+		if c.after.holdsUnknown() {
+			o.elements(message, field, c)
+		}
 		return
 	}
 	if c.after.holdsSecret() {
-		o.usable(change{path: c.path, after: &value{kind: scalar, text: "hidden", secret: true}})
+		o.refuseSecret(c)
 		return
 	}
 	live, want := elementsOf(message.Get(field).List()), o.elements(message, field, c)
 	if field.Name() == "taints" {
-		// The provider tracks only the taints that it was given, so the pool's others are none of its business.
+		// The provider tracks only the taints that it was given, so the pool keeps its others.
 		tracked := slices.Concat(want, new(overlay).elements(message, field, change{after: c.before}))
 		untracked := slices.DeleteFunc(slices.Clone(live), func(taint protoreflect.Value) bool {
 			return slices.ContainsFunc(tracked, func(other protoreflect.Value) bool { return sameTaint(taint, other) })
@@ -250,13 +252,6 @@ func (o *overlay) list(message protoreflect.Message, field protoreflect.FieldDes
 	message.Clear(field)
 	for _, element := range want {
 		message.Mutable(field).List().Append(element)
-	}
-}
-
-// checkKnown looks through an unchanged list for unknown values that the configuration sets.
-func (o *overlay) checkKnown(message protoreflect.Message, field protoreflect.FieldDescriptor, c change) {
-	if c.after.holdsUnknown() {
-		o.elements(message, field, c)
 	}
 }
 
@@ -307,6 +302,5 @@ func sameElements(a, b []protoreflect.Value) bool {
 }
 
 func sameTaint(a, b protoreflect.Value) bool {
-	x, y := a.Message().Interface().(*containerpb.NodeTaint), b.Message().Interface().(*containerpb.NodeTaint)
-	return x.GetKey() == y.GetKey() && x.GetEffect() == y.GetEffect()
+	return plan.SameKeyAndEffect(a.Message().Interface().(*containerpb.NodeTaint), b.Message().Interface().(*containerpb.NodeTaint))
 }

@@ -1,6 +1,7 @@
 package iac
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -80,7 +81,7 @@ func (b *builder) pool(d declared) {
 	counted := proto.CloneOf(live)
 	counted.InitialNodeCount = target.GetInitialNodeCount()
 	if runbook.PatchBetween(counted, target).Empty() && entry.NumNodes == nil && entry.NewName == "" {
-		b.explainIdle(d, count)
+		b.explainNeedlessReplace(d, count)
 		return
 	}
 	if count.differs() && entry.NumNodes == nil {
@@ -148,20 +149,16 @@ func successor(prefix, name string) string {
 	return generated[:min(len(generated), longestPoolName)]
 }
 
-// explainIdle speaks up when the tool would replace a pool in which there is nothing to migrate.
-func (b *builder) explainIdle(d declared, count change) {
+// explainNeedlessReplace adds a concern when the tool would replace a pool in which there is nothing to migrate.
+func (b *builder) explainNeedlessReplace(d declared, count change) {
 	tool := b.runbook.Origin.Tool
 	switch {
 	case d.res.action != replace:
 	case count.differs():
-		victim := "the pool"
-		if d.block != "" {
-			victim = "the whole cluster"
-		}
 		b.concern(plan.Concern{
 			ID: finding.InitialCount.ID(d.name), Blocks: true,
 			Message: fmt.Sprintf("The plan would destroy %s only because %s is %s in the code and %s in pool %q. That needs no migration, "+
-				"and accepting this starts none. Do not apply the plan.", victim, count.path, count.after, count.before, d.name),
+				"and accepting this starts none. Do not apply the plan.", destroyedFor(d.block), count.path, count.after, count.before, d.name),
 			Fix: fmt.Sprintf("Add to %s: %s", d.res.address, ignoreChanges(tool, join(d.block, "initial_node_count"))),
 		})
 	case d.block == "":
@@ -184,7 +181,7 @@ func (b *builder) warnOfDrift(d declared, live, target *containerpb.NodePool) {
 		if c.From == "" && (c.To == "false" || c.To == "DEFAULT" || c.To == "SURGE") {
 			continue
 		}
-		drift = append(drift, fmt.Sprintf("%s is %s, not %s", c.Field, orUnset(c.From), orUnset(c.To)))
+		drift = append(drift, fmt.Sprintf("%s is %s, not %s", c.Field, cmp.Or(c.From, "unset"), cmp.Or(c.To, "unset")))
 	}
 	if len(drift) == 0 {
 		return
@@ -198,13 +195,6 @@ func (b *builder) warnOfDrift(d declared, live, target *containerpb.NodePool) {
 		Message: fmt.Sprintf("Pool %q is not as the plan found it: %s. %s", d.name, display.Some(drift, 6), outcome),
 		Fix:     "Refresh the state and plan again, to see what the next apply would make of it.",
 	})
-}
-
-func orUnset(text string) string {
-	if text == "" {
-		return "unset"
-	}
-	return text
 }
 
 func (b *builder) warnOfAssumptions(d declared, assumed []string) {

@@ -48,15 +48,13 @@ type pulumiPreview struct {
 }
 
 type pulumiStep struct {
-	Op             string      `json:"op"`
-	URN            string      `json:"urn"`
-	Old            pulumiState `json:"oldState"`
-	New            pulumiState `json:"newState"`
-	DiffReasons    []string    `json:"diffReasons"`
-	ReplaceReasons []string    `json:"replaceReasons"`
-	DetailedDiff   map[string]struct {
-		Kind string `json:"kind"`
-	} `json:"detailedDiff"`
+	Op             string              `json:"op"`
+	URN            string              `json:"urn"`
+	Old            pulumiState         `json:"oldState"`
+	New            pulumiState         `json:"newState"`
+	DiffReasons    []string            `json:"diffReasons"`
+	ReplaceReasons []string            `json:"replaceReasons"`
+	DetailedDiff   map[string]struct{} `json:"detailedDiff"`
 
 	// changed are the paths of DetailedDiff with no index or quotes, and holdsChange those that lead to one.
 	changed, holdsChange map[string]bool
@@ -69,13 +67,9 @@ type pulumiState struct {
 
 // ReadPulumi reads what "pulumi preview --json" prints.
 func ReadPulumi(name string, r io.Reader) (*Source, error) {
-	data, err := readFile(plan.Pulumi, name, r)
+	file, err := readFile[pulumiPreview](plan.Pulumi, name, r)
 	if err != nil {
 		return nil, err
-	}
-	var file pulumiPreview
-	if err := json.Unmarshal(data, &file); err != nil {
-		return nil, malformed(plan.Pulumi, name, data, err)
 	}
 	for _, diagnostic := range file.Diagnostics {
 		if diagnostic.Severity == "error" {

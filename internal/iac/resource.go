@@ -48,8 +48,8 @@ type resource struct {
 type code struct {
 	// expressions is nil where the plan does not show them, as for a dynamic block.
 	expressions *value
-	// unknownsAbound is set when something else in the plan could pass an unknown value to this resource.
-	unknownsAbound bool
+	// othersUnknown is set when something else in the plan could pass an unknown value to this resource.
+	othersUnknown bool
 }
 
 // block is the code of the nth block of a name.
@@ -124,10 +124,7 @@ func (r *resource) place(side *value) (ref cluster.Ref, pool string) {
 }
 
 // agree reports whether two references are the same wherever both say something.
-func agree(a, b cluster.Ref) bool {
-	match := func(x, y string) bool { return x == "" || y == "" || x == y }
-	return match(a.Project, b.Project) && match(a.Location, b.Location) && match(a.Name, b.Name)
-}
+func agree(a, b cluster.Ref) bool { return a.Or(b) == b.Or(a) }
 
 func lastSegment(path string) string { return path[strings.LastIndex(path, "/")+1:] }
 

@@ -33,7 +33,7 @@ func convert(message protoreflect.Message, field protoreflect.FieldDescriptor, v
 	return scratch.Get(field), nil
 }
 
-// literalFor spells a value as GKE's JSON does, undoing the liberties that the provider allows.
+// literalFor spells a value as GKE's JSON does, where the provider allows other spellings.
 func literalFor(field protoreflect.FieldDescriptor, text string) (string, error) {
 	switch {
 	case isBool(field):
@@ -42,9 +42,10 @@ func literalFor(field protoreflect.FieldDescriptor, text string) (string, error)
 			return "", fmt.Errorf("is %q, which is neither true nor false", text)
 		}
 		return strconv.FormatBool(truth), nil
-	case field.Enum() != nil:
-		text = enumName(field.Enum(), strings.ToUpper(text))
-	case field.Name() == "image_type":
+	case field.Enum() != nil && strings.EqualFold(text, "UNSPECIFIED"):
+		// GKE spells it with the enum's name in front.
+		text = string(field.Enum().Values().Get(0).Name())
+	case field.Enum() != nil, field.Name() == "image_type":
 		text = strings.ToUpper(text)
 	case field.Name() == "oauth_scopes":
 		text = scopeURL(text)
@@ -55,12 +56,4 @@ func literalFor(field protoreflect.FieldDescriptor, text string) (string, error)
 
 func isBool(field protoreflect.FieldDescriptor) bool {
 	return field.Kind() == protoreflect.BoolKind || field.Message() != nil && field.Message().Name() == "BoolValue"
-}
-
-// enumName allows for the provider's UNSPECIFIED, which GKE spells with the enum's name in front.
-func enumName(enum protoreflect.EnumDescriptor, text string) string {
-	if text == "UNSPECIFIED" {
-		return string(enum.Values().Get(0).Name())
-	}
-	return text
 }

@@ -36,10 +36,7 @@ func (s *Source) Cluster(given cluster.Ref) (cluster.Ref, error) {
 	matching := slices.DeleteFunc(slices.Clone(candidates), func(ref cluster.Ref) bool { return !agree(ref, given) })
 	switch {
 	case len(matching) == 1:
-		ref := matching[0]
-		return cluster.Ref{
-			Project: cmp.Or(ref.Project, given.Project), Location: cmp.Or(ref.Location, given.Location), Name: cmp.Or(ref.Name, given.Name),
-		}, nil
+		return matching[0].Or(given), nil
 	case len(changing) == 0:
 		return given, nil
 	case len(matching) == 0:
@@ -65,10 +62,7 @@ func (s *Source) clusters(wanted func(*resource) bool) []cluster.Ref {
 }
 
 func listRefs(refs []cluster.Ref) string {
-	var listed []string
-	for _, ref := range refs {
-		listed = append(listed, display.Excerpt(ref.String()))
-	}
+	listed := display.Each(refs, func(ref cluster.Ref) string { return display.Excerpt(ref.String()) })
 	return display.Some(listed, 5)
 }
 

@@ -1,8 +1,11 @@
 package iac
 
 import (
+	"cmp"
 	"slices"
 	"strings"
+
+	"poolmigrate/internal/plan"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
@@ -110,7 +113,7 @@ func attributeOf(field protoreflect.FieldDescriptor) (string, []protoreflect.Fie
 
 // isBlock reports whether the provider writes a field as a nested block. Durations and wrapped booleans are scalars.
 func isBlock(field protoreflect.FieldDescriptor) bool {
-	return field.Message() != nil && !field.IsMap() && field.Message().ParentFile().Package() != "google.protobuf"
+	return field.Message() != nil && !field.IsMap() && !plan.WellKnown(field.Message())
 }
 
 const scopePrefix = "https://www.googleapis.com/auth/"
@@ -130,8 +133,5 @@ func scopeURL(scope string) string {
 	if strings.Contains(scope, "/") {
 		return scope
 	}
-	if full, ok := scopeAliases[scope]; ok {
-		scope = full
-	}
-	return scopePrefix + scope
+	return scopePrefix + cmp.Or(scopeAliases[scope], scope)
 }

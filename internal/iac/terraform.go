@@ -63,13 +63,9 @@ type terraformModule struct {
 
 // ReadTerraform reads what "terraform show -json" or "tofu show -json" prints for a saved plan.
 func ReadTerraform(name string, r io.Reader) (*Source, error) {
-	data, err := readFile(plan.Terraform, name, r)
+	file, err := readFile[terraformPlan](plan.Terraform, name, r)
 	if err != nil {
 		return nil, err
-	}
-	var file terraformPlan
-	if err := json.Unmarshal(data, &file); err != nil {
-		return nil, malformed(plan.Terraform, name, data, err)
 	}
 	if (&tfjson.Plan{FormatVersion: file.FormatVersion}).Validate() != nil {
 		return nil, inputError("%s has format_version %q; poolmigrate reads %s", name, file.FormatVersion, tfjson.PlanFormatVersionConstraints)
@@ -80,7 +76,7 @@ func ReadTerraform(name string, r io.Reader) (*Source, error) {
 	source := &Source{name: name, tool: plan.Terraform, binary: file.binary()}
 	expressions := map[string]json.RawMessage{}
 	file.Configuration.Root.collect("", expressions)
-	unknownsAbound := slices.ContainsFunc(file.Changes, terraformChange.spreadsUnknowns)
+	othersUnknown := slices.ContainsFunc(file.Changes, terraformChange.spreadsUnknowns)
 	for _, change := range file.Changes {
 		if change.Mode == tfjson.DataResourceMode {
 			continue
@@ -89,7 +85,7 @@ func ReadTerraform(name string, r io.Reader) (*Source, error) {
 		if err != nil {
 			return nil, inputError("%s: %s: %v", name, display.Excerpt(change.Address), err)
 		}
-		res.code.unknownsAbound = unknownsAbound
+		res.code.othersUnknown = othersUnknown
 		if err := source.add(res); err != nil {
 			return nil, err
 		}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"poolmigrate/internal/display"
+
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -65,7 +67,7 @@ func (c *Client) takeLease(ctx context.Context, l *lease, claim Claim) error {
 		case err == nil:
 			return nil
 		case apierrors.IsNotFound(err) && found == nil:
-			return badInput("--lock-namespace %q: the cluster has no such namespace", c.lockNamespace)
+			return display.BadInput("--lock-namespace %q: the cluster has no such namespace", c.lockNamespace)
 		case !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err):
 			return c.lockError("take the Lease", err)
 		}
@@ -107,7 +109,7 @@ func (c *Client) waitOut(ctx context.Context, found *coordinationv1.Lease, claim
 		}
 		if latest.ResourceVersion != found.ResourceVersion {
 			holder := markOf(latest)
-			return nil, refuse("run %s is held by %s, whose process is alive: it has to be stopped there first", holder.run, holder.who())
+			return nil, display.Refuse("run %s is held by %s, whose process is alive: it has to be stopped there first", holder.run, holder.who())
 		}
 	}
 	return found, nil
@@ -130,7 +132,7 @@ func (c *Client) readLease(ctx context.Context) (*coordinationv1.Lease, error) {
 // lockError makes a missing permission a refusal, like the blocker that names it.
 func (c *Client) lockError(doing string, err error) error {
 	if apierrors.IsForbidden(err) {
-		return refuse("cannot %s in namespace %s: %v. Grant the role in docs/permissions.md, or give another --lock-namespace", doing, c.lockNamespace, err)
+		return display.Refuse("cannot %s in namespace %s: %v. Grant the role in docs/permissions.md, or give another --lock-namespace", doing, c.lockNamespace, err)
 	}
 	return fmt.Errorf("%s: %w", doing, explainKube(err))
 }

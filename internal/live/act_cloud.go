@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
@@ -57,12 +58,10 @@ func (c *Client) sendToCloud(ctx context.Context, action cluster.CloudAction) (c
 		operation, err = c.gke.SetNodePoolSize(ctx, &containerpb.SetNodePoolSizeRequest{Name: name, NodeCount: int32(action.PerZone)})
 	case *cluster.SetAutoscaling:
 		// GKE requires the message even to switch the autoscaler off.
-		autoscaling := &containerpb.NodePoolAutoscaling{}
-		proto.Merge(autoscaling, action.Autoscaling)
+		autoscaling := cmp.Or(action.Autoscaling, &containerpb.NodePoolAutoscaling{})
 		operation, err = c.gke.SetNodePoolAutoscaling(ctx, &containerpb.SetNodePoolAutoscalingRequest{Name: name, Autoscaling: autoscaling})
 	case *cluster.SetManagement:
-		management := &containerpb.NodeManagement{}
-		proto.Merge(management, action.Management)
+		management := cmp.Or(action.Management, &containerpb.NodeManagement{})
 		operation, err = c.gke.SetNodePoolManagement(ctx, &containerpb.SetNodePoolManagementRequest{Name: name, Management: management})
 	case *cluster.UpdatePool:
 		request := proto.CloneOf(action.Request)

@@ -111,5 +111,5 @@ func underWay(run StoredRun) error {
 
 // refuse fills in the run's ID and its holder, and ends with the command if there is one.
 func (r StoredRun) refuse(format string, command ...string) error {
-	return &RefusedError{Message: fmt.Sprintf(format, r.ID, r.who()) + display.ShellCommand(command...), Run: r.ID}
+	return &display.RefusedError{Message: fmt.Sprintf(format, r.ID, r.who()) + display.ShellCommand(command...), Run: r.ID}
 }

@@ -10,9 +10,10 @@ import (
 	"k8s.io/client-go/rest"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 )
 
-// Client is a connection to one cluster, on both its sides.
+// Client is a connection to one cluster: to Google's APIs and to its API server.
 type Client struct {
 	*googleAPIs
 	ref           cluster.Ref
@@ -60,17 +61,12 @@ func (c *Client) connectKubernetes(ctx context.Context, o Options) error {
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
 	// The number of calls in flight is bounded instead: a rate limit would hold a checked action back unchecked.
 	config.QPS = -1
-	if c.kubeTokens, err = takeOverPlugin(config); err == nil {
-		c.kube, err = kubernetes.NewForConfig(config)
-	}
-	if err != nil {
-		return badInput("kubeconfig context %q cannot be used: %v", context, err)
+	c.kubeTokens = takeOverPlugin(config)
+	if c.kube, err = kubernetes.NewForConfig(config); err != nil {
+		return display.BadInput("kubeconfig context %q cannot be used: %v", context, err)
 	}
 	return nil
 }
-
-// Ref names the cluster.
-func (c *Client) Ref() cluster.Ref { return c.ref }
 
 // Close ends the connection. A World that came from it is closed first.
 func (c *Client) Close() { c.gke.Close() }
@@ -123,7 +119,7 @@ func dialProject(ctx context.Context, o Options) (*googleAPIs, string, error) {
 		project = ref.Project
 	}
 	if !namePart.MatchString(project) {
-		return nil, "", badInput("no project is chosen: give --project PROJECT")
+		return nil, "", display.BadInput("no project is chosen: give --project PROJECT")
 	}
 	apis, err := dialGoogle(ctx, o, project)
 	return apis, project, err

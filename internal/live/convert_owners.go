@@ -1,7 +1,6 @@
 package live
 
 import (
-	"encoding/json"
 	"hash/fnv"
 	"time"
 
@@ -123,7 +122,7 @@ func (t *specTable) statefulSet(set *appsv1.StatefulSet) cluster.Owner {
 	outdated := set.Status.CurrentRevision != set.Status.UpdateRevision && int(set.Status.UpdatedReplicas) < owner.Replicas-partition
 	owner.Rolling = set.Status.ObservedGeneration < set.Generation || strategy.Type != appsv1.OnDeleteStatefulSetStrategyType && outdated
 	owner.Partitioned = partition > 0
-	owner.UpdateStrategy, _ = json.Marshal(strategy) // Strings and numbers always encode.
+	owner.UpdateStrategy = encode(strategy)
 	for _, claim := range set.Spec.VolumeClaimTemplates {
 		owner.ClaimTemplates = append(owner.ClaimTemplates, claim.Name)
 	}
@@ -135,7 +134,7 @@ func (t *specTable) daemonSet(set *appsv1.DaemonSet) cluster.Owner {
 	owner.Replicas = int(set.Status.DesiredNumberScheduled)
 	outdated := set.Status.UpdatedNumberScheduled < set.Status.CurrentNumberScheduled
 	owner.Rolling = set.Status.ObservedGeneration < set.Generation || set.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType && outdated
-	owner.UpdateStrategy, _ = json.Marshal(set.Spec.UpdateStrategy) // Strings and numbers always encode.
+	owner.UpdateStrategy = encode(set.Spec.UpdateStrategy)
 	return owner
 }
 

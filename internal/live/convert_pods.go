@@ -54,19 +54,14 @@ func (t *specTable) forget(sum [sha256.Size]byte) {
 	}
 }
 
-// trimSpec keeps what bears on placement, storage and stopping. It drops what may hold a secret (env, commands, probe
-// headers) and what differs between siblings for no reason that matters (the hostname, the token volume's name).
+// trimSpec keeps what bears on placement, storage and stopping. It drops what may hold a secret (env, the containers'
+// commands, HTTP headers) and what differs between siblings for no reason that matters (the hostname, the token volume's name).
 func trimSpec(full *corev1.PodSpec) *corev1.PodSpec {
 	spec := *full
 	spec.Hostname, spec.Subdomain, spec.HostAliases, spec.DNSConfig = "", "", nil, nil
 	spec.EphemeralContainers, spec.SecurityContext = nil, nil
 	spec.Containers, spec.InitContainers = trimContainers(full.Containers), trimContainers(full.InitContainers)
-	spec.Volumes = nil
-	for _, volume := range full.Volumes {
-		if !isTokenVolume(volume.Name) {
-			spec.Volumes = append(spec.Volumes, volume)
-		}
-	}
+	spec.Volumes = slices.DeleteFunc(slices.Clone(full.Volumes), func(v corev1.Volume) bool { return isTokenVolume(v.Name) })
 	return &spec
 }
 
@@ -82,7 +77,8 @@ func trimContainers(containers []corev1.Container) []corev1.Container {
 			ReadinessProbe: trimProbe(full.ReadinessProbe), StartupProbe: trimProbe(full.StartupProbe),
 		}
 		if full.Lifecycle != nil && full.Lifecycle.PreStop != nil {
-			container.Lifecycle = &corev1.Lifecycle{PreStop: full.Lifecycle.PreStop}
+			// Only a sleep bears on the forecast, and an HTTP hook may have a secret in its headers.
+			container.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: full.Lifecycle.PreStop.Sleep, Exec: full.Lifecycle.PreStop.Exec}}
 		}
 		trimmed = append(trimmed, container)
 	}
@@ -128,7 +124,8 @@ func (t *specTable) pod(full *corev1.Pod) cluster.Pod {
 		case condition.Type == corev1.PodScheduled:
 			pod.Scheduled = condition.LastTransitionTime.Time
 		case condition.Type == corev1.PodReady:
-			pod.ReadySince = readySince(condition, pod.Created)
+			// Zero would mean not Ready.
+			pod.ReadySince = cmp.Or(condition.LastTransitionTime.Time, pod.Created)
 		}
 	}
 	for _, container := range slices.Concat(full.Status.InitContainerStatuses, full.Status.ContainerStatuses) {
@@ -136,14 +133,6 @@ func (t *specTable) pod(full *corev1.Pod) cluster.Pod {
 		pod.ContainersRunning = pod.ContainersRunning || container.State.Running != nil
 	}
 	return pod
-}
-
-// readySince is never zero, which would mean not Ready.
-func readySince(ready corev1.PodCondition, created time.Time) time.Time {
-	if ready.LastTransitionTime.IsZero() {
-		return created
-	}
-	return ready.LastTransitionTime.Time
 }
 
 // lostReadiness is zero for a pod that never was Ready. The kubelet's first status of a pod sets its start time just

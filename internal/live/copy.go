@@ -80,7 +80,8 @@ func (r StoredRun) who() string { return mark{holder: r.Holder, operator: r.Oper
 
 func runOf(id string, object *corev1.ConfigMap) StoredRun {
 	m, packed := markOf(object), packedOf(object)
-	run := StoredRun{ID: id, Holder: m.holder, Operator: m.operator, Epoch: epochOf(object)}
+	run := StoredRun{ID: id, Holder: m.holder, Operator: m.operator}
+	run.Epoch, _ = strconv.Atoi(object.Annotations[epochAnnotation])
 	var err error
 	if run.Journal, err = packed.Unpack(); err != nil {
 		run.Damage = &Damage{err, packed.Digest}
@@ -226,11 +227,6 @@ func (j *journalCopy) write(ctx context.Context, packed journal.Packed) (err err
 		j.object = object
 	}
 	return err
-}
-
-func epochOf(object *corev1.ConfigMap) int {
-	epoch, _ := strconv.Atoi(object.Annotations[epochAnnotation])
-	return epoch
 }
 
 func packedOf(object *corev1.ConfigMap) journal.Packed {

@@ -11,7 +11,7 @@ var errCopyMissing = errors.New("the copy of the journal in the cluster is missi
 
 // copyLost refuses a claimant whose journal may lack records that a damaged or missing copy had.
 func (c *Client) copyLost(run StoredRun, cause error) error {
-	return &RefusedError{Run: run.ID, Advised: true, Message: fmt.Sprintf("run %s: %v\n%s", run.ID, cause, c.LostCopyAdvice(run))}
+	return &display.RefusedError{Run: run.ID, Advised: true, Message: fmt.Sprintf("run %s: %v\n%s", run.ID, cause, c.LostCopyAdvice(run))}
 }
 
 // LostCopyAdvice says how to go on with a run whose copy is damaged or missing.

@@ -23,6 +23,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/gkefault"
 	"poolmigrate/internal/live/compute"
 )
@@ -139,8 +140,8 @@ func cloudMessage(err error) string {
 	return message
 }
 
-// passing reports whether an error may go away with no change to the request.
-func passing(err error) bool {
+// transient reports whether an error may go away with no change to the request.
+func transient(err error) bool {
 	fault, _ := cloudFault(err)
 	return fault == cluster.Unknown || fault == cluster.Throttled || fault == cluster.Unauthenticated
 }
@@ -151,7 +152,7 @@ func readCloud[T any](ctx context.Context, call func(context.Context) (T, error)
 	defer cancel()
 	for attempt := 1; ; attempt++ {
 		answer, err := call(ctx)
-		if !passing(err) || attempt == readAttempts || !sleep(ctx, readPause) {
+		if !transient(err) || attempt == readAttempts || !sleep(ctx, readPause) {
 			return answer, err
 		}
 	}
@@ -180,23 +181,20 @@ func (g *googleAPIs) describe(ctx context.Context, ref cluster.Ref) (*containerp
 	case codes.OK:
 		return described, nil
 	case codes.NotFound, codes.InvalidArgument:
-		return nil, badInput("there is no cluster %q in %s of project %s: %s", ref.Name, ref.Location, ref.Project, g.otherClusters(ctx, ref.Project, err))
+		return nil, display.BadInput("there is no cluster %q in %s of project %s. %s", ref.Name, ref.Location, ref.Project, g.otherClusters(ctx, ref, err))
 	case codes.PermissionDenied:
 		return nil, fmt.Errorf("read cluster %s: %s (check the names; reading needs container.clusters.get)", ref, cloudMessage(err))
 	}
 	return nil, fmt.Errorf("read cluster %s from GKE: %s", ref, cloudMessage(err))
 }
 
-func (g *googleAPIs) otherClusters(ctx context.Context, project string, cause error) string {
-	clusters, err := g.listClusters(ctx, project)
+func (g *googleAPIs) otherClusters(ctx context.Context, ref cluster.Ref, cause error) string {
+	clusters, err := g.listClusters(ctx, ref.Project)
 	if err != nil {
 		return cloudMessage(cause)
 	}
-	var names []string
-	for _, other := range clusters {
-		names = append(names, fmt.Sprintf("%s (%s)", other.GetName(), other.GetLocation()))
-	}
-	return choices("clusters", names)
+	names := display.Each(clusters, func(other *containerpb.Cluster) string { return other.GetName() + " (" + other.GetLocation() + ")" })
+	return display.Suggest(ref.Name, names)
 }
 
 func (g *googleAPIs) listClusters(ctx context.Context, project string) ([]*containerpb.Cluster, error) {

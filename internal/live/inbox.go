@@ -17,13 +17,13 @@ type entry struct {
 	set, remove func(*cluster.State)
 }
 
-// batch is what has happened to the objects of one kind, by namespace and name. Only the latest news of an object is
+// batch is what has happened to the objects of one kind, by namespace and name. Only the latest version of an object is
 // kept, so it stays small however long nobody calls Wait.
 type batch struct {
 	// entries holds nil for an object that was deleted.
 	entries map[cluster.Key]*entry
-	// whole is set when every object that is not in entries is gone.
-	whole bool
+	// complete is set when every object that is not in entries is gone.
+	complete bool
 }
 
 // pendingChanges is everything that has happened since the State was last brought up to date.
@@ -35,27 +35,27 @@ type pendingChanges struct {
 	results []cluster.Result
 }
 
-// inbox carries news from the goroutines that listen to the network to the one that owns the State.
+// inbox carries changes from the goroutines that listen to the network to the one that owns the State.
 type inbox struct {
-	mu   sync.Mutex
-	news pendingChanges
-	// arrived holds a token while there is news.
+	mu      sync.Mutex
+	pending pendingChanges
+	// arrived holds a token while there are changes.
 	arrived chan struct{}
 }
 
 func newInbox() *inbox {
-	return &inbox{news: pendingChanges{batches: map[*kind]*batch{}}, arrived: make(chan struct{}, 1)}
+	return &inbox{pending: pendingChanges{batches: map[*kind]*batch{}}, arrived: make(chan struct{}, 1)}
 }
 
 func (in *inbox) post(add func(*pendingChanges)) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	add(&in.news)
+	add(&in.pending)
 	signal(in.arrived)
 }
 
 // wake makes Wait return, for a change that it reads for itself.
-func (in *inbox) wake() { in.post(func(*pendingChanges) {}) }
+func (in *inbox) wake() { signal(in.arrived) }
 
 func (in *inbox) edit(edit func(*cluster.State)) {
 	in.post(func(n *pendingChanges) { n.edits = append(n.edits, edit) })
@@ -77,8 +77,8 @@ func (in *inbox) take() pendingChanges {
 	case <-in.arrived:
 	default:
 	}
-	taken := in.news
-	in.news = pendingChanges{batches: map[*kind]*batch{}}
+	taken := in.pending
+	in.pending = pendingChanges{batches: map[*kind]*batch{}}
 	return taken
 }
 
@@ -91,7 +91,7 @@ func signal(c chan<- struct{}) {
 
 // applyTo brings a State up to date. held is the entries that the State has from earlier batches of the kind.
 func (b *batch) applyTo(state *cluster.State, held map[cluster.Key]*entry) {
-	if b.whole {
+	if b.complete {
 		for key := range held {
 			if _, listed := b.entries[key]; !listed {
 				b.entries[key] = nil

@@ -92,7 +92,7 @@ func (in *informer) list(ctx context.Context, _ metav1.ListOptions) (runtime.Obj
 // Replace implements cache.ReflectorStore.
 func (in *informer) Replace(items []any, _ string) error {
 	in.inbox.post(func(n *pendingChanges) {
-		n.batches[in.kind] = &batch{entries: items[0].(*converted).entries, whole: true}
+		n.batches[in.kind] = &batch{entries: items[0].(*converted).entries, complete: true}
 	})
 	in.everListed = true
 	in.listed()

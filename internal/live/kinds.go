@@ -20,19 +20,21 @@ type kind struct {
 	// topic is what goes unread if the kind is forbidden. It is empty for a kind that a run cannot do without.
 	topic   cluster.Topic
 	convert func(metav1.Object) *entry
+	// held are the entries that the State has. Only the goroutine that owns the State uses them.
+	held map[cluster.Key]*entry
 }
 
 const required cluster.Topic = ""
 
 func kindOf[T metav1.Object](client rest.Interface, resource string, topic cluster.Topic, convert func(T) entry) *kind {
-	return &kind{client, resource, topic, func(object metav1.Object) *entry {
+	return &kind{client: client, resource: resource, topic: topic, held: map[cluster.Key]*entry{}, convert: func(object metav1.Object) *entry {
 		e := convert(object.(T))
 		e.uid, e.version = object.GetUID(), object.GetResourceVersion()
 		return &e
 	}}
 }
 
-// watchedKinds are in the order in which news of them is applied: owners before their pods, so that a pod is filed once.
+// watchedKinds are in the order in which their changes are applied: owners before their pods, so that a pod is filed once.
 func watchedKinds(kube kubernetes.Interface) []*kind {
 	core, apps, batch := kube.CoreV1().RESTClient(), kube.AppsV1().RESTClient(), kube.BatchV1().RESTClient()
 	storage, admission := kube.StorageV1().RESTClient(), kube.AdmissionregistrationV1().RESTClient()

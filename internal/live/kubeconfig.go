@@ -21,15 +21,11 @@ import (
 	"poolmigrate/internal/display"
 )
 
-// choicesShown is how many valid choices an error lists.
-const choicesShown = 12
-
 // Context is a kubeconfig context.
 type Context struct {
 	Name string
 	// Ref is zero unless the context or its cluster is named as gcloud names them.
-	Ref     cluster.Ref
-	Current bool
+	Ref cluster.Ref
 }
 
 // Contexts lists the contexts of a kubeconfig by name. An empty path means KUBECONFIG, then the usual file.
@@ -40,7 +36,7 @@ func Contexts(kubeconfig string) ([]Context, error) {
 	}
 	var contexts []Context
 	for _, name := range contextNames(config) {
-		contexts = append(contexts, Context{name, refOfContext(config, name), name == config.CurrentContext})
+		contexts = append(contexts, Context{name, refOfContext(config, name)})
 	}
 	return contexts, nil
 }
@@ -51,9 +47,9 @@ func loadKubeconfig(path string) (*clientcmdapi.Config, error) {
 	config, err := rules.Load()
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, badInput("--kubeconfig %q: there is no such file", path)
+		return nil, display.BadInput("--kubeconfig %q: there is no such file", path)
 	case err != nil:
-		return nil, badInput("the kubeconfig cannot be read: %v", err)
+		return nil, display.BadInput("the kubeconfig cannot be read: %v", err)
 	}
 	return config, nil
 }
@@ -79,59 +75,47 @@ func refOfContext(config *clientcmdapi.Config, name string) cluster.Ref {
 // ContextName is the context that a connection with these options would use. It is empty if there is none, which
 // Connect reports.
 func (o Options) ContextName() string {
-	config, err := loadKubeconfig(o.Kubeconfig)
-	if err != nil {
-		return o.Context
-	}
-	name, _ := chooseContext(config, o.Context, o.Ref)
+	_, name, _ := o.chooseContext(o.Ref)
 	return cmp.Or(o.Context, name)
 }
 
 // chooseContext returns the context that was asked for, or else the one that gcloud made for the cluster, or else the
 // current one. What ref leaves open is taken from the current context, so that a part of a name matches one cluster at most.
-func chooseContext(config *clientcmdapi.Config, asked string, ref cluster.Ref) (string, error) {
-	if asked != "" {
-		if config.Contexts[asked] == nil {
-			return "", badInput("the kubeconfig has no context %q; %s", asked, choices("contexts", contextNames(config)))
-		}
-		return asked, nil
+func (o Options) chooseContext(ref cluster.Ref) (*clientcmdapi.Config, string, error) {
+	config, err := loadKubeconfig(o.Kubeconfig)
+	switch {
+	case err != nil:
+		return nil, "", err
+	case o.Context != "" && config.Contexts[o.Context] == nil:
+		return nil, "", display.BadInput("the kubeconfig has no context %q. %s", o.Context, display.Suggest(o.Context, contextNames(config)))
+	case o.Context != "":
+		return config, o.Context, nil
 	}
 	current := refOfContext(config, config.CurrentContext)
 	if ref = ref.Or(current); ref != current {
 		for _, name := range contextNames(config) {
 			if refOfContext(config, name) == ref {
-				return name, nil
+				return config, name, nil
 			}
 		}
 	}
-	return config.CurrentContext, nil
-}
-
-func choices(plural string, names []string) string {
-	if len(names) == 0 {
-		return "it has no " + plural
-	}
-	return "its " + plural + " are " + display.Some(names, choicesShown)
+	return config, config.CurrentContext, nil
 }
 
 func (o Options) restConfig(ref cluster.Ref) (*rest.Config, string, error) {
-	config, err := loadKubeconfig(o.Kubeconfig)
-	if err != nil {
-		return nil, "", err
-	}
-	name, err := chooseContext(config, o.Context, ref)
+	config, name, err := o.chooseContext(ref)
 	if err != nil {
 		return nil, "", err
 	}
 	if config.Contexts[name] == nil {
-		return nil, "", badInput("the kubeconfig has no context for cluster %s: give --context, or run %s", ref, getCredentials(ref))
+		return nil, "", display.BadInput("the kubeconfig has no context for cluster %s: give --context, or run %s", ref, getCredentials(ref))
 	}
 	kube, err := clientcmd.NewNonInteractiveClientConfig(*config, name, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
 	switch {
 	case err != nil:
-		return nil, "", badInput("kubeconfig context %q cannot be used: %v", name, err)
+		return nil, "", display.BadInput("kubeconfig context %q cannot be used: %v", name, err)
 	case kube.AuthProvider != nil:
-		return nil, "", badInput("kubeconfig context %q uses the retired auth provider %q: run %s", name, kube.AuthProvider.Name, getCredentials(ref))
+		return nil, "", display.BadInput("kubeconfig context %q uses the retired auth provider %q: run %s", name, kube.AuthProvider.Name, getCredentials(ref))
 	}
 	return kube, name, nil
 }
@@ -144,17 +128,17 @@ func getCredentials(ref cluster.Ref) string {
 func checkSameCluster(kube *rest.Config, context string, ref cluster.Ref, gke *containerpb.Cluster) error {
 	server, _, err := rest.DefaultServerUrlFor(kube)
 	if err != nil {
-		return badInput("kubeconfig context %q has no valid server: %v", context, err)
+		return display.BadInput("kubeconfig context %q has no valid server: %v", context, err)
 	}
 	hosts, host := endpointsOf(gke), verifiedName(kube, server)
 	if !slices.Contains(hosts, host) {
-		return refuse("kubeconfig context %q points at %s, which is not cluster %s (%s): give --context, or run %s",
+		return display.Refuse("kubeconfig context %q points at %s, which is not cluster %s (%s): give --context, or run %s",
 			context, server.Host, ref, strings.Join(hosts, ", "), getCredentials(ref))
 	}
 	// Clusters in different networks often share a private address.
 	authority, _ := base64.StdEncoding.DecodeString(gke.GetMasterAuth().GetClusterCaCertificate())
 	if net.ParseIP(host).IsPrivate() && len(kube.CAData) > 0 && !bytes.Contains(kube.CAData, bytes.TrimSpace(authority)) {
-		return refuse("kubeconfig context %q has the address of cluster %s but another cluster's certificate authority: run %s",
+		return display.Refuse("kubeconfig context %q has the address of cluster %s but another cluster's certificate authority: run %s",
 			context, ref, getCredentials(ref))
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 )
 
 const threeContexts = `
@@ -80,17 +81,17 @@ func TestBadConnectionFlagsNameTheCauseAndTheChoices(t *testing.T) {
 	kubeconfig := writeFile(t, "config", threeContexts)
 	const standIn = "http://127.0.0.1:1"
 	for phrase, o := range map[string]Options{
-		"its contexts are gke_shop_europe-west1_prod, kind, renamed": {Kubeconfig: kubeconfig, Context: "typo"},
-		"give --location, --cluster":                                 {Kubeconfig: kubeconfig, Context: "kind", Ref: cluster.Ref{Project: "shop"}},
-		"no current kubeconfig context":                              {Kubeconfig: writeFile(t, "empty", "")},
-		"no such file":                                               {Kubeconfig: kubeconfig + ".missing"},
-		"kubeconfig cannot be read":                                  {Kubeconfig: writeFile(t, "broken", "clusters: [")},
-		`--cluster "prod/nodePools/web"`:                             {Kubeconfig: kubeconfig, Ref: cluster.Ref{Name: "prod/nodePools/web"}},
-		"not a namespace name":                                       {Ref: prod, LockNamespace: "Ops"},
+		"Choose from: gke_shop_europe-west1_prod, kind, renamed": {Kubeconfig: kubeconfig, Context: "typo"},
+		"give --location, --cluster":                             {Kubeconfig: kubeconfig, Context: "kind", Ref: cluster.Ref{Project: "shop"}},
+		"no current kubeconfig context":                          {Kubeconfig: writeFile(t, "empty", "")},
+		"no such file":                                           {Kubeconfig: kubeconfig + ".missing"},
+		"kubeconfig cannot be read":                              {Kubeconfig: writeFile(t, "broken", "clusters: [")},
+		`--cluster "prod/nodePools/web"`:                         {Kubeconfig: kubeconfig, Ref: cluster.Ref{Name: "prod/nodePools/web"}},
+		"not a namespace name":                                   {Ref: prod, LockNamespace: "Ops"},
 	} {
 		o.GKEEndpoint = standIn
 		_, err := Connect(t.Context(), o)
-		wantError[*InputError](t, err, phrase)
+		wantError[*display.InputError](t, err, phrase)
 	}
 }
 
@@ -101,7 +102,7 @@ func TestPlainHTTPIsForLoopbackOnly(t *testing.T) {
 	} {
 		at, err := parseEndpoint("--gke-endpoint", text, "")
 		if want == "" {
-			wantError[*InputError](t, err, "--gke-endpoint")
+			wantError[*display.InputError](t, err, "--gke-endpoint")
 		} else if err != nil || at.hostPort() != want {
 			t.Errorf("%s: got %v, %v", text, at.url, err)
 		}
@@ -131,7 +132,7 @@ func TestKubeconfigOfAnotherClusterIsRefused(t *testing.T) {
 	} {
 		err := checkSameCluster(&rest.Config{Host: c.host, TLSClientConfig: c.tls}, "mine", prod, gke)
 		if !c.same {
-			wantError[*RefusedError](t, err, `context "mine"`, "get-credentials prod --location europe-west1 --project shop")
+			wantError[*display.RefusedError](t, err, `context "mine"`, "get-credentials prod --location europe-west1 --project shop")
 		} else if err != nil {
 			t.Errorf("%s: %v", c.host, err)
 		}

@@ -60,8 +60,10 @@ func kubeFault(reply metav1.Status) cluster.Fault {
 		return cluster.PDBStale
 	case reply.Code == http.StatusUnprocessableEntity && failedPrecondition(reply):
 		return cluster.Conflict
+	case reply.Code >= http.StatusInternalServerError:
+		return cluster.Unknown
 	}
-	return faultOfCode(reply.Code)
+	return cmp.Or(faultsByCode[reply.Code], cluster.Invalid)
 }
 
 // refusedForSize recognizes the limits on the body of a request, on a field, and on an object in etcd. The API server
@@ -83,20 +85,11 @@ func failedPrecondition(reply metav1.Status) bool {
 	return slices.ContainsFunc(reply.Details.Causes, aboutUID) || !slices.ContainsFunc(reply.Details.Causes, aboutField)
 }
 
-func faultOfCode(code int32) cluster.Fault {
-	switch {
-	case code == http.StatusUnauthorized:
-		return cluster.Unauthenticated
-	case code == http.StatusForbidden:
-		return cluster.Forbidden
-	case code == http.StatusNotFound:
-		return cluster.Gone
-	case code == http.StatusConflict:
-		return cluster.Conflict
-	case code == http.StatusTooManyRequests:
-		return cluster.Throttled
-	case code >= http.StatusInternalServerError, code == http.StatusRequestTimeout:
-		return cluster.Unknown
-	}
-	return cluster.Invalid
+var faultsByCode = map[int32]cluster.Fault{
+	http.StatusUnauthorized:    cluster.Unauthenticated,
+	http.StatusForbidden:       cluster.Forbidden,
+	http.StatusNotFound:        cluster.Gone,
+	http.StatusRequestTimeout:  cluster.Unknown,
+	http.StatusConflict:        cluster.Conflict,
+	http.StatusTooManyRequests: cluster.Throttled,
 }

@@ -28,6 +28,9 @@ const (
 var errSuspended = errors.New("the Lease has not been renewed in time, so the cluster has to be read again")
 
 // lease is the cluster's one Lease, while this process holds it. Its methods take a nil lease as one never acquired.
+//
+// client-go's leaderelection is not used because it has no wall-clock check, which notices that the machine has slept,
+// and because it waits for a live holder where a run has to be refused.
 type lease struct {
 	api  coordination.LeaseInterface
 	mark mark
@@ -58,7 +61,7 @@ func (l *lease) lose(err error) {
 	l.lost = err
 }
 
-// fresh asks both clocks: the monotonic one stops while a laptop sleeps, and the wall clock can be set back.
+// fresh checks both clocks: the monotonic one stops while a laptop sleeps, and the wall clock can be set back.
 func (l *lease) fresh() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -76,20 +76,16 @@ func gcloudToken(ctx context.Context) (*oauth2.Token, error) {
 
 // takeOverPlugin makes this package run the kubeconfig's exec plugin. client-go would give the plugin our standard
 // error and terminal and no deadline, and would leave its complaint out of the error.
-func takeOverPlugin(kube *rest.Config) (*tokenCache, error) {
+func takeOverPlugin(kube *rest.Config) *tokenCache {
 	plugin := kube.ExecProvider
 	if plugin == nil {
-		return nil, nil
+		return nil
 	}
 	request := clientauth.ExecCredential{TypeMeta: metav1.TypeMeta{APIVersion: plugin.APIVersion, Kind: "ExecCredential"}}
 	if plugin.ProvideClusterInfo {
 		request.Spec.Cluster = &clientauth.Cluster{Server: kube.Host, TLSServerName: kube.ServerName, CertificateAuthorityData: kube.CAData}
 	}
-	info, err := json.Marshal(request)
-	if err != nil {
-		return nil, err
-	}
-	env := []string{"KUBERNETES_EXEC_INFO=" + string(info)}
+	env := []string{"KUBERNETES_EXEC_INFO=" + string(encode(request))}
 	for _, variable := range plugin.Env {
 		env = append(env, variable.Name+"="+variable.Value)
 	}
@@ -113,5 +109,5 @@ func takeOverPlugin(kube *rest.Config) (*tokenCache, error) {
 	})
 	kube.ExecProvider = nil
 	kube.Wrap(func(next http.RoundTripper) http.RoundTripper { return bearer{tokens, next} })
-	return tokens, nil
+	return tokens
 }

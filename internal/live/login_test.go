@@ -23,14 +23,10 @@ import (
 
 func pluginTokens(t *testing.T, script string) *tokenCache {
 	t.Helper()
-	tokens, err := takeOverPlugin(&rest.Config{ExecProvider: &clientcmdapi.ExecConfig{
+	return takeOverPlugin(&rest.Config{ExecProvider: &clientcmdapi.ExecConfig{
 		Command: "sh", Args: []string{"-c", script}, APIVersion: "client.authentication.k8s.io/v1beta1",
 		Env: []clientcmdapi.ExecEnvVar{{Name: "WHO", Value: "sre"}},
 	}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return tokens
 }
 
 func TestPluginIsToldThatNobodyCanAnswerAndGetsNoInput(t *testing.T) {

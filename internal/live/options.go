@@ -1,4 +1,4 @@
-// Package live is the real world: GKE, Compute and the Kubernetes API, with the Lease and the journal's copy.
+// Package live reaches a real cluster: GKE, Compute and the Kubernetes API, with the Lease and the journal's copy.
 // It is the only package that uses the network.
 //
 // It never repeats a mutation, sends none without a fresh Lease, and never takes a failed read for an empty answer.
@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 )
 
 // DefaultLockNamespace holds the Lease and the journals' copies unless the operator names another.
@@ -45,16 +46,16 @@ func (o Options) Resolve() (cluster.Ref, error) {
 		case value == "":
 			missing = append(missing, flag)
 		case !namePart.MatchString(value):
-			return ref, badInput("%s %q is not a valid name: give the bare name, with no spaces or slashes", flag, value)
+			return ref, display.BadInput("%s %q is not a valid name: give the bare name, with no spaces or slashes", flag, value)
 		}
 	}
 	switch {
 	case len(missing) == 0:
 		return ref, nil
 	case context == "":
-		return ref, badInput("no cluster is chosen, and there is no current kubeconfig context: give %s", strings.Join(missing, ", "))
+		return ref, display.BadInput("no cluster is chosen, and there is no current kubeconfig context: give %s", strings.Join(missing, ", "))
 	}
-	return ref, badInput("kubeconfig context %q is not named gke_PROJECT_LOCATION_CLUSTER, so it does not say which cluster it is: give %s",
+	return ref, display.BadInput("kubeconfig context %q is not named gke_PROJECT_LOCATION_CLUSTER, so it does not say which cluster it is: give %s",
 		context, strings.Join(missing, ", "))
 }
 
@@ -64,24 +65,17 @@ func (o Options) partialRef() (cluster.Ref, string, error) {
 	if ref.Project != "" && ref.Location != "" && ref.Name != "" {
 		return ref, "", nil
 	}
-	config, err := loadKubeconfig(o.Kubeconfig)
+	config, name, err := o.chooseContext(ref)
 	if err != nil {
 		return ref, "", err
 	}
-	name, err := chooseContext(config, o.Context, ref)
-	if err != nil {
-		return ref, "", err
-	}
-	named := refOfContext(config, name)
-	return cluster.Ref{
-		Project: cmp.Or(ref.Project, named.Project), Location: cmp.Or(ref.Location, named.Location), Name: cmp.Or(ref.Name, named.Name),
-	}, name, nil
+	return ref.Or(refOfContext(config, name)), name, nil
 }
 
 func (o Options) lockNamespace() (string, error) {
 	name := cmp.Or(o.LockNamespace, DefaultLockNamespace)
 	if len(validation.IsDNS1123Label(name)) > 0 {
-		return "", badInput("--lock-namespace %q is not a namespace name: use lowercase letters, digits and hyphens", name)
+		return "", display.BadInput("--lock-namespace %q is not a namespace name: use lowercase letters, digits and hyphens", name)
 	}
 	return name, nil
 }
@@ -96,11 +90,11 @@ type endpoint struct {
 func parseEndpoint(flag, text, fallback string) (endpoint, error) {
 	address, err := url.Parse(cmp.Or(text, fallback))
 	if err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https" {
-		return endpoint{}, badInput("%s %q is not a URL: write https://HOST, or http://127.0.0.1:PORT for a local stand-in", flag, text)
+		return endpoint{}, display.BadInput("%s %q is not a URL: write https://HOST, or http://127.0.0.1:PORT for a local stand-in", flag, text)
 	}
 	plain := address.Scheme == "http"
 	if host := address.Hostname(); plain && !strings.EqualFold(host, "localhost") && !net.ParseIP(host).IsLoopback() {
-		return endpoint{}, badInput("%s %q: http:// is for loopback addresses only, use https://", flag, text)
+		return endpoint{}, display.BadInput("%s %q: http:// is for loopback addresses only, use https://", flag, text)
 	}
 	return endpoint{address, plain}, nil
 }

@@ -174,7 +174,7 @@ func (p *poller) readOperations(ctx context.Context, follow map[string]*followed
 	list, err := readCloud(ctx, func(ctx context.Context) (*containerpb.ListOperationsResponse, error) {
 		return p.apis.gke.ListOperations(ctx, &containerpb.ListOperationsRequest{Parent: p.ref.Parent()})
 	})
-	if passing(err) {
+	if transient(err) {
 		return nil, "", err
 	}
 	unlisted = cloudMessage(err)

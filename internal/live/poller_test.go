@@ -12,6 +12,7 @@ import (
 
 	"poolmigrate/e2e/standin"
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/twin/cloud"
 )
 
@@ -102,7 +103,7 @@ func TestMutationWhoseReplyIsLostIsSentOnce(t *testing.T) {
 	t.Parallel()
 	w, server := cloudOnly(t)
 	server.With(func(gke *cloud.Cloud) { gke.Inject(cloud.Fault{Kind: cloud.LostReply}) })
-	if _, err := w.client.gke.DeleteNodePool(t.Context(), &containerpb.DeleteNodePoolRequest{Name: zonal.PoolPath("web")}); !passing(err) {
+	if _, err := w.client.gke.DeleteNodePool(t.Context(), &containerpb.DeleteNodePoolRequest{Name: zonal.PoolPath("web")}); !transient(err) {
 		t.Errorf("got %v", err)
 	}
 	if calls := server.Calls()["DeleteNodePool"]; calls != 1 {
@@ -190,13 +191,13 @@ func TestUnknownClusterIsBadInputWithTheChoices(t *testing.T) {
 	t.Parallel()
 	_, server := cloudOnly(t)
 	_, err := Describe(t.Context(), Options{Ref: cluster.Ref{Project: "shop", Location: "europe-west1", Name: "prod"}, GKEEndpoint: server.GKEEndpoint()})
-	wantError[*InputError](t, err, `no cluster "prod" in europe-west1 `, "its clusters are prod (europe-west1-b)")
+	wantError[*display.InputError](t, err, `no cluster "prod" in europe-west1 `, "Choose from: prod (europe-west1-b)")
 }
 
 func TestRelistRemovesWhatVanishedAndReplacesWhatWasRecreated(t *testing.T) {
 	state, held, pods := cluster.NewState(zonal, time.Now()), map[cluster.Key]*entry{}, kindOf(nil, "pods", required, newSpecTable().podEntry)
 	list := func(uids map[string]string) {
-		b := &batch{entries: map[cluster.Key]*entry{}, whole: true}
+		b := &batch{entries: map[cluster.Key]*entry{}, complete: true}
 		for suffix, uid := range uids {
 			pod := replica(t, suffix)
 			pod.UID = types.UID(uid)
@@ -219,7 +220,7 @@ func TestChoicesAreListedForTheProjectOfTheCurrentContext(t *testing.T) {
 	t.Parallel()
 	_, server := cloudOnly(t)
 	o := Options{Kubeconfig: writeFile(t, "config", threeContexts), GKEEndpoint: server.GKEEndpoint(), ComputeEndpoint: server.ComputeEndpoint()}
-	if contexts, err := Contexts(o.Kubeconfig); err != nil || len(contexts) != 3 || contexts[0] != (Context{"gke_shop_europe-west1_prod", prod, true}) {
+	if contexts, err := Contexts(o.Kubeconfig); err != nil || len(contexts) != 3 || contexts[0] != (Context{"gke_shop_europe-west1_prod", prod}) {
 		t.Errorf("the contexts are %+v, %v", contexts, err)
 	}
 	if clusters, err := Clusters(t.Context(), o); err != nil || len(clusters) != 1 || clusters[0].GetName() != "prod" {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 )
 
 const (
@@ -32,12 +33,12 @@ var urlShapes = regexp.MustCompile(`(?i)^(` + strings.Join([]string{
 	`([\w-]+\.){2,}[a-z]{2,}$|[\w./-]+\?[\w-]+=`, // shop.example.com, or anything with a query
 }, "|") + `)`)
 
-// ValidateHealthCheck returns an *InputError for a check that was meant as a URL and cannot work as one. A shell would
+// ValidateHealthCheck returns an *display.InputError for a check that was meant as a URL and cannot work as one. A shell would
 // take it for a command, which even succeeds if the query has an & in it. The error never repeats the check.
 func ValidateHealthCheck(check string) error {
 	if check = strings.TrimSpace(check); isURL(check) {
 		if address, err := url.Parse(check); err != nil || address.Hostname() == "" {
-			return badInput("--health-check (healthCheck) is not a valid URL. Check its host and port, and percent-encode spaces and special characters.")
+			return display.BadInput("--health-check (healthCheck) is not a valid URL. Check its host and port, and percent-encode spaces and special characters.")
 		}
 		return nil
 	}
@@ -45,7 +46,7 @@ func ValidateHealthCheck(check string) error {
 	if first = strings.Trim(first, `"'`); !urlShapes.MatchString(first) || isProgram(first) {
 		return nil
 	}
-	return badInput("--health-check (healthCheck) looks like a URL, but does not start with http:// or https://. " +
+	return display.BadInput("--health-check (healthCheck) looks like a URL, but does not start with http:// or https://. " +
 		"Start it with one of them. If it is a program, start its path with ./ or /.")
 }
 
@@ -87,16 +88,12 @@ func probeURL(ctx context.Context, address string) (failure string) {
 }
 
 func requestFailure(err error) string {
-	var (
-		lookup      *net.DNSError
-		certificate *tls.CertificateVerificationError
-		network     net.Error
-		errno       syscall.Errno
-	)
+	var network net.Error
+	var errno syscall.Errno
 	switch {
-	case errors.As(err, &lookup):
+	case errors.As(err, new(*net.DNSError)):
 		return "the DNS lookup of its host failed"
-	case errors.As(err, &certificate):
+	case errors.As(err, new(*tls.CertificateVerificationError)):
 		return "the server's TLS certificate is not trusted, has expired or is for another host"
 	case errors.Is(err, http.ErrSchemeMismatch):
 		return "the URL starts with https://, but the server answered in plain HTTP"

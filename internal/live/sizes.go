@@ -21,9 +21,9 @@ const mostCloudReads = 8
 // the start and that the plan does not name is read again only when its spec changes.
 type sizeReader struct {
 	compute *compute.Client
-	// bystanders are the pools of the first reading.
-	bystanders map[string]bool
-	last       map[string]*cluster.Pool
+	// preexisting are the pools of the first reading.
+	preexisting map[string]bool
+	last        map[string]*cluster.Pool
 	// worked is set once Compute has answered. From then on a failure is an outage, not a missing permission or API.
 	worked bool
 	// unread is why Compute has never answered.
@@ -41,7 +41,7 @@ func (r *sizeReader) read(ctx context.Context, specs []*containerpb.NodePool, su
 		name, before := spec.GetName(), r.last[spec.GetName()]
 		if before != nil && proto.Equal(before.Spec, spec) {
 			spec = before.Spec
-			if r.bystanders[name] && !surveyed[name] && spec.GetConfig().GetResourceLabels()[cluster.RunLabel] == "" {
+			if r.preexisting[name] && !surveyed[name] && spec.GetConfig().GetResourceLabels()[cluster.RunLabel] == "" {
 				pools[name] = before
 				continue
 			}
@@ -50,7 +50,7 @@ func (r *sizeReader) read(ctx context.Context, specs []*containerpb.NodePool, su
 		pools[name] = pool
 		group.Go(func() error {
 			sizes, err := r.sizesOf(ctx, spec)
-			if r.worked && passing(err) {
+			if r.worked && transient(err) {
 				return err
 			}
 			mu.Lock()
@@ -68,9 +68,9 @@ func (r *sizeReader) read(ctx context.Context, specs []*containerpb.NodePool, su
 
 func (r *sizeReader) remember(pools map[string]*cluster.Pool, answered bool, failure string) {
 	if r.last == nil {
-		r.bystanders = map[string]bool{}
+		r.preexisting = map[string]bool{}
 		for name := range pools {
-			r.bystanders[name] = true
+			r.preexisting[name] = true
 		}
 	}
 	for name, pool := range pools {

@@ -3,7 +3,6 @@ package live
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -55,7 +54,7 @@ func (w *World) Survey(ctx context.Context, survey cluster.Survey) error {
 	w.poller.surveyed, w.poller.groups = surveyed, groups
 	w.poller.mu.Unlock()
 	if err := w.poller.read(ctx); err != nil {
-		return errors.New(cloudTrouble(err))
+		return explainCloud(err)
 	}
 	w.catchUp()
 	return nil
@@ -83,18 +82,11 @@ func (s *surveyor) unread(topic cluster.Topic, reason string) {
 	s.facts.Unread[topic] = min(reason, cmp.Or(s.facts.Unread[topic], reason))
 }
 
-func (s *surveyor) zonesOf(pool *containerpb.NodePool) []string {
-	if zones := pool.GetLocations(); len(zones) > 0 {
-		return zones
-	}
-	return s.state.Cluster.GetLocations()
-}
-
 // inZones pairs each name that a surveyed pool gives with each of that pool's zones.
 func (s *surveyor) inZones(namesOf func(*containerpb.NodeConfig) []string) []cluster.Zonal {
 	var all []cluster.Zonal
 	for _, pool := range s.survey.Pools {
-		for _, zone := range s.zonesOf(pool) {
+		for _, zone := range s.state.Zones(pool) {
 			for _, name := range namesOf(pool.GetConfig()) {
 				if at := (cluster.Zonal{Zone: zone, Name: name}); name != "" && !slices.Contains(all, at) {
 					all = append(all, at)
@@ -137,10 +129,8 @@ func (s *surveyor) machines(ctx context.Context) {
 func (s *surveyor) knowsMachines(ctx context.Context) bool {
 	for _, name := range slices.Sorted(maps.Keys(s.state.Pools)) {
 		spec := s.state.Pools[name].Spec
-		if zones := s.zonesOf(spec); len(zones) > 0 {
-			if _, err := s.compute.Machine(ctx, cluster.Zonal{Zone: zones[0], Name: spec.GetConfig().GetMachineType()}); err == nil {
-				return true
-			}
+		if _, err := s.compute.Machine(ctx, cluster.Zonal{Zone: s.state.Zones(spec)[0], Name: spec.GetConfig().GetMachineType()}); err == nil {
+			return true
 		}
 	}
 	return false
@@ -152,14 +142,12 @@ func (s *surveyor) quotas(ctx context.Context) {
 		if err != nil {
 			return nil, err
 		}
-		// Only some projects have a quota across regions, so the region's stand without it.
+		// Only some projects have a quota across regions, so an error here is ignored.
 		global, _ := s.compute.ProjectQuotas(ctx)
-		for metric, quota := range global {
-			if _, shadowed := regional[metric]; !shadowed {
-				regional[metric] = quota
-			}
-		}
-		return regional, nil
+		quotas := map[string]cluster.Quota{}
+		maps.Copy(quotas, global)
+		maps.Copy(quotas, regional)
+		return quotas, nil
 	}, func(quotas map[string]cluster.Quota) { s.facts.Quotas = quotas })
 }
 
@@ -181,10 +169,7 @@ func (s *surveyor) ranges(ctx context.Context) {
 
 func (s *surveyor) reservations(ctx context.Context) {
 	for _, at := range s.inZones(func(config *containerpb.NodeConfig) []string {
-		if affinity := config.GetReservationAffinity(); affinity.GetConsumeReservationType() == containerpb.ReservationAffinity_SPECIFIC_RESERVATION {
-			return affinity.GetValues()
-		}
-		return nil
+		return []string{machine.Reservation(&containerpb.NodePool{Config: config})}
 	}) {
 		ask(ctx, s, cluster.TopicReservations, func(ctx context.Context) (*cluster.Reservation, error) {
 			return nilIfAbsent(s.compute.Reservation(ctx, at))

@@ -47,20 +47,20 @@ func (s *surveyor) hosts(ctx context.Context) []cluster.Zonal {
 // existingGroups is stricter than readGroups: until Compute has shown that it knows of hosts, a bare 404 is a failure.
 func (s *surveyor) existingGroups(ctx context.Context, names []cluster.Zonal) (map[cluster.Zonal]*cluster.Group, error) {
 	groups := map[cluster.Zonal]*cluster.Group{}
-	var doubt error
+	var bareNotFound error
 	for _, name := range names {
 		group, err := readCloud(ctx, func(ctx context.Context) (*cluster.Group, error) { return nilIfAbsent(s.compute.Group(ctx, name)) })
 		switch fault, _ := cloudFault(err); {
 		case group != nil:
 			groups[name] = group
 		case fault == cluster.Gone:
-			doubt = err
+			bareNotFound = err
 		case err != nil:
 			return nil, err
 		}
 	}
-	if doubt != nil && len(groups) == 0 && !s.knowsTemplates(ctx, names[0].Zone) {
-		return nil, doubt
+	if bareNotFound != nil && len(groups) == 0 && !s.knowsTemplates(ctx, names[0].Zone) {
+		return nil, bareNotFound
 	}
 	return groups, nil
 }
@@ -79,7 +79,7 @@ func (s *surveyor) template(ctx context.Context, at cluster.Zonal) {
 			return nil, err
 		}
 		sized, err := s.compute.SizeHosts(ctx, at.Zone, *template)
-		if err != nil && !passing(err) {
+		if err != nil && !transient(err) {
 			// The size can still be had from the type's name, or from the hosts.
 			return template, nil
 		}

@@ -18,10 +18,8 @@ const mostCallsInFlight = 32
 // World is a live cluster, as the engine sees and changes it. It only reads until Acquire succeeds.
 // Its methods are for one goroutine at a time.
 type World struct {
-	client *Client
-	state  *cluster.State
-	// held is, for each kind, the entries that the State has.
-	held    map[*kind]map[cluster.Key]*entry
+	client  *Client
+	state   *cluster.State
 	inbox   *inbox
 	watcher *watcher
 	poller  *poller
@@ -39,7 +37,7 @@ type World struct {
 func (c *Client) Watch(ctx context.Context) (*World, error) {
 	in := newInbox()
 	w := &World{
-		client: c, state: cluster.NewState(c.ref, time.Now()), held: map[*kind]map[cluster.Key]*entry{}, inbox: in,
+		client: c, state: cluster.NewState(c.ref, time.Now()), inbox: in,
 		watcher: &watcher{kinds: watchedKinds(c.kube), inbox: in}, poller: newPoller(c.googleAPIs, c.ref, in),
 		slots: make(chan struct{}, mostCallsInFlight),
 	}
@@ -101,15 +99,12 @@ func (w *World) Wait(ctx context.Context, until time.Time) ([]cluster.Result, er
 }
 
 func (w *World) apply() []cluster.Result {
-	// Read before the news, so that an outage never seems over before the lists that ended it are applied.
+	// Read before the changes, so that an outage never seems over before the lists that ended it are applied.
 	outage := w.kubernetesOutage()
 	taken := w.inbox.take()
 	for _, k := range w.watcher.kinds {
 		if batch := taken.batches[k]; batch != nil {
-			if w.held[k] == nil {
-				w.held[k] = map[cluster.Key]*entry{}
-			}
-			batch.applyTo(w.state, w.held[k])
+			batch.applyTo(w.state, k.held)
 		}
 	}
 	for _, edit := range taken.edits {

@@ -5,6 +5,7 @@ package machine
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -68,10 +69,7 @@ func positive(word string) int {
 
 // Catalog lists the common predefined machine types by family, then size. A real zone offers only some of them.
 func Catalog() []cluster.Machine {
-	var names []string
-	for name := range irregular {
-		names = append(names, name)
-	}
+	names := slices.Collect(maps.Keys(irregular))
 	for prefix, family := range families {
 		for class := range family.gibPerCPU {
 			for _, cpus := range family.sizes {

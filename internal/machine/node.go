@@ -200,7 +200,8 @@ func Sandboxed(config *containerpb.NodeConfig) bool {
 	return config.GetSandboxConfig().GetType() == containerpb.SandboxConfig_GVISOR
 }
 
-var effects = map[containerpb.NodeTaint_Effect]corev1.TaintEffect{
+// TaintEffects are Kubernetes' names for GKE's effects.
+var TaintEffects = map[containerpb.NodeTaint_Effect]corev1.TaintEffect{
 	containerpb.NodeTaint_NO_SCHEDULE:        corev1.TaintEffectNoSchedule,
 	containerpb.NodeTaint_PREFER_NO_SCHEDULE: corev1.TaintEffectPreferNoSchedule,
 	containerpb.NodeTaint_NO_EXECUTE:         corev1.TaintEffectNoExecute,
@@ -211,7 +212,7 @@ func Taints(spec *containerpb.NodePool) []corev1.Taint {
 	config := spec.GetConfig()
 	var taints []corev1.Taint
 	for _, taint := range config.GetTaints() {
-		taints = append(taints, corev1.Taint{Key: taint.GetKey(), Value: taint.GetValue(), Effect: effects[taint.GetEffect()]})
+		taints = append(taints, corev1.Taint{Key: taint.GetKey(), Value: taint.GetValue(), Effect: TaintEffects[taint.GetEffect()]})
 	}
 	add := func(applies bool, key, value string) {
 		taint := corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffectNoSchedule}

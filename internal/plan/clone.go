@@ -5,20 +5,17 @@ import (
 	"slices"
 	"strings"
 
+	"poolmigrate/internal/machine"
+
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"google.golang.org/genproto/googleapis/api/annotations"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	corev1 "k8s.io/api/core/v1"
 )
 
-const (
-	SandboxKey           = "sandbox.gke.io/runtime"
-	gpuTaintKey          = "nvidia.com/gpu"
-	armTaintKey          = "kubernetes.io/arch"
-	GkeResourceLabelStem = "goog-gke"
-	// TunableDiskType is the only boot disk type that takes provisioned IOPS and throughput.
-	TunableDiskType = "hyperdisk-balanced"
-)
+// GKEResourceLabelPrefix starts the resource labels that GKE sets on a pool by itself.
+const GKEResourceLabelPrefix = "goog-gke"
 
 // Clone returns a pool that is fit to send to CreateNodePool: every setting of the live one, including fields that this
 // build does not know, less what GKE fills in by itself and would refuse, or get wrong, if it were sent back.
@@ -38,6 +35,7 @@ func Clone(live *containerpb.NodePool) *containerpb.NodePool {
 	return pool
 }
 
+// ClearFilledIn removes the settings that GKE derives from the others.
 func ClearFilledIn(config *containerpb.NodeConfig) {
 	if config == nil {
 		return
@@ -46,10 +44,10 @@ func ClearFilledIn(config *containerpb.NodeConfig) {
 	if !strings.HasPrefix(strings.ToUpper(config.GetImageType()), "CUSTOM") {
 		config.NodeImageConfig = nil
 	}
-	maps.DeleteFunc(config.GetResourceLabels(), func(key, _ string) bool { return strings.HasPrefix(key, GkeResourceLabelStem) })
-	delete(config.GetLabels(), SandboxKey)
+	maps.DeleteFunc(config.GetResourceLabels(), func(key, _ string) bool { return strings.HasPrefix(key, GKEResourceLabelPrefix) })
+	delete(config.GetLabels(), machine.SandboxKey)
 	config.Taints = slices.DeleteFunc(config.GetTaints(), func(taint *containerpb.NodeTaint) bool { return AddedByGKE(config, taint) })
-	if disk := config.GetBootDisk(); disk != nil && disk.GetDiskType() != TunableDiskType && config.GetDiskType() != TunableDiskType {
+	if disk := config.GetBootDisk(); disk != nil && disk.GetDiskType() != machine.HyperdiskBalanced && config.GetDiskType() != machine.HyperdiskBalanced {
 		disk.ProvisionedIops, disk.ProvisionedThroughput = 0, 0
 	}
 }
@@ -60,11 +58,11 @@ func AddedByGKE(config *containerpb.NodeConfig, taint *containerpb.NodeTaint) bo
 		return false
 	}
 	switch taint.GetKey() {
-	case SandboxKey:
+	case machine.SandboxKey:
 		return config.GetSandboxConfig().GetType() != containerpb.SandboxConfig_UNSPECIFIED
-	case gpuTaintKey:
+	case string(machine.GPUResource):
 		return len(config.GetAccelerators()) > 0 && taint.GetValue() == "present"
-	case armTaintKey:
+	case corev1.LabelArchStable:
 		return taint.GetValue() == "arm64" && config.GetTaintConfig().GetArchitectureTaintBehavior() != containerpb.TaintConfig_NONE
 	}
 	return false
@@ -87,6 +85,7 @@ func clearOutputOnly(message protoreflect.Message) {
 	})
 }
 
+// OutputOnly reports whether GKE's API marks a field as one that only GKE sets.
 func OutputOnly(field protoreflect.FieldDescriptor) bool {
 	behaviors, _ := proto.GetExtension(field.Options(), annotations.E_FieldBehavior).([]annotations.FieldBehavior)
 	return slices.Contains(behaviors, annotations.FieldBehavior_OUTPUT_ONLY)

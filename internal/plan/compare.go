@@ -45,7 +45,7 @@ func Refilled(path FieldPath, value protoreflect.Value) bool {
 	}, path.String()+"="+describe(path, value))
 }
 
-// met reports whether the second side is a fair answer to a request for the first.
+// met reports whether GKE may return the second side when it is asked for the first.
 func (d Difference) met() bool {
 	path, field := d.Path.String(), d.Path.Last()
 	switch {
@@ -92,6 +92,7 @@ func VersionMatches(asked, version string) bool {
 	return version == asked || strings.HasPrefix(version, asked+".") || strings.HasPrefix(version, asked+"-")
 }
 
+// Compare lists all differences between two pools, except their names and what Clone leaves out.
 func Compare(from, to *containerpb.NodePool) []Difference {
 	return Differences(FieldPath{}, canonical(from).ProtoReflect(), canonical(to).ProtoReflect())
 }
@@ -116,6 +117,7 @@ func canonical(live *containerpb.NodePool) *containerpb.NodePool {
 	return pool
 }
 
+// Differences compares two messages of the type that the path leads to.
 func Differences(path FieldPath, from, to protoreflect.Message) []Difference {
 	var found []Difference
 	for field := range Settable(from.Descriptor()) {
@@ -174,6 +176,7 @@ func valueIfSet(message protoreflect.Message, field protoreflect.FieldDescriptor
 	return message.Get(field)
 }
 
+// ChangesOf writes differences as text, with metadata values shown.
 func ChangesOf(pool string, found []Difference) []Change {
 	var changes []Change
 	for _, d := range found {
@@ -182,6 +185,7 @@ func ChangesOf(pool string, found []Difference) []Change {
 	return changes
 }
 
+// Changed reports whether any change is of one of these fields, or inside one.
 func Changed(changes []Change, fields ...string) bool {
 	return slices.ContainsFunc(changes, func(change Change) bool { return Under(change.Field, fields...) })
 }

@@ -5,8 +5,9 @@ import (
 	"strconv"
 	"strings"
 
-	"cloud.google.com/go/container/apiv1/containerpb"
-	"google.golang.org/protobuf/proto"
+	corev1 "k8s.io/api/core/v1"
+
+	"poolmigrate/internal/machine"
 )
 
 // Disruption is what an update in place does to the pods on a pool.
@@ -40,15 +41,15 @@ func (p *Pool) Disruption(direction Direction) Disruption {
 			d.Drains, d.Replaces = append(d.Drains, change.Field), d.Replaces || replaces
 		}
 	}
-	d.Evicts = p.AddsNoExecute()
+	d.Evicts = len(p.AddedNoExecute()) > 0
 	return d
 }
 
-// AddsNoExecute reports whether the target has a NoExecute taint that the original lacks.
-func (p *Pool) AddsNoExecute() bool {
-	return slices.ContainsFunc(p.Target.GetConfig().GetTaints(), func(taint *containerpb.NodeTaint) bool {
-		same := func(other *containerpb.NodeTaint) bool { return proto.Equal(taint, other) }
-		return taint.GetEffect() == containerpb.NodeTaint_NO_EXECUTE && !slices.ContainsFunc(p.Original.GetConfig().GetTaints(), same)
+// AddedNoExecute are the NoExecute taints that the target has and the original lacks.
+func (p *Pool) AddedNoExecute() []corev1.Taint {
+	before := machine.Taints(p.Original.NodePool)
+	return slices.DeleteFunc(machine.Taints(p.Target.NodePool), func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectNoExecute || slices.Contains(before, taint)
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"cloud.google.com/go/container/apiv1/containerpb"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
@@ -16,10 +15,6 @@ const (
 	// FieldName is the new name of a pool under Replace.
 	FieldName = "name"
 )
-
-func PoolDescriptor() protoreflect.MessageDescriptor {
-	return (*containerpb.NodePool)(nil).ProtoReflect().Descriptor()
-}
 
 // Settable yields the fields of a message that a client may send.
 func Settable(message protoreflect.MessageDescriptor) iter.Seq[protoreflect.FieldDescriptor] {
@@ -53,14 +48,18 @@ type FieldPath struct {
 	Key    string
 }
 
+// Child leads on to a field of the last message.
 func (p FieldPath) Child(field protoreflect.FieldDescriptor) FieldPath {
 	return FieldPath{Fields: append(slices.Clip(p.Fields), field)}
 }
 
+// Entry leads on to one key of the last map.
 func (p FieldPath) Entry(key string) FieldPath { return FieldPath{p.Fields, key} }
 
+// Last is the field that the path ends at.
 func (p FieldPath) Last() protoreflect.FieldDescriptor { return p.Fields[len(p.Fields)-1] }
 
+// Names are the fields in REST spelling, and then the key if there is one.
 func (p FieldPath) Names() []string {
 	names := make([]string, 0, len(p.Fields)+1)
 	for _, field := range p.Fields {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -18,8 +19,6 @@ type update struct {
 	fields []string
 	// rolls is set if GKE recreates the nodes. It is the safe guess wherever GKE does not say otherwise.
 	rolls bool
-	// action makes the request. If it is nil, the UpdateNodePoolRequest has fields of the same names.
-	action func(name string, target *containerpb.NodePool) cluster.CloudAction
 }
 
 // updates are in the order in which they are sent: the settings that govern a roll, then what moves no pod, then the
@@ -32,13 +31,13 @@ var updates = []update{
 	{fields: []string{"config.taints"}},
 	{fields: []string{"config.tags"}},
 	{fields: []string{"config.resourceManagerTags"}},
-	{fields: []string{"management"}, action: setManagement},
-	{fields: []string{"autoscaling"}, action: setAutoscaling},
-	{fields: []string{"version"}, rolls: true, action: updateVersion},
-	{fields: []string{"config.imageType", "config.nodeImageConfig"}, rolls: true, action: updateImage},
+	{fields: []string{"management"}},
+	{fields: []string{"autoscaling"}},
+	{fields: []string{"version"}, rolls: true},
+	{fields: []string{"config.imageType", "config.nodeImageConfig"}, rolls: true},
 	{fields: []string{"config.machineType", "config.diskType", "config.diskSizeGb", "config.bootDisk", "config.storagePools"}, rolls: true},
-	{fields: []string{"networkConfig.enablePrivateNodes"}, rolls: true, action: updatePrivateNodes},
-	{fields: []string{"networkConfig.networkPerformanceConfig"}, rolls: true, action: updateNetworkPerformance},
+	{fields: []string{"networkConfig.enablePrivateNodes"}, rolls: true},
+	{fields: []string{"networkConfig.networkPerformanceConfig"}, rolls: true},
 	{fields: []string{"config.accelerators"}, rolls: true},
 	{fields: []string{"config.confidentialNodes"}, rolls: true},
 	{fields: []string{"config.consolidationDelay"}, rolls: true},
@@ -114,32 +113,21 @@ func (p *Pool) InPlaceTarget(live *containerpb.NodePool, d Direction) *container
 		Assign(target.ProtoReflect(), d.Path, d.To)
 	}
 	if target.GetConfig() != nil {
-		target.Config.Taints = carryTaints(canonical(live), canonical(from), canonical(to))
+		target.Config.Taints = mergeTaints(canonical(live), canonical(from), canonical(to))
 	}
 	return proto.CloneOf(target)
 }
 
-// carryTaints makes to the live pool's taints the additions and removals that lead from one pool to another.
-func carryTaints(live, from, to *containerpb.NodePool) []*containerpb.NodeTaint {
-	has := func(pool *containerpb.NodePool, taint *containerpb.NodeTaint) bool {
-		return slices.ContainsFunc(pool.GetConfig().GetTaints(), func(t *containerpb.NodeTaint) bool { return proto.Equal(t, taint) })
-	}
+// mergeTaints applies to the live pool's taints the additions and removals between two other pools.
+func mergeTaints(live, from, to *containerpb.NodePool) []*containerpb.NodeTaint {
 	// The taints of to come first and in its order, which is the order of the code that manages the pool.
-	taints := slices.DeleteFunc(slices.Clone(to.GetConfig().GetTaints()), func(t *containerpb.NodeTaint) bool { return has(from, t) && !has(live, t) })
+	taints := slices.DeleteFunc(slices.Clone(to.GetConfig().GetTaints()), func(t *containerpb.NodeTaint) bool { return HasTaint(from, t) && !HasTaint(live, t) })
 	for _, taint := range live.GetConfig().GetTaints() {
-		if !has(from, taint) && !slices.ContainsFunc(taints, func(t *containerpb.NodeTaint) bool { return SameSlot(t, taint) }) {
+		if !HasTaint(from, taint) && !slices.ContainsFunc(taints, func(t *containerpb.NodeTaint) bool { return SameKeyAndEffect(t, taint) }) {
 			taints = append(taints, taint)
 		}
 	}
 	return taints
-}
-
-func WithTaint(taints []*containerpb.NodeTaint, taint *containerpb.NodeTaint) []*containerpb.NodeTaint {
-	if i := slices.IndexFunc(taints, func(t *containerpb.NodeTaint) bool { return SameSlot(t, taint) }); i >= 0 {
-		taints[i] = taint
-		return taints
-	}
-	return append(taints, taint)
 }
 
 // Assign sets the field or map entry at a path, or clears it if the value is invalid.
@@ -181,7 +169,7 @@ func InPlaceActions(name string, live, target *containerpb.NodePool) ([]cluster.
 	var actions []cluster.CloudAction
 	for i, u := range updates {
 		if len(fields[i]) > 0 {
-			actions = append(actions, u.send(name, canonical(target), fields[i]))
+			actions = append(actions, u.action(name, canonical(target), fields[i]))
 		}
 	}
 	return actions, nil
@@ -201,22 +189,31 @@ func (d Difference) needsNoUpdate() bool {
 	}
 }
 
-func (u update) send(name string, target *containerpb.NodePool, changed []string) cluster.CloudAction {
-	if u.action != nil {
-		action := u.action(name, target)
-		if updatePool, is := action.(*cluster.UpdatePool); is {
-			updatePool.Fields = changed
-		}
-		return action
-	}
-	request := &containerpb.UpdateNodePoolRequest{}
-	for _, path := range u.fields {
-		if slices.ContainsFunc(changed, func(field string) bool { return Under(field, path) }) {
-			copyToRequest(request.ProtoReflect(), target, path)
+func (u update) action(name string, target *containerpb.NodePool, changed []string) cluster.CloudAction {
+	request, config, network := &containerpb.UpdateNodePoolRequest{}, target.GetConfig(), target.GetNetworkConfig()
+	switch u.fields[0] {
+	case "management":
+		return &cluster.SetManagement{Name: name, Management: OrEmpty(target.GetManagement())}
+	case "autoscaling":
+		return &cluster.SetAutoscaling{Name: name, Autoscaling: OrEmpty(target.GetAutoscaling())}
+	case "version":
+		request.NodeVersion = target.GetVersion()
+	case "config.imageType":
+		request.ImageType = config.GetImageType()
+		request.Image, request.ImageProject = config.GetNodeImageConfig().GetImage(), config.GetNodeImageConfig().GetImageProject()
+	case "networkConfig.enablePrivateNodes":
+		request.NodeNetworkConfig = &containerpb.NodeNetworkConfig{EnablePrivateNodes: new(network.GetEnablePrivateNodes())}
+	case "networkConfig.networkPerformanceConfig":
+		request.NodeNetworkConfig = &containerpb.NodeNetworkConfig{NetworkPerformanceConfig: OrEmpty(network.GetNetworkPerformanceConfig())}
+	default:
+		for _, path := range u.fields {
+			if slices.ContainsFunc(changed, func(field string) bool { return Under(field, path) }) {
+				copyToRequest(request.ProtoReflect(), target, path)
+			}
 		}
 	}
 	if disk := request.GetBootDisk(); disk != nil {
-		disk.DiskType, disk.SizeGb = target.GetConfig().GetDiskType(), int64(target.GetConfig().GetDiskSizeGb())
+		disk.DiskType, disk.SizeGb = config.GetDiskType(), int64(config.GetDiskSizeGb())
 	}
 	return &cluster.UpdatePool{Name: name, Request: request, Fields: changed}
 }
@@ -244,38 +241,5 @@ func copyToRequest(request protoreflect.Message, target *containerpb.NodePool, p
 	}
 }
 
-func setManagement(name string, target *containerpb.NodePool) cluster.CloudAction {
-	return &cluster.SetManagement{Name: name, Management: OrEmpty(target.GetManagement())}
-}
-
-func setAutoscaling(name string, target *containerpb.NodePool) cluster.CloudAction {
-	return &cluster.SetAutoscaling{Name: name, Autoscaling: OrEmpty(target.GetAutoscaling())}
-}
-
-func updateVersion(name string, target *containerpb.NodePool) cluster.CloudAction {
-	return &cluster.UpdatePool{Name: name, Request: &containerpb.UpdateNodePoolRequest{NodeVersion: target.GetVersion()}}
-}
-
-func updateImage(name string, target *containerpb.NodePool) cluster.CloudAction {
-	config := target.GetConfig()
-	return &cluster.UpdatePool{Name: name, Request: &containerpb.UpdateNodePoolRequest{
-		ImageType: config.GetImageType(), Image: config.GetNodeImageConfig().GetImage(), ImageProject: config.GetNodeImageConfig().GetImageProject(),
-	}}
-}
-
-func updatePrivateNodes(name string, target *containerpb.NodePool) cluster.CloudAction {
-	network := &containerpb.NodeNetworkConfig{EnablePrivateNodes: new(target.GetNetworkConfig().GetEnablePrivateNodes())}
-	return &cluster.UpdatePool{Name: name, Request: &containerpb.UpdateNodePoolRequest{NodeNetworkConfig: network}}
-}
-
-func updateNetworkPerformance(name string, target *containerpb.NodePool) cluster.CloudAction {
-	network := &containerpb.NodeNetworkConfig{NetworkPerformanceConfig: OrEmpty(target.GetNetworkConfig().GetNetworkPerformanceConfig())}
-	return &cluster.UpdatePool{Name: name, Request: &containerpb.UpdateNodePoolRequest{NodeNetworkConfig: network}}
-}
-
-func OrEmpty[T any](message *T) *T {
-	if message == nil {
-		return new(T)
-	}
-	return message
-}
+// OrEmpty returns an empty message in place of nil.
+func OrEmpty[T any](message *T) *T { return cmp.Or(message, new(T)) }

@@ -11,7 +11,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/display"
 )
 
 // Plan is a runbook resolved against one cluster. It is the first record of a journal, so its JSON is a stored format.
@@ -41,6 +40,24 @@ func (p *Plan) Pool(name string) *Pool {
 		return p.Pools[i]
 	}
 	return nil
+}
+
+// Survey says what must be read of the cluster to rehearse the plan.
+func (p *Plan) Survey(settings Settings) cluster.Survey {
+	survey := cluster.Survey{EditsPods: settings.Surge}
+	for _, pool := range p.Pools {
+		survey.Pools = append(survey.Pools, pool.Original.NodePool, pool.Target.NodePool)
+		survey.EditsWorkloads = survey.EditsWorkloads || pool.Retarget
+	}
+	for _, group := range p.Groups {
+		survey.Groups = append(survey.Groups, group.Name)
+		for _, spec := range []*cluster.GroupSpec{group.Before, group.After} {
+			if spec != nil && !slices.Contains(survey.Templates, spec.Template) {
+				survey.Templates = append(survey.Templates, spec.Template)
+			}
+		}
+	}
+	return survey
 }
 
 // Pool is the plan for one pool.
@@ -256,11 +273,6 @@ type Concern struct {
 	Message string `json:"message"`
 	Fix     string `json:"fix,omitempty"`
 }
-
-// RefusedError is a request that is well formed but that no consent makes possible.
-type RefusedError struct{ Message string }
-
-func (e *RefusedError) Error() string { return display.Printable(display.Shorten(e.Message)) }
 
 // MaxHosts is the most hosts that Compute allows in one node group.
 const MaxHosts = 100

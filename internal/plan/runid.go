@@ -20,9 +20,10 @@ func NewRunID(p *Plan, now time.Time) string {
 	case len(validation.IsDNS1035Label(p.Cluster.Name)) == 0:
 		subject = p.Cluster.Name
 	}
-	return Shorten(subject, longestSubject) + now.UTC().Format("-20060102-") + strings.ToLower(rand.Text()[:randomLength])
+	return ShortenName(subject, longestSubject) + now.UTC().Format("-20060102-") + strings.ToLower(rand.Text()[:randomLength])
 }
 
-func Shorten(name string, length int) string {
+// ShortenName cuts a name to a length, and keeps it from ending in a hyphen.
+func ShortenName(name string, length int) string {
 	return strings.TrimRight(name[:min(len(name), length)], "-")
 }

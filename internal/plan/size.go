@@ -6,16 +6,6 @@ import (
 	"poolmigrate/internal/cluster"
 )
 
-// Zones are those of a pool: its own or, if it names none, the cluster's.
-func Zones(state *cluster.State, pool *containerpb.NodePool) []string {
-	for _, zones := range [][]string{pool.GetLocations(), state.Cluster.GetLocations()} {
-		if len(zones) > 0 {
-			return zones
-		}
-	}
-	return []string{state.Ref.Location}
-}
-
 // ZoneLimits are an autoscaler's limits for a pool that is the same size in every zone.
 func ZoneLimits(limits *containerpb.NodePoolAutoscaling, zones int) (least, most int) {
 	switch {
@@ -45,6 +35,6 @@ func AutoscalerMaximum(state *cluster.State, spec *containerpb.NodePool) int {
 	if !spec.GetAutoscaling().GetEnabled() {
 		return 0
 	}
-	_, most := ZoneLimits(spec.GetAutoscaling(), len(Zones(state, spec)))
+	_, most := ZoneLimits(spec.GetAutoscaling(), len(state.Zones(spec)))
 	return most
 }

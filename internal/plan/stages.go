@@ -1,7 +1,10 @@
 package plan
 
 import (
+	"maps"
 	"slices"
+
+	"poolmigrate/internal/display"
 )
 
 // Direction is where a run is heading.
@@ -92,6 +95,11 @@ var Strategies = map[Strategy]func(from, to Role) Sequence{
 	Recreate: func(from, to Role) Sequence { return slices.Concat(Move(from, Temporary), Move(Temporary, to)) },
 	Replace:  Move,
 	InPlace:  func(from, to Role) Sequence { return Sequence{{"update", Update, from, to}} },
+}
+
+// StrategyNames are in alphabetical order.
+func StrategyNames() []string {
+	return display.Each(slices.Sorted(maps.Keys(Strategies)), func(strategy Strategy) string { return string(strategy) })
 }
 
 // Move provides a pool, moves all pods to it, and deletes the pool that they were on.

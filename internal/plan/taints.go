@@ -1,14 +1,13 @@
 package plan
 
 import (
-	"cloud.google.com/go/container/apiv1/containerpb"
-)
+	"slices"
 
-var TaintEffects = map[containerpb.NodeTaint_Effect]string{
-	containerpb.NodeTaint_NO_SCHEDULE:        "NoSchedule",
-	containerpb.NodeTaint_PREFER_NO_SCHEDULE: "PreferNoSchedule",
-	containerpb.NodeTaint_NO_EXECUTE:         "NoExecute",
-}
+	"poolmigrate/internal/machine"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"google.golang.org/protobuf/proto"
+)
 
 // FormatTaint writes a taint as kubectl does: key=value:Effect. A part that is not set is left out.
 func FormatTaint(taint *containerpb.NodeTaint) string {
@@ -16,13 +15,18 @@ func FormatTaint(taint *containerpb.NodeTaint) string {
 	if taint.GetValue() != "" {
 		text += "=" + taint.GetValue()
 	}
-	if effect, known := TaintEffects[taint.GetEffect()]; known {
-		text += ":" + effect
+	if effect, known := machine.TaintEffects[taint.GetEffect()]; known {
+		text += ":" + string(effect)
 	}
 	return text
 }
 
-// SameSlot reports whether a node could bear only one of the two.
-func SameSlot(a, b *containerpb.NodeTaint) bool {
+// SameKeyAndEffect reports whether a node could have only one of two taints.
+func SameKeyAndEffect(a, b *containerpb.NodeTaint) bool {
 	return a.GetKey() == b.GetKey() && a.GetEffect() == b.GetEffect()
+}
+
+// HasTaint reports whether a pool has a taint with this key, value and effect.
+func HasTaint(pool *containerpb.NodePool, taint *containerpb.NodeTaint) bool {
+	return slices.ContainsFunc(pool.GetConfig().GetTaints(), func(other *containerpb.NodeTaint) bool { return proto.Equal(taint, other) })
 }

@@ -43,10 +43,7 @@ func (c *checker) checkUnread() {
 
 // notChecked keeps a check that could not be made from passing in silence. It never blocks.
 func (c *checker) notChecked(subject, what, why, fix string) {
-	c.add(finding.Finding{
-		ID: finding.NotChecked.ID(subject), Severity: finding.Warning, Fix: fix,
-		Message: fmt.Sprintf("%s: not checked (%s).", what, strings.TrimSuffix(why, ".")),
-	})
+	c.add(finding.NotChecked.New(subject, fmt.Sprintf("%s: not checked (%s).", what, strings.TrimSuffix(why, ".")), fix))
 }
 
 func (c *checker) checkPermissions() {
@@ -54,12 +51,10 @@ func (c *checker) checkPermissions() {
 	if len(denied) == 0 {
 		return
 	}
-	found := finding.Permissions.New("kubernetes",
-		"You lack Kubernetes permissions that a run needs: "+strings.Join(denied, ", ")+".",
-		"Whoever carries out the run needs them. docs/permissions.md has a role that grants no more.").As(finding.Warning)
-	if c.Real {
-		found.Severity = finding.Blocker
-		found.Fix = "Have them granted: docs/permissions.md has the role. " + onlyWaits
+	message := "You lack Kubernetes permissions that a run needs: " + strings.Join(denied, ", ") + "."
+	found := finding.Permissions.New("kubernetes", message, "Have them granted: docs/permissions.md has the role. "+OnlyWaits)
+	if !c.Real {
+		found.Severity, found.Fix = finding.Warning, "Whoever carries out the run needs them. docs/permissions.md has a role that grants no more."
 	}
 	c.add(found)
 }

@@ -17,36 +17,36 @@ import (
 // Compute keeps the first two and the last two addresses of a subnetwork's primary range.
 const reservedAddresses = 4
 
-func (l *pricer) chargeAddresses(usage plan.Usage, spec *containerpb.NodePool, nodes int) {
+func (pr *pricer) chargeAddresses(usage plan.Usage, spec *containerpb.NodePool, nodes int) {
 	charge := func(resource string, each int, find func() (limit, bool)) {
-		if _, priced := l.limits[resource]; !priced {
+		if _, priced := pr.limits[resource]; !priced {
 			found, known := find()
 			if !known {
 				return
 			}
-			l.limits[resource] = found
+			pr.limits[resource] = found
 		}
 		usage[resource] += float64(each * nodes)
 	}
-	pods, subnetwork := l.podRange(spec), l.subnetwork(spec)
-	charge("pod IP range "+cmp.Or(pods, "of the cluster"), podBlock(spec), func() (limit, bool) { return l.podLimit(subnetwork, pods) })
-	charge("node IP range of subnetwork "+subnetwork, 1, func() (limit, bool) { return l.nodeLimit(subnetwork) })
+	pods, subnetwork := pr.podRange(spec), pr.subnetwork(spec)
+	charge("pod IP range "+cmp.Or(pods, "of the cluster"), podBlock(spec), func() (limit, bool) { return pr.podLimit(subnetwork, pods) })
+	charge("node IP range of subnetwork "+subnetwork, 1, func() (limit, bool) { return pr.nodeLimit(subnetwork) })
 }
 
 func podBlock(spec *containerpb.NodePool) int { return int(machine.PodBlockSize(spec)) }
 
-func (l *pricer) podRange(spec *containerpb.NodePool) string {
-	return cmp.Or(spec.GetNetworkConfig().GetPodRange(), l.state.Cluster.GetIpAllocationPolicy().GetClusterSecondaryRangeName())
+func (pr *pricer) podRange(spec *containerpb.NodePool) string {
+	return cmp.Or(spec.GetNetworkConfig().GetPodRange(), pr.state.Cluster.GetIpAllocationPolicy().GetClusterSecondaryRangeName())
 }
 
 // subnetwork is the bare name, since GKE gives a name in one place and a path in another.
-func (l *pricer) subnetwork(spec *containerpb.NodePool) string {
-	c := l.state.Cluster
+func (pr *pricer) subnetwork(spec *containerpb.NodePool) string {
+	c := pr.state.Cluster
 	return path.Base(cmp.Or(spec.GetNetworkConfig().GetSubnetwork(), c.GetNetworkConfig().GetSubnetwork(), c.GetSubnetwork(), "default"))
 }
 
-func (l *pricer) surveyed(subnetwork, name string) cluster.Range {
-	for key, found := range l.state.Facts.Ranges {
+func (pr *pricer) surveyed(subnetwork, name string) cluster.Range {
+	for key, found := range pr.state.Facts.Ranges {
 		if key.Name == name && path.Base(key.Subnetwork) == subnetwork {
 			return found
 		}
@@ -56,21 +56,21 @@ func (l *pricer) surveyed(subnetwork, name string) cluster.Range {
 
 // podLimit takes the least of what Compute, GKE and a count of the nodes say is free. Each can miss some use: the
 // first two lag, and the count does not see other clusters on the range.
-func (l *pricer) podLimit(subnetwork, name string) (limit, bool) {
+func (pr *pricer) podLimit(subnetwork, name string) (limit, bool) {
 	var surveyed cluster.Range
 	if name != "" {
-		surveyed = l.surveyed(subnetwork, name)
+		surveyed = pr.surveyed(subnetwork, name)
 	}
 	cidr, utilization, taken := surveyed.CIDR, 0.0, 0
-	if policy := l.state.Cluster.GetIpAllocationPolicy(); name == policy.GetClusterSecondaryRangeName() {
-		cidr = cmp.Or(cidr, policy.GetClusterIpv4CidrBlock(), l.state.Cluster.GetClusterIpv4Cidr())
+	if policy := pr.state.Cluster.GetIpAllocationPolicy(); name == policy.GetClusterSecondaryRangeName() {
+		cidr = cmp.Or(cidr, policy.GetClusterIpv4CidrBlock(), pr.state.Cluster.GetClusterIpv4Cidr())
 		utilization = policy.GetDefaultPodIpv4RangeUtilization()
 	}
-	for poolName, pool := range l.state.Pools {
-		if network := pool.Spec.GetNetworkConfig(); l.podRange(pool.Spec) == name {
+	for poolName, pool := range pr.state.Pools {
+		if network := pool.Spec.GetNetworkConfig(); pr.podRange(pool.Spec) == name {
 			cidr = cmp.Or(cidr, network.GetPodIpv4CidrBlock())
 			utilization = max(utilization, network.GetPodIpv4RangeUtilization())
-			taken += l.nodesOf(poolName) * podBlock(pool.Spec)
+			taken += pr.state.TotalSize(poolName) * podBlock(pool.Spec)
 		}
 	}
 	size := addressesIn(cidr)
@@ -83,11 +83,11 @@ func (l *pricer) podLimit(subnetwork, name string) (limit, bool) {
 	}, known
 }
 
-func (l *pricer) nodeLimit(subnetwork string) (limit, bool) {
-	surveyed, used := l.surveyed(subnetwork, ""), reservedAddresses
-	for name, pool := range l.state.Pools {
-		if l.subnetwork(pool.Spec) == subnetwork {
-			used += l.nodesOf(name)
+func (pr *pricer) nodeLimit(subnetwork string) (limit, bool) {
+	surveyed, used := pr.surveyed(subnetwork, ""), reservedAddresses
+	for name, pool := range pr.state.Pools {
+		if pr.subnetwork(pool.Spec) == subnetwork {
+			used += pr.state.TotalSize(name)
 		}
 	}
 	free, known := leastFree(surveyed, addressesIn(surveyed.CIDR), float64(used))
@@ -112,12 +112,4 @@ func addressesIn(cidr string) float64 {
 		return 0
 	}
 	return math.Ldexp(1, 32-prefix.Bits())
-}
-
-func (l *pricer) nodesOf(pool string) int {
-	nodes := 0
-	for _, size := range l.state.PoolSizes(pool) {
-		nodes += size
-	}
-	return nodes
 }

@@ -20,7 +20,7 @@ func CheckUnderWay(in Input) []finding.Finding {
 // CheckStillToMove returns what emptying these pools would lose. Their pods may be newer than the run's plan.
 func CheckStillToMove(in Input, pools map[string]bool) []finding.Finding {
 	c := newChecker(in)
-	c.moved = withPods(in.State.Workloads(), func(pod *cluster.Pod) bool {
+	c.toMove = withPods(in.State.Workloads(), func(pod *cluster.Pod) bool {
 		return pools[pod.Pool()] && pod.Live() && pod.Movable() && !pod.Detached()
 	})
 	c.checkLosses()
@@ -41,7 +41,7 @@ func CheckUndoing(in Input, changed func(*plan.Pool) bool) []finding.Finding {
 	c := newChecker(in)
 	c.undoing = true
 	c.checkCapacity()
-	c.findMoved()
+	c.findWorkloadsToMove()
 	for _, pool := range reversed.Pools {
 		c.checkInPlace(pool)
 		c.checkPlacement(pool)

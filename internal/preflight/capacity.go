@@ -20,9 +20,9 @@ import (
 // checkCapacity blocks a pool only if it cannot go even alone, after every pool that can has gone and has given back
 // what it gives back. Pools that merely cannot go together are queued by the run.
 func (c *checker) checkCapacity() {
-	l := newPricer(c.State)
+	pr := newPricer(c.State)
 	for _, pool := range c.Plan.Pools {
-		l.footprint(pool, pool.TemporarySize.PerZone, pool.Size.PerZone)
+		pr.footprint(pool, pool.TemporarySize.PerZone, pool.Size.PerZone)
 	}
 	free, waiting := maps.Clone(c.Plan.Headroom), slices.Clone(c.Plan.Pools)
 	for {
@@ -37,7 +37,7 @@ func (c *checker) checkCapacity() {
 	}
 	for _, pool := range waiting {
 		for _, resource := range shortOf(pool, free) {
-			c.add(l.shortage(pool, resource, free, c.undoing))
+			c.add(pr.shortage(pool, resource, free, c.undoing))
 		}
 	}
 	c.checkUnlistedQuota()
@@ -48,8 +48,8 @@ func shortOf(pool *plan.Pool, free plan.Usage) []string {
 }
 
 // shortage offers no flag if the sizes are settled, as a rollback's are.
-func (l *pricer) shortage(pool *plan.Pool, resource string, free plan.Usage, settled bool) finding.Finding {
-	limit := l.limits[resource]
+func (pr *pricer) shortage(pool *plan.Pool, resource string, free plan.Usage, settled bool) finding.Finding {
+	limit := pr.limits[resource]
 	needed := strings.TrimSpace(fmt.Sprintf("%.0f more %s", pool.Peak(plan.Forward, resource), limit.unit))
 	message := fmt.Sprintf("At its peak, pool %s needs %s of the %s, which has %.0f free.", pool.Name, needed, resource, free[resource])
 	rolls := pool.Disruption(plan.Forward).Replaces
@@ -62,38 +62,35 @@ func (l *pricer) shortage(pool *plan.Pool, resource string, free plan.Usage, set
 	fixes := []string{limit.more}
 	switch {
 	case settled:
-	case rolls && pool.Target.GetUpgradeSettings().GetStrategy() != containerpb.NodePoolUpdateStrategy_BLUE_GREEN && l.fitsWithoutSurge(pool, free):
+	case rolls && pool.Target.GetUpgradeSettings().GetStrategy() != containerpb.NodePoolUpdateStrategy_BLUE_GREEN && pr.fitsWithoutSurge(pool, free):
 		fixes = append(fixes, "have GKE add no node meanwhile with --set upgradeSettings.maxSurge=0 --set upgradeSettings.maxUnavailable=1")
 	case !rolls:
-		verdict, smaller := l.smallerWays(pool, free)
+		verdict, smaller := pr.smallerWays(pool, free)
 		message, fixes = message+verdict, append(fixes, smaller...)
 	}
-	return finding.Finding{
-		ID: limit.kind.ID(pool.Name + "/" + limit.subject), Severity: finding.Blocker,
-		Message: message, Fix: display.Capitalize(strings.Join(fixes, ", or ")) + ". " + googleDecides,
-	}
+	return limit.kind.New(pool.Name+"/"+limit.subject, message, display.Capitalize(strings.Join(fixes, ", or "))+". "+googleDecides)
 }
 
 // fits reports whether the pool would, with these counts and this edit of its target.
-func (l *pricer) fits(pool *plan.Pool, free plan.Usage, temporary, final int, edit func(*containerpb.NodePool)) bool {
+func (pr *pricer) fits(pool *plan.Pool, free plan.Usage, temporary, final int, edit func(*containerpb.NodePool)) bool {
 	changed := *pool
 	changed.Target.NodePool = proto.CloneOf(pool.Target.NodePool)
 	edit(changed.Target.NodePool)
-	changed.Footprint = l.footprint(&changed, temporary, final)
+	changed.Footprint = pr.footprint(&changed, temporary, final)
 	return len(shortOf(&changed, free)) == 0
 }
 
-func (l *pricer) fitsWithoutSurge(pool *plan.Pool, free plan.Usage) bool {
-	return l.fits(pool, free, 0, pool.Size.PerZone, func(spec *containerpb.NodePool) {
+func (pr *pricer) fitsWithoutSurge(pool *plan.Pool, free plan.Usage) bool {
+	return pr.fits(pool, free, 0, pool.Size.PerZone, func(spec *containerpb.NodePool) {
 		spec.UpgradeSettings = &containerpb.NodePool_UpgradeSettings{MaxUnavailable: 1}
 	})
 }
 
 // smallerWays says how many nodes would fit, and by which flags.
-func (l *pricer) smallerWays(pool *plan.Pool, free plan.Usage) (verdict string, fixes []string) {
+func (pr *pricer) smallerWays(pool *plan.Pool, free plan.Usage) (verdict string, fixes []string) {
 	size, temporary, initial := pool.Size.PerZone, pool.TemporarySize.PerZone, int(pool.Target.GetInitialNodeCount())
 	fits := func(temporary, final, initial int) bool {
-		return l.fits(pool, free, temporary, final, func(spec *containerpb.NodePool) { spec.InitialNodeCount = int32(initial) })
+		return pr.fits(pool, free, temporary, final, func(spec *containerpb.NodePool) { spec.InitialNodeCount = int32(initial) })
 	}
 	most := largest(size, func(n int) bool { return fits(min(temporary, n), n, min(initial, n)) })
 	verdict = fmt.Sprintf(" %s per zone would fit.", display.Count(most, "node"))
@@ -131,7 +128,7 @@ func (c *checker) checkUnlistedQuota() {
 			continue
 		}
 		target := pool.Target.NodePool
-		for _, metric := range machine.Quota(c.State, target, plan.Zones(c.State, target)[0], 1).Metrics() {
+		for _, metric := range machine.Quota(c.State, target, c.State.Zones(target)[0], 1).Metrics() {
 			_, listed := c.State.Facts.Quotas[metric]
 			if !listed && (metric == machine.FamilyCPUs || strings.HasSuffix(metric, "CPUS") || strings.HasSuffix(metric, "_GPUS")) {
 				c.notChecked(string(cluster.TopicQuotas)+"/"+metric,

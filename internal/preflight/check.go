@@ -1,3 +1,5 @@
+// Package preflight checks a plan against a cluster, and returns findings. It also works out what the plan needs of quota,
+// addresses and sole-tenant hosts. It only reads.
 package preflight
 
 import (
@@ -12,10 +14,10 @@ import (
 
 // These end a fix where accepting the finding permits nothing.
 const (
-	onlyWaits        = "Accepting this only starts a run that waits here."
+	OnlyWaits        = "Accepting this only starts a run that waits here."
 	googleDecides    = "Accepting this only lets Google Cloud refuse it."
-	stoppedAnyway    = "If you accept this, its pods are stopped anyway, and the run waits for as long as they have no node."
-	schedulerDecides = "If you accept this, one pod is evicted for the scheduler to try, and the run waits if it stays Pending."
+	StoppedAnyway    = "If you accept this, its pods are stopped anyway, and the run waits for as long as they have no node."
+	SchedulerDecides = "If you accept this, one pod is evicted for the scheduler to try, and the run waits if it stays Pending."
 )
 
 // listed is how many names a message gives before it counts the rest.
@@ -43,7 +45,7 @@ func Check(in Input) []finding.Finding {
 	c.checkCapacity()
 	c.findings = append(c.findings, checkHosts(in.State, in.Plan)...)
 
-	c.findMoved()
+	c.findWorkloadsToMove()
 	for _, pool := range in.Plan.Pools {
 		c.checkShape(pool)
 		c.checkStrategy(pool)
@@ -67,11 +69,11 @@ type checker struct {
 	placer    *fit.Placer
 	describer *workload.Describer
 	future    map[futurePool][]*cluster.Node
-	// workloads are all of the cluster's, and moved those that a drain of the plan has to move.
+	// workloads are all of the cluster's, and toMove those that a drain of the plan has to move.
 	workloads []*cluster.Workload
-	moved     []moving
+	toMove    []workloadToMove
 	// updated are those whose pods an update in place may stop.
-	updated []moving
+	updated []workloadToMove
 	views   map[*cluster.Workload]*workload.View
 
 	// undoing is set when the plan is the reverse of a finished run's.
@@ -81,10 +83,10 @@ type checker struct {
 	found    map[string]bool
 }
 
-// moving is a workload with those of its live pods that have to move, by name. There is at least one.
-type moving struct {
+// workloadToMove is a workload with those of its live pods that have to move, by name. There is at least one.
+type workloadToMove struct {
 	*cluster.Workload
-	pods []*cluster.Pod
+	podsToMove []*cluster.Pod
 }
 
 func newChecker(in Input) *checker {
@@ -98,22 +100,22 @@ func newChecker(in Input) *checker {
 	return c
 }
 
-func (c *checker) findMoved() {
+func (c *checker) findWorkloadsToMove() {
 	c.workloads = c.State.Workloads()
-	c.moved = withPods(c.workloads, c.moves)
+	c.toMove = withPods(c.workloads, c.mustMove)
 }
 
-func (c *checker) workloadsOn(pool *plan.Pool) []moving {
+func (c *checker) workloadsOn(pool *plan.Pool) []workloadToMove {
 	return withPods(c.State.WorkloadsOn(pool.Name), func(pod *cluster.Pod) bool { return pod.Live() && c.poolOf(pod) == pool })
 }
 
-func withPods(workloads []*cluster.Workload, counts func(*cluster.Pod) bool) []moving {
-	var found []moving
+func withPods(workloads []*cluster.Workload, counts func(*cluster.Pod) bool) []workloadToMove {
+	var found []workloadToMove
 	for _, w := range workloads {
 		pods := slices.DeleteFunc(slices.Clone(w.Pods), func(pod *cluster.Pod) bool { return !counts(pod) })
 		if len(pods) > 0 {
 			slices.SortFunc(pods, cluster.ComparePods)
-			found = append(found, moving{w, pods})
+			found = append(found, workloadToMove{w, pods})
 		}
 	}
 	return found
@@ -133,8 +135,8 @@ func (c *checker) drained(pod *cluster.Pod) bool {
 	return pool != nil && !pool.Strategy.UpdatesInPlace() && pod.Movable()
 }
 
-// moves leaves out the pods that are going anyway.
-func (c *checker) moves(pod *cluster.Pod) bool {
+// mustMove leaves out the pods that are going anyway.
+func (c *checker) mustMove(pod *cluster.Pod) bool {
 	return c.drained(pod) && pod.Live() && !c.State.Namespaces[pod.Namespace].Terminating
 }
 
@@ -160,6 +162,3 @@ func (c *checker) about(kind finding.Kind, w *cluster.Workload, message, fix str
 func (c *checker) aboutPool(kind finding.Kind, pool *plan.Pool, message, fix string) {
 	c.add(kind.New(pool.Name, message, fix))
 }
-
-// title names a workload at the start of a sentence.
-func title(w *cluster.Workload) string { return w.Kind + " " + w.Namespace + "/" + w.Name }

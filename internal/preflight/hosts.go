@@ -71,11 +71,9 @@ func (s *hostSimulation) checkPool(pool *plan.Pool) []finding.Finding {
 	}
 	config := pool.Target.GetConfig()
 	unchecked := func(why string) []finding.Finding {
-		return []finding.Finding{{
-			ID: finding.NotChecked.ID(string(cluster.TopicHosts) + "/" + pool.Name), Severity: finding.Warning,
-			Message: fmt.Sprintf("Whether pool %s fits its sole-tenant hosts was not checked: %s.", pool.Name, why),
-			Fix:     "See that the hosts have room for the pool twice over.",
-		}}
+		return []finding.Finding{finding.NotChecked.New(string(cluster.TopicHosts)+"/"+pool.Name,
+			fmt.Sprintf("Whether pool %s fits its sole-tenant hosts was not checked: %s.", pool.Name, why),
+			"See that the hosts have room for the pool twice over.")}
 	}
 	if slices.ContainsFunc(config.GetSoleTenantConfig().GetNodeAffinities(), func(a *containerpb.SoleTenantConfig_NodeAffinity) bool {
 		return a.GetKey() == projectAffinity || a.GetKey() == hostNameAffinity
@@ -83,7 +81,7 @@ func (s *hostSimulation) checkPool(pool *plan.Pool) []finding.Finding {
 		return unchecked("its affinities name a project or single hosts")
 	}
 	var findings []finding.Finding
-	for _, zone := range plan.Zones(s.state, pool.Target.NodePool) {
+	for _, zone := range s.state.Zones(pool.Target.NodePool) {
 		groups := s.selected(pool.Target.NodePool, zone)
 		vm, known := vmLoad(s.state, pool.Target.NodePool, zone)
 		switch {
@@ -159,10 +157,8 @@ func (g *simulatedGroup) checkGrowth() []finding.Finding {
 // checkRemoval looks at the hosts that still have VMs once every pool has moved.
 func (s *hostSimulation) checkRemoval(g *simulatedGroup, p *plan.Plan) []finding.Finding {
 	name, occupied, left := g.plan.Name, g.occupied, hostsOf(g.plan.After)
-	found := finding.Finding{
-		ID: finding.HostsInUse.ID(name.String()), Severity: finding.Blocker,
-		Fix: "Move the VMs off first, or keep the hosts. If you accept this, only empty hosts are removed, and the rest are reported.",
-	}
+	found := finding.HostsInUse.New(name.String(), "",
+		"Move the VMs off first, or keep the hosts. If you accept this, only empty hosts are removed, and the rest are reported.")
 	users := s.poolsLeftOn(g, p)
 	switch {
 	case g.plan.After == nil && len(occupied) > 0:
@@ -192,7 +188,7 @@ func (s *hostSimulation) poolsLeftOn(g *simulatedGroup, p *plan.Plan) []string {
 		specs[pool.Name] = pool.Target.NodePool
 	}
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(specs)), func(name string) bool {
-		return specs[name].GetConfig().GetNodeGroup() != g.plan.Name.Name || !slices.Contains(plan.Zones(s.state, specs[name]), g.plan.Name.Zone)
+		return specs[name].GetConfig().GetNodeGroup() != g.plan.Name.Name || !slices.Contains(s.state.Zones(specs[name]), g.plan.Name.Zone)
 	})
 }
 

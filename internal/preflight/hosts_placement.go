@@ -158,7 +158,7 @@ func (s *hostSimulation) selected(spec *containerpb.NodePool, zone string) []*si
 // add places this many nodes of a spec in each of its zones, and adds hosts for the pool where they do not fit.
 func (s *hostSimulation) add(pool string, spec *containerpb.NodePool, perZone int) []placedVM {
 	var placed []placedVM
-	for _, zone := range plan.Zones(s.state, spec) {
+	for _, zone := range s.state.Zones(spec) {
 		vm, known := vmLoad(s.state, spec, zone)
 		groups := slices.DeleteFunc(s.selected(spec, zone), func(g *simulatedGroup) bool { return !g.runs(spec.GetConfig(), vm) })
 		if !known || len(groups) == 0 {

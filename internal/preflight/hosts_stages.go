@@ -45,7 +45,8 @@ func simulateOnce(state *cluster.State, p *plan.Plan, temporary rollbackTemporar
 	s := newHostSimulation(state, p)
 	var forward, back []*hostChanges
 	for _, pool := range p.Pools {
-		if !machine.OnHosts(pool.Original.NodePool) && !machine.OnHosts(pool.Target.NodePool) || !replacesNodes(pool) {
+		onHosts := machine.OnHosts(pool.Original.NodePool) || machine.OnHosts(pool.Target.NodePool)
+		if changesVMs := makesNodes(pool) || plan.Changed(pool.Changes, plan.FieldNodeCount, "locations"); !onHosts || !changesVMs {
 			continue
 		}
 		shapes := map[plan.Role]poolShape{
@@ -77,13 +78,6 @@ type poolShape struct {
 	spec    *containerpb.NodePool
 	perZone int
 }
-
-func replacesNodes(pool *plan.Pool) bool {
-	rolls, _ := plan.ClassifyInPlace(pool.Changes)
-	return !pool.Strategy.UpdatesInPlace() || len(rolls) > 0 || slices.ContainsFunc(pool.Changes, func(c plan.Change) bool { return resizes(c.Field) })
-}
-
-func resizes(field string) bool { return field == plan.FieldNodeCount || field == "locations" }
 
 // interleave makes the changes of as many pools at once as the limit allows, in an order drawn from the seed. With an
 // even seed, no pool goes past its peak until all are at theirs.
@@ -177,12 +171,12 @@ func surgeNodes(pool *plan.Pool) int {
 
 // load is what a pool takes in one zone.
 func (s *hostSimulation) load(t poolShape) hostLoad {
-	vm, _ := vmLoad(s.state, t.spec, plan.Zones(s.state, t.spec)[0])
+	vm, _ := vmLoad(s.state, t.spec, s.state.Zones(t.spec)[0])
 	return hostLoad{}.plus(vm, t.perZone)
 }
 
 // grows reports whether the pool that is made takes more of its hosts than the one that is left gives back to them.
 func (s *hostSimulation) grows(from, to poolShape) bool {
-	zone := plan.Zones(s.state, to.spec)[0]
+	zone := s.state.Zones(to.spec)[0]
 	return !slices.Equal(s.selected(from.spec, zone), s.selected(to.spec, zone)) || !s.load(to).within(s.load(from))
 }

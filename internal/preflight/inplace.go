@@ -12,7 +12,6 @@ import (
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/finding"
 	"poolmigrate/internal/fit"
-	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/workload"
 )
@@ -51,9 +50,9 @@ func (c *checker) checkInPlace(pool *plan.Pool) {
 	var unguarded []*cluster.Workload
 	for _, each := range withPods(c.State.WorkloadsOn(pool.Name), stoppedInPlace(c.State, pool)) {
 		c.updated = append(c.updated, each)
-		m := move{moving: each, view: c.describe(each.Workload)}
+		m := move{workloadToMove: each, view: c.describe(each.Workload)}
 		spared := slices.ContainsFunc(m.Pods, func(pod *cluster.Pod) bool { return staysReady(pod) && !evicted(pod) })
-		c.checkUpdated(m, spared, slices.ContainsFunc(m.pods, drained))
+		c.checkUpdated(m, spared, slices.ContainsFunc(m.podsToMove, drained))
 		guarded := m.view.PDB.KeepsAPod || slices.ContainsFunc(m.Pods, func(pod *cluster.Pod) bool { return staysReady(pod) && !drained(pod) })
 		if m.view.Lifecycle == workload.Replicated && (!m.losesLastPod() || m.view.Replicas > 1) && !guarded && !m.ManagedByGKE() {
 			unguarded = append(unguarded, m.Workload)
@@ -63,7 +62,7 @@ func (c *checker) checkInPlace(pool *plan.Pool) {
 		c.reportRoll(pool, disruption, unguarded)
 	}
 	if disruption.Evicts {
-		c.reportNoExecute(pool, addedNoExecute(pool), len(slices.DeleteFunc(c.movablePods(pool), func(pod *cluster.Pod) bool { return !evicted(pod) })))
+		c.reportNoExecute(pool, pool.AddedNoExecute(), len(slices.DeleteFunc(c.movablePods(pool), func(pod *cluster.Pod) bool { return !evicted(pod) })))
 	}
 }
 
@@ -79,13 +78,13 @@ func drainedInPlace(state *cluster.State, pool *plan.Pool) func(*cluster.Pod) bo
 }
 
 func evictedInPlace(pool *plan.Pool) func(*cluster.Pod) bool {
-	taints := addedNoExecute(pool)
+	taints := pool.AddedNoExecute()
 	return func(pod *cluster.Pod) bool { return pod.Pool() == pool.Name && !fit.Outlasts(pod.Spec, taints...) }
 }
 
 // mayLose tells which of a pool's nodes its change may take away.
 func mayLose(state *cluster.State, pool *plan.Pool) func(*cluster.Node) bool {
-	every, zones := !pool.Strategy.UpdatesInPlace() || pool.Disruption(plan.Forward).AnyNode(), plan.Zones(state, pool.Target.NodePool)
+	every, zones := !pool.Strategy.UpdatesInPlace() || pool.Disruption(plan.Forward).AnyNode(), state.Zones(pool.Target.NodePool)
 	return func(node *cluster.Node) bool { return every || !slices.Contains(zones, node.Zone()) }
 }
 
@@ -103,23 +102,16 @@ func (c *checker) reportRoll(pool *plan.Pool, disruption plan.Disruption, unguar
 	if names != nil {
 		message += " These have no PDB that keeps a pod, so they may have downtime: " + strings.Join(names, ", ") + "."
 	}
-	c.add(finding.Finding{
-		ID: finding.InPlaceRoll.ID(pool.Name), Severity: finding.Blocker, Covers: covers, Message: message,
-		Fix: c.otherWay("Use --strategy recreate or replace, which keep every PDB") + ", or accept this and leave the pods to GKE.",
-	})
+	fix := c.otherWay("Use --strategy recreate or replace, which keep every PDB") + ", or accept this and leave the pods to GKE."
+	c.add(finding.InPlaceRoll.New(pool.Name, message, fix).Covering(covers))
 }
 
 func (c *checker) reportNoExecute(pool *plan.Pool, taints []corev1.Taint, pods int) {
-	var names []string
-	for _, taint := range taints {
-		names = append(names, taint.ToString())
-	}
-	c.add(finding.Finding{
-		ID: finding.NoExecute.ID(pool.Name), Severity: finding.Blocker, Covers: names,
-		Message: fmt.Sprintf("Adding taint %s to pool %s in place stops every pod that does not tolerate it for good, whatever its PDB. That is %s now.",
-			strings.Join(names, ", "), pool.Name, display.Count(pods, "pod")),
-		Fix: c.otherWay("Use --strategy recreate or replace, which move pods within their PDBs") + ", or the effect NoSchedule.",
-	})
+	names := display.Each(taints, func(taint corev1.Taint) string { return taint.ToString() })
+	message := fmt.Sprintf("Adding taint %s to pool %s in place stops every pod that does not tolerate it for good, whatever its PDB. That is %s now.",
+		strings.Join(names, ", "), pool.Name, display.Count(pods, "pod"))
+	fix := c.otherWay("Use --strategy recreate or replace, which move pods within their PDBs") + ", or the effect NoSchedule."
+	c.add(finding.NoExecute.New(pool.Name, message, fix).Covering(names))
 }
 
 // otherWay allows for a rollback, which has no choice of strategy.
@@ -130,28 +122,21 @@ func (c *checker) otherWay(advice string) string {
 	return advice
 }
 
-func addedNoExecute(pool *plan.Pool) []corev1.Taint {
-	before := machine.Taints(pool.Original.NodePool)
-	return slices.DeleteFunc(machine.Taints(pool.Target.NodePool), func(taint corev1.Taint) bool {
-		return taint.Effect != corev1.TaintEffectNoExecute || slices.Contains(before, taint)
-	})
-}
-
 // checkUpdated is told whether any ready pod is spared by the new taints, and whether GKE drains any of its pods.
 func (c *checker) checkUpdated(m move, someSpared, drained bool) {
 	otherWay := c.otherWay("Use --strategy recreate or replace")
-	name, serving := title(m.Workload), slices.ContainsFunc(m.pods, (*cluster.Pod).Ready)
+	name, serving := m.Title(), slices.ContainsFunc(m.podsToMove, (*cluster.Pod).Ready)
 	switch {
 	case m.isBare():
 	case m.ManagedByGKE():
 		return
 	case m.view.Lifecycle == workload.RunsToCompletion:
 		c.about(finding.Job, m.Workload,
-			fmt.Sprintf("%s has %s running, which an update in place does not wait for.", name, display.Count(len(m.pods), "pod")),
+			fmt.Sprintf("%s has %s running, which an update in place does not wait for.", name, display.Count(len(m.podsToMove), "pod")),
 			"Let it finish first, unless it can be run again.")
 	case serving && m.view.Replicas == 1:
 		fix := "Add a replica if it can have one, or accept the downtime."
-		if m.surgeAvoids() {
+		if m.view.CanSurge {
 			fix = otherWay + " with --surge, add a replica, or accept the downtime."
 		}
 		c.about(finding.Downtime, m.Workload, name+" has one replica, so it has downtime when the update in place stops its pod.", fix)

@@ -14,12 +14,12 @@ import (
 // checkLosses has a blocker for everything that stopping the pods would lose for good.
 func (c *checker) checkLosses() {
 	emptyDirs := map[string][]workload.Loss{}
-	for _, m := range slices.Concat(c.moved, c.updated) {
-		for _, loss := range workload.Losses(c.State, m.Workload, m.pods) {
+	for _, m := range slices.Concat(c.toMove, c.updated) {
+		for _, loss := range workload.Losses(c.State, m.Workload, m.podsToMove) {
 			if loss.Kind == finding.EmptyDir {
 				emptyDirs[m.Namespace] = append(emptyDirs[m.Namespace], loss)
 			} else {
-				c.about(loss.Kind, m.Workload, title(m.Workload)+" "+loss.Description+".", loss.Fix)
+				c.about(loss.Kind, m.Workload, m.Title()+" "+loss.Description+".", loss.Fix)
 			}
 		}
 	}
@@ -30,7 +30,7 @@ func (c *checker) checkLosses() {
 
 // reportEmptyDirs names every workload, however many there are, since the consent covers those that it names.
 func (c *checker) reportEmptyDirs(namespace string, losses []workload.Loss) {
-	found := finding.Finding{ID: losses[0].Consent.ID, Severity: finding.Blocker, Namespace: namespace, Fix: losses[0].Fix}
+	found := finding.EmptyDir.New(namespace, "", losses[0].Fix).In(namespace)
 	var shown []string
 	for _, loss := range losses {
 		if w := loss.Pod.Workload(); !slices.Contains(found.Covers, w.ID()) {
@@ -47,12 +47,12 @@ func (c *checker) reportEmptyDirs(namespace string, losses []workload.Loss) {
 func (c *checker) checkParts(m move, lacksSpare func(replicas, available int) bool) {
 	described := c.describer.Parts(m.Workload)
 	for _, part := range c.State.Parts(m.Workload) {
-		moves := slices.ContainsFunc(m.pods, func(pod *cluster.Pod) bool { return pod.Owner() == part && pod.Ready() })
+		moves := slices.ContainsFunc(m.podsToMove, func(pod *cluster.Pod) bool { return pod.Owner() == part && pod.Ready() })
 		if !moves || !lacksSpare(part.Replicas, described[part].Available) {
 			continue
 		}
 		c.add(finding.Downtime.New(part.ID(),
-			fmt.Sprintf("%s %s of %s has one ready pod, so moving it causes downtime.", part.Kind, part.Name, title(m.Workload)),
+			fmt.Sprintf("%s %s of %s has one ready pod, so moving it causes downtime.", part.Kind, part.Name, m.Title()),
 			"Add a replica if it can have one, or accept the downtime.").In(m.Namespace))
 	}
 }

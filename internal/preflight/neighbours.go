@@ -43,7 +43,7 @@ func (c *checker) backends(key cluster.Key) (moving []*cluster.Workload, someSta
 	found := map[*cluster.Workload]bool{}
 	for pod := range c.State.PodsMatching(key.Namespace, labels.SelectorFromValidatedSet(selector)) {
 		switch {
-		case c.moves(pod):
+		case c.mustMove(pod):
 			found[pod.Workload()] = true
 		case pod.Ready():
 			someStay = true
@@ -56,18 +56,18 @@ func (c *checker) checkWebhook(m move) {
 	if m.view.Webhook == nil || m.ManagedByGKE() {
 		return
 	}
-	serves := fmt.Sprintf("%s serves webhook %s, without which the pods that it covers cannot be created.", title(m.Workload), m.view.Webhook.Name)
+	serves := fmt.Sprintf("%s serves webhook %s, without which the pods that it covers cannot be created.", m.Title(), m.view.Webhook.Name)
 	backends, someStay := c.backends(m.view.Webhook.Service)
 	switch {
 	case !m.losesLastPod() || someStay || len(backends) > 1:
 		c.add(finding.Webhook.ForWorkload(m.Workload, serves+" It moves one pod at a time.", "None is needed.").As(finding.Note))
-	case c.guardsItself(*m.view.Webhook, m.pods[0]):
+	case c.guardsItself(*m.view.Webhook, m.podsToMove[0]):
 		fix := "Add a replica, or exempt its namespace from the webhook."
-		if m.surgeAvoids() {
+		if m.view.CanSurge {
 			fix = "Use --surge, add a replica, or exempt its namespace from the webhook."
 		}
 		c.obstacle(m, finding.Webhook, serves+" That includes its own replacement, so once its only pod stops it cannot come back.",
-			fix+" Accepting this and its downtime leaves the cluster so until someone removes the webhook.", m.surgeAvoids())
+			fix+" Accepting this and its downtime leaves the cluster so until someone removes the webhook.", m.view.CanSurge)
 	default:
 		message := serves + " That lasts for its downtime, in which nothing else is moved."
 		c.add(finding.Webhook.ForWorkload(m.Workload, message, "Add a replica, or use --surge if it can.").As(finding.Warning))
@@ -103,11 +103,11 @@ func cordonReaction(pod *cluster.Pod) string {
 
 func (c *checker) checkOperators() {
 	var others []string
-	for _, m := range c.moved {
-		switch reaction := cordonReaction(m.pods[0]); {
+	for _, m := range c.toMove {
+		switch reaction := cordonReaction(m.podsToMove[0]); {
 		case reaction != "":
 			c.about(finding.Operator, m.Workload,
-				fmt.Sprintf("%s is run by an operator: %s. The rehearsal cannot simulate that, and assumes that its PDBs will allow evictions.", title(m.Workload), reaction),
+				fmt.Sprintf("%s is run by an operator: %s. The rehearsal cannot simulate that, and assumes that its PDBs will allow evictions.", m.Title(), reaction),
 				"Tell its owners that the cordon itself is disruptive. All of a pool's nodes are cordoned at once.")
 		case m.Owner == nil && m.Kind != cluster.KindPod && !m.ManagedByGKE():
 			others = append(others, m.ID())

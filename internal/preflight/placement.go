@@ -13,6 +13,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
+	"poolmigrate/internal/drain"
 	"poolmigrate/internal/finding"
 	"poolmigrate/internal/fit"
 	"poolmigrate/internal/machine"
@@ -70,7 +71,7 @@ func (c *checker) addOtherPool(s *destination, name string) {
 func (c *checker) futureNodes(spec *containerpb.NodePool, name string) []*cluster.Node {
 	key := futurePool{spec, name}
 	if c.future[key] == nil {
-		for _, zone := range plan.Zones(c.State, spec) {
+		for _, zone := range c.State.Zones(spec) {
 			node := machine.Node(c.State, spec, zone, "a new node")
 			node.Labels[cluster.PoolLabel] = name
 			c.future[key] = append(c.future[key], &node)
@@ -92,7 +93,7 @@ func (c *checker) checkPlacement(pool *plan.Pool) {
 		if view := c.describe(m.Workload); view.Lifecycle != workload.Replicated || view.NodeName != "" {
 			continue
 		}
-		for _, pod := range distinct(m.pods) {
+		for _, pod := range distinct(m.podsToMove) {
 			c.place(m.Workload, fit.Replacement(c.State, pod), destinations)
 		}
 	}
@@ -172,9 +173,8 @@ func (c *checker) reportMisfit(w *cluster.Workload, candidate fit.Candidate, s *
 	if w.Kind != cluster.KindDaemonSet && misfit.Cause != fit.DiskType && len(s.others) > 0 {
 		where += " or on any other pool"
 	}
-	message := fmt.Sprintf("%s cannot run on %s: %s.", title(w), where, misfit.Message)
-	kind, fix := c.remedy(w, candidate, s, misfit)
-	severity := finding.Blocker
+	message := fmt.Sprintf("%s cannot run on %s: %s.", w.Title(), where, misfit.Message)
+	severity, fix := finding.Blocker, c.fixForMisfit(w, candidate, s, misfit)
 	evicted := misfit.Cause == fit.Taint && s.pool.Disruption(plan.Forward).Evicts
 	switch {
 	case !makesNodes(s.pool) && !evicted:
@@ -186,36 +186,36 @@ func (c *checker) reportMisfit(w *cluster.Workload, candidate fit.Candidate, s *
 	case w.Kind == cluster.KindDaemonSet && misfit.Cause == fit.Selector:
 		fix += " If you accept this, those nodes run without it."
 	case w.Kind == cluster.KindDaemonSet:
-		fix += " " + onlyWaits
+		fix += " " + OnlyWaits
 	case candidate.Without == nil:
 		fix += " It has no pod to move now; if you accept this, any that it starts stays Pending."
 	case s.pool.Strategy.UpdatesInPlace():
-		fix += " " + stoppedAnyway
+		fix += " " + StoppedAnyway
 	case misfit.Cause == fit.DiskType:
 		fix += " If you accept this, one pod is evicted and the run waits for a replacement that cannot start there."
 	default:
-		fix += " " + schedulerDecides
+		fix += " " + SchedulerDecides
 	}
-	c.add(kind.ForWorkload(w, message, fix).As(severity))
+	c.add(drain.PlacementKind(misfit.Cause).ForWorkload(w, message, fix).As(severity))
 }
 
-func (c *checker) remedy(w *cluster.Workload, candidate fit.Candidate, s *destination, misfit *fit.Misfit) (finding.Kind, string) {
+func (c *checker) fixForMisfit(w *cluster.Workload, candidate fit.Candidate, s *destination, misfit *fit.Misfit) string {
 	switch misfit.Cause {
 	case fit.Selector:
-		return finding.Pinned, c.unpin(w, candidate, s)
+		return c.unpin(w, candidate, s)
 	case fit.Taint:
 		if w.ManagedByGKE() {
-			return finding.Untolerated, "GKE's own pods cannot be edited: keep one pool without the taint."
+			return "GKE's own pods cannot be edited: keep one pool without the taint."
 		}
-		return finding.Untolerated, "Add a toleration to its pod template (and, for Arm, check its images), or keep a pool without the taint."
+		return "Add a toleration to its pod template (and, for Arm, check its images), or keep a pool without the taint."
 	case fit.LocalVolume:
-		return finding.LocalVolume, "The data goes with the node. Copy it or let the application replicate it, then delete the claim yourself."
+		return "The data goes with the node. Copy it or let the application replicate it, then delete the claim yourself."
 	case fit.DiskType:
-		return finding.DiskType, "Restore a snapshot of the disk to a type that the new machines attach, or choose another machine family."
+		return "Restore a snapshot of the disk to a type that the new machines attach, or choose another machine family."
 	case fit.VolumeZone:
-		return finding.NoRoom, "Keep the volume's zone among the pool's locations."
+		return "Keep the volume's zone among the pool's locations."
 	}
-	return finding.NoRoom, "Choose a machine type that can hold it, or lower its requests."
+	return "Choose a machine type that can hold it, or lower its requests."
 }
 
 func (c *checker) unpin(w *cluster.Workload, candidate fit.Candidate, s *destination) string {
@@ -271,9 +271,9 @@ func namesPool(spec *corev1.PodSpec, pool string) bool {
 // checkCustomSchedulers owns up to what the rehearsal cannot know.
 func (c *checker) checkCustomSchedulers() {
 	byScheduler := map[string][]string{}
-	for _, m := range c.moved {
+	for _, m := range c.toMove {
 		// GKE's other profile differs only in how it ranks nodes.
-		name := cmp.Or(m.pods[0].Spec.SchedulerName, corev1.DefaultSchedulerName)
+		name := cmp.Or(m.podsToMove[0].Spec.SchedulerName, corev1.DefaultSchedulerName)
 		if name != corev1.DefaultSchedulerName && !strings.HasPrefix(name, "gke.io/") {
 			byScheduler[name] = append(byScheduler[name], m.ID())
 		}

@@ -14,8 +14,7 @@ import (
 
 // makesNodes reports whether the pool's change has GKE make nodes of the target shape.
 func makesNodes(pool *plan.Pool) bool {
-	rolls, _ := plan.ClassifyInPlace(pool.Changes)
-	return !pool.Strategy.UpdatesInPlace() || len(rolls) > 0
+	return !pool.Strategy.UpdatesInPlace() || pool.Disruption(plan.Forward).Replaces
 }
 
 // checkShape looks for what would make GKE refuse the pool's new nodes.
@@ -32,7 +31,7 @@ func (c *checker) checkShape(pool *plan.Pool) {
 
 func (c *checker) checkMachineType(pool *plan.Pool) {
 	name := machine.TypeOf(pool.Target.GetConfig())
-	zones := plan.Zones(c.State, pool.Target.NodePool)
+	zones := c.State.Zones(pool.Target.NodePool)
 	var missing, offering []string
 	for _, zone := range zones {
 		if described, asked := c.State.Facts.Machines[cluster.Zonal{Zone: zone, Name: name}]; asked && described == nil {
@@ -84,9 +83,7 @@ func (c *checker) checkVersion(pool *plan.Pool) {
 		return
 	}
 	// GKE also takes these aliases, and a version cut short after any of its parts.
-	matches := func(v string) bool {
-		return v == version || strings.HasPrefix(v, version+".") || strings.HasPrefix(v, version+"-")
-	}
+	matches := func(offered string) bool { return plan.VersionMatches(version, offered) }
 	if len(valid) == 0 || slices.Contains([]string{"", "-", "latest"}, version) || slices.ContainsFunc(valid, matches) {
 		return
 	}
@@ -101,7 +98,7 @@ func (c *checker) checkVersion(pool *plan.Pool) {
 
 func (c *checker) checkReservation(pool *plan.Pool) {
 	name, wanted := machine.Reservation(pool.Target.NodePool), machine.TypeOf(pool.Target.GetConfig())
-	for _, zone := range plan.Zones(c.State, pool.Target.NodePool) {
+	for _, zone := range c.State.Zones(pool.Target.NodePool) {
 		var cause string
 		switch reservation, asked := c.State.Facts.Reservations[cluster.Zonal{Zone: zone, Name: name}]; {
 		case !asked:

@@ -42,26 +42,26 @@ func Size(state *cluster.State, p *plan.Plan) {
 }
 
 func price(state *cluster.State, p *plan.Plan) {
-	l := newPricer(state)
+	pr := newPricer(state)
 	for _, pool := range p.Pools {
-		pool.Footprint = l.footprint(pool, pool.TemporarySize.PerZone, pool.Size.PerZone)
+		pool.Footprint = pr.footprint(pool, pool.TemporarySize.PerZone, pool.Size.PerZone)
 	}
-	p.Headroom = l.headroom()
+	p.Headroom = pr.headroom()
 }
 
-func (l *pricer) headroom() plan.Usage {
+func (pr *pricer) headroom() plan.Usage {
 	headroom := plan.Usage{}
-	for resource, limit := range l.limits {
+	for resource, limit := range pr.limits {
 		headroom[resource] = limit.free
 	}
 	return headroom
 }
 
 // footprint is what the pool's migration would take with these counts of nodes in each zone.
-func (l *pricer) footprint(pool *plan.Pool, temporary, final int) plan.Footprint {
-	live := l.state.PoolSizes(pool.Name)
-	footprint := plan.Footprint{Original: l.usage(pool.Original.NodePool, live)}
-	zones := plan.Zones(l.state, pool.Target.NodePool)
+func (pr *pricer) footprint(pool *plan.Pool, temporary, final int) plan.Footprint {
+	live := pr.state.PoolSizes(pool.Name)
+	footprint := plan.Footprint{Original: pr.usage(pool.Original.NodePool, live)}
+	zones := pr.state.Zones(pool.Target.NodePool)
 	finalSizes := evenly(zones, final)
 	if pool.Strategy.UpdatesInPlace() && !pool.Size.Fixed {
 		// An update leaves each zone at the size that it has.
@@ -71,22 +71,22 @@ func (l *pricer) footprint(pool *plan.Pool, temporary, final int) plan.Footprint
 			}
 		}
 	}
-	footprint.Final = l.usage(pool.Target.NodePool, finalSizes)
+	footprint.Final = pr.usage(pool.Target.NodePool, finalSizes)
 	if initial := int(pool.Target.GetInitialNodeCount()); !pool.Strategy.UpdatesInPlace() && initial > final {
-		footprint.Created = l.usage(pool.Target.NodePool, evenly(zones, initial))
+		footprint.Created = pr.usage(pool.Target.NodePool, evenly(zones, initial))
 	}
 	if pool.Strategy.UsesTemporary() && temporary > 0 {
-		footprint.Temporary = l.usage(pool.Target.NodePool, evenly(zones, temporary))
+		footprint.Temporary = pr.usage(pool.Target.NodePool, evenly(zones, temporary))
 	}
 	if pool.Disruption(plan.Forward).Replaces {
-		footprint.Temporary = l.duringRoll(pool, live, finalSizes, surgeNodes(pool))
+		footprint.Temporary = pr.duringRoll(pool, live, finalSizes, surgeNodes(pool))
 	}
 	return footprint
 }
 
 // duringRoll is the most that a pool takes while GKE replaces its nodes, which is at the first batch or at the last. It
 // grows before the roll and shrinks after it. A surge is in one zone at a time, but blue-green doubles them all.
-func (l *pricer) duringRoll(pool *plan.Pool, live, final map[string]int, surge int) plan.Usage {
+func (pr *pricer) duringRoll(pool *plan.Pool, live, final map[string]int, surge int) plan.Usage {
 	sizes, extra := maps.Clone(live), map[string]int{}
 	for zone, size := range sizes {
 		sizes[zone] = max(size, final[zone])
@@ -99,8 +99,8 @@ func (l *pricer) duringRoll(pool *plan.Pool, live, final map[string]int, surge i
 	before, after := pool.Original.NodePool, pool.Target.NodePool
 	most := plan.Usage{}
 	for _, shapes := range [][2]*containerpb.NodePool{{before, after}, {after, before}} {
-		held := l.usage(shapes[0], sizes)
-		for resource, amount := range l.usage(shapes[1], extra) {
+		held := pr.usage(shapes[0], sizes)
+		for resource, amount := range pr.usage(shapes[1], extra) {
 			held[resource] += amount
 		}
 		for resource, amount := range held {
@@ -118,26 +118,26 @@ func evenly(zones []string, each int) map[string]int {
 	return sizes
 }
 
-func (l *pricer) usage(spec *containerpb.NodePool, sizes map[string]int) plan.Usage {
+func (pr *pricer) usage(spec *containerpb.NodePool, sizes map[string]int) plan.Usage {
 	usage := plan.Usage{}
 	for zone, nodes := range sizes {
 		if nodes == 0 {
 			continue
 		}
-		l.chargeQuota(usage, machine.Quota(l.state, spec, zone, nodes))
-		l.chargeReservation(usage, cluster.Zonal{Zone: zone, Name: machine.Reservation(spec)}, nodes)
-		l.chargeAddresses(usage, spec, nodes)
+		pr.chargeQuota(usage, machine.Quota(pr.state, spec, zone, nodes))
+		pr.chargeReservation(usage, cluster.Zonal{Zone: zone, Name: machine.Reservation(spec)}, nodes)
+		pr.chargeAddresses(usage, spec, nodes)
 	}
 	return usage
 }
 
-func (l *pricer) chargeQuota(usage plan.Usage, needs machine.Usage) {
+func (pr *pricer) chargeQuota(usage plan.Usage, needs machine.Usage) {
 	for metric, amount := range needs {
 		// Compute writes -1 for no limit.
-		if quota, listed := l.state.Facts.Quotas[metric]; listed && quota.Limit >= 0 {
+		if quota, listed := pr.state.Facts.Quotas[metric]; listed && quota.Limit >= 0 {
 			resource := metric + " quota"
 			usage[resource] += amount
-			l.limits[resource] = limit{
+			pr.limits[resource] = limit{
 				kind: finding.Quota, subject: metric, free: max(quota.Limit-quota.Usage, 0),
 				more: "ask Google for more " + resource,
 			}
@@ -145,14 +145,14 @@ func (l *pricer) chargeQuota(usage plan.Usage, needs machine.Usage) {
 	}
 }
 
-func (l *pricer) chargeReservation(usage plan.Usage, name cluster.Zonal, nodes int) {
-	reservation := l.state.Facts.Reservations[name]
+func (pr *pricer) chargeReservation(usage plan.Usage, name cluster.Zonal, nodes int) {
+	reservation := pr.state.Facts.Reservations[name]
 	if reservation == nil {
 		return
 	}
 	resource := "reservation " + name.String()
 	usage[resource] += float64(nodes)
-	l.limits[resource] = limit{
+	pr.limits[resource] = limit{
 		kind: finding.Reservation, subject: name.String(), unit: "VMs", free: float64(max(reservation.Count-reservation.InUse, 0)),
 		more: "enlarge the reservation",
 	}

@@ -34,7 +34,7 @@ func (c *checker) checkStrategy(pool *plan.Pool) {
 	if len(immutable) > 0 || len(pool.Changes) == 0 {
 		return
 	}
-	zones := len(plan.Zones(c.State, pool.Target.NodePool))
+	zones := len(c.State.Zones(pool.Target.NodePool))
 	moves, extra := "once", pool.Size.PerZone*zones
 	if pool.Strategy.UsesTemporary() {
 		extra = pool.TemporarySize.PerZone * zones

@@ -21,7 +21,7 @@ func (c *checker) checkLocalVolumes() {
 	going := slices.DeleteFunc(slices.Clone(c.State.Nodes()), func(node *cluster.Node) bool { return !goes(node) })
 	for _, loss := range workload.DaemonSetLosses(c.State, going) {
 		w := loss.Pod.Workload()
-		c.about(loss.Kind, w, title(w)+" "+loss.Description+".", loss.Fix)
+		c.about(loss.Kind, w, w.Title()+" "+loss.Description+".", loss.Fix)
 	}
 	unclaimed := map[*plan.Pool][]string{}
 	for _, loss := range workload.LocalVolumeLosses(c.State, goes) {

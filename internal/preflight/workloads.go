@@ -17,15 +17,13 @@ import (
 
 // move is a workload that has pods to move, as the drain would see it.
 type move struct {
-	moving
+	workloadToMove
 	view *workload.View
 	// surges is set if the drain would start its replacements first.
 	surges bool
 	// settling is set when all that it lacks is pods that have only just been started.
 	settling bool
 }
-
-func (m move) surgeAvoids() bool { return m.view.CanSurge }
 
 // unavailable is how many of its replicas are not available before the run.
 func (m move) unavailable() int { return m.view.Baseline.Unavailable }
@@ -40,8 +38,8 @@ func (m move) losesLastPod() bool {
 func (c *checker) checkMoves() {
 	var addOns []string
 	surged := map[string][]string{}
-	for _, moved := range c.moved {
-		m := move{moving: moved, view: c.describe(moved.Workload)}
+	for _, moved := range c.toMove {
+		m := move{workloadToMove: moved, view: c.describe(moved.Workload)}
 		m.surges = drain.Surges(m.view, c.Settings.Surge)
 		m.settling = m.unavailable() > 0 && c.settling(m.Workload)
 		switch {
@@ -53,7 +51,7 @@ func (c *checker) checkMoves() {
 			surged[m.Namespace] = append(surged[m.Namespace], m.Name)
 		case !m.losesLastPod():
 			c.checkParts(m, func(replicas, available int) bool { return replicas == 1 || available == 1 && !m.settling })
-		case !slices.ContainsFunc(m.pods, (*cluster.Pod).Ready):
+		case !slices.ContainsFunc(m.podsToMove, (*cluster.Pod).Ready):
 		case drain.RestartsInAnyUpgrade(m.view):
 			addOns = append(addOns, m.Namespace+"/"+m.Name)
 		default:
@@ -98,19 +96,19 @@ func (c *checker) reportDowntime(m move) {
 	if m.view.Replicas > 1 {
 		cause = fmt.Sprintf("has only 1 of its %d replicas available", m.view.Replicas)
 	}
-	message := fmt.Sprintf("%s %s, so moving it causes downtime.", title(m.Workload), cause)
+	message := fmt.Sprintf("%s %s, so moving it causes downtime.", m.Title(), cause)
 	fix := "Use --surge to start its replacement first, add a replica, or accept the downtime."
-	if !m.surgeAvoids() {
+	if !m.view.CanSurge {
 		message += " A surge cannot avoid it: " + m.view.WhyNoSurge + "."
 		fix = "Add a replica if it can have one, or accept the downtime."
 	}
-	c.obstacle(m, finding.Downtime, message, fix, m.surgeAvoids())
+	c.obstacle(m, finding.Downtime, message, fix, m.view.CanSurge)
 }
 
 func (c *checker) reportJob(m move) {
-	message := fmt.Sprintf("%s has %s running. The drain waits for that to finish, however long it takes", title(m.Workload), display.Count(len(m.pods), "pod"))
-	fix := "Let it finish, or accept this to have it evicted instead."
-	if job := c.State.Owner(m.pods[0].Controller.UID); job != nil {
+	message := fmt.Sprintf("%s has %s running. The drain waits for that to finish, however long it takes", m.Title(), display.Count(len(m.podsToMove), "pod"))
+	fix := "Let it finish, or accept this to have it evicted instead." + workload.JobEvictionCost(m.podsToMove[0])
+	if job := c.State.Owner(m.podsToMove[0].Controller.UID); job != nil {
 		if !job.Deadline.IsZero() {
 			message += " up to its deadline, " + job.Deadline.UTC().Format("2006-01-02 15:04 MST")
 		}
@@ -128,11 +126,11 @@ func (c *checker) checkMarks(m move) {
 	switch {
 	case m.isBare():
 	case m.view.NodeName != "":
-		c.about(finding.Returns, m.Workload, fmt.Sprintf("%s cannot leave its node: %s (nodeName).", title(m.Workload), m.view.WhyItReturns()),
+		c.about(finding.Returns, m.Workload, fmt.Sprintf("%s cannot leave its node: %s (nodeName).", m.Title(), m.view.WhyItReturns()),
 			"Take nodeName out of its template, or accept that its pods are deleted with the pool and do not come back.")
 	case m.view.ToleratesCordon:
 		c.add(finding.Returns.ForWorkload(m.Workload,
-			fmt.Sprintf("%s may come back to the pool that is being emptied, because %s. It moves last, and the run waits if it keeps returning.", title(m.Workload), m.view.WhyItReturns()),
+			fmt.Sprintf("%s may come back to the pool that is being emptied, because %s. It moves last, and the run waits if it keeps returning.", m.Title(), m.view.WhyItReturns()),
 			"Narrow its tolerations, or accept this to let pods that keep returning be deleted with the pool.").As(finding.Warning))
 	}
 }
@@ -150,7 +148,7 @@ func (c *checker) checkBroken(m move) {
 			}
 		}
 	}
-	message := fmt.Sprintf("%s is broken before the change: %d of its %s are available", title(m.Workload), m.view.Replicas-m.unavailable(), display.Count(m.view.Replicas, "replica"))
+	message := fmt.Sprintf("%s is broken before the change: %d of its %s are available", m.Title(), m.view.Replicas-m.unavailable(), display.Count(m.view.Replicas, "replica"))
 	if cause != "" {
 		message += " (" + cause + ")"
 	}
@@ -163,7 +161,7 @@ func (c *checker) checkTerminating() {
 		return c.drained(pod) && workload.Overdue(c.State, pod)
 	}
 	for _, m := range withPods(c.workloads, overdue) {
-		pod := m.pods[0]
+		pod := m.podsToMove[0]
 		cause, fix := "node "+pod.Node+" has not confirmed that it stopped", "Repair the node or delete its VM"
 		if len(pod.Finalizers) > 0 && c.State.Node(pod.Node).Ready {
 			cause, fix = "the finalizer "+strings.Join(pod.Finalizers, ", ")+" holds it", "Find the controller that should remove the finalizer"
@@ -186,10 +184,10 @@ func (c *checker) checkRetargets(pool *plan.Pool) {
 		if !c.retargets(pool, w) {
 			continue
 		}
-		message := fmt.Sprintf("--retarget edits %s, which selects pool %s by name, so that it can also run on %s. The selector is restored at the end.", title(w), pool.Name, pool.TemporaryName)
+		message := fmt.Sprintf("--retarget edits %s, which selects pool %s by name, so that it can also run on %s. The selector is restored at the end.", w.Title(), pool.Name, pool.TemporaryName)
 		severity, fixes := finding.Note, []string{}
 		if pool.Strategy.Renames() {
-			message = fmt.Sprintf("--retarget edits %s to select pool %s in place of %s. That edit stays.", title(w), pool.FinalName, pool.Name)
+			message = fmt.Sprintf("--retarget edits %s to select pool %s in place of %s. That edit stays.", w.Title(), pool.FinalName, pool.Name)
 			fixes = append(fixes, "Make the same change in its manifest afterwards.")
 		}
 		if tool := gitOpsTool(w.Owner); tool != "" {

@@ -35,6 +35,9 @@ func TestDowntimesAndLossesAreBlockersAndNothingElseIs(t *testing.T) {
 		}, want: []string{"blocker bare-pod:default/pod/left"}, says: []string{"DaemonSet agent, which no longer exists"}},
 		{name: "not safe to evict", build: deployment(twin.App{Replicas: 2, Annotations: map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}}),
 			want: []string{"blocker not-safe-to-evict:shop/deployment/cart"}},
+		{name: "running Job that asks not to be evicted", build: func(b *twin.Builder) {
+			b.Job(twin.App{Name: "report", Annotations: map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}})
+		}, want: []string{"warning job:default/job/report"}, says: []string{"would override its mark"}},
 		{name: "running Job", build: func(b *twin.Builder) { b.Job(twin.App{Name: "report"}) }, want: []string{"warning job:default/job/report"}, says: []string{"6 left"}},
 		{name: "namespace being deleted", build: deployment(twin.App{}), edit: func(s *cluster.State) { s.Namespaces["shop"] = cluster.Namespace{Terminating: true} }},
 		{name: "finalizer", build: func(b *twin.Builder) {

@@ -22,10 +22,7 @@ func outcomeOf(run *history.Run) Outcome {
 }
 
 func finishedMessage(run *history.Run) string {
-	var names []string
-	for _, pool := range run.Plan.Pools {
-		names = append(names, pool.Name)
-	}
+	names := display.Each(run.Plan.Pools, func(pool *plan.Pool) string { return pool.Name })
 	subject := "Pool"
 	if names == nil {
 		subject = "Node group"

@@ -102,11 +102,13 @@ func (m *Monitor) StepDone(lane *history.Lane, stage plan.Stage, withEstimate bo
 	}
 	m.Emit(stageEvent(lane, stage, EventStepDone, "", Title(lane.Pool, m.run.Direction(), stage)+": "+outcome))
 	var strays []Stray
-	if stage.Kind == plan.Drain {
+	switch stage.Kind {
+	case plan.Drain:
 		strays = m.findStrays(lane, lane.Steps[lane.Stages.FindFor(plan.Cordon, stage.From).ID])
-	} else if stage.Kind == plan.Verify {
+	case plan.Verify:
 		// The pods of an update in place have all landed only by now.
 		strays = m.findStrays(lane, lane.Step(plan.Update))
+	default:
 	}
 	m.strays = append(m.strays, strays...)
 	for _, sentence := range describeStrays(strays) {
@@ -115,9 +117,9 @@ func (m *Monitor) StepDone(lane *history.Lane, stage plan.Stage, withEstimate bo
 	if !withEstimate || m.run.RollingBack {
 		return
 	}
-	if way := estimateRollback(m.run, observedPods(m.run, m.pools()), m.state.Now); len(way.Actions) > 0 && !way.readsLike(m.announced) {
-		event := stageEvent(lane, stage, EventRollbackEstimate, "", way.String())
-		m.announced, event.RollbackEstimate = way, way
+	if estimate := estimateRollback(m.run, observedPods(m.run, m.pools()), m.state.Now); len(estimate.Actions) > 0 && !estimate.readsLike(m.announced) {
+		event := stageEvent(lane, stage, EventRollbackEstimate, "", estimate.String())
+		m.announced, event.RollbackEstimate = estimate, estimate
 		m.Emit(event)
 	}
 }

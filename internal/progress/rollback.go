@@ -11,16 +11,16 @@ import (
 	"poolmigrate/internal/plan"
 )
 
-// podCounts has the movable pods of each of a lane's pools. A pool that is gone, or going, is not in it.
+// podCounts has the movable pods that each of a lane's pools has, or will have had. A pool that is gone, or going, is not in it.
 type podCounts map[plan.Role]int
 
-// estimateRollback goes through the stages of a rollback, giving each the forecast time of its like on the way out. It
-// is nil for a run that is going back already. With a zero now, no call counts as under way.
+// estimateRollback goes through the stages of a rollback, giving each the forecast time of its like in the migration. It
+// is nil for a run that is going back already. With a zero now, no call counts as under estimate.
 func estimateRollback(run *history.Run, pods map[string]podCounts, now time.Time) *RollbackEstimate {
 	if run.RollingBack {
 		return nil
 	}
-	way, cost := &RollbackEstimate{Actions: []string{}}, RollbackCost{}
+	estimate, cost := &RollbackEstimate{Actions: []string{}}, RollbackCost{}
 	var longest, sum float64
 	for _, pool := range run.Plan.Pools {
 		lane := run.Lane(pool.Name)
@@ -31,20 +31,20 @@ func estimateRollback(run *history.Run, pods map[string]podCounts, now time.Time
 		if call := lane.Pending(); call != nil && call.State == history.Running && !now.IsZero() {
 			r.seconds += max(r.forecast.Seconds[call.Step]-now.Sub(call.Time).Seconds(), 0)
 		}
-		way.Actions, cost.Restarts = append(way.Actions, r.actions...), cost.Restarts+r.restarts
+		estimate.Actions, cost.Restarts = append(estimate.Actions, r.actions...), cost.Restarts+r.restarts
 		longest, sum = max(longest, r.seconds), sum+r.seconds
 	}
 	cost.Seconds = max(longest, sum/float64(cmp.Or(run.Plan.MaxConcurrent, len(run.Plan.Pools), 1)))
 	if hosts := run.Lane(history.HostsLane); hosts != nil && madeACall(hosts) {
-		way.Actions = append(way.Actions, "restore the node groups")
+		estimate.Actions = append(estimate.Actions, "restore the node groups")
 		for _, stage := range hosts.Stages {
 			cost.Seconds += run.Forecast[hosts.Name].Seconds[stage.ID]
 		}
 	}
 	if cost.Seconds = math.Round(cost.Seconds); run.Forecast != nil {
-		way.Estimate = &cost
+		estimate.Estimate = &cost
 	}
-	return way
+	return estimate
 }
 
 func madeACall(lane *history.Lane) bool {
@@ -61,7 +61,7 @@ type laneRollback struct {
 	restarts int
 }
 
-// addStage passes over a stage that would have nothing to do. A cordon and a drain count with their deletion.
+// addStage passes over a stage that would have nothing to do. A cordon counts with its drain.
 func (r *laneRollback) addStage(stage plan.Stage) {
 	pool, forward := r.lane.Pool, r.lane.Stages
 	add := func(action string, like plan.Stage) {
@@ -86,13 +86,16 @@ func (r *laneRollback) addStage(stage plan.Stage) {
 		if len(r.lane.Edits) > 0 || pool.Strategy.Renames() && r.lane.Step(stage.Kind).Done() {
 			add("restore the edited selectors", stage)
 		}
+	case plan.Drain:
+		if pods > 0 {
+			r.addDrain(pods, stage.To)
+		}
 	case plan.Delete:
 		if stage.From == plan.Final && name == pool.Name {
 			name = "the new " + name
 		}
 		if pods > 0 {
 			add("drain and delete "+name, forward.Find(plan.Delete))
-			r.addDrain(pods, stage.To)
 		} else if hasSource {
 			add("delete "+name, forward.Find(plan.Delete))
 		}
@@ -151,11 +154,11 @@ func estimateFromJournal(run *history.Run) *RollbackEstimate {
 		lane := run.Lane(pool.Name)
 		pods[lane.Name], draining = journaledPods(lane, run.Forecast[lane.Name].Pods), draining || !lane.DrainingSince.IsZero()
 	}
-	way := estimateRollback(run, pods, time.Time{})
-	if way != nil && way.Estimate != nil {
-		way.Estimate.AtMost = draining
+	estimate := estimateRollback(run, pods, time.Time{})
+	if estimate != nil && estimate.Estimate != nil {
+		estimate.Estimate.AtMost = draining
 	}
-	return way
+	return estimate
 }
 
 func journaledPods(lane *history.Lane, total int) podCounts {

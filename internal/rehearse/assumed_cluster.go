@@ -59,7 +59,10 @@ func newAssumedCluster(request Request, review *Review, findings []finding.Findi
 
 func (s *assumedCluster) assumeStallFixed(found stall) {
 	kind := finding.KindOf(found.ID())
-	w := s.state.Workload(found.workload)
+	var w *cluster.Workload
+	if found.workload != nil {
+		w = s.state.Workload(found.workload.UID)
+	}
 	// Accepting is no cure for a pod that does not start, nor for what has stalled though accepted.
 	consent := finding.Consent{ID: found.ID(), Covers: found.Covers}
 	given := slices.ContainsFunc(s.accepted, func(c finding.Consent) bool { return c.ID == consent.ID && slices.Equal(c.Covers, consent.Covers) })

@@ -28,7 +28,7 @@ func (s *assumedCluster) enoughNodes(ctx context.Context, name string) (string, 
 		return "", nil
 	}
 	pool := s.plan.Pools[index]
-	zones := len(plan.Zones(s.state, pool.Target.NodePool))
+	zones := len(s.state.Zones(pool.Target.NodePool))
 	tooFew, limit := s.searchRange(pool, zones)
 	step := func(nodes int) int { return max(1, nodes/10) }
 	enough := 0

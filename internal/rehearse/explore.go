@@ -11,7 +11,6 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/finding"
-	"poolmigrate/internal/preflight"
 )
 
 const (
@@ -46,39 +45,23 @@ func (s *assumedCluster) explore(ctx context.Context) ([]finding.Finding, Foreca
 					return nil, Forecast{}, err
 				}
 			}
-			stall.Enough = enough[stall.pool]
-			findings = append(findings, stall.Certain())
+			stall.enough = enough[stall.pool]
+			findings = append(findings, stall.certain())
 		}
 		found = append(found, s.relevant(findings)...)
 		if len(toFix) == 0 || round == mostRounds {
 			if len(simulations) < closeSimulations && len(enough) == 0 && slices.ContainsFunc(simulations, (*simulation).isCloseFit) {
-				found = append(found, preflight.TooFewSimulations(len(simulations)))
+				found = append(found, tooFewSimulations(len(simulations)))
 			}
 			for _, w := range simulations[expectedSimulation].overridden {
-				found = append(found, preflight.Overridden(w))
+				found = append(found, pdbOverridden(w))
 			}
-			return append(found, s.landings(simulations)...), s.forecast(simulations[expectedSimulation], simulations[slowestSimulation]), nil
+			return append(found, s.checkLandings(simulations)...), s.forecast(simulations[expectedSimulation], simulations[slowestSimulation]), nil
 		}
 		for _, stall := range toFix {
 			s.assumeStallFixed(stall)
 		}
 	}
-}
-
-// landings says where the pods went. A pod that went astray in any of the simulations may do so in the run.
-func (s *assumedCluster) landings(simulations []*simulation) []finding.Finding {
-	var landings []preflight.Landing
-	var steered []string
-	for _, p := range simulations {
-		steered = append(steered, p.result.Steered...)
-		for _, stray := range p.result.Strays {
-			if w := s.request.State.Workload(stray.Workload); w != nil {
-				landings = append(landings, preflight.Landing{Workload: w, Pool: stray.To, OntoSpot: stray.OntoSpot})
-			}
-		}
-	}
-	slices.Sort(steered)
-	return append(preflight.CheckLandings(landings), preflight.DiscloseSteering(s.plan.Cluster, slices.Compact(steered))...)
 }
 
 // simulateAll returns the expected simulation, the slowest and, where chance could matter, more that vary the ties and the order.
@@ -160,13 +143,13 @@ func classifyStalls(simulations []*simulation) (findings []finding.Finding, cert
 	}
 	expected := simulations[expectedSimulation]
 	for _, stall := range inOrder(expected.stalls) {
-		if !stall.fixable() && (stall.workload == "" || len(expected.fixableStalls()) == 0) {
-			findings = append(findings, stall.Certain())
+		if !stall.fixable() && (stall.workload == nil || len(expected.fixableStalls()) == 0) {
+			findings = append(findings, stall.certain())
 		}
 	}
 	if stalledSimulations < len(simulations) {
 		for _, stall := range inOrder(troubles) {
-			findings = append(findings, stall.Possible(times[stall.ID()], len(simulations)))
+			findings = append(findings, stall.possible(times[stall.ID()], len(simulations)))
 		}
 		// The forecast needs only its own two simulations to get through.
 		if len(expected.fixableStalls())+len(simulations[slowestSimulation].fixableStalls()) == 0 {

@@ -3,6 +3,7 @@
 package rehearse
 
 import (
+	"slices"
 	"time"
 
 	"poolmigrate/internal/finding"
@@ -27,26 +28,18 @@ type Review struct {
 // Accepted is everything accepted: what engine.Config.Accept takes for a resume or a rollback.
 func (r *Review) Accepted() []finding.Consent { return finding.ConsentsOf(r.Findings, r.AcceptLater) }
 
-// Header is what a fresh run of the reviewed plan is frozen with.
-func (r *Review) Header(id, operator, reason string) history.Header {
-	return history.Header{
-		ID: id, Plan: r.Plan, Settings: r.Settings, Findings: r.Findings, Accept: r.AcceptLater, Operator: operator, Reason: reason,
-		Expected: history.Expected{
-			Seconds: r.Forecast.Total.Expected.Seconds(), AtMostSeconds: r.Forecast.Total.AtMost.Seconds(),
-			DrainSeconds: r.Forecast.Drain.Expected.Seconds(),
-		},
+// FirstRecord is what a fresh run of the reviewed plan is frozen with. Each consent has its entry in reasons, or else reason.
+func (r *Review) FirstRecord(id, operator, reason string, reasons map[string]string) *history.Planned {
+	total, drain := r.Forecast.Total, r.Forecast.Drain
+	return &history.Planned{
+		ID: id, Plan: r.Plan, Settings: r.Settings, Findings: r.Findings, Consent: history.NewAccepted(r.Accepted(), operator, reason, reasons),
+		Expected: history.Expected{Seconds: total.Expected.Seconds(), AtMostSeconds: total.AtMost.Seconds(), DrainSeconds: drain.Expected.Seconds()},
 	}
 }
 
 // Blockers are the findings that keep the run from starting.
 func (r *Review) Blockers() []finding.Finding {
-	var blockers []finding.Finding
-	for _, f := range r.Findings {
-		if f.Blocks() {
-			blockers = append(blockers, f)
-		}
-	}
-	return blockers
+	return slices.DeleteFunc(slices.Clone(r.Findings), func(f finding.Finding) bool { return !f.Blocks() })
 }
 
 // Forecast is how the run is expected to go if its blockers are accepted or fixed.
@@ -114,4 +107,19 @@ func (l LaneForecast) elapsed(lane progress.Lane, now time.Time) time.Duration {
 		}
 	}
 	return elapsed
+}
+
+// StepSeconds are the expected times by lane and step. It is nil for a forecast that lacks some of the steps.
+func (f *Forecast) StepSeconds() map[string]map[string]float64 {
+	if f.Incomplete != "" {
+		return nil
+	}
+	lanes := map[string]map[string]float64{}
+	for _, lane := range f.Lanes {
+		lanes[lane.Pool] = map[string]float64{}
+		for _, step := range lane.Steps {
+			lanes[lane.Pool][step.ID] = step.Takes.Expected.Round(time.Second).Seconds()
+		}
+	}
+	return lanes
 }

@@ -30,7 +30,7 @@ const (
 // checkJournalFits refuses a fresh plan whose journal could outgrow its copy in the cluster. No action starts before the
 // copy is stored, so such a run could neither finish nor roll back. That is why this is no finding, which could be accepted.
 func checkJournalFits(request Request, review *Review) error {
-	begun, err := scratchJournal(request, review.Header(rehearser, rehearser, ""))
+	begun, err := scratchJournal(request, review.FirstRecord(rehearser, rehearser, "", nil))
 	if err != nil {
 		return err
 	}
@@ -44,10 +44,10 @@ func checkJournalFits(request Request, review *Review) error {
 		return err
 	}
 	largest := slices.MaxFunc(parts, func(a, b journalPart) int { return cmp.Compare(a.size, b.size) })
-	return &plan.RefusedError{Message: fmt.Sprintf(
+	return display.Refuse(
 		"Nothing was changed: the journal of this run would be too large for its ConfigMap in the cluster. "+
 			"With room for the run and a rollback it needs %s, and the limit is %s. The largest part is %s (%s). %s",
-		journal.KiB(size), journal.KiB(journal.MaxPacked), largest.name, journal.KiB(largest.size), largest.fix)}
+		journal.KiB(size), journal.KiB(journal.MaxPacked), largest.name, journal.KiB(largest.size), largest.fix)
 }
 
 // roomForRecords is the most that the records after the plan are expected to take in the copy.
@@ -108,6 +108,7 @@ func journalParts(review *Review, room int) ([]journalPart, error) {
 		part := journalPart{"the settings of pool " + pool.Name, fewerPools, journal.PackedSize(stored)}
 		// Without its metadata, a pool takes a few KiB.
 		if key, size := largestMetadata(pool); size > roomForLane {
+			key = display.Printable(display.Excerpt(key))
 			part.name = fmt.Sprintf("the metadata of pool %s, above all the key %s", pool.Name, key)
 			part.fix = fmt.Sprintf("Change this pool in a run of its own, or remove the value with --set config.metadata.%s=null.", key)
 		}

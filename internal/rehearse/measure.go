@@ -8,7 +8,6 @@ import (
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
-	"poolmigrate/internal/preflight"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin"
 	"poolmigrate/internal/twin/cloud"
@@ -35,14 +34,6 @@ func (s *assumedCluster) forecast(expected, slowest *simulation) Forecast {
 	}
 	f.Assumptions = s.assumptions(expected)
 	return f
-}
-
-func downtimesOf(f Forecast) map[string]preflight.Downtime {
-	gaps := map[string]preflight.Downtime{}
-	for _, w := range f.Workloads {
-		gaps[w.ID()] = preflight.Downtime{Down: seconds(w.DowntimeSeconds), Moves: w.Moves}
-	}
-	return gaps
 }
 
 func seconds(n float64) time.Duration { return time.Duration(n * float64(time.Second)) }

@@ -56,11 +56,11 @@ func Rehearse(ctx context.Context, request Request) (*Review, error) {
 		review.Findings, review.Forecast = finding.Sorted(append(review.Findings, found...)), forecast
 		// The findings of a run that has begun are from its journal, and the forecast is only of what is left.
 		if request.Journal == nil && forecast.Incomplete == "" {
-			preflight.AddDowntimes(review.Findings, downtimesOf(forecast))
+			addDowntimes(review.Findings, forecast.Workloads)
 		}
 	}
-	if request.CloudShell {
-		review.Findings = append(review.Findings, preflight.CheckCloudShell(review.Forecast.Total.Expected)...)
+	if expected := review.Forecast.Total.Expected; request.CloudShell && expected >= longForCloudShell {
+		review.Findings = append(review.Findings, outlastsCloudShell(expected))
 	}
 	review.Findings, review.AcceptLater = finding.Accept(review.Findings, request.Accept)
 	if request.Journal == nil && !review.Plan.Empty() {
@@ -86,24 +86,24 @@ func check(request Request) (*Review, *progress.Summary, error) {
 func DryRun(request Request, review *Review, runID string, speed float64) (engine.Config, error) {
 	config := engine.Config{
 		World:  twin.New(request.State, twin.Options{Speed: speed}).Connect(),
-		Holder: rehearser, Operator: rehearser, Rollback: request.Rollback,
+		Holder: rehearser, Operator: rehearser, Rollback: request.Rollback, StepSeconds: review.Forecast.StepSeconds(),
 	}
 	if request.Journal != nil {
 		config.Settings, config.Accept = &review.Settings, review.Accepted()
 	}
 	var err error
-	config.Journal, err = scratchJournal(request, review.Header(runID, rehearser, ""))
+	config.Journal, err = scratchJournal(request, review.FirstRecord(runID, rehearser, "", nil))
 	return config, err
 }
 
 // rehearser stands for the operator and the holder of a run on a twin.
 const rehearser = "rehearsal"
 
-// scratchJournal is a copy of the request's journal or, for a fresh plan, one that begins with the header.
-func scratchJournal(request Request, header history.Header) (*journal.Journal, error) {
+// scratchJournal is a copy of the request's journal or, for a fresh plan, one that has only the first record.
+func scratchJournal(request Request, first *history.Planned) (*journal.Journal, error) {
 	scratch, err := journal.InMemory(request.Journal)
 	if err == nil && request.Journal == nil {
-		err = history.Begin(scratch, request.State.Now, header)
+		err = history.Begin(scratch, request.State.Now, first)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("start a rehearsal's journal: %w", err)

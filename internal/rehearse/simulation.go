@@ -9,14 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
 	"poolmigrate/internal/finding"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
-	"poolmigrate/internal/preflight"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin"
 	"poolmigrate/internal/waiting"
@@ -66,21 +63,6 @@ type simulation struct {
 	altered bool
 }
 
-// stall is a wait that a simulation did not get past by itself.
-type stall struct {
-	preflight.Stall
-	// workload is empty for a wait on anything else.
-	workload types.UID
-	// pool is the one whose lane is stuck. It is empty if several are.
-	pool string
-}
-
-func (s stall) lacksRoom() bool {
-	return s.HasFailed() && s.workload != "" && finding.KindOf(s.Finding) == finding.NoRoom
-}
-
-func (s stall) fixable() bool { return s.HasFailed() && (s.workload != "" || s.Finding != "") }
-
 func (s *assumedCluster) simulate(ctx context.Context, number int) (*simulation, error) {
 	state, settings := s.state, s.request.Settings
 	if number > slowestSimulation {
@@ -94,7 +76,7 @@ func (s *assumedCluster) simulate(ctx context.Context, number int) (*simulation,
 		twin:    twin.New(state, twin.Options{Seed: uint64(number), Slowest: number == slowestSimulation}),
 		assumed: s, stalls: map[string]stall{}, stuckAt: map[string]string{}, accepted: finding.Consents{},
 	}
-	scratch, err := scratchJournal(s.request, history.Header{ID: rehearser, Plan: s.plan, Settings: settings, Operator: rehearser})
+	scratch, err := scratchJournal(s.request, &history.Planned{ID: rehearser, Plan: s.plan, Settings: settings})
 	if err != nil {
 		return nil, err
 	}
@@ -184,19 +166,19 @@ func (p *simulation) hasSpareRoom() bool {
 
 // removeStall records what causes a stall and takes it out of the twin, so that one simulation finds what lies behind it too.
 func (p *simulation) removeStall(waits []waiting.Wait) (goOn bool) {
-	state, altered := p.twin.State(), p.altered
+	altered := p.altered
 	for _, wait := range p.causes(waits) {
 		found := p.stallOf(wait)
 		// Pods that do not come up may only miss what was taken out. If it is more than that, the next round shows it.
-		mayBeOurDoing := altered && found.workload != "" && finding.KindOf(found.Finding) == finding.Unready
-		if !p.stalls[found.ID()].HasFailed() && !mayBeOurDoing {
+		mayBeOurDoing := altered && found.workload != nil && finding.KindOf(found.Finding) == finding.Unready
+		if !p.stalls[found.ID()].hasFailed() && !mayBeOurDoing {
 			p.stalls[found.ID()] = found
 		}
-		switch w := state.Workload(found.workload); {
-		case !found.HasFailed():
+		switch {
+		case !found.hasFailed():
 			goOn = true
-		case w != nil:
-			p.twin.Erase(w)
+		case found.workload != nil && p.twin.State().Workload(found.workload.UID) != nil:
+			p.twin.Erase(found.workload)
 			goOn, p.altered = true, true
 		case wait.Finding != "" && !p.accepted.Cover(wait.Finding, wait.Covers...):
 			p.accepted.Add(wait.Consent())
@@ -227,21 +209,18 @@ func (p *simulation) stallOf(wait waiting.Wait) stall {
 			p.byID[w.ID()] = w
 		}
 	}
-	found := stall{Stall: preflight.Stall{Wait: wait, Begun: p.assumed.request.Journal != nil}}
-	found.Step = strings.Join(slices.Sorted(maps.Values(p.stuckAt)), " or ")
+	found := stall{Wait: wait, workload: p.byID[wait.Object], begun: p.assumed.request.Journal != nil}
+	found.step = strings.Join(slices.Sorted(maps.Values(p.stuckAt)), " or ")
 	if len(p.stuckAt) == 1 {
 		found.pool = slices.Collect(maps.Keys(p.stuckAt))[0]
-		for _, pool := range p.assumed.plan.Pools {
-			if pool.Name == found.pool {
-				found.InPlace, found.Autoscaled = pool.Strategy.UpdatesInPlace(), grows(pool) && p.assumed.mostNodes(pool) > pool.Size.PerZone
-			}
-		}
 	}
-	w := p.byID[wait.Object]
+	if pool := p.assumed.plan.Pool(found.pool); pool != nil {
+		found.inPlace, found.autoscaled = pool.Strategy.UpdatesInPlace(), grows(pool) && p.assumed.mostNodes(pool) > pool.Size.PerZone
+	}
+	w := found.workload
 	if w == nil {
 		return found
 	}
-	found.workload, found.Namespace = w.UID, w.Namespace
 	// The pod at issue may be that of another workload under the same PDB.
 	pending := p.twin.State().PodsOn("")
 	if i := slices.IndexFunc(pending, func(pod *cluster.Pod) bool { return pod.Name == wait.Pod && pod.Namespace == w.Namespace }); i >= 0 {

@@ -107,12 +107,10 @@ func planLane(p *plan.Plan, lane rehearse.LaneForecast) plannedLane {
 	planned := plannedLane{
 		Pool: lane.Pool, StartsAfterSeconds: lane.StartsAfter.Seconds(), QueuedBecause: lane.QueuedBecause, Steps: []plannedStep{},
 	}
-	for _, pool := range p.Pools {
-		if pool.Name == lane.Pool {
-			planned.Strategy, planned.FinalName = pool.Strategy, pool.FinalName
-			if pool.HasTemporary() {
-				planned.TemporaryName = pool.TemporaryName
-			}
+	if pool := p.Pool(lane.Pool); pool != nil {
+		planned.Strategy, planned.FinalName = pool.Strategy, pool.FinalName
+		if pool.HasTemporary() {
+			planned.TemporaryName = pool.TemporaryName
 		}
 	}
 	for _, step := range lane.Steps {

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
+	"poolmigrate/internal/plan"
 	"poolmigrate/internal/progress"
 )
 
@@ -21,8 +23,8 @@ func (p *textPrinter) Record(record *Record) {
 	}})
 	doc.changes(record)
 	doc.section("Forecast against outcome", "", []string{"", "Forecast", "Observed"}, [][]string{
-		{"Working time", seconds(record.Forecast.Seconds) + " to " + seconds(record.Forecast.AtMostSeconds), seconds(record.Observed.Seconds)},
-		{"Draining", seconds(record.Forecast.DrainSeconds), seconds(record.Observed.DrainSeconds)},
+		{"Working time", display.Seconds(record.Forecast.Seconds) + " to " + display.Seconds(record.Forecast.AtMostSeconds), display.Seconds(record.Observed.Seconds)},
+		{"Draining", display.Seconds(record.Forecast.DrainSeconds), display.Seconds(record.Observed.DrainSeconds)},
 	})
 	if record.RollingBack {
 		fmt.Fprintln(doc, "\nThe forecast is of the migration. The working time includes the rollback, and the draining time is the rollback's.")
@@ -35,7 +37,8 @@ func (p *textPrinter) Record(record *Record) {
 	doc.section("Accepted findings", "None.", []string{"Finding", "By", "When", "Why"}, rowsOf(record.Accepted, func(a Acceptance) []string {
 		return []string{a.Finding, a.Operator, timestamp(a.Time), cmp.Or(a.Reason, "no reason given")}
 	}))
-	doc.findings(record)
+	doc.section("Findings of the plan", "None.", []string{"Severity", "Finding", "Message"},
+		rowsOf(record.Findings, func(f finding.Finding) []string { return []string{string(f.Severity), f.ID, f.Message} }))
 	doc.leftBehind(record)
 	doc.advice(record.Advice)
 	doc.section("Timeline", "Nothing has happened yet.", []string{"Time", "Pool", "Event"},
@@ -45,23 +48,14 @@ func (p *textPrinter) Record(record *Record) {
 type markdown struct{ io.Writer }
 
 func (doc markdown) changes(record *Record) {
-	var rows [][]string
-	for _, change := range record.Changes {
-		rows = append(rows, []string{change.Pool, change.Field, cmp.Or(change.From, "(not set)"), cmp.Or(change.To, "(not set)")})
-	}
+	rows := rowsOf(record.Changes, func(c plan.Change) []string {
+		return []string{c.Pool, c.Field, cmp.Or(c.From, "(not set)"), cmp.Or(c.To, "(not set)")}
+	})
 	title := "Changes"
 	if record.State == State(progress.RolledBack) {
 		title = "Changes (rolled back)"
 	}
 	doc.section(title, "None.", []string{"Pool", "Field", "From", "To"}, rows)
-}
-
-func (doc markdown) findings(record *Record) {
-	var rows [][]string
-	for _, finding := range record.Findings {
-		rows = append(rows, []string{string(finding.Severity), finding.ID, finding.Message})
-	}
-	doc.section("Findings of the plan", "None.", []string{"Severity", "Finding", "Message"}, rows)
 }
 
 func (doc markdown) leftBehind(record *Record) {

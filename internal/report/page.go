@@ -11,7 +11,7 @@ import (
 	"poolmigrate/internal/display"
 )
 
-// page lays out text. Every string goes through cluster.Printable here, so nothing that uses it has to remember to.
+// page lays out text. Every string goes through display.Printable here, so nothing that uses it has to remember to.
 type page struct {
 	out io.Writer
 	// width is the terminal's. It is zero for a file or a pipe, where a paragraph stays on one line for grep.

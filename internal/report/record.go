@@ -174,30 +174,30 @@ func invocationPeriods(events []progress.Event) []Period {
 func unobserved(summary *progress.Summary, events []progress.Event) []Period {
 	const absent = "the run was stopped, or held on another machine"
 	var periods []Period
-	blind := &Period{From: summary.Started, Reason: absent}
+	unwatched := &Period{From: summary.Started, Reason: absent}
 	see := func(at time.Time) {
-		if blind != nil && (at.Sub(blind.From) >= time.Second || blind.outage) {
-			periods = append(periods, Period{From: blind.From.UTC(), To: at.UTC(), Reason: blind.Reason})
+		if unwatched != nil && (at.Sub(unwatched.From) >= time.Second || unwatched.outage) {
+			periods = append(periods, Period{From: unwatched.From.UTC(), To: at.UTC(), Reason: unwatched.Reason})
 		}
-		blind = nil
+		unwatched = nil
 	}
 	last := summary.Started
 	for i, event := range events {
 		switch {
 		case event.Type == progress.EventStarted && i == 0 && !heldBefore(summary, event.Time):
-			blind = nil // Until the first invocation began, nothing had been done.
-		case event.Type == progress.EventStarted && blind == nil:
-			blind = &Period{From: last, Reason: absent}
+			unwatched = nil // Until the first invocation began, nothing had been done.
+		case event.Type == progress.EventStarted && unwatched == nil:
+			unwatched = &Period{From: last, Reason: absent}
 			see(event.Time)
 		case event.Type == progress.EventStarted, event.Type == progress.EventRecovered:
 			see(event.Time)
-		case event.Type == progress.EventOutage && blind == nil:
-			blind = &Period{From: event.Time, Reason: event.Message, outage: true}
+		case event.Type == progress.EventOutage && unwatched == nil:
+			unwatched = &Period{From: event.Time, Reason: event.Message, outage: true}
 		}
 		last = event.Time
 	}
-	if blind == nil {
-		blind = &Period{From: last, Reason: absent}
+	if unwatched == nil {
+		unwatched = &Period{From: last, Reason: absent}
 	}
 	if summary.Updated.After(last) {
 		last = summary.Updated
@@ -206,7 +206,7 @@ func unobserved(summary *progress.Summary, events []progress.Event) []Period {
 	return periods
 }
 
-// heldBefore reports whether the invocation that began at this time had a forerunner.
+// heldBefore reports whether the invocation that began at this time was not the first.
 func heldBefore(summary *progress.Summary, began time.Time) bool {
 	return len(summary.Invocations) > 1 && !summary.Invocations[1].Time.After(began.Add(time.Second))
 }

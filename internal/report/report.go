@@ -84,7 +84,7 @@ func Observed(run string, review *rehearse.Review, ended progress.Result) Result
 	}
 }
 
-// changes are those of the pools and then the node groups, in the direction of travel.
+// changes are those of the pools and then the node groups, reversed for a rollback.
 func changes(p *plan.Plan, rollback bool) []plan.Change {
 	var all []plan.Change
 	for _, pool := range p.Pools {
@@ -95,8 +95,6 @@ func changes(p *plan.Plan, rollback bool) []plan.Change {
 	}
 	return all
 }
-
-func seconds(s float64) string { return display.Duration(time.Duration(s * float64(time.Second))) }
 
 // Span writes a forecast's range.
 func Span(span rehearse.Span) string {

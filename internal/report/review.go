@@ -42,13 +42,9 @@ func (p *textPrinter) Review(review *rehearse.Review, commands bool) {
 
 func (p *page) changes(review *rehearse.Review) {
 	p.heading("Changes")
-	for _, pool := range review.Plan.Pools {
-		p.paragraph(p.plain, 2, "Pool "+pool.Name+": "+Approach(pool, review.Rollback))
-		p.diff(plan.Directed(pool.Changes, review.Rollback))
-	}
-	for _, group := range review.Plan.Groups {
-		p.paragraph(p.plain, 2, "Node group "+group.Name.String()+": "+Hosts(group, review.Rollback))
-		p.diff(plan.Directed(group.Changes, review.Rollback))
+	for _, subject := range Subjects(review.Plan, review.Rollback) {
+		p.paragraph(p.plain, 2, subject.Title+": "+subject.Approach)
+		p.diff(subject.Changes)
 	}
 	if unchanged := review.Plan.Unchanged; len(unchanged) > 0 {
 		p.paragraph(p.plain, 2, "Already as asked: "+strings.Join(unchanged, ", "))
@@ -60,8 +56,25 @@ func (p *page) changes(review *rehearse.Review) {
 	}
 }
 
-// Approach says how a pool is changed.
-func Approach(pool *plan.Pool, rollback bool) string {
+// Subject is a pool or a node group of a plan, with how it is changed.
+type Subject struct {
+	Title, Approach string
+	Changes         []plan.Change
+}
+
+// Subjects lists the pools and then the node groups, with their changes reversed for a rollback.
+func Subjects(p *plan.Plan, rollback bool) []Subject {
+	var subjects []Subject
+	for _, pool := range p.Pools {
+		subjects = append(subjects, Subject{"Pool " + pool.Name, poolApproach(pool, rollback), plan.Directed(pool.Changes, rollback)})
+	}
+	for _, group := range p.Groups {
+		subjects = append(subjects, Subject{"Node group " + group.Name.String(), groupApproach(group, rollback), plan.Directed(group.Changes, rollback)})
+	}
+	return subjects
+}
+
+func poolApproach(pool *plan.Pool, rollback bool) string {
 	size := display.Count(pool.Size.PerZone, "node") + " per zone"
 	if pool.Size.PerZone != pool.OriginalSize.PerZone {
 		size += fmt.Sprintf(" (now %d)", pool.OriginalSize.PerZone)
@@ -79,8 +92,7 @@ func Approach(pool *plan.Pool, rollback bool) string {
 	return "recreate with " + size + ", with no temporary pool"
 }
 
-// Hosts says how a node group's size changes.
-func Hosts(group *plan.Group, rollback bool) string {
+func groupApproach(group *plan.Group, rollback bool) string {
 	before, peak, after := group.Before, group.Peak, group.After
 	if rollback {
 		before, peak, after = after, max(peak, group.RollbackPeak), before
@@ -122,21 +134,26 @@ func (p *page) steps(review *rehearse.Review, commands bool) {
 		}
 		rows := make([]row, len(lane.Steps))
 		for i, step := range lane.Steps {
-			number := fmt.Sprintf("%2d. %s", i+1, step.ID)
-			switch {
-			case step.Past:
-				rows[i] = styled(p.faint, number, "done", step.Title)
-			case step.Skipped:
-				rows[i] = styled(p.faint, number, "not needed", step.Title)
-			default:
-				rows[i] = styled(p.plain, number, Span(step.Takes), step.Title)
-				if commands {
-					rows[i].below = step.Commands
-				}
+			rows[i] = styled(p.plain, fmt.Sprintf("%2d. %s", i+1, step.ID), StepTime(step), step.Title)
+			if step.Past || step.Skipped {
+				rows[i].style = p.faint
+			} else if commands {
+				rows[i].below = step.Commands
 			}
 		}
 		p.table(2, rows)
 	}
+}
+
+// StepTime is how long a step will take, or why it will not be run.
+func StepTime(step rehearse.StepForecast) string {
+	switch {
+	case step.Past:
+		return "done"
+	case step.Skipped:
+		return "not needed"
+	}
+	return Span(step.Takes)
 }
 
 // Order says in which order the pools go.
@@ -152,11 +169,7 @@ func Order(p *plan.Plan) string {
 }
 
 func poolNames(p *plan.Plan) []string {
-	names := make([]string, len(p.Pools))
-	for i, pool := range p.Pools {
-		names[i] = pool.Name
-	}
-	return names
+	return display.Each(p.Pools, func(pool *plan.Pool) string { return pool.Name })
 }
 
 // LaneName names the lane of a pool, or of the node groups.
@@ -181,19 +194,11 @@ func (p *page) forecast(review *rehearse.Review) {
 	if forecast.Incomplete != "" {
 		p.paragraph(p.caution, 2, "The times cover only part of the run. "+forecast.Incomplete)
 	}
-	peak := display.Count(forecast.PeakNodes, "node")
-	if forecast.PeakCPUs > 0 {
-		peak += ", " + display.Count(forecast.PeakCPUs, "CPU")
+	var rows []row
+	for _, figure := range ForecastFigures(review) {
+		rows = append(rows, styled(p.plain, figure.Label, figure.Value))
 	}
-	rows := []row{styled(p.plain, "In all", Span(forecast.Total))}
-	if forecast.Drains() {
-		rows = append(rows, styled(p.plain, "Draining", Span(forecast.Drain)))
-	}
-	rows = append(rows, styled(p.plain, "At the peak", peak))
-	if forecast.Pacesetter != "" {
-		rows = append(rows, styled(p.plain, "Pace set by", forecast.Pacesetter))
-	}
-	p.table(2, append(rows, styled(p.plain, "Settings", Settings(review.Settings))))
+	p.table(2, rows)
 	if !review.Rollback {
 		p.headroom(Headroom(review.Plan))
 	}
@@ -209,8 +214,32 @@ func (p *page) forecast(review *rehearse.Review) {
 	}
 }
 
-// Settings puts a run's settings into words.
-func Settings(s plan.Settings) string {
+// Figure is a labelled value.
+type Figure struct{ Label, Value string }
+
+// ForecastFigures sums up a review's forecast and settings.
+func ForecastFigures(review *rehearse.Review) []Figure {
+	forecast := review.Forecast
+	figures := []Figure{{"In all", Span(forecast.Total)}}
+	if forecast.Drains() {
+		figures = append(figures, Figure{"Draining", Span(forecast.Drain)})
+	}
+	figures = append(figures, Figure{"At the peak", Peak(forecast.PeakNodes, forecast.PeakCPUs)})
+	if forecast.Pacesetter != "" {
+		figures = append(figures, Figure{"Pace set by", forecast.Pacesetter})
+	}
+	return append(figures, Figure{"Settings", settingsText(review.Settings)})
+}
+
+// Peak leaves the CPUs out if they are not known.
+func Peak(nodes, cpus int) string {
+	if cpus == 0 {
+		return display.Count(nodes, "node")
+	}
+	return display.Count(nodes, "node") + ", " + display.Count(cpus, "CPU")
+}
+
+func settingsText(s plan.Settings) string {
 	parts := []string{"no surge", "stall timeout " + display.Duration(s.StallTimeout)}
 	if s.Surge {
 		parts[0] = "surge"

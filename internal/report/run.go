@@ -152,18 +152,23 @@ func (p *textPrinter) Status(run RunInfo) {
 }
 
 func (r RunInfo) progress() string {
-	behind, all := 0, 0
-	for _, lane := range r.lanes {
-		for _, step := range lane.Steps {
-			if all++; step.State == progress.StepDone || step.State == progress.StepSkipped {
-				behind++
-			}
-		}
-	}
 	if r.Step == "" {
 		return ""
 	}
-	return fmt.Sprintf("%s (%d of %d steps done)", r.Step, behind, all)
+	done, all := CountSteps(r.lanes)
+	return fmt.Sprintf("%s (%d of %d steps done)", r.Step, done, all)
+}
+
+// CountSteps counts a skipped step as done.
+func CountSteps(lanes []progress.Lane) (done, all int) {
+	for _, lane := range lanes {
+		for _, step := range lane.Steps {
+			if all++; step.State == progress.StepDone || step.State == progress.StepSkipped {
+				done++
+			}
+		}
+	}
+	return done, all
 }
 
 func (p *page) stepTables(run RunInfo) {

@@ -3,17 +3,15 @@ package report
 import (
 	"errors"
 	"io"
-	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
 // Stream is an output that remembers a write that failed, so that the failure can be reported at the end and need not
 // stop a run. It may be used from any goroutine.
 type Stream struct {
-	to io.Writer
-
-	mutex sync.Mutex
-	err   error
+	to       io.Writer
+	firstErr atomic.Pointer[error]
 }
 
 // NewStream wraps a writer.
@@ -22,30 +20,20 @@ func NewStream(to io.Writer) *Stream { return &Stream{to: to} }
 func (s *Stream) Write(data []byte) (int, error) {
 	n, err := s.to.Write(data)
 	if err != nil {
-		s.mutex.Lock()
-		defer s.mutex.Unlock()
-		if s.err == nil {
-			s.err = err
-		}
+		s.firstErr.CompareAndSwap(nil, &err)
 	}
 	return n, err
 }
 
 // Failed reports whether any write has failed.
-func (s *Stream) Failed() bool {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	return s.err != nil
-}
+func (s *Stream) Failed() bool { return s.firstErr.Load() != nil }
 
 // Lost returns why output was lost, or nil. A reader that closes its pipe, as head does, has all that it wants.
 func (s *Stream) Lost() error {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if errors.Is(s.err, syscall.EPIPE) {
-		return nil
+	if err := s.firstErr.Load(); err != nil && !errors.Is(*err, syscall.EPIPE) {
+		return *err
 	}
-	return s.err
+	return nil
 }
 
 // destination looks through a Stream, to what may be a terminal.

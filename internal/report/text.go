@@ -99,9 +99,9 @@ func (p *textPrinter) Result(result Result) {
 	if result.Observed && result.Outcome != progress.Stopped {
 		draining := ""
 		if result.DrainSeconds > 0 {
-			draining = ", " + seconds(result.DrainSeconds) + " draining"
+			draining = ", " + display.Seconds(result.DrainSeconds) + " draining"
 		}
-		p.line(p.plain, 0, fmt.Sprintf("Time: %s in all%s.", seconds(result.Seconds), draining))
+		p.line(p.plain, 0, fmt.Sprintf("Time: %s in all%s.", display.Seconds(result.Seconds), draining))
 	}
 	p.closing(result)
 }
@@ -147,7 +147,7 @@ func (p *page) closing(result Result) {
 const workloadRows = 25
 
 func (p *page) workloads(records []progress.WorkloadRecord) {
-	rows := []row{styled(p.faint, "WORKLOAD", "REPLICAS", "MOVES", "FEWEST READY", "GAP")}
+	rows := []row{styled(p.faint, "WORKLOAD", "REPLICAS", "MOVES", "FEWEST READY", "DOWNTIME")}
 	sorted := worstFirst(records)
 	for i, record := range sorted {
 		if i >= workloadRows && record.DowntimeSeconds == 0 {
@@ -179,5 +179,5 @@ func downtime(record progress.WorkloadRecord) string {
 	if record.DowntimeSeconds == 0 {
 		return "none"
 	}
-	return seconds(record.DowntimeSeconds)
+	return display.Seconds(record.DowntimeSeconds)
 }

@@ -14,18 +14,41 @@ import (
 	"poolmigrate/internal/plan"
 )
 
-// binding ties a Go variable to a value in a runbook. Reading, writing and the JSON Schema all come from the one
-// description, so the three cannot disagree.
+// binding ties a Go variable to a value in a runbook. Reading, writing and the published JSON Schema all come from the
+// one description, so the three cannot disagree.
 type binding struct {
 	read func(node *yaml.Node, path string) error
 	// write returns nil for a value that was not given.
-	write  func() *yaml.Node
-	schema func() *schema
+	write func() *yaml.Node
+	shape
 }
+
+// shape is what a binding takes.
+type shape struct {
+	kind valueKind
+	// choices are for a text that is one of a few, item is for a list, and required and keys are for an object.
+	choices  []string
+	item     *shape
+	required []string
+	keys     []key
+}
+
+type valueKind int
+
+const (
+	textValue valueKind = iota
+	boolValue
+	countValue
+	durationValue
+	textMapValue
+	listValue
+	objectValue
+	patchValue
+)
 
 // key is one entry of a mapping.
 type key struct {
-	name, about string
+	name string
 	binding
 }
 
@@ -33,17 +56,14 @@ type key struct {
 type scalar[T comparable] struct {
 	parse  func(string) (T, error)
 	format func(T) *yaml.Node
-	schema schema
+	shape  shape
 }
 
 var (
-	texts     = scalar[string]{func(text string) (string, error) { return text, nil }, textNode, schema{Type: types{"string"}}}
-	booleans  = scalar[bool]{parseBool, func(b bool) *yaml.Node { return plainNode(strconv.FormatBool(b)) }, schema{Type: types{"boolean"}}}
-	counts    = scalar[int]{parseCount, func(n int) *yaml.Node { return plainNode(strconv.Itoa(n)) }, schema{Type: types{"integer"}, Minimum: new(0)}}
-	durations = scalar[time.Duration]{
-		parseDuration, func(d time.Duration) *yaml.Node { return textNode(formatDuration(d)) },
-		schema{Type: types{"string"}, Pattern: `^(0|([0-9.]+(ns|us|µs|ms|s|m|h))+)$`},
-	}
+	texts     = scalar[string]{func(text string) (string, error) { return text, nil }, textNode, shape{kind: textValue}}
+	booleans  = scalar[bool]{parseBool, func(b bool) *yaml.Node { return plainNode(strconv.FormatBool(b)) }, shape{kind: boolValue}}
+	counts    = scalar[int]{parseCount, func(n int) *yaml.Node { return plainNode(strconv.Itoa(n)) }, shape{kind: countValue}}
+	durations = scalar[time.Duration]{parseDuration, func(d time.Duration) *yaml.Node { return textNode(formatDuration(d)) }, shape{kind: durationValue}}
 )
 
 func choices[T ~string](names ...string) scalar[T] {
@@ -53,13 +73,13 @@ func choices[T ~string](names ...string) scalar[T] {
 			return T(name), err
 		},
 		format: func(choice T) *yaml.Node { return textNode(string(choice)) },
-		schema: schema{Enum: enumOf(names)},
+		shape:  shape{kind: textValue, choices: names},
 	}
 }
 
 // checked is a text that must pass a check.
 func checked(check func(string) error) scalar[string] {
-	return scalar[string]{func(text string) (string, error) { return text, check(text) }, textNode, texts.schema}
+	return scalar[string]{func(text string) (string, error) { return text, check(text) }, textNode, texts.shape}
 }
 
 // always binds a variable that is written even when it is zero.
@@ -72,8 +92,8 @@ func (s scalar[T]) always(variable *T) binding {
 			*variable, err = s.parse(node.Value)
 			return wrongValue(node, path, err)
 		},
-		write:  func() *yaml.Node { return s.format(*variable) },
-		schema: func() *schema { return new(s.schema) },
+		write: func() *yaml.Node { return s.format(*variable) },
+		shape: s.shape,
 	}
 }
 
@@ -102,7 +122,7 @@ func optional[T any](pointer **T, bind func(*T) binding) binding {
 			}
 			return bind(*pointer).write()
 		},
-		schema: func() *schema { return bind(new(T)).schema() },
+		shape: bind(new(T)).shape,
 	}
 }
 
@@ -128,7 +148,7 @@ func listOf[T any](items *[]T, bind func(*T) binding) binding {
 			}
 			return unlessEmpty(list)
 		},
-		schema: func() *schema { return &schema{Type: types{"array"}, Items: bind(new(T)).schema()} },
+		shape: shape{kind: listValue, item: new(bind(new(T)).shape)},
 	}
 }
 
@@ -150,7 +170,7 @@ func textMap(entries *map[string]string) binding {
 			}
 			return unlessEmpty(mapping)
 		},
-		schema: func() *schema { return &schema{Type: types{"object"}, AdditionalProperties: new(texts.schema)} },
+		shape: shape{kind: textMapValue},
 	}
 }
 
@@ -167,14 +187,7 @@ func object(required []string, keys ...key) binding {
 			}
 			return unlessEmpty(mapping)
 		},
-		schema: func() *schema {
-			whole := &schema{Type: types{"object"}, Required: required, Properties: map[string]*schema{}, Closed: new(false)}
-			for _, k := range keys {
-				whole.Properties[k.name] = k.schema()
-				whole.Properties[k.name].Description = k.about
-			}
-			return whole
-		},
+		shape: shape{kind: objectValue, required: required, keys: keys},
 	}
 }
 
@@ -197,7 +210,7 @@ func readObject(node *yaml.Node, path string, required []string, keys []key) err
 		k := keys[slices.Index(names, name)]
 		if isNull(value) {
 			// A list may have had its entries commented out, but a single value that is missing was forgotten.
-			if value.Value == "" && k.schema().Items == nil && k.schema().Properties == nil {
+			if value.Value == "" && !slices.Contains([]valueKind{listValue, objectValue, patchValue}, k.kind) {
 				return errorAt(value, prefix+name+" has no value: give one, or remove the key")
 			}
 			return nil
@@ -212,7 +225,7 @@ func readObject(node *yaml.Node, path string, required []string, keys []key) err
 }
 
 func unknownKey(subject, typed string, names []string) error {
-	if fields := pathsNamed(plan.FieldPath{}, plan.PoolDescriptor(), typed); len(fields) > 0 && slices.Contains(names, "set") && display.Fold(typed) != plan.FieldName {
+	if fields := pathsNamed(plan.FieldPath{}, poolDescriptor, typed); len(fields) > 0 && slices.Contains(names, "set") && display.Fold(typed) != plan.FieldName {
 		return fmt.Errorf("%s has no key %q: a pool's fields go under set, as in set.%s", subject, typed, fields[0])
 	}
 	return fmt.Errorf("%s has no key %q. %s", subject, typed, display.Suggest(typed, names))

@@ -80,8 +80,8 @@ func withYAMLEscapes(data []byte) []byte {
 
 var syntaxErrorPattern = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
 
-// usualSlips are what most often lies behind a syntax error. The parser's own words rarely name them.
-var usualSlips = []struct {
+// commonMistakes are what most often lies behind a syntax error. The parser's own words rarely name them.
+var commonMistakes = []struct {
 	line  *regexp.Regexp
 	cause string
 }{
@@ -103,14 +103,14 @@ func syntaxError(err error, data []byte) error {
 		return &InputError{Line: line, Message: problem + ". Save the file as UTF-8"}
 	}
 	// The parser often names a line next to the one at fault. JSON may be indented with tabs.
-	lines, slips := strings.Split(string(data), "\n"), usualSlips
+	lines, mistakes := strings.Split(string(data), "\n"), commonMistakes
 	if strings.HasPrefix(strings.TrimLeft(lines[0], "\ufeff "), "{") {
-		slips = slips[1:]
+		mistakes = mistakes[1:]
 	}
 	for at := max(line-1, 1); at <= min(line+1, len(lines)); at++ {
-		for _, slip := range slips {
-			if slip.line.MatchString(lines[at-1]) {
-				return &InputError{Line: at, Message: slip.cause + " (" + problem + ")"}
+		for _, mistake := range mistakes {
+			if mistake.line.MatchString(lines[at-1]) {
+				return &InputError{Line: at, Message: mistake.cause + " (" + problem + ")"}
 			}
 		}
 	}
@@ -212,7 +212,7 @@ func entriesOf(node *yaml.Node) int {
 	return len(node.Content)
 }
 
-// eachEntry visits a mapping. identify gives a key's one true spelling, by which duplicates are found.
+// eachEntry visits a mapping. identify gives a key's canonical spelling, by which duplicates are found.
 func eachEntry(mapping *yaml.Node, path string, identify func(key string) (string, error), visit func(name string, value *yaml.Node) error) error {
 	if err := expect(mapping, path, yaml.MappingNode); err != nil {
 		return err

@@ -5,10 +5,9 @@ import (
 	"fmt"
 
 	"poolmigrate/internal/display"
-	"poolmigrate/internal/plan"
 )
 
-// InputError is a mistake in a flag or a file, or the name of something that does not exist.
+// InputError is a mistake in a change. Its text is one line of limited length, since it may quote a file.
 type InputError struct {
 	// File and Line are set for a mistake in a runbook.
 	File string
@@ -34,14 +33,12 @@ type position struct {
 	line int
 }
 
-// blame makes an error an InputError about a subject at this place. One that has a line already keeps it.
-func (p position) blame(subject string, err error) error {
-	var input *InputError
-	var refused *plan.RefusedError
-	switch {
-	case err == nil || errors.As(err, &refused):
+// wrap makes an error an InputError about a subject at this place. One that has a line already keeps it.
+func (p position) wrap(subject string, err error) error {
+	switch input, isInput := errors.AsType[*InputError](err); {
+	case err == nil || errors.As(err, new(*display.RefusedError)):
 		return err
-	case errors.As(err, &input) && input.Line > 0:
+	case isInput && input.Line > 0:
 		return &InputError{File: p.file, Line: input.Line, Message: input.Message}
 	case subject == "":
 		return &InputError{File: p.file, Line: p.line, Message: err.Error()}

@@ -3,6 +3,7 @@ package runbook
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -139,4 +140,9 @@ func wantInputError(t *testing.T, err error, parts ...string) {
 			t.Errorf("%q lacks %q", err, part)
 		}
 	}
+}
+
+// Equal lets go-cmp compare patches, whatever the order of their edits.
+func (p Patch) Equal(other Patch) bool {
+	return len(p.edits) == len(other.edits) && !slices.ContainsFunc(p.edits, func(e edit) bool { return !slices.ContainsFunc(other.edits, e.equal) })
 }

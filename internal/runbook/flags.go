@@ -29,10 +29,7 @@ type ChangeFlags struct {
 // Runbook returns the runbook that says the same. Its errors are *InputError.
 func (f ChangeFlags) Runbook() (*Runbook, error) {
 	runbook := &Runbook{}
-	if err := runbook.Add(f); err != nil {
-		return nil, err
-	}
-	return runbook, nil
+	return runbook, runbook.Add(f)
 }
 
 // Add lays the flags over the runbook's entry for their pool, or adds one. The pool need not be named if the runbook
@@ -40,7 +37,7 @@ func (f ChangeFlags) Runbook() (*Runbook, error) {
 func (r *Runbook) Add(flags ChangeFlags) error {
 	given, err := flags.change()
 	if err != nil {
-		return position{}.blame("", err)
+		return position{}.wrap("", err)
 	}
 	i := slices.IndexFunc(r.Pools, func(c *PoolChange) bool { return c.Name == flags.Pool || flags.Pool == "" && len(r.Pools) == 1 })
 	switch {
@@ -50,11 +47,11 @@ func (r *Runbook) Add(flags ChangeFlags) error {
 		return &InputError{Message: "say which pool to change, with --pool NAME"}
 	case i >= 0:
 		if given, err = r.Pools[i].overriddenBy(given); err != nil {
-			return position{}.blame("", err)
+			return position{}.wrap("", err)
 		}
 	}
 	if err := given.check(); err != nil {
-		return given.blame(err)
+		return given.wrap(err)
 	}
 	if i < 0 {
 		r.Pools = append(r.Pools, given)
@@ -82,7 +79,7 @@ func editTaints(taints, remove, add []*containerpb.NodeTaint) []*containerpb.Nod
 		taints = slices.DeleteFunc(taints, func(taint *containerpb.NodeTaint) bool { return taintMatches(pattern, taint) })
 	}
 	for _, taint := range add {
-		taints = plan.WithTaint(taints, taint)
+		taints = withTaint(taints, taint)
 	}
 	return taints
 }
@@ -107,11 +104,11 @@ func (f ChangeFlags) change() (*PoolChange, error) {
 			return nil, fmt.Errorf("--taint %s: %w", text, err)
 		}
 		if slices.ContainsFunc(change.AddTaints, func(t *containerpb.NodeTaint) bool {
-			return plan.SameSlot(t, taint) && t.GetValue() != taint.GetValue()
+			return plan.SameKeyAndEffect(t, taint) && t.GetValue() != taint.GetValue()
 		}) {
 			return nil, fmt.Errorf("the flags give taint %s two different values: keep one", taint.GetKey())
 		}
-		change.AddTaints = plan.WithTaint(change.AddTaints, taint)
+		change.AddTaints = withTaint(change.AddTaints, taint)
 	}
 	for _, text := range splitList(f.RemoveTaints...) {
 		pattern, err := parseTaintPattern(text)

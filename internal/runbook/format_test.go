@@ -155,7 +155,7 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		pool + "  - name: web\n":                             `line 5: pool "web": it is listed twice, first on line 4`,
 		pool + "---\n" + pool:                                "line 6: a second document",
 		pool + "    machineType: x\n":                        "line 5: pools[0] has no key \"machineType\": a pool's fields go under set, as in set.config.machineType",
-		pool + "    strategy: surge\n":                       "line 5: pools[0].strategy: \"surge\" is not known. Choose from: recreate, replace, in-place",
+		pool + "    strategy: surge\n":                       "line 5: pools[0].strategy: \"surge\" is not known. Choose from: in-place, recreate, replace",
 		pool + "    newName: a\n    namePrefix: b\n":         "exclude each other",
 		pool + "    set: {nodeConfig: {}}\n":                 `line 5: a node pool has no field "nodeConfig". Did you mean "config"?`,
 		config:                                               "line 6: config has no value",
@@ -205,7 +205,7 @@ func TestWhatIsNoRunbookIsRefusedAtOnce(t *testing.T) {
 func checkIsOurError(t *testing.T, err error) {
 	t.Helper()
 	_, input := errors.AsType[*InputError](err)
-	_, refused := errors.AsType[*plan.RefusedError](err)
+	_, refused := errors.AsType[*display.RefusedError](err)
 	if err != nil && (!input && !refused || err.Error() != display.Printable(err.Error())) {
 		t.Errorf("%q is not fit to show", err)
 	}

@@ -24,8 +24,8 @@ var (
 	maintenancePolicies = []string{defaultMaintenance, "RESTART_IN_PLACE", migrateWithinGroup}
 )
 
-func (c *GroupChange) blame(err error) error {
-	return c.at.blame(fmt.Sprintf("node group %q", c.Name), err)
+func (c *GroupChange) wrap(err error) error {
+	return c.at.wrap(fmt.Sprintf("node group %q", c.Name), err)
 }
 
 // template is the bare name of a template that may be given as a URL.
@@ -77,7 +77,7 @@ func (c *GroupChange) resolve(state *cluster.State) (*plan.Group, error) {
 	}
 	live := state.Groups[name]
 	if reason, unread := state.Facts.Unread[cluster.TopicHosts]; unread && live == nil {
-		return nil, &plan.RefusedError{fmt.Sprintf("node group %s could not be read, so what to change is not known: %s", name, reason)}
+		return nil, display.Refuse("node group %s could not be read, so what to change is not known: %s", name, display.Printable(display.Shorten(reason)))
 	}
 	group := &plan.Group{Name: name}
 	if live != nil {

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
 )
 
@@ -79,8 +80,8 @@ func TestClassifyInPlaceTellsWhatDrainsNodes(t *testing.T) {
 // A field that a newer library adds to the request fails this test until it is classified.
 func TestEveryFieldOfGKEsUpdateRequestIsUsed(t *testing.T) {
 	used := []string{"projectId", "zone", "clusterId", "nodePoolId", "name", "etag"}
-	live := &containerpb.NodePool{Config: &containerpb.NodeConfig{ImageType: "CUSTOM", DiskType: plan.TunableDiskType}}
-	for _, assignment := range sampleAssignments(plan.FieldPath{}, plan.PoolDescriptor()) {
+	live := &containerpb.NodePool{Config: &containerpb.NodeConfig{ImageType: "CUSTOM", DiskType: machine.HyperdiskBalanced}}
+	for _, assignment := range sampleAssignments(plan.FieldPath{}, poolDescriptor) {
 		edits, err := parseAssignment(assignment)
 		if err != nil {
 			t.Fatal(err)

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"poolmigrate/internal/display"
+	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
 )
 
@@ -31,8 +32,8 @@ func parseTaintPattern(text string) (*containerpb.NodeTaint, error) {
 	pair, effectName, hasEffect := strings.Cut(strings.TrimSpace(text), ":")
 	key, value, _ := strings.Cut(pair, "=")
 	taint := &containerpb.NodeTaint{Key: key, Value: value}
-	for effect, name := range plan.TaintEffects {
-		if display.Fold(name) == display.Fold(effectName) {
+	for effect, name := range machine.TaintEffects {
+		if display.Fold(string(name)) == display.Fold(effectName) {
 			taint.Effect = effect
 		}
 	}
@@ -43,7 +44,7 @@ func parseTaintPattern(text string) (*containerpb.NodeTaint, error) {
 }
 
 func checkTaint(taint *containerpb.NodeTaint) error {
-	if _, known := plan.TaintEffects[taint.GetEffect()]; !known {
+	if _, known := machine.TaintEffects[taint.GetEffect()]; !known {
 		return fmt.Errorf("taint %q has no effect: write it as key=value:Effect, with %s", plan.FormatTaint(taint), taintEffectChoices)
 	}
 	return checkPair("taint", taint.GetKey(), taint.GetValue())
@@ -65,4 +66,13 @@ func taintMatches(pattern, taint *containerpb.NodeTaint) bool {
 	return pattern.GetKey() == taint.GetKey() &&
 		slices.Contains([]string{"", taint.GetValue()}, pattern.GetValue()) &&
 		slices.Contains([]containerpb.NodeTaint_Effect{containerpb.NodeTaint_EFFECT_UNSPECIFIED, taint.GetEffect()}, pattern.GetEffect())
+}
+
+// withTaint adds a taint, in the place of one with the same key and effect if there is one.
+func withTaint(taints []*containerpb.NodeTaint, taint *containerpb.NodeTaint) []*containerpb.NodeTaint {
+	if i := slices.IndexFunc(taints, func(t *containerpb.NodeTaint) bool { return plan.SameKeyAndEffect(t, taint) }); i >= 0 {
+		taints[i] = taint
+		return taints
+	}
+	return append(taints, taint)
 }

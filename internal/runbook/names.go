@@ -56,7 +56,7 @@ func (t takenNames) temporary(pool string) string {
 		if attempt > 1 {
 			suffix += strconv.Itoa(attempt)
 		}
-		return plan.Shorten(pool, longestMadeName-len(suffix)) + suffix
+		return plan.ShortenName(pool, longestMadeName-len(suffix)) + suffix
 	})
 }
 

@@ -16,6 +16,8 @@ import (
 	"poolmigrate/internal/plan"
 )
 
+var poolDescriptor = (*containerpb.NodePool)(nil).ProtoReflect().Descriptor()
+
 // Patch is a JSON merge patch on a NodePool. The zero value changes nothing. It is never changed in place.
 type Patch struct{ edits []edit }
 
@@ -57,11 +59,6 @@ func outermostAbsent(pool *containerpb.NodePool, path plan.FieldPath) plan.Field
 
 // Empty reports whether the patch names no field.
 func (p Patch) Empty() bool { return len(p.edits) == 0 }
-
-// Equal reports whether two patches make the same edits.
-func (p Patch) Equal(other Patch) bool {
-	return len(p.edits) == len(other.edits) && !slices.ContainsFunc(p.edits, func(e edit) bool { return !slices.ContainsFunc(other.edits, e.equal) })
-}
 
 func (e edit) equal(other edit) bool {
 	return slices.Equal(e.path.Names(), other.path.Names()) && e.value.Equal(other.value)
@@ -215,7 +212,7 @@ func assignedNode(path plan.FieldPath, text string) (*yaml.Node, error) {
 
 // parsePath reads a dotted path. All that follows a map is the key, dots and all.
 func parsePath(dotted string) (plan.FieldPath, error) {
-	path, message := plan.FieldPath{}, plan.PoolDescriptor()
+	path, message := plan.FieldPath{}, poolDescriptor
 	for {
 		name, rest, more := strings.Cut(dotted, ".")
 		field, err := findField(path, message, name)
@@ -256,10 +253,11 @@ func findField(path plan.FieldPath, message protoreflect.MessageDescriptor, name
 		return field, nil
 	}
 	problem := fmt.Sprintf("%s has no field %q", cmp.Or(path.String(), "a node pool"), name)
-	if elsewhere := pathsNamed(plan.FieldPath{}, plan.PoolDescriptor(), name); len(elsewhere) > 0 && display.Fold(display.Nearest(name, names)) != display.Fold(name) {
+	nearest := display.Nearest(name, names)
+	if elsewhere := pathsNamed(plan.FieldPath{}, poolDescriptor, name); len(elsewhere) > 0 && display.Fold(nearest) != display.Fold(name) {
 		return nil, fmt.Errorf("%s. Did you mean %s?", problem, strings.Join(elsewhere[:min(len(elsewhere), 3)], " or "))
 	}
-	if nearest := display.Nearest(name, names); nearest != "" {
+	if nearest != "" {
 		return nil, fmt.Errorf("%s. Did you mean %q?", problem, nearest)
 	}
 	return nil, fmt.Errorf("%s. %s", problem, display.Suggest(name, names))

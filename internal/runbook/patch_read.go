@@ -127,7 +127,7 @@ func readElement(node *yaml.Node, path plan.FieldPath) (protoreflect.Value, erro
 		return protoreflect.Value{}, err
 	}
 	for _, e := range edits {
-		plan.Assign(element, plan.FieldPath{e.path.Fields[len(path.Fields):], e.path.Key}, e.value)
+		plan.Assign(element, plan.FieldPath{Fields: e.path.Fields[len(path.Fields):], Key: e.path.Key}, e.value)
 	}
 	if taint, isTaint := element.Interface().(*containerpb.NodeTaint); isTaint {
 		err = wrongValue(node, path.String(), checkTaint(taint))

@@ -56,7 +56,7 @@ func sampleValue(field protoreflect.FieldDescriptor) string {
 
 // protojson is the judge of what the REST spelling means.
 func TestEverySettableFieldCanBeSetSavedAndRemoved(t *testing.T) {
-	assignments := sampleAssignments(plan.FieldPath{}, plan.PoolDescriptor())
+	assignments := sampleAssignments(plan.FieldPath{}, poolDescriptor)
 	if len(assignments) < 150 {
 		t.Fatalf("only %d fields were found", len(assignments))
 	}

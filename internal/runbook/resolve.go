@@ -24,15 +24,11 @@ func (r *Runbook) Survey(state *cluster.State) (cluster.Survey, error) {
 	if err != nil {
 		return cluster.Survey{}, err
 	}
-	survey := cluster.Survey{EditsPods: r.Settings().Surge}
-	for _, pool := range p.Pools {
-		survey.Pools = append(survey.Pools, pool.Original.NodePool, pool.Target.NodePool)
-		survey.EditsWorkloads = survey.EditsWorkloads || pool.Retarget
-	}
+	survey := p.Survey(r.Settings())
 	for _, group := range r.Groups {
 		name, err := group.zonal(state.Ref)
 		if err != nil {
-			return cluster.Survey{}, group.blame(err)
+			return cluster.Survey{}, group.wrap(err)
 		}
 		survey.Groups = append(survey.Groups, name)
 		if template := group.template(); template != "" && !slices.Contains(survey.Templates, template) {
@@ -42,7 +38,7 @@ func (r *Runbook) Survey(state *cluster.State) (cluster.Survey, error) {
 	return survey, nil
 }
 
-// Resolve freezes a runbook against one cluster. Its errors are *InputError or *RefusedError.
+// Resolve freezes a runbook against one cluster. Its errors are *InputError or *display.RefusedError.
 func Resolve(r *Runbook, state *cluster.State) (*plan.Plan, error) {
 	p, err := r.resolvePools(state)
 	if err != nil {
@@ -52,10 +48,10 @@ func Resolve(r *Runbook, state *cluster.State) (*plan.Plan, error) {
 		group, err := change.resolve(state)
 		switch {
 		case err != nil:
-			return nil, change.blame(err)
+			return nil, change.wrap(err)
 		case group == nil:
 		case slices.ContainsFunc(p.Groups, func(other *plan.Group) bool { return other.Name == group.Name }):
-			return nil, change.blame(listedTwice(position{}))
+			return nil, change.wrap(listedTwice(position{}))
 		default:
 			p.Groups = append(p.Groups, group)
 		}
@@ -68,8 +64,8 @@ func (r *Runbook) resolvePools(state *cluster.State) (*plan.Plan, error) {
 		return nil, err
 	}
 	if state.Cluster.GetAutopilot().GetEnabled() {
-		return nil, &plan.RefusedError{fmt.Sprintf("cluster %s is an Autopilot cluster: GKE manages its nodes, and it has no pools to migrate. "+
-			"Ask for other machines in the workloads instead, with a compute class", state.Ref.Name)}
+		return nil, display.Refuse("cluster %s is an Autopilot cluster: GKE manages its nodes, and it has no pools to migrate. "+
+			"Ask for other machines in the workloads instead, with a compute class", state.Ref.Name)
 	}
 	p := &plan.Plan{Cluster: state.Ref, ClusterID: state.Cluster.GetId(), MaxConcurrent: valueOr(r.MaxConcurrent, 1), Origin: r.Origin}
 	// Others add to the plan's concerns, and a runbook can be resolved more than once.
@@ -89,7 +85,7 @@ func (r *Runbook) resolvePools(state *cluster.State) (*plan.Plan, error) {
 		}
 	}
 	if r.TemporaryNodes != nil && len(r.Pools) > 0 && !recreates {
-		return nil, position{file: r.file}.blame("", errNoTemporaryPool)
+		return nil, position{file: r.file}.wrap("", errNoTemporaryPool)
 	}
 	return p, r.name(p, state)
 }
@@ -108,7 +104,7 @@ func (r *Runbook) name(p *plan.Plan, state *cluster.State) error {
 	}
 	for _, pool := range p.Pools {
 		if change := changes[pool.Name]; taken[change.NewName] {
-			return change.blame(fmt.Errorf("the new name %s is taken by another pool: choose another", change.NewName))
+			return change.wrap(fmt.Errorf("the new name %s is taken by another pool: choose another", change.NewName))
 		} else if change.NewName != "" {
 			taken[change.NewName], pool.FinalName = true, change.NewName
 		}
@@ -135,7 +131,7 @@ func (c *PoolChange) resolve(state *cluster.State, options PoolOptions) (*plan.P
 		return c.resolveReplaced(state)
 	}
 	if err := cmp.Or(refuseManaged(state, live.Spec), c.checkStrategy(options.Strategy)); err != nil {
-		return nil, c.blame(err)
+		return nil, c.wrap(err)
 	}
 	pool, err := c.against(state, live, options)
 	if err != nil {
@@ -144,7 +140,7 @@ func (c *PoolChange) resolve(state *cluster.State, options PoolOptions) (*plan.P
 	if pool.Strategy.Renames() && (len(pool.Changes) > 0 || !madeFromPrefix(c.NamePrefix, c.Name)) {
 		pool.Changes = slices.Insert(pool.Changes, 0, plan.Change{Pool: c.Name, Field: plan.FieldName, From: c.Name})
 	}
-	return pool, c.blame(checkUpdatable(pool))
+	return pool, c.wrap(checkUpdatable(pool))
 }
 
 // against works out the changes and sizes that the change comes to on a live pool.
@@ -156,13 +152,14 @@ func (c *PoolChange) against(state *cluster.State, live *cluster.Pool, options P
 	}
 	pool := &plan.Pool{
 		Name: name, FinalName: name, Identity: live.Identity(), Strategy: options.Strategy,
-		Original: plan.Spec{live.Spec}, Target: plan.Spec{target}, Changes: plan.ChangesOf(name, slices.DeleteFunc(plan.Compare(live.Spec, target), sameAsUnset)),
+		Original: plan.Spec{NodePool: live.Spec}, Target: plan.Spec{NodePool: target},
+		Changes:  plan.ChangesOf(name, slices.DeleteFunc(plan.Compare(live.Spec, target), sameAsUnset)),
 		Retarget: valueOr(options.Retarget, false) && !options.Strategy.UpdatesInPlace(),
 	}
 	if network := target.GetNetworkConfig(); network.GetCreatePodRange() && (network.GetPodRange() != live.Spec.GetNetworkConfig().GetPodRange() || network.GetPodRange() == "") {
-		pool.Changes = append(pool.Changes, plan.Change{name, fieldCreatePodRange, "false", "true"})
+		pool.Changes = append(pool.Changes, plan.Change{Pool: name, Field: fieldCreatePodRange, From: "false", To: "true"})
 	}
-	return pool, c.blame(cmp.Or(c.checkPodRange(pool), checkTarget(state, target, pool.Changes), setSizes(pool, state, c.NumNodes, options.TemporaryNodes)))
+	return pool, c.wrap(cmp.Or(c.checkPodRange(pool), checkTarget(state, target, pool.Changes), setSizes(pool, state, c.NumNodes, options.TemporaryNodes)))
 }
 
 // sameAsUnset is for a change that would leave the pool as it is: one that removes what GKE would fill in again, or
@@ -205,19 +202,19 @@ func (c *PoolChange) resolveReplaced(state *cluster.State) (*plan.Pool, error) {
 		}
 		hint = fmt.Sprintf("Pool %s may be its replacement, but differs in %s: to change that one, name it instead", name, pool.Changes[0].Field)
 	}
-	return nil, c.at.blame("", fmt.Errorf("cluster %s has no pool %q. %s", state.Ref.Name, c.Name, hint))
+	return nil, c.at.wrap("", fmt.Errorf("cluster %s has no pool %q. %s", state.Ref.Name, c.Name, hint))
 }
 
 func refuseManaged(state *cluster.State, live *containerpb.NodePool) error {
 	name := live.GetName()
 	if live.GetAutoscaling().GetAutoprovisioned() {
-		return &plan.RefusedError{fmt.Sprintf("pool %q is auto-provisioned, so GKE may delete it, or make another like it, in the middle of a run. "+
+		return display.Refuse("pool %q is auto-provisioned, so GKE may delete it, or make another like it, in the middle of a run. "+
 			"Change the cluster's auto-provisioning defaults, or take the pool over first: %s", name,
 			display.ShellCommand("gcloud", "container", "node-pools", "update", name, "--no-enable-autoprovisioning",
-				"--cluster", state.Ref.Name, "--location", state.Ref.Location, "--project", state.Ref.Project))}
+				"--cluster", state.Ref.Name, "--location", state.Ref.Location, "--project", state.Ref.Project))
 	}
 	if slices.ContainsFunc(state.NodesOf(name), func(node *cluster.Node) bool { return node.Labels[autopilotNodeLabel] == "true" }) {
-		return &plan.RefusedError{fmt.Sprintf("pool %q is managed by Autopilot, and GKE lets no one else change or delete it. Change its compute class instead", name)}
+		return display.Refuse("pool %q is managed by Autopilot, and GKE lets no one else change or delete it. Change its compute class instead", name)
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
 )
 
@@ -23,7 +24,7 @@ func TestPlanIsTheCloneWithTheChangeAtTheLiveSize(t *testing.T) {
 		Cluster: state.Ref, ClusterID: "c1", MaxConcurrent: 1, Unchanged: []string{"done"},
 		Pools: []*plan.Pool{{
 			Name: "web", FinalName: "web", TemporaryName: "web-tmp", Identity: live.GetInstanceGroupUrls(), Strategy: plan.Recreate,
-			Original: plan.Spec{webWith(t)}, Target: plan.Spec{plan.Clone(webWith(t, "{config: {spot: true}}"))},
+			Original: plan.Spec{NodePool: webWith(t)}, Target: plan.Spec{NodePool: plan.Clone(webWith(t, "{config: {spot: true}}"))},
 			Changes:      []plan.Change{{Pool: "web", Field: "config.spot", From: "false", To: "true"}},
 			OriginalSize: plan.Size{PerZone: 3}, Size: plan.Size{PerZone: 3}, TemporarySize: plan.Size{PerZone: 3},
 		}},
@@ -195,7 +196,7 @@ func TestPoolsThatGKEManagesAreRefused(t *testing.T) {
 		"is auto-provisioned":     stateOf(webWith(t, "{autoscaling: {enabled: true, maxNodeCount: 3, autoprovisioned: true}}")),
 	} {
 		_, err := resolveText(web(spot), state)
-		if refused, is := errors.AsType[*plan.RefusedError](err); !is || !strings.Contains(refused.Message, want) {
+		if refused, is := errors.AsType[*display.RefusedError](err); !is || !strings.Contains(refused.Message, want) {
 			t.Errorf("got %v, want a refusal with %q", err, want)
 		}
 	}

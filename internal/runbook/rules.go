@@ -12,6 +12,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
+	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
 )
 
@@ -38,7 +39,7 @@ var (
 // checkEntry checks a new entry of one of a pool's maps.
 func checkEntry(field, key, value string) error {
 	switch {
-	case field == "config.labels" && (key == cluster.PoolLabel || key == plan.SandboxKey):
+	case field == "config.labels" && (key == cluster.PoolLabel || key == machine.SandboxKey):
 		return fmt.Errorf("GKE sets the label %s itself and refuses it from anyone else: leave it out", key)
 	case field == "config.labels":
 		return checkPair("label", key, value)
@@ -46,7 +47,7 @@ func checkEntry(field, key, value string) error {
 		return fmt.Errorf("GKE reserves the metadata key %s: leave it out", key)
 	case field != "config.resourceLabels":
 		return nil
-	case key == cluster.RunLabel || strings.HasPrefix(key, plan.GkeResourceLabelStem):
+	case key == cluster.RunLabel || strings.HasPrefix(key, plan.GKEResourceLabelPrefix):
 		return fmt.Errorf("the resource label %s is reserved: leave it out", key)
 	case !resourceLabelKey.MatchString(key) || !resourceLabelValue.MatchString(value):
 		return fmt.Errorf("resource label %s is not valid: use at most 63 lowercase letters, digits, '-' and '_', and start the key with a letter", display.Excerpt(key+"="+value))
@@ -177,8 +178,8 @@ func checkLabelText(labels map[string]string) error {
 
 func checkTaintsDiffer(taints []*containerpb.NodeTaint) error {
 	for i, taint := range taints {
-		if slices.ContainsFunc(taints[:i], func(earlier *containerpb.NodeTaint) bool { return plan.SameSlot(earlier, taint) }) {
-			return fmt.Errorf("it has two taints with the key %s and the effect %s: keep one", taint.GetKey(), plan.TaintEffects[taint.GetEffect()])
+		if slices.ContainsFunc(taints[:i], func(earlier *containerpb.NodeTaint) bool { return plan.SameKeyAndEffect(earlier, taint) }) {
+			return fmt.Errorf("it has two taints with the key %s and the effect %s: keep one", taint.GetKey(), machine.TaintEffects[taint.GetEffect()])
 		}
 	}
 	return nil

@@ -117,12 +117,9 @@ func (r *Runbook) Override(flags Options) error {
 			accept = append(accept, pattern)
 		}
 	}
-	reasons := r.Reasons
-	if len(flags.Reasons) > 0 {
-		reasons = map[string]string{}
-		maps.Copy(reasons, r.Reasons)
-		maps.Copy(reasons, flags.Reasons)
-	}
+	reasons := map[string]string{}
+	maps.Copy(reasons, r.Reasons)
+	maps.Copy(reasons, flags.Reasons)
 	r.Options = Options{
 		Surge: cmp.Or(flags.Surge, r.Surge), StallTimeout: cmp.Or(flags.StallTimeout, r.StallTimeout), Soak: cmp.Or(flags.Soak, r.Soak),
 		MaxMoving: cmp.Or(flags.MaxMoving, r.MaxMoving), MaxConcurrent: cmp.Or(flags.MaxConcurrent, r.MaxConcurrent),
@@ -158,13 +155,13 @@ func (o Options) Gates(now time.Time) (plan.Gates, error) {
 	}
 	var err error
 	gates.Deadline, err = parseDeadline(o.Deadline, now)
-	return gates, position{}.blame("--deadline", err)
+	return gates, position{}.wrap("--deadline", err)
 }
 
 // Check returns an *InputError for a value that is out of range.
 func (o Options) Check() error {
 	_, deadline := o.Gates(time.Time{})
-	return position{}.blame("", cmp.Or(
+	return position{}.wrap("", cmp.Or(
 		deadline, o.check(),
 		failIf(valueOr(o.StallTimeout, time.Second) <= 0, "--stall-timeout (stallTimeout) must be longer than zero, such as 15m"),
 		failIf(valueOr(o.Soak, 0) < 0, "--soak cannot be negative"),
@@ -174,11 +171,9 @@ func (o Options) Check() error {
 	))
 }
 
-var strategies = []string{string(plan.Recreate), string(plan.Replace), string(plan.InPlace)}
-
 func (o PoolOptions) check() error {
 	if o.Strategy != "" && plan.Strategies[o.Strategy] == nil {
-		return fmt.Errorf("there is no strategy %q. %s", o.Strategy, display.Suggest(string(o.Strategy), strategies))
+		return fmt.Errorf("there is no strategy %q. %s", o.Strategy, display.Suggest(string(o.Strategy), plan.StrategyNames()))
 	}
 	return checkNodeCount("--temporary-nodes (temporaryNodes)", o.TemporaryNodes)
 }
@@ -187,30 +182,30 @@ func (o PoolOptions) check() error {
 func (r *Runbook) check() error {
 	whole := position{file: r.file}
 	if err := r.Check(); err != nil {
-		return whole.blame("", err)
+		return whole.wrap("", err)
 	}
 	if len(r.Pools)+len(r.Groups) == 0 && r.Origin.Tool == "" {
-		return whole.blame("", errors.New("no change is asked for: name a pool under pools, or a node group under nodeGroups"))
+		return whole.wrap("", errors.New("no change is asked for: name a pool under pools, or a node group under nodeGroups"))
 	}
 	pools := map[string]*PoolChange{}
 	for _, pool := range r.Pools {
 		if first := pools[pool.Name]; first != nil {
-			return pool.blame(listedTwice(first.at))
+			return pool.wrap(listedTwice(first.at))
 		}
 		pools[pool.Name] = pool
 		if err := pool.check(); err != nil {
-			return pool.blame(err)
+			return pool.wrap(err)
 		}
 	}
 	groups := map[cluster.Zonal]*GroupChange{}
 	for _, group := range r.Groups {
 		name := cluster.Zonal{Zone: group.Zone, Name: group.Name}
 		if first := groups[name]; first != nil {
-			return group.blame(listedTwice(first.at))
+			return group.wrap(listedTwice(first.at))
 		}
 		groups[name] = group
 		if err := group.check(); err != nil {
-			return group.blame(err)
+			return group.wrap(err)
 		}
 	}
 	return nil
@@ -238,7 +233,7 @@ func (c *PoolChange) asksNothing() bool {
 	return c.Set.Empty() && len(c.AddTaints)+len(c.RemoveTaints) == 0 && c.NumNodes == nil && c.NewName+c.NamePrefix == ""
 }
 
-func (c *PoolChange) blame(err error) error { return c.at.blame(fmt.Sprintf("pool %q", c.Name), err) }
+func (c *PoolChange) wrap(err error) error { return c.at.wrap(fmt.Sprintf("pool %q", c.Name), err) }
 
 func failIf(wrong bool, message string) error {
 	if wrong {

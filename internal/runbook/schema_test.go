@@ -50,7 +50,7 @@ func validate(t *testing.T, published *jsonschema.Schema, runbook []byte) error 
 }
 
 func TestPublishedSchemaIsCurrent(t *testing.T) {
-	want, err := Schema()
+	want, err := generateSchema(t)
 	if err == nil && *updateSchema {
 		err = os.WriteFile(publishedSchema, want, 0o644)
 	}
@@ -58,7 +58,7 @@ func TestPublishedSchemaIsCurrent(t *testing.T) {
 		t.Fatal(err)
 	}
 	if got, _ := os.ReadFile(publishedSchema); !bytes.Equal(want, got) {
-		t.Error("it is out of date: go test ./internal/plan -run PublishedSchemaIsCurrent -update")
+		t.Error("it is out of date: go test ./internal/runbook -run PublishedSchemaIsCurrent -update")
 	}
 }
 

@@ -3,6 +3,7 @@ package runbook
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
 )
 
@@ -18,16 +20,10 @@ import (
 func liveSizes(state *cluster.State, live *containerpb.NodePool) []int {
 	byZone := state.PoolSizes(live.GetName())
 	if state.FullestZone(live.GetName()) == 0 {
-		byZone = map[string]int{}
-		for _, node := range state.NodesOf(live.GetName()) {
-			byZone[node.Zone()]++
-		}
+		byZone = state.NodeCounts(live.GetName())
 	}
-	var sizes []int
-	for _, size := range byZone {
-		sizes = append(sizes, size)
-	}
-	for len(sizes) < len(plan.Zones(state, live)) {
+	sizes := slices.Collect(maps.Values(byZone))
+	for len(sizes) < len(state.Zones(live)) {
 		sizes = append(sizes, 0)
 	}
 	slices.Sort(sizes)
@@ -38,7 +34,7 @@ func liveSizes(state *cluster.State, live *containerpb.NodePool) []int {
 func setSizes(p *plan.Pool, state *cluster.State, numNodes, temporaryNodes *int) error {
 	sizes := liveSizes(state, p.Original.NodePool)
 	fullest := sizes[len(sizes)-1]
-	least, most := plan.ZoneLimits(p.Target.GetAutoscaling(), len(plan.Zones(state, p.Target.NodePool)))
+	least, most := plan.ZoneLimits(p.Target.GetAutoscaling(), len(state.Zones(p.Target.NodePool)))
 	p.OriginalSize, p.Size = plan.Size{PerZone: fullest}, plan.Size{PerZone: fullest}
 	switch {
 	case numNodes != nil && plan.Changed(p.Changes, "autoscaling"):
@@ -75,9 +71,5 @@ func describeSizes(sizes []int) string {
 	if sizes[0] == sizes[len(sizes)-1] {
 		sizes = sizes[:1]
 	}
-	texts := make([]string, len(sizes))
-	for i, size := range sizes {
-		texts[i] = strconv.Itoa(size)
-	}
-	return strings.Join(texts, ", ")
+	return strings.Join(display.Each(sizes, strconv.Itoa), ", ")
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
 )
 
@@ -21,22 +22,20 @@ func (c *PoolChange) apply(live *containerpb.NodePool) (*containerpb.NodePool, e
 		target.Config.Taints = editTaints(target.GetConfig().GetTaints(), c.RemoveTaints, c.AddTaints)
 	}
 	if err := errors.Join(c.checkGKETaints(live, target), c.settleAutoscaling(target), c.settleConfig(live.GetConfig(), target.GetConfig())); err != nil {
-		return nil, c.blame(err)
+		return nil, c.wrap(err)
 	}
 	return proto.CloneOf(target), nil
 }
 
-// checkGKETaints refuses a change that would be dropped without a word, since GKE decides about such a taint.
+// checkGKETaints refuses a change that would be silently dropped, since GKE decides about such a taint.
 func (c *PoolChange) checkGKETaints(live, target *containerpb.NodePool) error {
-	had := live.GetConfig().GetTaints()
-	for _, taint := range had {
+	for _, taint := range live.GetConfig().GetTaints() {
 		if plan.AddedByGKE(target.GetConfig(), taint) && len(editTaints([]*containerpb.NodeTaint{taint}, c.RemoveTaints, nil)) == 0 {
 			return fmt.Errorf("GKE puts the taint %s on such a pool itself, so it cannot be removed", plan.FormatTaint(taint))
 		}
 	}
 	for _, taint := range c.AddTaints {
-		present := slices.ContainsFunc(had, func(t *containerpb.NodeTaint) bool { return proto.Equal(t, taint) })
-		if plan.AddedByGKE(live.GetConfig(), taint) && !present {
+		if plan.AddedByGKE(live.GetConfig(), taint) && !plan.HasTaint(live, taint) {
 			return fmt.Errorf("GKE decides whether such a pool has the taint %s, so it cannot be added: use another value or key", plan.FormatTaint(taint))
 		}
 	}
@@ -73,7 +72,7 @@ func (c *PoolChange) settleConfig(live, config *containerpb.NodeConfig) error {
 		return errors.New("config.nodeImageConfig is for a custom image: set config.imageType to CUSTOM_CONTAINERD as well")
 	case c.Set.sets("config.bootDisk.provisionedIops", "config.bootDisk.provisionedThroughput") && tuned > 0 &&
 		config.GetBootDisk().GetProvisionedIops()+config.GetBootDisk().GetProvisionedThroughput() == 0:
-		return fmt.Errorf("provisioned IOPS and throughput need a boot disk of the type %s", plan.TunableDiskType)
+		return fmt.Errorf("provisioned IOPS and throughput need a boot disk of the type %s", machine.HyperdiskBalanced)
 	}
 	return err
 }
@@ -93,7 +92,7 @@ func settleBootDisk(live, config *containerpb.NodeConfig) error {
 	return err
 }
 
-// keepEqual gives the twin that has not changed the value of the one that has, unless it was absent.
+// keepEqual copies the field that has changed to the one that has not, unless that was absent.
 func keepEqual[T comparable](names string, firstWas, secondWas T, first, second *T) error {
 	var absent T
 	switch firstChanged, secondChanged := *first != firstWas, *second != secondWas; {

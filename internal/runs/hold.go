@@ -47,13 +47,13 @@ func (s *Store) Hold(ref cluster.Ref, id string) (*Hold, error) {
 }
 
 // Begin writes the first record of a new run.
-func (h *Hold) Begin(at time.Time, header history.Header) (*journal.Journal, error) {
+func (h *Hold) Begin(at time.Time, first *history.Planned) (*journal.Journal, error) {
 	j, err := journal.Create(h.store.path(h.id, journalFile))
 	if err != nil {
 		return nil, err
 	}
 	h.closers = append(h.closers, j)
-	return j, history.Begin(j, at, header)
+	return j, history.Begin(j, at, first)
 }
 
 // Resume opens the journal to go on with, given the copy in the cluster. A local journal that the copy contradicts is

@@ -18,8 +18,8 @@ import (
 // since both have the same LockID there.
 var ErrBusy = errors.New("another poolmigrate process on this machine is working on this cluster")
 
-// A look at a lock holds it for an instant, which must not turn away a process that wants it.
-const lockPatience, lockRetry = 500 * time.Millisecond, 20 * time.Millisecond
+// Checking whether a lock is held takes it for an instant, which must not turn away a process that wants it.
+const lockTimeout, lockRetry = 500 * time.Millisecond, 20 * time.Millisecond
 
 func (s *Store) clusterLock(ref cluster.Ref) string {
 	return filepath.Join(s.dir, "locks", fmt.Sprintf("%.12x", sha256.Sum256([]byte(ref.String()))))
@@ -30,7 +30,7 @@ func lock(path string) (*flock.Flock, error) {
 		return nil, fmt.Errorf("write to the state directory: %w", err)
 	}
 	file := flock.New(path, flock.SetPermissions(privateFile))
-	ctx, cancel := context.WithTimeout(context.Background(), lockPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), lockTimeout)
 	defer cancel()
 	switch locked, err := file.TryLockContext(ctx, lockRetry); {
 	case locked:

@@ -65,14 +65,14 @@ func (r *Run) Behind() bool { return r.Here && r.Err == nil && !bytes.HasPrefix(
 
 func (r *Run) adopt(data []byte) {
 	r.Journal = data
-	r.Summary, r.Err = Summarize(data)
+	r.Summary, r.Err = summarize(data)
 	if r.Err == nil && len(r.Summary.Invocations) > 0 {
 		r.Holder = r.Summary.Invocations[len(r.Summary.Invocations)-1].Holder
 	}
 }
 
-// Summarize reads a journal.
-func Summarize(data []byte) (*progress.Summary, error) {
+// summarize reads a journal.
+func summarize(data []byte) (*progress.Summary, error) {
 	records, err := journal.Parse(data)
 	if err != nil {
 		return nil, err
@@ -85,7 +85,7 @@ func Summarize(data []byte) (*progress.Summary, error) {
 
 // Over reports whether a journal is that of a run that is done or rolled back.
 func Over(data []byte) bool {
-	summary, err := Summarize(data)
+	summary, err := summarize(data)
 	return err == nil && summary.Outcome != ""
 }
 

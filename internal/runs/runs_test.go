@@ -34,10 +34,10 @@ func must[T any](value T, err error) T {
 
 func newStore(t *testing.T) *Store { return must(NewStore(filepath.Join(t.TempDir(), "state"))) }
 
-func header(id string) history.Header {
+func header(id string) *history.Planned {
 	spec := plan.Spec{NodePool: &containerpb.NodePool{Name: "web"}}
 	pool := &plan.Pool{Name: "web", FinalName: "web", Strategy: plan.Recreate, Original: spec, Target: spec}
-	return history.Header{ID: id, Plan: &plan.Plan{Cluster: prod, Pools: []*plan.Pool{pool}}}
+	return &history.Planned{ID: id, Plan: &plan.Plan{Cluster: prod, Pools: []*plan.Pool{pool}}}
 }
 
 // begun leaves run web-1 with one record in the store, and returns its journal.

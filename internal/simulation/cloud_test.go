@@ -121,14 +121,10 @@ func TestNodesLostDuringASoakHoldTheDeletionBack(t *testing.T) {
 	r.once(progress.EventStepStarted, "delete-original", func() {
 		r.After(59*time.Second, func() { r.Preempt(r.Workload(w.ID()).Pods[0].Node) })
 	})
-	earlier := r.onEvent
-	r.onEvent = func(e progress.Event) {
-		earlier(e)
-		if strings.HasPrefix(e.Message, "Delete pool web:") && r.Ready(w) != 4 {
-			t.Errorf("the pool was deleted with %d pods ready", r.Ready(w))
-		}
-	}
+	expectChecked := r.expectReadyAtDeletion("web", w, 4)
 	r.finish()
+	expectChecked()
+	r.expectFewest(w, 3)
 }
 
 func TestAPoolChangedBySomeoneElseHaltsWithTheDifference(t *testing.T) {
@@ -270,4 +266,26 @@ func TestRollbackOfAPoolThatIsEmptyForAMomentStillHasATemporaryPool(t *testing.T
 	if creates := r.accepted(cluster.VerbCreatePool); creates != 4 {
 		t.Errorf("%d pools were created", creates)
 	}
+}
+
+func TestAVolumeFollowsAReplacementWhoseNodeIsPreemptedWhileItWaitsForTheVolume(t *testing.T) {
+	b := withWeb(t)
+	w := b.StatefulSet(twin.App{Name: "db", Replicas: 2, Disk: "pd-balanced"})
+	r, preempted := newRig(t, b, toN2), false
+	r.SlowDetach(30 * time.Second)
+	r.once(progress.EventEvicted, "drain-original", func() {
+		r.After(20*time.Second, func() {
+			for _, pod := range r.Workload(w.ID()).Pods {
+				if pod.Pool() == "web-tmp" && len(r.State().AttachedTo(pod.Node)) == 0 {
+					preempted = true
+					r.Preempt(pod.Node)
+					return
+				}
+			}
+		})
+	})
+	if r.finish(); !preempted {
+		t.Errorf("no replacement was waiting for its volume\n%s", r.transcript())
+	}
+	r.expectWhole(floors{w: 1})
 }

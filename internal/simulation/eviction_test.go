@@ -163,14 +163,16 @@ func TestAPoolIsNotDeletedBeforeItsVolumesHaveLeft(t *testing.T) {
 	b.StatefulSet(twin.App{Name: "db", Replicas: 2, Disk: "pd-balanced"})
 	r := newRig(t, b, toN2)
 	r.SlowDetach(3 * time.Minute)
-	r.onEvent = func(e progress.Event) {
+	drained := func(e progress.Event) bool { return e.Type == progress.EventStepDone && e.Step == "drain-original" }
+	expectChecked := r.atEach(drained, func(progress.Event) {
 		for _, node := range r.State().NodesOf("web") {
-			if e.Type == progress.EventStepDone && e.Step == "drain-original" && len(r.State().AttachedTo(node.Name)) > 0 {
+			if len(r.State().AttachedTo(node.Name)) > 0 {
 				t.Errorf("the drain ended with a volume on %s", node.Name)
 			}
 		}
-	}
+	})
 	r.finish()
+	expectChecked()
 }
 
 func TestALongGracePeriodIsNoStall(t *testing.T) {

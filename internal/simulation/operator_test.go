@@ -145,16 +145,24 @@ func TestAFailingHealthCheckHoldsStepsAndEvictions(t *testing.T) {
 
 func TestNothingStartsAfterTheDeadline(t *testing.T) {
 	t.Parallel()
+	calls := 0
 	for after := time.Second; ; after += 17 * time.Second {
 		r, floors := scenarios[0].stage(t, 1)
 		deadline := r.State().Now.Add(after)
 		result := r.run(func(c *engine.Config) { c.Gates.Deadline = deadline })
 		if result.Outcome == progress.Done {
+			if calls == 0 {
+				t.Error("no run that stopped had made a call")
+			}
 			return
 		}
 		r.expect(result, progress.Stopped, "deadline")
 		for _, e := range r.events {
-			starts := e.Type == progress.EventStepStarted || e.Type == progress.EventEvicted || strings.Contains(e.Message, ": operation-")
+			call := e.Type == progress.EventAction && e.Step != "" && strings.HasPrefix(e.Object, "pool ")
+			if call {
+				calls++
+			}
+			starts := e.Type == progress.EventStepStarted || e.Type == progress.EventEvicted || call
 			if starts && e.Time.After(deadline.Add(time.Second)) {
 				t.Errorf("after the deadline: %s", e.Message)
 			}

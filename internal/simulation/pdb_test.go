@@ -189,14 +189,15 @@ func TestAWebhooksOnlyBackendGoesAlone(t *testing.T) {
 	}
 	others := []*cluster.Workload{b.StatefulSet(twin.App{Name: "a/first"}), b.StatefulSet(twin.App{Name: "z/last"}), b.Deployment(twin.App{Name: "cart", Replicas: 2})}
 	r := newRig(t, b, `accept: ["downtime:policy/deployment/hook", "downtime:a/statefulset/first", "downtime:z/statefulset/last"]`+"\n"+toN2)
-	r.onEvent = func(progress.Event) {
+	expectChecked := r.atEach(func(progress.Event) bool { return r.Ready(hook) == 0 }, func(progress.Event) {
 		for _, other := range others {
-			if r.Ready(hook) == 0 && r.Ready(other) == 0 {
+			if r.Ready(other) == 0 {
 				t.Fatalf("%s was down while the webhook was:\n%s", other.ID(), r.transcript())
 			}
 		}
-	}
+	})
 	r.finish()
+	expectChecked()
 }
 
 func TestSurgeMovesWhatEvictionCannotWithNoDowntime(t *testing.T) {

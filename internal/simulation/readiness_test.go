@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -112,17 +111,13 @@ func TestAWorkloadThatARollbackFixesHasItsPDBAgain(t *testing.T) {
 			}
 			r.Advance(time.Minute)
 			r.expect(r.run(rollback, until("restore-original")), progress.Stopped)
-			least, atDelete := r.Ready(w), -1
+			least := r.Ready(w)
 			before := least
 			r.onPoint = func() { least = min(least, r.Ready(w)) }
-			r.onEvent = func(e progress.Event) {
-				if strings.HasPrefix(e.Message, "Delete pool web-tmp:") {
-					atDelete = r.Ready(w)
-				}
-			}
+			expectChecked := r.expectReadyAtDeletion("web-tmp", w, 8)
 			r.expect(r.run(), progress.RolledBack)
-			if least < floor || atDelete != 8 {
-				t.Errorf("%d ready before the last drain, fell to %d, %d at the deletion\n%s", before, least, atDelete, r.transcript())
+			if expectChecked(); least < floor {
+				t.Errorf("%d ready before the last drain, fell to %d\n%s", before, least, r.transcript())
 			}
 		})
 	}
@@ -133,12 +128,9 @@ func TestPodsThatAreLeftBehindWidenNoPDB(t *testing.T) {
 	w := b.Deployment(twin.App{Name: "app", Replicas: 4, Start: 2 * time.Minute, Pod: func(p *cluster.Pod) { p.Finalizers = []string{"example.com/keep"} }})
 	r := newRig(t, b, toN2)
 	r.HoldFinalizer("example.com/keep", true)
-	r.onEvent = func(e progress.Event) {
-		if strings.HasPrefix(e.Message, "Delete pool web:") && r.Ready(w) != 4 {
-			t.Errorf("deleted with %d ready", r.Ready(w))
-		}
-	}
+	expectChecked := r.expectReadyAtDeletion("web", w, 4)
 	r.finish(accepting("terminating:" + w.ID()))
+	expectChecked()
 	r.expectFewest(w, 3)
 }
 

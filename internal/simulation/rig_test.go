@@ -50,6 +50,8 @@ type rig struct {
 	points, dieAt int
 	// onPoint is called at each of them, while the process stands still.
 	onPoint func()
+	// noFurtherConsent keeps an invocation from accepting an update in place by itself.
+	noFurtherConsent bool
 }
 
 // operator is a person with a state directory.
@@ -79,7 +81,7 @@ func newSeededRig(t failer, b *twin.Builder, asked string, seed uint64) *rig {
 	}
 	preflight.Size(r.before, r.plan)
 	j := mustOpen(t, nil)
-	header := history.Header{ID: "web-20261225-k3f9", Plan: r.plan, Settings: book.Settings(), Accept: book.Accept, Operator: "first"}
+	header := &history.Planned{ID: "web-20261225-k3f9", Plan: r.plan, Settings: book.Settings(), Consent: history.Accepted{Findings: book.Accept, Operator: "first"}}
 	if err := history.Begin(j, r.State().Now, header); err != nil {
 		t.Fatalf("begin: %v", err)
 	}
@@ -207,7 +209,9 @@ func (r *rig) runAs(who *operator, options ...option) (result progress.Result) {
 	for _, apply := range options {
 		apply(&config)
 	}
-	config.Accept = append(config.Accept, r.consentsToUpdate(config.Rollback)...)
+	if !r.noFurtherConsent {
+		config.Accept = append(config.Accept, r.consentsToUpdate(config.Rollback)...)
+	}
 	r.permitLosses(config.Accept)
 	e, err := engine.New(config)
 	if err != nil {
@@ -267,6 +271,41 @@ func (r *rig) once(kind progress.EventType, step string, do func()) {
 			r.After(0, do)
 		}
 	}
+}
+
+// atEach calls check at every event that matches. The function that it returns fails the test if none did.
+func (r *rig) atEach(matches func(progress.Event) bool, check func(progress.Event)) (expectChecked func()) {
+	earlier, checked := r.onEvent, false
+	r.onEvent = func(event progress.Event) {
+		if earlier != nil {
+			earlier(event)
+		}
+		if matches(event) {
+			checked = true
+			check(event)
+		}
+	}
+	return func() {
+		if r.t.Helper(); !checked {
+			r.t.Errorf("the event to be checked never came\n%s", r.transcript())
+		}
+	}
+}
+
+// callIn matches the acceptance of a call to a pool in a stage of this kind.
+func callIn(stage plan.StageKind, pool string) func(progress.Event) bool {
+	return func(e progress.Event) bool {
+		return e.Type == progress.EventAction && e.Stage == stage && e.Object == "pool "+pool
+	}
+}
+
+// expectReadyAtDeletion checks the workload when the deletion of the pool is accepted.
+func (r *rig) expectReadyAtDeletion(pool string, w *cluster.Workload, want int) (expectChecked func()) {
+	return r.atEach(callIn(plan.Delete, pool), func(progress.Event) {
+		if got := r.Ready(w); got != want {
+			r.t.Errorf("pool %s was deleted with %d pods ready, want %d\n%s", pool, got, want, r.transcript())
+		}
+	})
 }
 
 func (r *rig) transcript() string {

@@ -2,13 +2,13 @@ package simulation
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/plan"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin"
 	"poolmigrate/internal/twin/cloud"
@@ -123,7 +123,7 @@ func TestAnAutoscaledTargetIsGrownForAReplacementThatWasCrowdedOut(t *testing.T)
 		r := rigWithRival(t, b, 2)
 		var grownAfter time.Duration
 		r.onEvent = func(e progress.Event) {
-			if grownAfter == 0 && e.Type == progress.EventAction && strings.HasPrefix(e.Message, "Resize pool web-tmp") {
+			if grownAfter == 0 && callIn(plan.Drain, "web-tmp")(e) {
 				grownAfter = e.Time.Sub(r.evictions(w)[0].Time)
 			}
 		}
@@ -165,10 +165,12 @@ func TestAutoscalersAreHeldInAnOrderThatNeverLeavesNoneOn(t *testing.T) {
 	b.Pool(twin.Pool{Name: "web", PerZone: 3, Min: 1, Max: 5})
 	b.Deployment(twin.App{Name: "cart", Replicas: 4})
 	r := newRig(t, b, toN2)
+	checked := map[string]bool{}
 	r.onEvent = func(e progress.Event) {
 		if e.Type != progress.EventEvicted {
 			return
 		}
+		checked[e.Step] = true
 		source, target := r.State().Pools["web"].Spec.GetAutoscaling(), r.State().Pools["web-tmp"].Spec.GetAutoscaling()
 		if e.Step == "drain-temporary" {
 			source, target = target, source
@@ -177,7 +179,9 @@ func TestAutoscalersAreHeldInAnOrderThatNeverLeavesNoneOn(t *testing.T) {
 			t.Errorf("in %s the source autoscales as %v and the target as %v", e.Step, source, target)
 		}
 	}
-	r.finish()
+	if r.finish(); !checked["drain-original"] || !checked["drain-temporary"] {
+		t.Errorf("pods were evicted only in %v", checked)
+	}
 }
 
 func TestAFinalPoolThatStartsLargerIsShrunkBeforePodsReachIt(t *testing.T) {

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"slices"
 	"time"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
@@ -31,6 +32,15 @@ var scenarios = []scenario{
 pools: [{name: web, set: {config: {spot: true}}}, {name: api, set: {config: {machineType: n2-standard-4}}}]`, twoPools, 4},
 	{"a Spot neighbour", toN2, besideSpot, 2},
 	{"sole-tenant", "pools: [{name: web, set: {config: {diskSizeGb: 200}}}]", soleTenant, 2},
+}
+
+func scenarioNamed(t failer, name string) scenario {
+	t.Helper()
+	i := slices.IndexFunc(scenarios, func(s scenario) bool { return s.name == name })
+	if i < 0 {
+		t.Fatalf("no scenario is named %q", name)
+	}
+	return scenarios[i]
 }
 
 func shop(b *twin.Builder) floors {

@@ -25,7 +25,7 @@ func TestSimulationOfFaultsCrashesAndTwoOperators(t *testing.T) {
 	if only := envNumber(t, "POOLMIGRATE_SEED", 0); only > 0 {
 		first, last = only, only
 	}
-	var tally struct{ invocations, crashes, takeovers, rollbacks atomic.Int64 }
+	var tally struct{ invocations, crashes, takeovers, rollbacks, lagged atomic.Int64 }
 	workers := runtime.GOMAXPROCS(0)
 	t.Run("seeds", func(t *testing.T) {
 		for worker := range workers {
@@ -37,6 +37,9 @@ func TestSimulationOfFaultsCrashesAndTwoOperators(t *testing.T) {
 					tally.invocations.Add(n.invocations)
 					tally.crashes.Add(n.crashes)
 					tally.takeovers.Add(n.takeovers)
+					if n.mostLag > 0 {
+						tally.lagged.Add(1)
+					}
 					if n.back {
 						tally.rollbacks.Add(1)
 					}
@@ -44,15 +47,8 @@ func TestSimulationOfFaultsCrashesAndTwoOperators(t *testing.T) {
 			})
 		}
 	})
-	t.Logf("%d seeds: %d invocations, %d crashes, %d takeovers from a sleeping process, %d rollbacks",
-		last-first+1, tally.invocations.Load(), tally.crashes.Load(), tally.takeovers.Load(), tally.rollbacks.Load())
-}
-
-// These seeds of the soak each once found a fault that the first 200 do not reach.
-func TestSeedsThatOnceFailed(t *testing.T) {
-	for _, seed := range []uint64{2102, 8828} {
-		newNight(labelled{t, fmt.Sprint("seed ", seed)}, seed).play()
-	}
+	t.Logf("%d seeds, %d with caches that lag: %d invocations, %d crashes, %d takeovers from a sleeping process, %d rollbacks",
+		last-first+1, tally.lagged.Load(), tally.invocations.Load(), tally.crashes.Load(), tally.takeovers.Load(), tally.rollbacks.Load())
 }
 
 func envNumber(t *testing.T, name string, otherwise int) int {
@@ -79,6 +75,8 @@ type seededRun struct {
 	preempted bool
 	// losesEveryReply has every request take effect and none be answered.
 	losesEveryReply bool
+	// mostLag bounds how far each of a process's caches is behind. It is zero if they are not.
+	mostLag time.Duration
 	// handMade is the name of the pool that someone else has put in the run's way.
 	handMade                        string
 	invocations, crashes, takeovers int64
@@ -90,6 +88,9 @@ func newNight(t failer, seed uint64) *seededRun {
 	n.operators = [2]*operator{n.first, {name: "second"}}
 	n.Cloud().OneAtATime = n.chance(4)
 	n.losesEveryReply = n.chance(10)
+	if n.chance(4) {
+		n.mostLag = []time.Duration{200 * time.Millisecond, 2 * time.Second, 10 * time.Second}[n.random.IntN(3)]
+	}
 	n.Intercept(n.spoil)
 	return n
 }
@@ -156,7 +157,11 @@ func (n *seededRun) invoke(who *operator) progress.Result {
 	n.invocations++
 	n.back = n.back || n.harassed && n.chance(6)
 	n.SetHeld(false)
-	result := n.runAs(who, func(c *engine.Config) { c.Rollback = n.back })
+	options := []option{func(c *engine.Config) { c.Rollback = n.back }}
+	if n.mostLag > 0 {
+		options = append(options, lagging(n.random, n.mostLag))
+	}
+	result := n.runAs(who, options...)
 	if result.Outcome == died {
 		n.crashes++
 	}

@@ -202,3 +202,16 @@ func protection(pod *cluster.Pod) string {
 	}
 	return ""
 }
+
+// JobEvictionCost has a sentence, with a space before it, for each thing that evicting a pod that runs to completion
+// would lose besides its work. Losses leaves these out, so the job finding has to say them.
+func JobEvictionCost(pod *cluster.Pod) string {
+	cost := ""
+	if mark := protection(pod); mark != "" {
+		cost += " An eviction would override its mark " + mark + "."
+	}
+	if volumes := dataEmptyDirs(pod); volumes != nil {
+		cost += " An eviction would erase its emptyDir " + strings.Join(volumes, ", ") + "."
+	}
+	return cost
+}

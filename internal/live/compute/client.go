@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 
 	api "google.golang.org/api/compute/v1"
@@ -37,8 +36,8 @@ func New(ctx context.Context, client *http.Client, base, userAgent, project stri
 
 // Fault classifies an error of this package and returns Compute's own text.
 func Fault(err error) (cluster.Fault, string) {
-	var refusal *googleapi.Error
-	if !errors.As(err, &refusal) {
+	refusal, answered := errors.AsType[*googleapi.Error](err)
+	if !answered {
 		return cluster.Unknown, err.Error()
 	}
 	reason := ""
@@ -51,22 +50,14 @@ func Fault(err error) (cluster.Fault, string) {
 // Absent reports whether Compute itself says that the resource does not exist. A bare 404 may come from a proxy, or
 // from a server that does not know the method, and proves nothing.
 func Absent(err error) bool {
-	var refusal *googleapi.Error
-	return errors.As(err, &refusal) && refusal.Code == http.StatusNotFound && strings.Contains(refusal.Message, "was not found")
+	refusal, answered := errors.AsType[*googleapi.Error](err)
+	return answered && refusal.Code == http.StatusNotFound && strings.Contains(refusal.Message, "was not found")
 }
 
 // link is a resource's URL or path, such as projects/P/zones/Z/disks/D.
 type link string
 
-func (l link) part(collection string) string {
-	segments := strings.Split(string(l), "/")
-	for i := max(slices.Index(segments, "projects"), 0); i+1 < len(segments); i += 2 {
-		if segments[i] == collection {
-			return segments[i+1]
-		}
-	}
-	return ""
-}
+func (l link) part(collection string) string { return cluster.NameIn(string(l), collection) }
 
 func (l link) name() string { return string(l)[strings.LastIndex(string(l), "/")+1:] }
 

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/machine"
 )
 
@@ -176,11 +177,7 @@ func (c *Cloud) Pool(name string) *cluster.Pool {
 
 // PoolNames are the names of the pools, oldest first.
 func (c *Cloud) PoolNames() []string {
-	var names []string
-	for _, p := range c.pools {
-		names = append(names, p.name())
-	}
-	return names
+	return display.Each(c.pools, (*pool).name)
 }
 
 // Mutations are the requests that were accepted, oldest first. Setup and changes by someone else are not among them.

@@ -163,12 +163,6 @@ func (l Line) Fit(width int) Line {
 	return Join(l, Space(width-l.Width()))
 }
 
-// Right is Fit with the padding on the left.
-func (l Line) Right(width int) Line {
-	l = l.Cut(width)
-	return Join(Space(width-l.Width()), l)
-}
-
 // Spread puts two lines at the two ends of width cells. The left one gives way.
 func Spread(left, right Line, width int) Line {
 	right = right.Cut(width)

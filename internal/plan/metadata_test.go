@@ -1,4 +1,4 @@
-package runbook
+package plan
 
 import (
 	"fmt"
@@ -6,15 +6,13 @@ import (
 	"testing"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
-
-	"poolmigrate/internal/plan"
 )
 
 func TestDifferencesHideMetadataValuesButTellThemApart(t *testing.T) {
 	with := func(value string) *containerpb.NodePool {
 		return &containerpb.NodePool{Config: &containerpb.NodeConfig{Metadata: map[string]string{"api-token": value}}}
 	}
-	for name, compare := range map[string]func(string, *containerpb.NodePool, *containerpb.NodePool) []plan.Change{"Diff": plan.Diff, "Unmet": plan.Unmet} {
+	for name, compare := range map[string]func(string, *containerpb.NodePool, *containerpb.NodePool) []Change{"Diff": Diff, "Unmet": Unmet} {
 		first, second := compare("web", with("secret-0"), with("secret-1")), compare("web", with("secret-0"), with("secret-2"))
 		removed := compare("web", with("secret-0"), &containerpb.NodePool{})
 		if all := fmt.Sprint(first, second, removed); len(first)+len(second)+len(removed) != 3 || strings.Contains(all, "secret") {
