@@ -154,8 +154,8 @@ func TestAPoolThatSomeoneElseMadeUnderOurNameIsNeverTouched(t *testing.T) {
 				t.Fatal(err)
 			}
 			before := len(r.Cloud().Mutations())
-			r.expect(r.run(), progress.Stopped, "not a pool that this run can prove")
-			r.expect(r.run(rollback), progress.Stopped, "not a pool that this run can prove")
+			r.expect(r.run(), progress.Stopped, "no record of creating it")
+			r.expect(r.run(rollback), progress.Stopped, "no record of creating it")
 			if after := r.Cloud().Mutations(); len(after) != before {
 				t.Errorf("the cloud was changed: %v", after[before:])
 			}

@@ -26,8 +26,8 @@ func TestAPoolMadeByHandAfterAFailedCreateIsNeverTouched(t *testing.T) {
 				}
 				r.Advance(time.Minute)
 				r.expect(r.run(), progress.Stopped)
-				r.expect(r.run(), progress.Stopped, "not a pool that this run can prove")
-				r.expect(r.run(rollback), progress.Stopped, "not a pool that this run can prove")
+				r.expect(r.run(), progress.Stopped, "no record of creating it")
+				r.expect(r.run(rollback), progress.Stopped, "no record of creating it")
 			})
 		}
 	}
@@ -61,7 +61,7 @@ func TestARefusedCreateAdoptsNobodysPool(t *testing.T) {
 		t.Fatal(err)
 	}
 	theirs := r.Cloud().Pool("web").Identity()
-	r.expect(r.run(rollback), progress.Stopped, "not a pool that this run can prove")
+	r.expect(r.run(rollback), progress.Stopped, "no record of creating it")
 	if pool := r.Cloud().Pool("web"); pool == nil || !pool.Identity().Same(theirs) {
 		t.Errorf("someone else's pool was deleted")
 	}
