@@ -133,10 +133,10 @@ func (f *fixture) addSurged(replacementReady bool) *cluster.Workload {
 	}})
 }
 
-// unready makes the pod with this index lose its readiness at a time.
-func unready(index int, at time.Time) func(int, *cluster.Pod) {
+// unready makes the first pod lose its readiness at a time.
+func unready(at time.Time) func(int, *cluster.Pod) {
 	return func(i int, pod *cluster.Pod) {
-		if i == index {
+		if i == 0 {
 			pod.ReadySince, pod.LostReadiness = time.Time{}, at
 		}
 	}
