@@ -20,7 +20,7 @@ import (
 func (s *assumedCluster) checkLandings(simulations []*simulation) []finding.Finding {
 	var findings []finding.Finding
 	var steered []string
-	byNamespace := map[string][]string{}
+	byNamespace, poolsOf := map[string][]string{}, map[string][]string{}
 	for _, simulated := range simulations {
 		steered = append(steered, simulated.result.Steered...)
 		for _, stray := range simulated.result.Strays {
@@ -30,7 +30,8 @@ func (s *assumedCluster) checkLandings(simulations []*simulation) []finding.Find
 				message := fmt.Sprintf("%s lands on pool %s, %s.", w.Title(), stray.To, drain.SpotRisk)
 				findings = append(findings, finding.Spot.ForWorkload(w, message, drain.SpotFix))
 			default:
-				byNamespace[w.Namespace] = append(byNamespace[w.Namespace], fmt.Sprintf("%s (%s)", w.Name, stray.To))
+				byNamespace[w.Namespace] = append(byNamespace[w.Namespace], w.Name)
+				poolsOf[w.Namespace] = append(poolsOf[w.Namespace], stray.To)
 			}
 		}
 	}
@@ -39,7 +40,7 @@ func (s *assumedCluster) checkLandings(simulations []*simulation) []finding.Find
 	}
 	for namespace, names := range byNamespace {
 		findings = append(findings, finding.OtherPool.New(namespace,
-			fmt.Sprintf("In namespace %s, pods of these workloads land on another pool, and stay there: %s.", namespace, listOnce(names)),
+			fmt.Sprintf("In namespace %s, pods of these workloads land on another pool (%s), and stay there: %s.", namespace, listOnce(poolsOf[namespace]), listOnce(names)),
 			"If that matters, give the new pool room for them, or a label that they select.").In(namespace))
 	}
 	if len(steered) > 0 {

@@ -19,8 +19,8 @@ const (
 	roomForRun = 64 << 10
 	// roomForLane is for the steps and calls of one pool or node group.
 	roomForLane = 12 << 10
-	// roomForMove is for naming a workload before it is moved.
-	roomForMove = 16
+	// roomForMove is for naming a workload before it is moved, and again in a rollback. Each time takes about 5.1 bytes.
+	roomForMove = 12
 	// roomForBaseline is for a workload that is not healthy, or whose number of replicas has to be recorded.
 	roomForBaseline = 96
 	// roomForEdit is for a workload whose node selector is edited.
