@@ -55,13 +55,13 @@ var policyCases = []policyCase{
 		row: rowFailed, name: "unready before the run", app: app{replicas: 3, pod: unready(runStart.Add(-time.Second))},
 		baseline: workload.Baseline{Unavailable: 1}, want: outcome{Evicted: 2, Wave: Harmless, Then: AwaitReplacement},
 	},
-	{row: rowFailed, name: "unready for 2 minutes", app: app{replicas: 3, pod: unready(runStart.Add(8*time.Minute))}, want: evicts(1, Harmless)},
+	{row: rowFailed, name: "unready for 2 minutes", app: app{replicas: 3, pod: unready(runStart.Add(8 * time.Minute))}, want: evicts(1, Harmless)},
 	{
 		row: rowFailed, name: "never Ready, in a rollback", app: app{replicas: 3, pod: neverReady},
 		rules: Rules{RollingBack: true}, want: evicts(1, Harmless),
 	},
 	{row: rowFailed, name: "never Ready, going forward", app: app{replicas: 3, pod: neverReady}, want: outcome{Then: AwaitReplacement}},
-	{row: rowTurnsUnready, name: "only just unready", app: app{replicas: 3, pod: unready(runStart.Add(9*time.Minute))}, want: outcome{Then: AwaitReplacement}},
+	{row: rowTurnsUnready, name: "only just unready", app: app{replicas: 3, pod: unready(runStart.Add(9 * time.Minute))}, want: outcome{Then: AwaitReplacement}},
 
 	{row: rowKeepsServing, name: "two replicas", app: app{replicas: 2}, want: evicts(1, KeepsServing)},
 
@@ -163,7 +163,7 @@ var policyCases = []policyCase{
 		baseline: workload.Baseline{Changing: true}, want: evicts(1, KeepsServing),
 	},
 	{
-		row: rowTurnsUnready, name: "only just unready, with one more to spare", app: app{replicas: 5, pod: unready(runStart.Add(9*time.Minute))},
+		row: rowTurnsUnready, name: "only just unready, with one more to spare", app: app{replicas: 5, pod: unready(runStart.Add(9 * time.Minute))},
 		setUp: underPDB(2), want: outcome{Evicted: 1, Wave: KeepsServing, Then: AwaitPDB},
 	},
 	{row: rowRollingOut, name: "a scale-down", app: app{replicas: 3, owner: func(o *cluster.Owner) { o.Replicas = 2 }}, want: outcome{Then: AwaitController}},
