@@ -105,6 +105,9 @@ func TestMigrationOverTLSRenewsItsTokenAndRecordsNone(t *testing.T) {
 	result := front.run(t, toFrontend("--yes")...).Expect(0, "done")
 
 	expectShopMigrated(t, c, original)
+	if !strings.Contains(result.Stdout, `@`+harness.Project+`.example, from Application Default Credentials"`) {
+		t.Errorf("the plan does not name the identity: %s", result.Lines[0].Raw)
+	}
 	if unchecked := result.Finding("not-checked"); unchecked != nil {
 		t.Errorf("everything could be read, but: %+v", unchecked)
 	}

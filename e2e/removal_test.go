@@ -87,7 +87,6 @@ func TestAPoolMadeByHandAfterAKilledCreateIsKept(t *testing.T) {
 	r.Cloud(func(gke *cloud.Cloud) { gke.RemovePool("web") })
 	r.AddPool(harness.Pool("web", 1))
 	sent := len(r.Mutations())
-	r.resume().Wait().Expect(4, "stopped")
 	r.resume().Wait().Expect(4, "stopped").Says("no record of creating it")
 	if later := r.Mutations()[sent:]; len(later) > 0 {
 		t.Errorf("sent %+v", later)
@@ -99,8 +98,8 @@ func TestARunEndsThoughEveryReplyOfGKEIsLost(t *testing.T) {
 	r := newDrainRig(t, 1, harness.Deployment("cart", 2))
 	r.Inject(cloud.Fault{Kind: cloud.LostReply, Times: cloud.Always})
 	r.expectDone(r.migrate("--num-nodes", "2", "--stall-timeout", "30s"))
-	if resizes := slices.DeleteFunc(r.Mutations(), func(m cloud.Mutation) bool { return m.Verb != cluster.VerbResizePool }); len(resizes) != 1 {
-		t.Errorf("%d resizes were sent", len(resizes))
+	if resizes := slices.DeleteFunc(r.Mutations(), func(m cloud.Mutation) bool { return m.Verb != cluster.VerbCreateInstances }); len(resizes) != 2 {
+		t.Errorf("the two pools were grown %d times", len(resizes))
 	}
 }
 

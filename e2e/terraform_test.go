@@ -165,13 +165,36 @@ func TestTerraformAdoptsThePoolThatReplacesAPrefixedOne(t *testing.T) {
 	w.expectSafeAndSized(3)
 }
 
-func TestTerraformUsersAreToldWhenAResizeRewroteTheInitialCount(t *testing.T) {
+func TestTerraformHasNothingLeftToApplyForAnAutoscaledPoolThatHasGrown(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t, harness.New)
+	w.create(strings.NewReplacer("initial_node_count = 2", "initial_node_count = 1", "# more pool", "autoscaling { max_node_count = 5 }").Replace(poolCode))
+	w.Cloud(func(gke *cloud.Cloud) {
+		if _, err := gke.AddNode("web", harness.Zone); err != nil {
+			t.Error(err)
+		}
+	})
+	w.grow()
+	w.edit(toLargerMachines...)
+	w.shell(0, w.follow(w.migrate()))
+	w.expectSafeAndSized(3)
+	if count := w.Pool("web").GetInitialNodeCount(); count != 1 {
+		t.Errorf("initialNodeCount is %d", count)
+	}
+}
+
+func TestTerraformUsersConsentBeforeAResizeRewritesTheInitialCount(t *testing.T) {
 	t.Parallel()
 	harness.Long(t)
 	w := grownWorkspace(t, poolCode)
-	w.Cloud(func(gke *cloud.Cloud) { gke.ResizeSetsInitial = true })
+	w.Cloud(func(gke *cloud.Cloud) { gke.GroupsReadOnly = true })
 	w.edit(toLargerMachines...)
-	advice := w.migrate()
+	w.Run("run", "--from-terraform", w.plan(), "--yes").Expect(4, "stopped").Says("gke-resize:web", "ignore_changes")
+	if moves := w.Moves("cart"); moves > 0 {
+		t.Errorf("%d pods were moved first", moves)
+	}
+	w.warningIn(w.adviceOf(w.Run("resume", "--yes", "--accept", "gke-resize:web", "--until", "create-final").Expect(4, "stopped")))
+	advice := w.adviceOf(w.Run("resume", "--yes").Expect(0, "done"))
 	plan := w.follow(advice)
 	w.shell(2, plan).Says("must be replaced")
 	w.Run("run", "--from-terraform", w.plan(), "--yes").Expect(3, "refused").Says("initial")

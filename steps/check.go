@@ -25,7 +25,7 @@ func (s step) check() Decision {
 	}
 	for _, role := range []plan.Role{plan.Original, plan.Temporary, plan.Final} {
 		if p := s.find(role); p.foreign {
-			return haltForeign(p)
+			return s.haltForeign(p)
 		}
 	}
 	if decision, halts := s.haltOnDrift(from); halts {

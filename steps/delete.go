@@ -1,8 +1,8 @@
 package steps
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
@@ -21,6 +21,9 @@ func (s step) delete() Decision {
 	if decision, waits := s.awaitOperation(source); waits {
 		return decision
 	}
+	if decision, comesFirst := s.checkGroupAccess(); comesFirst {
+		return decision
+	}
 	decision := s.movePods(false)
 	if decision.Drain == nil || !decision.Drain.Empty || decision.Actions != nil {
 		return decision
@@ -28,7 +31,7 @@ func (s step) delete() Decision {
 	if hold, holds := s.holdDeletion(source); holds {
 		decision.Waits, decision.Wake = hold.Waits, hold.Wake
 	} else if s.Confirmed(waiting.AskDelete, string(source.role)) {
-		decision.Actions = []cluster.Action{deletionOf(source.live, decision.Drain)}
+		decision.Actions = []cluster.Action{cmp.Or[cluster.CloudAction](s.withdrawal(source), deletionOf(source.live, decision.Drain))}
 	} else {
 		decision.Question = s.deleteQuestion(source)
 	}
@@ -40,16 +43,17 @@ func (s step) holdDeletion(source poolInRole) (Decision, bool) {
 	if decision, halts := s.haltOnDrift(source); halts {
 		return decision, true
 	}
-	version, offered, id := s.pool.Goal(s.direction).GetVersion(), s.State.Facts.Versions, finding.Version.ID(s.pool.Name)
-	isCreatedAgain := source.role != plan.Temporary && !s.pool.Strategy.Renames()
-	withdrawn := version != "" && len(offered) > 0 && !slices.Contains(offered, version)
-	if isCreatedAgain && withdrawn && !s.Run.Accepted.Cover(id) {
-		return wait(halt(source.object(), "GKE no longer offers its version "+version+", so it might not be created again").
-			WithFix("Roll back and plan again with a newer version, or accept the finding to try.").WithFinding(id)), true
+	if source.role != plan.Temporary && !s.pool.Strategy.Renames() {
+		// The control plane may have moved on since the plan.
+		version, id := s.creationVersion(), finding.Version.ID(s.pool.Name)
+		if why := plan.VersionRefusal(s.State, s.pool.Goal(s.direction), version); why != "" && !s.Run.Accepted.Cover(id) {
+			return wait(halt(source.object(), "it might not be created again with version "+version+", which "+why).
+				WithFix("Upgrade it or the temporary pool, or roll back and plan again with another version. Or accept the finding to try.").WithFinding(id)), true
+		}
 	}
 	until := s.Lane.Steps[s.stage.ID].Started.Add(s.Run.Settings.Soak)
 	soaking := waiting.New(waiting.ForSoak, waiting.Timed, source.object(), "it is empty, and soaking until "+display.Clock(until))
-	return Decision{Wake: until, Waits: []waiting.Wait{soaking}}, s.State.Now.Before(until)
+	return Decision{Wake: until, Waits: []waiting.Wait{soaking}}, source.takesPods() && s.State.Now.Before(until)
 }
 
 func (s step) deleteQuestion(source poolInRole) *waiting.Question {

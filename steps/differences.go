@@ -38,7 +38,7 @@ func (s step) haltOnDifferences(kind finding.Kind, p poolInRole, changes []plan.
 func (s step) haltOnDrift(p poolInRole) (Decision, bool) {
 	switch {
 	case p.foreign:
-		return haltForeign(p), true
+		return s.haltForeign(p), true
 	case p.role == plan.Temporary:
 		return Decision{}, false
 	case p.live == nil:
@@ -54,7 +54,7 @@ func (s step) haltOnDrift(p poolInRole) (Decision, bool) {
 	if p.made != nil || s.switchedAutoscalerOff(p) {
 		changes = withoutAutoscaling(changes)
 	}
-	return s.haltOnDifferences(finding.Drift, p, changes,
+	return s.haltOnDifferences(finding.Drift, p, withoutUpgrade(changes),
 		"someone else has changed it since the plan", "Undo that change, or accept the finding to lose it with the pool.")
 }
 

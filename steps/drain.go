@@ -30,7 +30,7 @@ func (s step) cordon() Decision {
 	case hasNodes && question != nil:
 		return Decision{Question: question}
 	// Left on, the autoscaler would answer any Pending pod with a new, open node, even during the deletion.
-	case source.live.Spec.GetAutoscaling().GetEnabled() && source.live.Spec.GetStatus() != containerpb.NodePool_ERROR:
+	case mayScaleUp(source):
 		return act(&cluster.SetAutoscaling{Name: source.name, Autoscaling: &containerpb.NodePoolAutoscaling{}})
 	case !hasNodes:
 		return s.finished()
@@ -45,6 +45,12 @@ func (s step) cordon() Decision {
 		decision.Record = []history.Entry{&history.Draining{Lane: s.pool.Name}}
 	}
 	return decision
+}
+
+// mayScaleUp is false for a flex-start pool too, whose autoscaler GKE refuses to switch off.
+func mayScaleUp(p poolInRole) bool {
+	spec := p.live.Spec
+	return spec.GetAutoscaling().GetEnabled() && spec.GetStatus() != containerpb.NodePool_ERROR && p.takesPods() && !cluster.IsFlexStart(spec)
 }
 
 // drain moves all pods off the pool.
@@ -86,7 +92,7 @@ func (s step) drainQuestion() *waiting.Question {
 		return nil
 	}
 	source, destination := s.find(s.stage.From), "other pools"
-	if target := s.find(s.stage.To); target.live != nil {
+	if target := s.find(s.stage.To); target.takesPods() {
 		destination = target.object()
 	}
 	workloads := display.Count(len(s.State.WorkloadsOn(source.name)), "workload")
@@ -144,8 +150,8 @@ func (s step) movePods(hold bool) Decision {
 	}
 	source, target := s.find(s.stage.From), s.find(s.stage.To)
 	request := drain.Request{Nodes: cluster.NodeSet{Pool: source.name}, Hold: hold, RollingBack: s.rollingBack()}
-	if target.live == nil {
-		if mayBeAbsent := target.role == plan.Temporary && (s.rollingBack() || !s.pool.HasTemporary()); !mayBeAbsent {
+	if !target.takesPods() {
+		if mayBeAbsent := target.role == plan.Temporary && (s.rollingBack() || !s.pool.HasTemporaryNodes()); !mayBeAbsent {
 			return wait(halt(target.object(), "someone else has deleted it, so the pods have nowhere to go").WithFix("Roll back."))
 		}
 		request.AllowPending = true
@@ -153,22 +159,38 @@ func (s step) movePods(hold bool) Decision {
 	}
 
 	size, maxSize := s.State.FullestZone(target.name), plan.AutoscalerMaximum(s.State, target.live.Spec)
-	joining := s.awaitGrowth(target)
+	if cluster.IsFlexStart(target.live.Spec) {
+		maxSize = 0
+	}
+	joining, shortages := s.awaitGrowth(target), waiting.ForShortages(target.live)
 	provenOnTemporary := source.role == plan.Temporary && s.madeThisWay(source)
 	request.Hold = hold || joining != nil
 	request.Target = drain.Target{
 		Pool:    target.name,
 		Untried: target.made != nil && !provenOnTemporary,
-		MayGrow: !s.pool.SizeOf(target.role, s.direction).Fixed && (size < maxSize || joining != nil),
+		MayGrow: !s.pool.SizeOf(target.role, s.direction).Fixed && (size < maxSize || joining != nil || shortages != nil),
 		GivenUp: target.role == plan.Temporary && !s.madeThisWay(target),
 	}
 	decision := s.evacuate(request)
 	if !decision.Drain.Moved {
 		decision.Waits = append(decision.Waits, joining...)
 	}
-	if more := decision.Drain.MoreNodes; more > 0 && request.Target.MayGrow && !request.Hold {
-		zones := len(s.State.Zones(target.live.Spec))
-		decision.Actions = append(decision.Actions, resizeOf(target.live, min(size+(more+zones-1)/zones, maxSize)))
+	growth := s.restOfGrowth(target, s.lastSizing(target))
+	switch more, zones := decision.Drain.MoreNodes, len(s.State.Zones(target.live.Spec)); {
+	case growth != nil || more == 0 || !request.Target.MayGrow || request.Hold:
+	case shortages != nil:
+		decision.Waits = append(decision.Waits, shortages...)
+	default:
+		growth = s.growth(target, min(size+(more+zones-1)/zones, maxSize), "")
+	}
+	if announcement, comesFirst := s.announceIfResize(target, growth); comesFirst {
+		decision.Record, decision.Waits = append(decision.Record, announcement.Record...), append(decision.Waits, announcement.Waits...)
+		if announcement.Waits != nil {
+			return decision
+		}
+	}
+	if growth != nil && !decision.Drain.Moved {
+		decision.Actions = append(decision.Actions, growth)
 	}
 	return decision
 }
@@ -184,14 +206,9 @@ func (s step) awaitGrowth(target poolInRole) []waiting.Wait {
 		return node.Created.Before(began) || s.State.Now.Sub(node.Created) > joinTimeout
 	})
 	waits := oneWaitPerObject(joining)
-	last := s.Lane.Last(func(c *history.Call) bool { return c.State == history.Succeeded })
-	if last == nil || last.Step != s.stage.ID || !last.Is(cluster.VerbResizePool, target.name) || s.State.Now.Sub(last.Time) > joinTimeout {
+	last := s.lastSizing(target)
+	if last == nil || s.State.Now.Sub(last.Time) > joinTimeout || target.live.Shortages() != nil {
 		return waits
 	}
-	wanted, joined := last.Size*len(s.State.Zones(target.live.Spec)), len(s.State.NodesOf(target.name))
-	if joined < wanted {
-		reason := fmt.Sprintf("%d of %s have joined", joined, display.Count(wanted, "node"))
-		waits = append(waits, waiting.New(waiting.ForNodes, waiting.Untimed, target.object(), reason))
-	}
-	return waits
+	return append(waits, s.awaitNodeCount(target, last.Size)...)
 }

@@ -1,6 +1,8 @@
 package steps
 
 import (
+	"slices"
+
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"google.golang.org/protobuf/proto"
 
@@ -12,6 +14,10 @@ import (
 // of the same machines that has had to grow.
 func (s step) neededSize(role plan.Role) int {
 	planned := s.pool.SizeOf(role, s.direction)
+	// A pool can be without pods for a moment, after a preemption, so only one that was planned empty goes by its pods.
+	if role == plan.Temporary && !s.pool.HasTemporaryNodes() && len(s.State.WorkloadsOn(s.pool.FinalName)) == 0 {
+		return 0
+	}
 	if planned.Fixed || s.pool.TemporarySize.Fixed || role == plan.Temporary || !s.madeThisWay(s.find(plan.Temporary)) {
 		return planned.PerZone
 	}
@@ -19,24 +25,28 @@ func (s step) neededSize(role plan.Role) int {
 	return max(planned.PerZone, grown)
 }
 
-// creationSpec is what a pool is created from.
-func (s step) creationSpec(p poolInRole) *containerpb.NodePool {
-	spec, size := s.pool.Goal(s.direction), s.neededSize(p.role)
+// plannedSpec is what a pool is created from, but for a version that GKE has moved on from.
+func (s step) plannedSpec(p poolInRole) *containerpb.NodePool {
+	spec := s.pool.Goal(s.direction)
 	spec.Name = p.name
-	spec.Autoscaling = s.heldAutoscaling(p.role, spec, size)
-	// The pool that stays keeps the original's initialNodeCount and is resized afterwards: Terraform destroys a pool
-	// whose count differs from its code. For the same reason only the temporary pool is marked.
+	spec.Autoscaling = s.heldAutoscaling(p.role, spec, s.neededSize(p.role))
+	// The pool that stays keeps the original's initialNodeCount, since Terraform destroys a pool whose count differs from
+	// its code. For the same reason only the temporary pool is marked.
 	if p.role == plan.Temporary {
-		spec.InitialNodeCount = int32(size)
-		if spec.Config == nil {
-			spec.Config = &containerpb.NodeConfig{}
-		}
-		if spec.Config.ResourceLabels == nil {
-			spec.Config.ResourceLabels = map[string]string{}
-		}
-		spec.Config.ResourceLabels[cluster.RunLabel] = s.Run.ID
+		plan.MakeThrowaway(spec, cluster.RunLabel, s.Run.ID, s.pool.TemporaryStaysEmpty(s.direction))
 	}
 	return spec
+}
+
+// creationVersion follows GKE's upgrades. A rollback whose version can no longer be created takes one that can, since
+// the run cannot turn forwards again.
+func (s step) creationVersion() string {
+	goal := s.pool.Goal(s.direction)
+	versions := []string{s.Lane.VersionAfterUpgrades(goal.GetVersion())}
+	if s.rollingBack() {
+		versions = append(versions, s.Lane.VersionAfterUpgrades(s.pool.Target.GetVersion()), s.State.Cluster.GetCurrentMasterVersion())
+	}
+	return versions[max(0, slices.IndexFunc(versions, func(version string) bool { return plan.VersionRefusal(s.State, goal, version) == "" }))]
 }
 
 // heldAutoscaling raises a pool's minimum to its size, or the autoscaler would remove the empty nodes before the drain
@@ -44,7 +54,7 @@ func (s step) creationSpec(p poolInRole) *containerpb.NodePool {
 // one can restart the control plane.
 func (s step) heldAutoscaling(role plan.Role, spec *containerpb.NodePool, perZone int) *containerpb.NodePoolAutoscaling {
 	limits := proto.CloneOf(spec.GetAutoscaling())
-	if !limits.GetEnabled() {
+	if !limits.GetEnabled() || cluster.IsFlexStart(spec) {
 		return limits
 	}
 	least, most, size := &limits.MinNodeCount, &limits.MaxNodeCount, int32(perZone)
@@ -52,7 +62,7 @@ func (s step) heldAutoscaling(role plan.Role, spec *containerpb.NodePool, perZon
 		least, most, size = &limits.TotalMinNodeCount, &limits.TotalMaxNodeCount, size*int32(len(s.State.Zones(spec)))
 	}
 	if role == plan.Temporary && s.pool.TemporarySize.Fixed {
-		*least, *most = size, size
+		*least, *most = size, max(size, 1)
 	}
 	*least = min(max(*least, size), *most)
 	return limits

@@ -3,7 +3,6 @@ package steps
 import (
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
@@ -29,6 +28,13 @@ type poolInRole struct {
 
 func (p poolInRole) object() string { return "pool " + p.name }
 
+// takesPods is false for a pool that is not there, and for a temporary pool that only proves the spec.
+func (p poolInRole) takesPods() bool {
+	return p.live != nil && !slices.ContainsFunc(p.live.Spec.GetConfig().GetTaints(), func(taint *containerpb.NodeTaint) bool {
+		return taint.GetKey() == cluster.StaysEmptyTaint
+	})
+}
+
 func (s step) find(role plan.Role) poolInRole {
 	p := poolInRole{role: role, name: s.pool.NameOf(role)}
 	live := s.State.Pools[p.name]
@@ -36,9 +42,6 @@ func (s step) find(role plan.Role) poolInRole {
 		return p
 	}
 	found, made := s.Lane.RoleOf(live)
-	if found == "" && s.updateReplacedGroups(live) {
-		found = plan.Original
-	}
 	if p.foreign = found == ""; found == role {
 		p.live, p.made = live, made
 	}
@@ -47,11 +50,6 @@ func (s step) find(role plan.Role) poolInRole {
 
 // madeThisWay reports whether the run made the pool while heading in its present direction.
 func (s step) madeThisWay(p poolInRole) bool { return p.made != nil && p.made.Direction == s.direction }
-
-func haltForeign(p poolInRole) Decision {
-	return wait(halt(p.object(), "this run has no record of creating it, so someone else must have").
-		WithFix("Find out who, and stop any Terraform or Pulumi pipeline. The run will not touch that pool, and goes on once it is gone."))
-}
 
 // awaitOperation waits while GKE works on a pool for someone else, since it would refuse us and the pool is changing.
 func (s step) awaitOperation(p poolInRole) (Decision, bool) {
@@ -82,12 +80,4 @@ func resizeOf(pool *cluster.Pool, perZone int) *cluster.ResizePool {
 
 func deletionOf(pool *cluster.Pool, emptied *drain.Report) *cluster.DeletePool {
 	return &cluster.DeletePool{Name: pool.Spec.GetName(), Identity: pool.Identity(), Vacated: emptied.Vacated()}
-}
-
-func smallestZone(state *cluster.State, pool *cluster.Pool) int {
-	sizes, smallest := state.PoolSizes(pool.Spec.GetName()), math.MaxInt
-	for _, zone := range state.Zones(pool.Spec) {
-		smallest = min(smallest, sizes[zone])
-	}
-	return smallest
 }

@@ -21,12 +21,12 @@ import (
 func (s step) provide() Decision {
 	p := s.find(s.stage.To)
 	switch {
-	case !s.isNeeded(p):
+	case p.role == plan.Temporary && s.rollingBack() && s.find(s.stage.From).live == nil:
 		return skipped
 	case s.State.Pools[p.name] == nil:
 		return s.create(p)
 	case p.live == nil:
-		return haltForeign(p)
+		return s.haltForeign(p)
 	}
 	if decision, waits := s.awaitOperation(p); waits {
 		return decision
@@ -54,24 +54,13 @@ func (s step) provide() Decision {
 	if waits := s.awaitNodes(p); waits != nil {
 		return wait(waits...)
 	}
-	if decision, halts := s.haltOnMismatch(p, withoutAutoscaling(plan.Unmet(p.name, s.creationSpec(p), p.live.Spec))); halts {
+	if decision, halts := s.haltOnMismatch(p, withoutAutoscaling(unmet(p, s.plannedSpec(p)))); halts {
+		return decision
+	}
+	if decision, comesFirst := s.checkGroupAccess(); comesFirst {
 		return decision
 	}
 	return done
-}
-
-func (s step) isNeeded(p poolInRole) bool {
-	switch source := s.find(s.stage.From); {
-	case p.role != plan.Temporary:
-		return true
-	case !s.rollingBack():
-		return s.pool.HasTemporary()
-	case source.live == nil, s.pool.SizeOf(p.role, s.direction).PerZone == 0:
-		return false
-	default:
-		// A pool can be without pods for a moment, after a preemption, so only one that was planned empty goes by its pods.
-		return p.live != nil || s.pool.HasTemporary() || len(s.State.WorkloadsOn(source.name)) > 0
-	}
 }
 
 func (s step) create(p poolInRole) Decision {
@@ -80,14 +69,18 @@ func (s step) create(p poolInRole) Decision {
 			return decision
 		}
 	}
-	spec := s.creationSpec(p)
-	zones := s.State.Zones(spec)
+	spec := s.plannedSpec(p)
+	spec.Version = s.creationVersion()
+	zones, cost := s.State.Zones(spec), "They cost money from now on."
 	nodes := display.Count(s.neededSize(p.role)*len(zones), "node")
+	if s.neededSize(p.role) == 0 && spec.GetInitialNodeCount() == 0 {
+		cost = "An empty pool is free, and shows that GKE accepts these settings."
+	}
 	return s.askFirst(waiting.Question{
 		Kind: waiting.AskCreate, Subject: string(p.role), Text: fmt.Sprintf("Create %s pool %s?", p.role, p.name),
 		Detail: []string{
 			fmt.Sprintf("%s of %s, in %s.", nodes, spec.GetConfig().GetMachineType(), strings.Join(zones, ", ")),
-			"They cost money from now on. This step moves no pod.",
+			cost + " This step moves no pod.",
 		},
 	}, act(&cluster.CreatePool{Spec: spec}))
 }
@@ -106,10 +99,10 @@ func (s step) isHalfMade(p poolInRole) bool {
 	return p.live.Spec.GetStatus() != containerpb.NodePool_RUNNING || !hasItsNodes
 }
 
-// emptyNewPool moves the pods that have found the new pool too early. With no other pool, they go back to Pending.
-func (s step) emptyNewPool(p poolInRole) (decision Decision, empty bool) {
-	request := drain.Request{Nodes: cluster.NodeSet{Pool: p.name}, RollingBack: true, AllowPending: true}
-	if source := s.find(s.stage.From); source.live != nil {
+// emptyNewNodes moves the pods that have found these nodes too early. With nowhere else to go, they are Pending again.
+func (s step) emptyNewNodes(nodes cluster.NodeSet) (decision Decision, empty bool) {
+	request := drain.Request{Nodes: nodes, RollingBack: true, AllowPending: true}
+	if source := s.find(s.stage.From); source.takesPods() {
 		request.Target.Pool, request.AllowPending = source.name, false
 	}
 	decision = s.evacuate(request)
@@ -118,7 +111,7 @@ func (s step) emptyNewPool(p poolInRole) (decision Decision, empty bool) {
 
 // deleteHalfMade frees the pool's name for another attempt.
 func (s step) deleteHalfMade(p poolInRole) Decision {
-	decision, empty := s.emptyNewPool(p)
+	decision, empty := s.emptyNewNodes(cluster.NodeSet{Pool: p.name})
 	if !empty {
 		return decision
 	}
@@ -129,52 +122,34 @@ func (s step) deleteHalfMade(p poolInRole) Decision {
 	}, decision)
 }
 
-// lastSizing is the call that last set the size of a pool that the run made.
-func (s step) lastSizing(p poolInRole) *history.Call {
-	return s.Lane.Last(func(c *history.Call) bool {
-		return c == p.made || c.State == history.Succeeded && c.Is(cluster.VerbResizePool, p.name)
-	})
-}
-
 // resizeNewPool takes a pool from its initialNodeCount to the size that it needs.
 func (s step) resizeNewPool(p poolInRole) (Decision, bool) {
-	if !s.madeThisWay(p) || p.role == plan.Temporary || s.lastSizing(p) != p.made {
+	last, size := s.lastSizing(p), s.neededSize(p.role)
+	if !s.madeThisWay(p) || last == nil {
 		return Decision{}, false
 	}
-	size, fullest := s.neededSize(p.role), s.State.FullestZone(p.name)
+	action := s.restOfGrowth(p, last)
 	switch {
-	case size > p.made.Size && smallestZone(s.State, p.live) < size:
-		// The autoscaler may have passed the size in some zone, which a resize must not undo.
-		return act(resizeOf(p.live, max(size, fullest))), true
-	case size >= p.made.Size, fullest <= size:
-		return Decision{}, false
+	case last == p.made && size > last.Size:
+		action = s.growth(p, size, "")
+	case last == p.made && size < last.Size && p.role != plan.Temporary:
+		return s.shrink(p, size, "")
+	case last.Is(cluster.VerbDeleteInstances, p.name):
+		return s.shrink(p, last.Size, last.Target.Group.Zone)
 	}
-	// GKE picks the nodes that a shrink removes, so none may have a pod on it.
-	decision, empty := s.emptyNewPool(p)
-	if empty {
-		shrink := resizeOf(p.live, size)
-		shrink.Vacated = decision.Drain.Vacated()
-		decision.Actions = []cluster.Action{shrink}
+	if decision, comesFirst := s.announceIfResize(p, action); comesFirst {
+		return decision, true
 	}
-	return decision, true
+	return act(action), action != nil
 }
 
-// awaitNodes goes by the nodes and not by GKE's word: a best-effort create succeeds with only some of them.
+// awaitNodes waits until the pool has the nodes that were asked for, and they are ready for pods.
 func (s step) awaitNodes(p poolInRole) []waiting.Wait {
-	waits := oneWaitPerObject(s.Drainer.Joining(p.name, s.pool.NameOf(s.stage.From)))
-	joined := s.State.NodeCounts(p.name)
-	for _, zone := range s.State.Zones(p.live.Spec) {
-		wanted := min(s.lastSizing(p).Size, s.neededSize(p.role))
-		if target, known := p.live.Sizes[zone]; known && p.live.Spec.GetAutoscaling().GetTotalMaxNodeCount() > 0 {
-			// With limits for the pool as a whole, the autoscaler may move nodes between zones.
-			wanted = min(wanted, target)
-		}
-		if joined[zone] < wanted {
-			reason := fmt.Sprintf("%d of %s have joined in %s", joined[zone], display.Count(wanted, "node"), zone)
-			waits = append(waits, waiting.New(waiting.ForNodes, waiting.Untimed, p.object(), reason))
-		}
+	wanted := s.neededSize(p.role)
+	if last := s.lastSizing(p); last != nil && last != p.made {
+		wanted = min(wanted, last.Size)
 	}
-	return waits
+	return append(oneWaitPerObject(s.Drainer.Joining(p.name, s.pool.NameOf(s.stage.From))), s.awaitNodeCount(p, wanted)...)
 }
 
 func oneWaitPerObject(joining map[*cluster.Node]waiting.Wait) []waiting.Wait {

@@ -66,6 +66,9 @@ type step struct {
 // Next decides about the lane's current stage, which has been entered.
 func Next(in Input) Decision {
 	s := step{Input: in, pool: in.Lane.Pool, stage: in.Lane.Current(), direction: in.Run.Direction()}
+	if entries := s.followUpgrades(); entries != nil {
+		return record(entries...)
+	}
 	return stepOfKind[s.stage.Kind](s)
 }
 

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"cloud.google.com/go/container/apiv1/containerpb"
-
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/history"
@@ -22,7 +20,7 @@ func (s step) update() Decision {
 	case !begun && s.rollingBack():
 		return skipped
 	case p.live == nil:
-		return haltWithoutPool(p, "There is nothing left to update.")
+		return s.haltWithoutPool(p, "There is nothing left to update.")
 	case !begun:
 		if decision, halts := s.haltOnDrift(p); halts {
 			return decision
@@ -31,7 +29,12 @@ func (s step) update() Decision {
 	if decision, waits := s.awaitOperation(p); waits {
 		return decision
 	}
-	action, err := s.nextUpdate(p.live)
+	if last := s.lastSizing(p); last != nil && last.Is(cluster.VerbCreateInstances, p.name) && s.restOfGrowth(p, last) == nil {
+		if waits := s.awaitNodeCount(p, last.Size); waits != nil {
+			return wait(waits...)
+		}
+	}
+	action, err := s.nextUpdate(p)
 	switch {
 	case err != nil:
 		return wait(halt(p.object(), err.Error()).WithFix("Roll back, and change it with the recreate strategy."))
@@ -40,6 +43,9 @@ func (s step) update() Decision {
 	}
 	if waits := s.awaitUpdateConsent(); waits != nil {
 		return wait(waits...)
+	}
+	if decision, comesFirst := s.announceIfResize(p, action); comesFirst {
+		return decision
 	}
 	if s.pool.Disruption(s.direction).Any() {
 		if s.HoldEvictions {
@@ -53,22 +59,23 @@ func (s step) update() Decision {
 	return s.askFirst(s.updateQuestion(), act(action))
 }
 
-func haltWithoutPool(p poolInRole, fixIfDeleted string) Decision {
+func (s step) haltWithoutPool(p poolInRole, fixIfDeleted string) Decision {
 	if p.foreign {
-		return haltForeign(p)
+		return s.haltForeign(p)
 	}
 	return wait(halt(p.object(), "someone else has deleted it").WithFix(fixIfDeleted))
 }
 
 // nextUpdate is nil once the pool is as asked.
-func (s step) nextUpdate(live *cluster.Pool) (cluster.CloudAction, error) {
+func (s step) nextUpdate(p poolInRole) (cluster.CloudAction, error) {
+	live := p.live
 	actions, err := plan.InPlaceActions(s.pool.Name, live.Spec, s.pool.InPlaceTarget(live.Spec, s.direction))
 	if again := s.failedUpdate(live, len(actions)); again != nil {
 		actions = slices.Insert(actions, 0, again)
 	}
 	// Smaller machines hold the pods only if the extra nodes are there before the roll.
-	resize := s.pendingResize(live)
-	if resize != nil && (len(actions) == 0 || s.pool.Disruption(s.direction).Replaces && resize.PerZone >= s.State.FullestZone(s.pool.Name)) {
+	resize, grows := s.pendingResize(p)
+	if resize != nil && (len(actions) == 0 || s.pool.Disruption(s.direction).Replaces && grows) {
 		return resize, err
 	}
 	return cmp.Or(actions...), err
@@ -82,24 +89,6 @@ func (s step) awaitUpdateConsent() []waiting.Wait {
 		waits = append(waits, needed.WithFix(blocker.Fix).WithFinding(blocker.ID, blocker.Covers...))
 	}
 	return waits
-}
-
-// updateReplacedGroups reports whether the run's own update explains why the pool has none of the instance groups that
-// it had. A blue-green roll replaces them all, and so does a move to other zones.
-func (s step) updateReplacedGroups(live *cluster.Pool) bool {
-	if !s.Lane.Tried(cluster.VerbUpdatePool, s.pool.Name) {
-		return false
-	}
-	for _, op := range s.State.Operations {
-		if op.Pool == s.pool.Name && op.Type == containerpb.Operation_CREATE_NODE_POOL && op.Started.After(s.Run.Started) {
-			return false
-		}
-	}
-	blueGreen := live.Spec.GetUpgradeSettings().GetStrategy() == containerpb.NodePoolUpdateStrategy_BLUE_GREEN
-	keepsAZone := slices.ContainsFunc(s.State.Zones(s.pool.Original.NodePool), func(zone string) bool {
-		return slices.Contains(s.State.Zones(s.pool.Target.NodePool), zone)
-	})
-	return blueGreen || !keepsAZone
 }
 
 // failedUpdate is the latest update, if it failed and does not count among those that are left. The pool's spec has the
@@ -129,25 +118,22 @@ func (s step) failedUpdate(live *cluster.Pool, left int) cluster.CloudAction {
 	return nil
 }
 
-// pendingResize is the change of size that is still to be made, or nil.
-func (s step) pendingResize(live *cluster.Pool) *cluster.ResizePool {
-	name, size := s.pool.Name, s.pool.SizeOf(s.stage.To, s.direction).PerZone
-	resized := s.Lane.Last(func(c *history.Call) bool {
-		return c.Is(cluster.VerbResizePool, name) && c.State == history.Succeeded && c.Direction == s.direction
-	})
-	nothingToUndo := s.rollingBack() && !s.Lane.Tried(cluster.VerbResizePool, name)
+// pendingResize is the next request of the change of size that is still to be made, or nil.
+func (s step) pendingResize(p poolInRole) (action cluster.CloudAction, grows bool) {
+	size, last := s.pool.SizeOf(s.stage.To, s.direction).PerZone, s.lastSizing(p)
+	nothingToUndo := s.rollingBack() && !s.Lane.Tried(cluster.VerbResizePool, p.name) && !s.Lane.Tried(cluster.VerbCreateInstances, p.name)
 	switch {
-	case !plan.Changed(s.pool.Changes, plan.FieldNodeCount) || resized != nil || nothingToUndo:
-		return nil
+	case !plan.Changed(s.pool.Changes, plan.FieldNodeCount) || nothingToUndo:
+		return nil, false
+	case last != nil:
+		return s.restOfGrowth(p, last), true
 	case slices.Contains(s.pool.Disruption(s.direction).Drains, plan.FieldNodeCount):
-		shrink := resizeOf(live, size)
+		shrink := resizeOf(p.live, size)
 		shrink.DrainedByGKE = true
-		return shrink
-	case smallestZone(s.State, live) >= size:
-		return nil
+		return shrink, size >= s.State.FullestZone(p.name)
 	}
 	// Nobody has agreed to the loss of a node, so a zone that has grown since the plan keeps what it has.
-	return resizeOf(live, max(size, s.State.FullestZone(name)))
+	return s.growth(p, size, ""), true
 }
 
 func (s step) updateQuestion() waiting.Question {

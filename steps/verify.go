@@ -23,7 +23,7 @@ func (s step) verify() Decision {
 	}
 	p, want := s.find(s.stage.To), s.pool.Goal(s.direction)
 	if p.live == nil {
-		return haltWithoutPool(p, "Roll back to create it again from the saved spec.")
+		return s.haltWithoutPool(p, "Roll back to create it again from the saved spec.")
 	}
 	limitsAreOurs := p.made != nil || s.Lane.Tried(cluster.VerbSetAutoscaling, p.name)
 	if limitsAreOurs && !sameLimits(want.GetAutoscaling(), p.live.Spec.GetAutoscaling()) {
@@ -43,7 +43,7 @@ func (s step) verify() Decision {
 	}
 	var mismatch []plan.Change
 	if p.made != nil {
-		mismatch = plan.Unmet(p.name, want, p.live.Spec)
+		mismatch = unmet(p, want)
 	}
 	if decision, halts := s.haltOnMismatch(p, mismatch); halts {
 		return decision
@@ -68,30 +68,62 @@ func (s step) verifyUpdate() Decision {
 	case s.rollingBack() && len(s.Lane.Calls) == 0:
 		return done
 	case p.live == nil:
-		return haltWithoutPool(p, "There is nothing left to update.")
+		return s.haltWithoutPool(p, "There is nothing left to update.")
 	}
 	mismatch := plan.Unmet(p.name, s.pool.InPlaceTarget(p.live.Spec, s.direction), p.live.Spec)
 	if decision, halts := s.haltOnMismatch(p, mismatch); halts {
 		return decision
 	}
-	want := machine.TypeOf(s.pool.Goal(s.direction).GetConfig())
-	changesMachine := machine.TypeOf(s.pool.Original.GetConfig()) != machine.TypeOf(s.pool.Target.GetConfig())
+	toReplace := s.nodesToReplace()
 	for _, node := range s.State.NodesOf(p.name) {
 		if !node.Ready && node.Created.After(s.Run.Started) {
 			return wait(waiting.New(waiting.ForNodes, waiting.Untimed, "node "+node.Name, "it is not Ready yet"))
 		}
-		// A node of the old type shows that the roll did not reach it.
-		differs := plan.Change{Field: "the machine type of some nodes", From: want, To: node.Labels[corev1.LabelInstanceTypeStable]}
-		if !changesMachine || differs.To == want || slices.Contains(mismatch, differs) {
+		differs, reason := s.missedByRoll(node, toReplace)
+		if reason == "" || slices.Contains(mismatch, differs) {
 			continue
 		}
 		if mismatch = append(mismatch, differs); len(s.unaccepted(finding.Clone, p, mismatch)) > 0 {
-			return wait(waiting.New(waiting.ForNodes, waiting.Untimed, p.object(), "node "+node.Name+" is still of type "+differs.To).
+			return wait(waiting.New(waiting.ForNodes, waiting.Untimed, p.object(), "node "+node.Name+" "+reason).
 				WithFix("If it stays, have GKE upgrade the pool again, or accept the difference.").WithFinding(finding.Clone.ID(p.name), itemOf(p, differs)))
 		}
 	}
 	// GKE's operation ends when the nodes are there, whatever has become of the pods.
 	return s.awaitWorkloads(append(noteMismatch(p, mismatch), s.noteEvenedZones()...))
+}
+
+// missedByRoll says how a node shows that the roll did not reach it. The reason is empty if it does not.
+func (s step) missedByRoll(node *cluster.Node, toReplace map[string]bool) (differs plan.Change, reason string) {
+	want, has := machine.TypeOf(s.pool.Goal(s.direction).GetConfig()), node.Labels[corev1.LabelInstanceTypeStable]
+	switch changesMachine := machine.TypeOf(s.pool.Original.GetConfig()) != machine.TypeOf(s.pool.Target.GetConfig()); {
+	case changesMachine && has != want:
+		return plan.Change{Field: "the machine type of some nodes", From: want, To: has}, "is still of type " + has
+	case toReplace[history.NodeDigest(node)]:
+		return plan.Change{Field: "the state of some nodes", From: "replaced", To: "as before the update"}, "has not been replaced, so it lacks the change"
+	}
+	return plan.Change{}, ""
+}
+
+// nodesToReplace are those that the pool had when each rolling update was first accepted: a second attempt spares the
+// nodes that the first made. A rollback need not replace a node that the migration never reached.
+func (s step) nodesToReplace() map[string]bool {
+	nodes, unreached := map[string]bool{}, map[string]bool{}
+	var attempted [][]string
+	for _, call := range s.Lane.Calls {
+		switch {
+		case call.State < history.Running || call.Nodes == nil:
+		case call.Direction != s.direction && len(unreached) == 0:
+			for _, node := range call.Nodes {
+				unreached[node] = true
+			}
+		case call.Direction == s.direction && !slices.ContainsFunc(attempted, func(fields []string) bool { return slices.Equal(fields, call.Fields) }):
+			attempted = append(attempted, call.Fields)
+			for _, node := range call.Nodes {
+				nodes[node] = !unreached[node]
+			}
+		}
+	}
+	return nodes
 }
 
 // noteEvenedZones journals the sizes that a rollback cannot restore, if there are any.

@@ -136,6 +136,9 @@ func (p *reviewPage) forecastText(width int) []paint.Line {
 		figures = append(figures, figure(each.Label, each.Value, width)...)
 	}
 	figures = append(figures, figure("Cluster ID", p.review.Plan.ClusterID, width)...)
+	if identity := p.review.Identity; identity != "" {
+		figures = append(figures, figure("Identity", identity, width)...)
+	}
 	var limits []paint.Line
 	if headroom := report.Headroom(p.review.Plan); len(headroom) > 0 && !p.review.Rollback {
 		rows := [][]paint.Line{paint.Muted.Cells("LIMIT", "FREE", "NEEDED AT THE PEAK")}

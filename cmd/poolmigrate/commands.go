@@ -42,7 +42,9 @@ or rolled back from any point. With no command, on a terminal, it asks what you 
 	root.PersistentFlags().BoolVar(&a.flags.verbose, "verbose", false, "log every event and request to poolmigrate.log in the state directory")
 	root.PersistentFlags().StringVar(&a.flags.logFile, "log-file", "", "`FILE` as --verbose, but to this file")
 	root.Flags().Bool("version", false, "print the version")
-	onCluster := []*cobra.Command{a.planCommand(), a.runCommand(), a.resumeCommand(), a.rollbackCommand(), a.listCommand(), a.statusCommand(), a.reportCommand()}
+	onCluster := []*cobra.Command{
+		a.selftestCommand(), a.planCommand(), a.runCommand(), a.resumeCommand(), a.rollbackCommand(), a.listCommand(), a.statusCommand(), a.reportCommand(),
+	}
 	root.AddCommand(a.demoCommand())
 	root.AddCommand(onCluster...)
 	for _, command := range append(onCluster, root) {

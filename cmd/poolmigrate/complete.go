@@ -37,14 +37,15 @@ func fixed(choices ...string) completer { return func(*cobra.Command) []string {
 func (a *cli) addCompletion(root *cobra.Command) {
 	byFlag := map[string]completer{
 		"pool": a.poolChoices, "context": a.contextChoices, "machine-type": machineChoices,
-		"until":      fixed(everyStep()...),
-		"strategy":   fixed(plan.StrategyNames()...),
-		"disk-type":  fixed("pd-balanced", "pd-ssd", "pd-standard", "hyperdisk-balanced"),
-		"image-type": fixed("COS_CONTAINERD", "UBUNTU_CONTAINERD"),
+		"until":       fixed(everyStep()...),
+		"strategy":    fixed(plan.StrategyNames()...),
+		"credentials": fixed(live.CredentialSources...),
+		"disk-type":   fixed("pd-balanced", "pd-ssd", "pd-standard", "hyperdisk-balanced"),
+		"image-type":  fixed("COS_CONTAINERD", "UBUNTU_CONTAINERD"),
 	}
 	byCommand := map[string]completer{
 		"demo": fixed(demo.Names()...), "resume": a.runChoices, "rollback": a.runChoices, "status": a.runChoices, "report": a.runChoices,
-		"plan": fixed(), "run": fixed(), "list": fixed(),
+		"plan": fixed(), "run": fixed(), "list": fixed(), "selftest": fixed(),
 	}
 	// Registering fails only for a flag that the command does not have.
 	_ = root.RegisterFlagCompletionFunc("output", completer(outputsOf).complete)

@@ -62,6 +62,9 @@ func (f *flags) check(command *cobra.Command) error {
 	if f.commands && !f.dryRun && command.Name() != "plan" {
 		return display.BadInput("--commands prints metadata values, which do not belong in the log of a real run: add --dry-run, or leave it out")
 	}
+	if source := f.connection.Credentials; source != "" && !slices.Contains(live.CredentialSources, source) {
+		return display.BadInput("--credentials %q is not a source. Choose from: %s", source, strings.Join(live.CredentialSources, ", "))
+	}
 	f.noHealthCheck = command.Flags().Changed("health-check") && f.options.HealthCheck == ""
 	if err := cmp.Or(f.options.Check(), live.ValidateHealthCheck(f.options.HealthCheck)); err != nil {
 		return err
@@ -86,6 +89,7 @@ func (f *flags) addCluster(command *cobra.Command) {
 		set.StringVar(&c.Context, "context", "", "`NAME` its context (default: gcloud's for the cluster, or the current one)")
 		set.StringVar(&f.stateDir, "state-dir", "", "`DIR` where journals are kept (default: $XDG_STATE_HOME/poolmigrate or ~/.local/state/poolmigrate)")
 		set.StringVar(&c.LockNamespace, "lock-namespace", "", "`NAME` where the Lease and the journal's copy are kept (default: "+live.DefaultLockNamespace+")")
+		set.StringVar(&c.Credentials, "credentials", "", "`SOURCE` where the Google token comes from: auto (default; gcloud first), gcloud or adc")
 		set.StringVar(&c.GKEEndpoint, "gke-endpoint", "", "`URL` the GKE API (gRPC); http:// must be loopback")
 		set.StringVar(&c.ComputeEndpoint, "compute-endpoint", "", "`URL` the Compute API (REST); http:// must be loopback")
 	})
@@ -116,7 +120,7 @@ func (f *flags) addChange(command *cobra.Command) {
 		set.StringVar(&f.change.NewName, "name", "", "`NEW` the pool's new name, for replace")
 		optionalBool(set, &o.Retarget, "retarget", "edit workloads that select the pool by name, for the length of the run")
 		optionalInt(set, &o.MaxConcurrent, "max-concurrent", "`N` pools under way at once; 0 is all (default 1)")
-		optionalInt(set, &o.TemporaryNodes, "temporary-nodes", "`N` nodes in each zone of the temporary pool; 0 is no temporary pool")
+		optionalInt(set, &o.TemporaryNodes, "temporary-nodes", "`N` nodes in each zone of the temporary pool; with 0 it only tests the settings")
 	})
 }
 

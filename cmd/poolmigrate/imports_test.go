@@ -43,11 +43,12 @@ var mayImport = map[string]string{
 	"twin":       "fit gkefault", // A twin that shared the drain's or the steps' code could not show them wrong.
 	"twin/cloud": "gkefault",
 	"rehearse":   "journal plan fit waiting workload drain preflight history progress engine twin", // Never live: a rehearsal must not write.
+	"selftest":   "plan",
 	"iac":        "plan runbook",
 	"runs":       "journal history progress",
 	"demo":       "plan runbook progress engine twin",
-	"app":        "journal plan runbook iac waiting history progress engine live rehearse runs demo", // Never a front end.
-	"report":     "plan gcloud history progress rehearse",
+	"app":        "journal plan runbook iac waiting history progress engine live rehearse runs demo selftest", // Never a front end.
+	"report":     "plan gcloud history progress rehearse selftest",
 	"tui":        "plan runbook waiting progress engine rehearse report app",
 	"simulation": "",
 }

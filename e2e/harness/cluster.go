@@ -102,9 +102,7 @@ func newCluster(t testing.TB, location string) *Cluster {
 	c.Kubeconfig = c.KubeconfigOf(ProductUser)
 	c.ForgetCalls()
 	c.watchPods()
-	var err error
-	c.Server, err = standin.Start(c.Ref, cloud.Options{Hooks: c.hooks(), Times: cloud.UniformTimes(OperationTime), Seed: rand.Uint64()})
-	must(t, err)
+	c.Server = standin.Start(c.Ref, cloud.Options{Hooks: c.hooks(), Times: cloud.UniformTimes(OperationTime), Seed: rand.Uint64()})
 	c.Cloud(func(held *cloud.Cloud) { c.cloud = held })
 	c.ensureNamespace(Namespace)
 	return c

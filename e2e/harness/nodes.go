@@ -32,9 +32,14 @@ func (c *Cluster) hooks() cloud.Hooks {
 				c.Cloud(func(*cloud.Cloud) { done() })
 			})
 		},
+		Pods: func(in cloud.Instance) int {
+			pods, err := c.movableOn(in.Name)
+			c.report(err)
+			return len(pods)
+		},
 		Mutated: func(m cloud.Mutation) {
-			if m.Verb == cluster.VerbDeletePool {
-				c.report(c.noteCasualties(m.Pool))
+			if m.Verb == cluster.VerbDeletePool || m.Verb == cluster.VerbDeleteInstances {
+				c.report(c.noteCasualties(m))
 			}
 			if call := c.onMutation.get(); call != nil {
 				call(m)
@@ -139,12 +144,15 @@ func (c *Cluster) movableOn(node string) ([]corev1.Pod, error) {
 	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return !movable(&pod) }), nil
 }
 
-func (c *Cluster) noteCasualties(pool string) error {
-	nodes, err := c.Client.CoreV1().Nodes().List(c.ctx, metav1.ListOptions{LabelSelector: cluster.PoolLabel + "=" + pool})
+func (c *Cluster) noteCasualties(deletion cloud.Mutation) error {
+	nodes, err := c.Client.CoreV1().Nodes().List(c.ctx, metav1.ListOptions{LabelSelector: cluster.PoolLabel + "=" + deletion.Pool})
 	if err != nil {
 		return err
 	}
 	for _, node := range nodes.Items {
+		if deletion.Instances != nil && !slices.Contains(deletion.Instances, node.Name) {
+			continue
+		}
 		pods, err := c.movableOn(node.Name)
 		if err != nil {
 			return err

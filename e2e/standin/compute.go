@@ -37,6 +37,9 @@ func (s *Server) Compute() http.Handler {
 	route(s, mux, "machineTypes", "GET "+zone+"/machineTypes/{name}", getMachineType)
 	route(s, mux, "instanceGroupManagers", "GET "+zone+"/instanceGroupManagers", listInstanceGroups)
 	route(s, mux, "instanceGroupManagers", "GET "+zone+"/instanceGroupManagers/{name}", getInstanceGroup)
+	route(s, mux, "instanceGroupManagers", "POST "+zone+"/instanceGroupManagers/{name}/listManagedInstances", listInstances)
+	route(s, mux, "instanceGroupManagers", "POST "+zone+"/instanceGroupManagers/{name}/createInstances", createInstances)
+	route(s, mux, "instanceGroupManagers", "POST "+zone+"/instanceGroupManagers/{name}/deleteInstances", deleteInstances)
 	route(s, mux, "disks", "GET "+zone+"/disks/{name}", getDisk)
 	route(s, mux, "disks", "GET "+region+"/disks/{name}", getDisk)
 	route(s, mux, "reservations", "GET "+zone+"/reservations/{name}", getReservation)
@@ -199,36 +202,6 @@ func listMachineTypes(c call) (*compute.MachineTypeList, error) {
 	return list, nil
 }
 
-func (c call) instanceGroups() []*compute.InstanceGroupManager {
-	var groups []*compute.InstanceGroupManager
-	zone := c.PathValue("zone")
-	for _, name := range c.cloud.PoolNames() {
-		pool := c.cloud.Pool(name)
-		for _, url := range pool.Spec.GetInstanceGroupUrls() {
-			if strings.Contains(url, "/zones/"+zone+"/") {
-				groups = append(groups, &compute.InstanceGroupManager{
-					Name: path.Base(url), SelfLink: url, Zone: c.link("zones", zone), TargetSize: int64(pool.Sizes[zone]),
-					InstanceGroup: c.link("zones", zone, "instanceGroups", path.Base(url)), ForceSendFields: []string{"TargetSize"},
-				})
-			}
-		}
-	}
-	return groups
-}
-
-func listInstanceGroups(c call) (*compute.InstanceGroupManagerList, error) {
-	return &compute.InstanceGroupManagerList{Items: c.instanceGroups()}, nil
-}
-
-func getInstanceGroup(c call) (*compute.InstanceGroupManager, error) {
-	for _, group := range c.instanceGroups() {
-		if group.Name == c.PathValue("name") {
-			return group, nil
-		}
-	}
-	return nil, c.notFound()
-}
-
 func getDisk(c call) (*compute.Disk, error) {
 	diskType := c.cloud.Facts().DiskTypes[c.PathValue("name")]
 	if diskType == "" {
@@ -250,4 +223,11 @@ func getReservation(c call) (*compute.Reservation, error) {
 			InstanceProperties: &compute.AllocationSpecificSKUAllocationReservedInstanceProperties{MachineType: r.MachineType},
 		},
 	}, nil
+}
+
+func (c call) decode(body any) error {
+	if err := json.NewDecoder(c.Body).Decode(body); err != nil {
+		return status.Errorf(codes.InvalidArgument, "Invalid JSON payload received: %v", err)
+	}
+	return nil
 }

@@ -78,14 +78,9 @@ func listHosts(c call) (*compute.NodeGroupsListNodes, error) {
 	if group == nil {
 		return nil, c.notFound()
 	}
-	first, _ := strconv.Atoi(c.URL.Query().Get("pageToken")) // The first page has none.
-	first = min(max(first, 0), len(group.Hosts))
-	end := min(first+pageSize, len(group.Hosts))
-	page := &compute.NodeGroupsListNodes{}
-	if end < len(group.Hosts) {
-		page.NextPageToken = strconv.Itoa(end)
-	}
-	for _, host := range group.Hosts[first:end] {
+	hosts, next := pageOf(c, group.Hosts, pageSize)
+	page := &compute.NodeGroupsListNodes{NextPageToken: next}
+	for _, host := range hosts {
 		node := &compute.NodeGroupNode{
 			Name: host.Name, Status: readiness(host.Ready), NodeType: c.cloud.Facts().Templates[group.Template].NodeType,
 			TotalResources:    &compute.InstanceConsumptionInfo{GuestCpus: int64(host.CPUs), MemoryMb: int64(host.MemoryMiB)},
@@ -103,8 +98,8 @@ func listHosts(c call) (*compute.NodeGroupsListNodes, error) {
 func changeGroup[Body any](c call, verb cluster.Verb, fill func(Body, *cluster.ChangeGroup)) (*compute.Operation, error) {
 	var body Body
 	if c.Method != http.MethodDelete {
-		if err := json.NewDecoder(c.Body).Decode(&body); err != nil {
-			return nil, status.Errorf(codes.InvalidArgument, "Invalid JSON payload received: %v", err)
+		if err := c.decode(&body); err != nil {
+			return nil, err
 		}
 	}
 	change := &cluster.ChangeGroup{Verb: verb, Group: c.zonal(), RequestID: c.URL.Query().Get("requestId")}
@@ -164,7 +159,8 @@ func removeHosts(c call) (*compute.Operation, error) {
 var operationTypes = map[cluster.Verb]string{
 	cluster.VerbCreateGroup: "compute.nodeGroups.insert", cluster.VerbDeleteGroup: "compute.nodeGroups.delete",
 	cluster.VerbAddHosts: "compute.nodeGroups.addNodes", cluster.VerbRemoveHosts: "compute.nodeGroups.deleteNodes",
-	cluster.VerbSetGroupAutoscaling: "compute.nodeGroups.patch",
+	cluster.VerbSetGroupAutoscaling: "compute.nodeGroups.patch", cluster.VerbCreateInstances: "compute.instanceGroupManagers.createInstances",
+	cluster.VerbDeleteInstances: "compute.instanceGroupManagers.deleteInstances", cluster.VerbProbeGroup: "compute.instanceGroupManagers.deleteInstances",
 }
 
 func (c call) describeOperation(op cloud.ComputeOperation) *compute.Operation {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"path"
@@ -33,47 +32,54 @@ type Server struct {
 	hidden []string
 	calls  map[string]int
 
-	grpc        *grpc.Server
-	grpcAddress string
-	http        *httptest.Server
+	grpc *grpc.Server
+	// gke serves gRPC and v1beta1's REST on one port, as GKE does.
+	gke, compute *httptest.Server
 }
 
 // Start serves a cloud that has no pools. The Clock of the options is ignored.
-func Start(ref cluster.Ref, options cloud.Options) (*Server, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, fmt.Errorf("serve GKE: %w", err)
-	}
-	s := &Server{grpcAddress: listener.Addr().String(), calls: map[string]int{}}
+func Start(ref cluster.Ref, options cloud.Options) *Server {
+	s := &Server{calls: map[string]int{}}
 	options.Clock = realTime{s}
 	s.cloud = cloud.New(cluster.NewState(ref, time.Now()), options)
 	s.grpc = grpc.NewServer(grpc.UnaryInterceptor(s.intercept), grpc.WaitForHandlers(true))
 	containerpb.RegisterClusterManagerServer(s.grpc, s.GKE())
-	go s.grpc.Serve(listener) //nolint:errcheck // it only ever reports that Close was called
-	s.http = httptest.NewServer(s.Compute())
-	return s, nil
+	s.compute, s.gke = httptest.NewServer(s.Compute()), httptest.NewUnstartedServer(s)
+	s.gke.Config.Protocols = new(http.Protocols)
+	s.gke.Config.Protocols.SetHTTP1(true)
+	s.gke.Config.Protocols.SetUnencryptedHTTP2(true)
+	s.gke.Start()
+	return s
 }
 
 // Close stops serving. Operations that are under way never finish.
 func (s *Server) Close() {
 	s.grpc.Stop()
-	s.http.Close()
+	s.gke.CloseClientConnections()
+	s.gke.Close()
+	s.compute.Close()
 	s.With(func(*cloud.Cloud) { s.closed = true })
 }
 
 // GKEEndpoint is the value for --gke-endpoint.
-func (s *Server) GKEEndpoint() string { return "http://" + s.grpcAddress }
+func (s *Server) GKEEndpoint() string { return s.gke.URL }
 
 // ComputeEndpoint is the value for --compute-endpoint.
-func (s *Server) ComputeEndpoint() string { return s.http.URL }
+func (s *Server) ComputeEndpoint() string { return s.compute.URL }
 
 // ServeHTTP serves both APIs, for a front end that speaks HTTP/2 and adds TLS or checks credentials.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc") {
+	switch {
+	case strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc"):
 		s.grpc.ServeHTTP(w, r)
-		return
+	case !strings.HasPrefix(r.URL.Path, "/v1beta1/"):
+		s.compute.Config.Handler.ServeHTTP(w, r)
+	case s.count("v1beta1"):
+		// The reply has only what v1 lacks.
+		s.With(func(c *cloud.Cloud) { fmt.Fprint(w, c.BetaSettings(path.Base(r.URL.Path))) })
+	default:
+		http.NotFound(w, r)
 	}
-	s.http.Config.Handler.ServeHTTP(w, r)
 }
 
 // With lends the cloud to a function. It must not be called from a hook.

@@ -30,7 +30,7 @@ func (a *App) AdviceAfter(t *Task, result progress.Result, brief bool) []display
 	}
 	if result.Outcome == progress.Stopped {
 		run.Summary = &progress.Summary{Run: &history.Run{Planned: history.Planned{Plan: t.Latest.Plan}, RollingBack: t.Latest.Rollback}}
-		return a.ResumeAdvice(run, result.Stalls)
+		return append(iac.AdviseAtStop(t.Latest.Plan, result.InitialNodeCounts, t.Latest.Rollback), a.ResumeAdvice(run, result.Stalls)...)
 	}
 	advice := iac.Advise(t.Latest.Plan, result.InitialNodeCounts, result.Outcome == progress.RolledBack)
 	record := display.Advice{Text: "For the change record:", Lines: []string{a.CommandFor("report", run)}}
@@ -103,6 +103,7 @@ func (a *App) CommandFor(verb string, run *runs.Run, more ...string) string {
 		add("--kubeconfig", c.Kubeconfig)
 		add("--context", c.Context)
 		add("--lock-namespace", c.LockNamespace)
+		add("--credentials", c.Credentials)
 		add("--gke-endpoint", c.GKEEndpoint)
 		add("--compute-endpoint", c.ComputeEndpoint)
 	}

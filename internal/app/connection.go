@@ -47,6 +47,7 @@ func (a *App) connectionTo(run *runs.Run) (runs.Connection, error) {
 		c.LockNamespace = saved.LockNamespace
 	}
 	c.GKEEndpoint, c.ComputeEndpoint = cmp.Or(c.GKEEndpoint, saved.GKEEndpoint), cmp.Or(c.ComputeEndpoint, saved.ComputeEndpoint)
+	c.Credentials = cmp.Or(c.Credentials, saved.Credentials)
 	return pin(c)
 }
 

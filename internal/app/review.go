@@ -36,6 +36,7 @@ func (t *Task) Review(ctx context.Context, choices Choices) (*rehearse.Review, e
 	if err != nil {
 		return nil, err
 	}
+	review.Identity = request.State.Facts.Identity
 	// A deadline such as 05:30 is read once: at a later review it might mean tomorrow.
 	if t.Latest == nil {
 		if err := t.setGates(); err != nil {

@@ -26,7 +26,7 @@ type CloudAction interface {
 // Target says what a cloud action does to what, so that its operation can be found again when the reply is lost.
 type Target struct {
 	Verb Verb `json:"verb"`
-	// Pool is set for the verbs of a pool, Group for those of a node group.
+	// Pool is set for the verbs of a pool. Group is set for Compute's, and is a node group or the pool's instance group.
 	Pool  string `json:"pool,omitempty"`
 	Group Zonal  `json:"group,omitzero"`
 }
@@ -42,6 +42,9 @@ const (
 	VerbSetAutoscaling      Verb = "set-autoscaling"
 	VerbSetManagement       Verb = "set-management"
 	VerbUpdatePool          Verb = "update-pool"
+	VerbCreateInstances     Verb = "create-instances"
+	VerbDeleteInstances     Verb = "delete-instances"
+	VerbProbeGroup          Verb = "probe-group"
 	VerbCreateGroup         Verb = "create-group"
 	VerbDeleteGroup         Verb = "delete-group"
 	VerbAddHosts            Verb = "add-hosts"
@@ -60,9 +63,9 @@ type DeletePool struct {
 	Vacated
 }
 
-// ResizePool sets the number of nodes in every zone of a pool. The world sends it only if uncached reads, made just
-// before, show that the pool has this Identity and, if any zone would lose a node, that it is Vacated: GKE chooses
-// which nodes go. Otherwise the result is NotSent.
+// ResizePool sets the number of nodes in every zone of a pool, and with it the pool's initialNodeCount. The world sends
+// it only if uncached reads, made just before, show that the pool has this Identity and, if any zone would lose a node,
+// that it is Vacated: GKE chooses which nodes go. Otherwise the result is NotSent.
 type ResizePool struct {
 	Name     string
 	Identity Identity

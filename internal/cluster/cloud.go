@@ -13,6 +13,8 @@ type Pool struct {
 	Spec *containerpb.NodePool
 	// Sizes is the target size of the pool's instance groups, by zone. It is nil if Compute could not be read.
 	Sizes map[string]int
+	// Groups are those that Sizes is the sum of.
+	Groups []InstanceGroup
 }
 
 // IsSpot reports whether a pool of this spec has Spot VMs, or the preemptible ones that came before them.
@@ -111,4 +113,10 @@ func (o Operation) Progress() string {
 		return ""
 	}
 	return fmt.Sprintf(", %d of %d nodes done", o.NodesDone, o.NodesTotal)
+}
+
+// IsFlexStart reports whether a pool of this spec gets its nodes only from GKE's queue, by flex-start or queued
+// provisioning. Such a pool has to start empty and keep its autoscaler.
+func IsFlexStart(spec *containerpb.NodePool) bool {
+	return spec.GetConfig().GetFlexStart() || spec.GetQueuedProvisioning().GetEnabled()
 }

@@ -25,6 +25,8 @@ const (
 	CordonAnnotation = "poolmigrate/cordoned-by"
 	// SteeringTaint is the key of the PreferNoSchedule taint that keeps moving pods off other pools.
 	SteeringTaint = "poolmigrate/migration-in-progress"
+	// StaysEmptyTaint is the key of the NoSchedule taint of a pool that only proves a spec. It keeps the autoscaler from growing it.
+	StaysEmptyTaint = "poolmigrate/stays-empty"
 	// DetachedFromAnnotation is on a pod that a surge took out of its ReplicaSet. Its value is the Deployment's UID.
 	DetachedFromAnnotation = "poolmigrate/detached-from"
 	// DetachedHashAnnotation keeps the TemplateHashLabel that the surge removed.

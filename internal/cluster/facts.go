@@ -24,8 +24,15 @@ type Facts struct {
 	Reservations map[Zonal]*Reservation
 	// DiskTypes gives the Compute disk type of a PersistentVolume, by the volume's name.
 	DiskTypes map[string]string
-	// Versions are the node versions that can be created.
-	Versions []string
+	// Versions are all node versions that GKE lists, newest first. Most are too old for any control plane.
+	// ChannelVersions are those of the cluster's release channel.
+	Versions, ChannelVersions []string
+	// BetaSettings are, by pool, the settings that only GKE's v1beta1 API shows.
+	BetaSettings map[string][]string
+	// ComputeClasses are, by pool, the classes that list it by name.
+	ComputeClasses map[string][]string
+	// Identity says whose Google credentials are in use. It is empty if there are none.
+	Identity string
 	// Templates are sole-tenant node templates, by name. It holds nil for one that does not exist.
 	Templates map[string]*HostTemplate
 	// Denied lists the Kubernetes permissions that a run needs and lacks, such as "create pods/eviction".
@@ -39,21 +46,23 @@ type Topic string
 
 // The topics, spelt as they appear in the IDs of "not-checked" findings.
 const (
-	TopicSizes        Topic = "pool-sizes"
-	TopicOperations   Topic = "operations"
-	TopicMachines     Topic = "machine-types"
-	TopicQuotas       Topic = "quota"
-	TopicRanges       Topic = "ip-space"
-	TopicReservations Topic = "reservations"
-	TopicDisks        Topic = "disk-types"
-	TopicVersions     Topic = "versions"
-	TopicHosts        Topic = "hosts"
-	TopicPermissions  Topic = "permissions"
-	TopicVolumes      Topic = "volumes"
-	TopicServices     Topic = "services"
-	TopicWebhooks     Topic = "webhooks"
-	TopicAutoscalers  Topic = "autoscalers"
-	TopicNamespaces   Topic = "namespaces"
+	TopicSizes          Topic = "pool-sizes"
+	TopicOperations     Topic = "operations"
+	TopicMachines       Topic = "machine-types"
+	TopicQuotas         Topic = "quota"
+	TopicRanges         Topic = "ip-space"
+	TopicReservations   Topic = "reservations"
+	TopicDisks          Topic = "disk-types"
+	TopicVersions       Topic = "versions"
+	TopicBetaSettings   Topic = "beta-settings"
+	TopicComputeClasses Topic = "compute-classes"
+	TopicHosts          Topic = "hosts"
+	TopicPermissions    Topic = "permissions"
+	TopicVolumes        Topic = "volumes"
+	TopicServices       Topic = "services"
+	TopicWebhooks       Topic = "webhooks"
+	TopicAutoscalers    Topic = "autoscalers"
+	TopicNamespaces     Topic = "namespaces"
 )
 
 // Machine is a Compute machine type.

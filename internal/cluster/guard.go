@@ -10,20 +10,21 @@ import (
 	"poolmigrate/internal/display"
 )
 
-// Vacated describes a pool whose nodes may be removed. Each is cordoned, so that no pod can land on it between the
+// Vacated describes nodes that may be removed. Each is cordoned, so that no pod can land on it between the
 // check and its removal, and all below holds.
 type Vacated struct {
-	// Leave are the only pods that may be on the pool, besides finished, mirror and DaemonSet pods.
+	// Leave are the only pods that may be on them, besides finished, mirror and DaemonSet pods.
 	Leave []types.UID
-	// Attached are the only PersistentVolumes that may be attached to its nodes.
+	// Attached are the only PersistentVolumes that may be attached to them.
 	Attached []string
 	// Serving are pods that must still be Ready and not terminating, on a node that exists and is Ready.
 	Serving []types.UID
 }
 
-// Objection says what, in a fresh reading of the cluster, speaks against removing nodes of the pool.
-func (v Vacated) Objection(now *State, pool string) error {
-	for _, node := range now.NodesOf(pool) {
+// Objection says what, in a fresh reading of the cluster, speaks against removing these nodes.
+func (v Vacated) Objection(now *State, nodes NodeSet) error {
+	pool := nodes.Pool
+	for _, node := range now.NodesIn(nodes) {
 		for _, pod := range now.PodsOn(node.Name) {
 			if pod.Movable() && !slices.Contains(v.Leave, pod.UID) {
 				return fmt.Errorf("pod %s is still on node %s of pool %s", pod.Key(), node.Name, pool)

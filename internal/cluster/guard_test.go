@@ -49,7 +49,7 @@ func TestPoolCountsAsVacatedOnlyWithNothingOnItAndItsSuccessorsServing(t *testin
 		state.SetOwner(Owner{UID: "logs", Kind: KindDaemonSet})
 		pod("cart", "b", plain)(state)
 		c.change(state)
-		err := (Vacated{Leave: []types.UID{"left"}, Attached: []string{"kept"}, Serving: []types.UID{"cart"}}).Objection(state, "web")
+		err := (Vacated{Leave: []types.UID{"left"}, Attached: []string{"kept"}, Serving: []types.UID{"cart"}}).Objection(state, NodeSet{Pool: "web"})
 		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)
 		}

@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"cmp"
+	"path"
 	"slices"
 	"time"
 
@@ -26,6 +28,7 @@ type Node struct {
 	ResourceVersion string
 	// CordonedBy is the value of CordonAnnotation.
 	CordonedBy string
+	ProviderID string
 }
 
 // heldNode saves a State's own nodes the look into their labels, which in a large cluster is seldom in the CPU's cache.
@@ -54,6 +57,9 @@ func (n *Node) Label(key string) (value string, has bool) {
 	value, has = n.Labels[key]
 	return value, has
 }
+
+// VM is the name of the node's VM, which on Windows is not the node's own.
+func (n *Node) VM() string { return path.Base(cmp.Or(n.ProviderID, n.Name)) }
 
 // Pool is the name of the node's pool.
 func (n *Node) Pool() string {

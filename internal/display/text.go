@@ -107,3 +107,14 @@ func Each[T any](items []T, text func(T) string) (texts []string) {
 	}
 	return texts
 }
+
+// CamelCase is a snake_case name as Pulumi spells it.
+func CamelCase(snake string) string {
+	words := strings.Split(snake, "_")
+	for i, word := range words[1:] {
+		if word != "" {
+			words[i+1] = strings.ToUpper(word[:1]) + word[1:]
+		}
+	}
+	return strings.Join(words, "")
+}

@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/history"
+	"poolmigrate/internal/plan"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/waiting"
 )
@@ -42,6 +45,8 @@ type callProgress struct {
 	readAfter time.Time
 	// mayArriveLate is set once a request may have been accepted unseen, so that it is adopted however late it shows.
 	mayArriveLate bool
+	// endedUnseen is set for an operation that was over before this process looked.
+	endedUnseen bool
 	// refusal is the last answer to the open intent. It is not sent again before retryAt, unless fewer than busyWith
 	// operations are running.
 	refusal            *cluster.Result
@@ -59,7 +64,7 @@ func (l *lane) tryAgain() {
 
 // callWait has the service for its object, since the call's summary names the pool or the group already.
 func callWait(call *history.Call, cause waiting.Cause, level waiting.Level, reason string) waiting.Wait {
-	if call.Target.Pool != "" {
+	if call.Target.Group.Zone == "" {
 		return waiting.New(cause, level, "GKE", reason)
 	}
 	return waiting.New(cause, level, "Compute", reason)
@@ -95,7 +100,7 @@ func (e *Engine) followCall(l *lane) bool {
 // awaitOperation reports whether a running call has ended, and journals how.
 func (e *Engine) awaitOperation(l *lane, call *history.Call) bool {
 	if call.Operation != "" && l.call.state != callFollowed {
-		l.call.state = callFollowed
+		l.call.state, l.call.endedUnseen = callFollowed, e.state.Operations[call.Operation].Done
 		e.outbox.ungated = append(e.outbox.ungated, &cluster.FollowOperation{ID: call.Operation, Zone: call.Target.Group.Zone})
 	}
 	op, known := e.state.Operations[call.Operation]
@@ -111,10 +116,26 @@ func (e *Engine) awaitOperation(l *lane, call *history.Call) bool {
 	busyStatus, hasOne := statusDuring[verb]
 	stillChanging := hasOne && pool != nil && pool.Spec.GetStatus() == busyStatus && op.Error == ""
 	if call.Operation != "" && !op.Done || stillChanging {
-		l.waits = []waiting.Wait{operationWait(call, op)}
+		l.waits = append(e.shortagesOf(call, pool), operationWait(call, op))
 		return false
 	}
 	return e.recordEnd(l, call, op, pool)
+}
+
+// shortagesOf names what keeps a running operation from getting its VMs, long before the operation does.
+func (e *Engine) shortagesOf(call *history.Call, pool *cluster.Pool) []waiting.Wait {
+	if !slices.Contains([]cluster.Verb{cluster.VerbCreatePool, cluster.VerbResizePool, cluster.VerbUpdatePool}, call.Target.Verb) {
+		return nil
+	}
+	waits := waiting.ForShortages(pool)
+	for i := range waits {
+		waits[i].Reason += ". GKE's operation holds the pool until it gives up, which can take 35 minutes, and a rollback has to wait for that too"
+		if call.Direction != e.run.Direction() {
+			// The rollback needs none of these VMs, so all that it waits for has a known end.
+			waits[i].Level, waits[i].Fix = waiting.Timed, ""
+		}
+	}
+	return waits
 }
 
 var statusDuring = map[cluster.Verb]containerpb.NodePool_Status{
@@ -140,7 +161,8 @@ func (e *Engine) recordEnd(l *lane, call *history.Call, op cluster.Operation, po
 		settled.Identity = pool.Identity()
 	}
 	// A pool can be in an error state after an operation that reported none.
-	if addsNodes := creates || call.Target.Verb == cluster.VerbResizePool; addsNodes && pool != nil && pool.InError() && op.Error == "" {
+	addsNodes := creates || call.Target.Verb == cluster.VerbResizePool
+	if addsNodes && pool != nil && pool.InError() && op.Error == "" {
 		settled.Error = "its status is " + pool.Spec.GetStatus().String()
 		for _, condition := range pool.Spec.GetConditions() {
 			settled.Error += ": " + condition.GetMessage()
@@ -149,10 +171,15 @@ func (e *Engine) recordEnd(l *lane, call *history.Call, op cluster.Operation, po
 	if !e.record(settled) {
 		return false
 	}
-	l.call, l.stall.elapsed = callProgress{}, 0
-	if settled.Error == "" && !settled.NoPool {
+	endedUnseen := l.call.endedUnseen
+	switch l.call, l.stall.elapsed = (callProgress{}), 0; {
+	case settled.Error == "" && !settled.NoPool:
 		l.call.state = callSucceeded
-	} else if settled.Error != "" && call.Direction == e.run.Direction() {
+	case settled.Error == "" || call.Direction != e.run.Direction() || call.Target.Verb == cluster.VerbProbeGroup:
+	case addsNodes && endedUnseen:
+		// A run stops at a stockout long before GKE gives up, so the resume is already the word to try again.
+		e.monitor.EmitFor(l.Lane, progress.EventWarning, callObject(call), "The request to "+call.Summary+" has failed meanwhile: "+settled.Error)
+	default:
 		l.call.state = callFailed
 	}
 	return true
@@ -166,7 +193,7 @@ func (e *Engine) postCall(l *lane, action cluster.CloudAction) {
 		l.waits = append(l.waits, wait.WithFix("If this lasts, look at it in the console. Resuming sends the request again."))
 		return
 	}
-	if ahead := e.givesWayTo(l, intent.Target.Verb); ahead != nil {
+	if ahead := e.givesWayTo(l, intent.Target.Verb); ahead != nil && !intent.Target.Verb.ChangesInstances() {
 		l.waitFor(waiting.ForTurn, waiting.Timed, "it lets pool "+ahead.Name+" change its autoscaler first, which needs the cluster to itself")
 		e.wakeAt(e.state.Now.Add(longestRetry))
 		return
@@ -183,7 +210,10 @@ func (e *Engine) postCall(l *lane, action cluster.CloudAction) {
 			return
 		}
 	}
-	if change, compute := action.(*cluster.ChangeGroup); compute {
+	switch change := action.(type) {
+	case *cluster.ChangeGroup:
+		change.RequestID = l.Pending().RequestID
+	case *cluster.ChangeInstances:
 		change.RequestID = l.Pending().RequestID
 	}
 	// Even a repeat is preceded by a commit, which is what shuts out a holder whose run has been taken over.
@@ -202,12 +232,18 @@ func (e *Engine) intentOf(l *lane, action cluster.CloudAction) *history.Intended
 	case *cluster.ResizePool:
 		intent.Size, intent.Known = action.PerZone, e.similarOperations(intent.Target)
 	case *cluster.UpdatePool:
-		intent.Fields = action.Fields
+		if intent.Fields = action.Fields; plan.ReplacesNodes(action.Fields) {
+			intent.Nodes = display.Each(e.state.NodesOf(action.Name), history.NodeDigest)
+		}
+	case *cluster.ChangeInstances:
+		intent.Size, intent.Instances = action.Size, action.Names
 	case *cluster.ChangeGroup:
 		if group := e.state.Groups[action.Group]; group != nil {
 			intent.Size = group.Size
 		}
-		intent.RequestID = uuid.NewSHA1(uuid.NameSpaceURL, fmt.Appendf(nil, "%s/%s/%d", e.state.Ref, e.run.ID, len(l.Calls))).String()
+	}
+	if intent.Target.Group.Zone != "" {
+		intent.RequestID = uuid.NewSHA1(uuid.NameSpaceURL, fmt.Appendf(nil, "%s/%s/%s/%d", e.state.Ref, e.run.ID, l.Name, len(l.Calls))).String()
 	}
 	return intent
 }
@@ -223,6 +259,9 @@ func (e *Engine) runningOperations() (running int) {
 
 const firstRetry, longestRetry = 500 * time.Millisecond, 10 * time.Second
 
+// groupRefusals are the answers of an instance group that the operator may not change, or that takes no such request.
+var groupRefusals = []cluster.Fault{cluster.Forbidden, cluster.Invalid, cluster.Gone}
+
 // settleCall takes in the reply to a cloud action.
 func (e *Engine) settleCall(l *lane, result cluster.Result) {
 	c := &l.call
@@ -231,6 +270,12 @@ func (e *Engine) settleCall(l *lane, result cluster.Result) {
 			l.call, l.stall.elapsed = callProgress{state: callFollowed}, 0
 			e.monitor.EmitFor(l.Lane, progress.EventAction, callObject(l.Pending()), display.Capitalize(result.Action.String())+": "+result.Operation)
 		}
+		return
+	}
+	if call := l.Pending(); call.Target.Verb.ChangesInstances() && slices.Contains(groupRefusals, result.Fault) {
+		// Its step reads the refusal from the journal, and turns to GKE's resize.
+		l.call = callProgress{}
+		e.record(&history.Settled{Lane: l.Name, Error: cmp.Or(result.Message, string(result.Fault))})
 		return
 	}
 	c.refusal, c.retryAt, c.busyWith = &result, e.state.Now.Add(min(firstRetry<<min(c.refusals, 8), longestRetry)), 0

@@ -75,6 +75,16 @@ func (e *Engine) findArrival(l *lane, call *history.Call) (operation string, arr
 		return op.ID, started || pool != nil && len(sizes) > 0 && slices.Min(sizes) == call.Size && slices.Max(sizes) == call.Size
 	case cluster.VerbDeletePool:
 		return op.ID, started || pool == nil || pool.Spec.GetStatus() == containerpb.NodePool_STOPPING || !pool.Identity().Same(call.Identity)
+	case cluster.VerbCreateInstances, cluster.VerbDeleteInstances:
+		// If this does not show yet, the step asks for the same VMs again, and the request ID keeps that from counting twice.
+		if pool == nil || pool.GroupIn(call.Target.Group.Zone) == nil {
+			return "", false
+		}
+		members := pool.GroupIn(call.Target.Group.Zone)
+		if call.Target.Verb == cluster.VerbCreateInstances {
+			return "", slices.ContainsFunc(call.Instances, members.Has)
+		}
+		return "", members.Size <= call.Size && !slices.ContainsFunc(call.Instances, members.Has)
 	case cluster.VerbCreateGroup:
 		return "", group != nil
 	case cluster.VerbDeleteGroup:

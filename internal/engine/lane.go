@@ -86,7 +86,9 @@ func (e *Engine) advance(l *lane) *waiting.Question {
 		}
 		e.noteDrain(l, decision.Drain)
 		for _, entry := range decision.Record {
-			e.record(entry)
+			if warning, warns := entry.(history.Warning); e.record(entry) && warns {
+				e.monitor.EmitFor(l.Lane, progress.EventWarning, l.Object(), warning.Warning())
+			}
 		}
 		if decision.Outcome != steps.Unfinished {
 			e.leaveStep(l, decision.Outcome == steps.Skipped)
@@ -152,7 +154,7 @@ func (e *Engine) isEndingDowntime(l *lane) bool {
 		return l.Current().Kind == plan.GrowHosts && slices.ContainsFunc(e.lanes[1:], e.isEndingDowntime)
 	}
 	_, goal := e.run.Direction().Ends()
-	lacksPool := l.Pool.Strategy.UsesTemporary() && !l.Pool.HasTemporary() && !l.Steps[l.Stages.FindFor(plan.Provide, goal).ID].Done()
+	lacksPool := l.Pool.Strategy.UsesTemporary() && !l.Pool.HasTemporaryNodes() && !l.Steps[l.Stages.FindFor(plan.Provide, goal).ID].Done()
 	return lacksPool && e.drainer.AnyLeftPending(l.Moved)
 }
 

@@ -28,6 +28,7 @@ var (
 	HostPath       = register("host-path", Blocker)
 	ClaimDeleted   = register("claim-deleted", Blocker)
 	Spot           = register("spot", Blocker)
+	ResourceClaim  = register("resource-claim", Blocker)
 	Returns        = register("returns", Blocker, Warning)
 	Terminating    = register("terminating", Blocker)
 	Unready        = register("unready", Blocker)
@@ -61,7 +62,9 @@ var (
 var (
 	MachineType     = register("machine-type", Blocker)
 	BootDisk        = register("boot-disk", Blocker)
-	Version         = register("version", Blocker)
+	Version         = register("version", Blocker, Warning)
+	BetaSetting     = register("beta-setting", Blocker)
+	GKEResize       = register("gke-resize", Blocker, Warning)
 	Quota           = register("quota", Blocker)
 	IPSpace         = register("ip-space", Blocker)
 	Reservation     = register("reservation", Blocker)
@@ -69,9 +72,13 @@ var (
 	NoExecute       = register("no-execute", Blocker)
 	Drift           = register("drift", Blocker)
 	Clone           = register("clone", Blocker)
+	Identity        = register("identity", Blocker)
 	Attached        = register("attached", Blocker)
 	Grown           = register("grown", Warning)
 	NoTemporaryPool = register("no-temporary-pool", Warning)
+	AutoUpgrade     = register("auto-upgrade", Warning)
+	PodRange        = register("pod-range", Warning)
+	ComputeClass    = register("compute-class", Warning)
 	SetByHand       = register("set-by-hand", Warning)
 	OwnPod          = register("own-pod", Warning)
 	InPlace         = register("in-place", Note)
@@ -114,7 +121,7 @@ var (
 // Itemized reports whether findings of the kind list items, which can differ from one review to the next. Accepting
 // such a finding before it has been shown permits nothing.
 func (k Kind) Itemized() bool {
-	return slices.Contains([]Kind{EmptyDir, Drift, Clone, InPlaceRoll, NoExecute}, k)
+	return slices.Contains([]Kind{EmptyDir, Drift, Clone, Identity, InPlaceRoll, NoExecute}, k)
 }
 
 // ID is that of the finding of this kind about a subject.

@@ -18,9 +18,14 @@ func gcloudPools(ref cluster.Ref, verb, pool string, flags ...string) string {
 	return display.ShellCommand(slices.Concat(words, flags, []string{"--cluster", ref.Name, "--location", ref.Location, "--project", ref.Project})...)
 }
 
-func gcloudResize(ref cluster.Ref, pool string, perZone int) string {
+// gcloudResize grows a pool through its instance groups, as a run does. Only GKE's own resize drains what it removes.
+func gcloudResize(ref cluster.Ref, pool string, from, perZone int) string {
+	if perZone > from {
+		return display.ShellCommand("gcloud", "compute", "instance-groups", "managed", "resize", "GROUP-URL", "--size", strconv.Itoa(perZone)) +
+			"  " + comment("for each of the instanceGroupUrls of pool "+pool)
+	}
 	return display.ShellCommand("gcloud", "container", "clusters", "resize", ref.Name, "--node-pool", pool,
-		"--num-nodes", strconv.Itoa(perZone), "--location", ref.Location, "--project", ref.Project)
+		"--num-nodes", strconv.Itoa(perZone), "--location", ref.Location, "--project", ref.Project) + "  " + comment("rewrites initialNodeCount")
 }
 
 func gcloudGroups(ref cluster.Ref, verb string, group cluster.Zonal, flags ...string) string {
@@ -33,7 +38,7 @@ func kubectlNodes(verb, pool string, flags ...string) string {
 }
 
 // updateCommands give one command for each changed setting, since gcloud takes one kind of change at a time.
-func updateCommands(ref cluster.Ref, pool string, spec *containerpb.NodePool, changes []plan.Change, perZone int) []string {
+func updateCommands(ref cluster.Ref, pool string, spec *containerpb.NodePool, changes []plan.Change, from, perZone int) []string {
 	unsaid := slices.Clone(changes)
 	changed := func(field string) bool {
 		before := len(unsaid)
@@ -65,7 +70,7 @@ func updateCommands(ref cluster.Ref, pool string, spec *containerpb.NodePool, ch
 		commands = append(commands, gcloudPools(ref, "update", pool, flags...))
 	}
 	if changed(plan.FieldNodeCount) {
-		commands = append(commands, gcloudResize(ref, pool, perZone))
+		commands = append(commands, gcloudResize(ref, pool, from, perZone))
 	}
 	for _, change := range unsaid {
 		commands = append(commands, "gcloud container node-pools update --help  "+comment("for the flag of "+change.Field))

@@ -18,19 +18,16 @@ import (
 
 // commands write the files that gcloud reads some settings from, create the pool, and name what they leave out.
 func (c *creation) commands(ref cluster.Ref, role plan.Role, name string, spec *containerpb.NodePool, perZone int) []string {
-	if role == plan.Temporary && perZone == 0 {
-		return nil
-	}
 	initial := int(spec.GetInitialNodeCount())
 	if role == plan.Temporary {
-		initial = perZone
+		initial = 0
 	}
 	c.name, c.unsaid, c.flags = name, plan.Clone(spec), []string{"--num-nodes=" + strconv.Itoa(initial)}
 	c.unsaid.Config = cmp.Or(c.unsaid.Config, &containerpb.NodeConfig{})
 	c.sayAll()
 	commands := slices.Concat(c.files, []string{gcloudPools(ref, "create", name, c.flags...)}, c.omissions())
 	if initial != perZone {
-		commands = append(commands, gcloudResize(ref, name, perZone))
+		commands = append(commands, gcloudResize(ref, name, initial, perZone))
 	}
 	return commands
 }

@@ -154,7 +154,7 @@ func TestWhatTheCommandCannotSayIsNamedFieldByField(t *testing.T) {
 
 func TestAnUpdateNamesEachChangeThatItHasNoFlagFor(t *testing.T) {
 	pool := poolFrom(t, `{"config": {"taints": [{"key": "team", "effect": "NO_SCHEDULE"}]}}`)
-	commands := updateCommands(cluster.Ref{}, "web", pool, []plan.Change{{Field: "config.taints"}, {Field: "management.autoRepair"}}, 1)
+	commands := updateCommands(cluster.Ref{}, "web", pool, []plan.Change{{Field: "config.taints"}, {Field: "management.autoRepair"}}, 1, 1)
 	if len(commands) != 2 || !strings.Contains(commands[0], " --node-taints=team=:NoSchedule ") || !strings.HasSuffix(commands[1], "management.autoRepair") {
 		t.Errorf("the commands are %q", commands)
 	}

@@ -39,7 +39,7 @@ func (p Printer) Commands(pool *plan.Pool, stage plan.Stage) []string {
 	case plan.Delete:
 		return []string{gcloudPools(ref, "delete", name)}
 	case plan.Update:
-		return updateCommands(ref, name, goal, pool.Changes, size)
+		return updateCommands(ref, name, goal, pool.Changes, pool.SizeOf(stage.From, p.Direction).PerZone, size)
 	case plan.WidenSelectors:
 		return []string{fmt.Sprintf("kubectl edit KIND/NAME  # require %s in (%s, %s)", cluster.PoolLabel, pool.Name, pool.OtherName())}
 	case plan.RestoreSelectors:

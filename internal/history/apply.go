@@ -13,11 +13,12 @@ import (
 
 func (e *Planned) apply(r *Run, at time.Time) {
 	r.Planned, r.Started = *e, at
+	e.Plan.Upgrade()
 	if len(e.Plan.Groups) > 0 {
-		r.AllLanes = append(r.AllLanes, newLane(HostsLane, nil))
+		r.AllLanes = append(r.AllLanes, newLane(e.ID, HostsLane, nil))
 	}
 	for _, pool := range e.Plan.Pools {
-		r.AllLanes = append(r.AllLanes, newLane(pool.Name, pool))
+		r.AllLanes = append(r.AllLanes, newLane(e.ID, pool.Name, pool))
 	}
 	e.Consent.apply(r, at)
 	for _, f := range e.Findings {
@@ -116,7 +117,7 @@ func (e *Sent) apply(r *Run, _ time.Time) {
 
 func (e *Settled) apply(r *Run, _ time.Time) {
 	call := r.Lane(e.Lane).Pending()
-	call.Error, call.Made, call.MadeNone = e.Error, e.Identity, e.NoPool
+	call.Error, call.Made, call.MadeNone, call.SettledIn = e.Error, e.Identity, e.NoPool, len(r.Invocations)
 	switch {
 	case call.State == Open:
 		call.State = Dropped
@@ -159,6 +160,24 @@ func (e *Edited) apply(r *Run, _ time.Time) {
 
 func (e *Unedited) apply(r *Run, _ time.Time) {
 	delete(r.Lane(e.Lane).Edits, e.UID)
+}
+
+func (e *Regrouped) apply(r *Run, _ time.Time) {
+	lane := r.Lane(e.Lane)
+	if made := lane.CreationOf(e.Pool); made != nil {
+		made.Made = e.Identity
+	} else {
+		lane.original = e.Identity
+	}
+}
+
+func (e *Upgraded) apply(r *Run, _ time.Time) {
+	lane := r.Lane(e.Lane)
+	lane.upgrades = append(lane.upgrades, *e)
+}
+
+func (e *Found) apply(r *Run, _ time.Time) {
+	r.Findings = append(r.Findings, e.Finding)
 }
 
 func (e *LeftBehind) apply(r *Run, _ time.Time) {

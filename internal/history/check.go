@@ -19,7 +19,7 @@ func (r *Run) check(entry Entry, laneName string) error {
 			return errors.New("it holds no plan that this release can carry out")
 		}
 		return nil
-	case *Invoked, *Accepted, *TurnedBack, *Finished, *Baselined, *LeftBehind:
+	case *Invoked, *Accepted, *TurnedBack, *Finished, *Baselined, *LeftBehind, *Found:
 		return nil
 	}
 	if lane := r.Lane(laneName); lane != nil {

@@ -5,6 +5,7 @@
 package history
 
 import (
+	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -124,8 +125,13 @@ type Intended struct {
 	// Role is what a pool is created as, and MachineType what it is made of.
 	Role        plan.Role `json:"role,omitempty"`
 	MachineType string    `json:"machineType,omitempty"`
-	// Size is the nodes per zone that a create or a resize asks for, or the hosts that a node group has beforehand.
+	// Size is the nodes per zone that a create, a resize or a change of instances asks for, or the hosts that a node group
+	// has beforehand.
 	Size int `json:"size,omitempty"`
+	// Instances are the VMs that are added or deleted.
+	Instances []string `json:"instances,omitempty"`
+	// Nodes are those that an update in place has to replace, each as its NodeDigest.
+	Nodes []string `json:"nodes,omitempty"`
 	// Identity is that of the pool to be deleted.
 	Identity cluster.Identity `json:"identity,omitempty"`
 	// Known are operations that look like the one that this will start, but were there before.
@@ -191,6 +197,37 @@ type Unedited struct {
 	UID  types.UID `json:"uid"`
 }
 
+// Regrouped says that a pool of the run is still the same pool, though it has other instance groups.
+type Regrouped struct {
+	Lane     string           `json:"lane"`
+	Pool     string           `json:"pool"`
+	Identity cluster.Identity `json:"identity"`
+}
+
+// Upgraded says that a pool of the lane was seen with a newer version than the run expected of it.
+type Upgraded struct {
+	Lane string `json:"lane"`
+	Pool string `json:"pool"`
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+// Found is a warning that arose after the plan.
+type Found struct {
+	Finding finding.Finding `json:"finding"`
+}
+
+// Warning is an Entry that the operator is told of at once.
+type Warning interface{ Warning() string }
+
+// Warning implements Warning.
+func (e *Upgraded) Warning() string {
+	return fmt.Sprintf("Pool %s has version %s, newer than %s. The pools that the run creates from now on get that version.", e.Pool, e.To, e.From)
+}
+
+// Warning implements Warning.
+func (e *Found) Warning() string { return e.Finding.Message + " " + e.Finding.Fix }
+
 // LeftBehind is something that the run could not clean up.
 type LeftBehind struct {
 	What string `json:"what"`
@@ -215,6 +252,9 @@ func (*Moving) kind() string      { return "moving" }
 func (*Editing) kind() string     { return "editing" }
 func (*Edited) kind() string      { return "edited" }
 func (*Unedited) kind() string    { return "unedited" }
+func (*Regrouped) kind() string   { return "regrouped" }
+func (*Upgraded) kind() string    { return "upgraded" }
+func (*Found) kind() string       { return "found" }
 func (*LeftBehind) kind() string  { return "left-behind" }
 
 // blankEntry returns an empty entry of a kind, or nil if this build does not know the kind.
@@ -222,6 +262,7 @@ func blankEntry(kind string) Entry {
 	for _, entry := range []Entry{
 		&Planned{}, &Invoked{}, &Accepted{}, &TurnedBack{}, &Finished{}, &Baselined{}, &StepStarted{}, &StepDone{}, &Intended{},
 		&Sent{}, &Settled{}, &Draining{}, &Drained{}, &Moving{}, &Editing{}, &Edited{}, &Unedited{}, &LeftBehind{},
+		&Regrouped{}, &Upgraded{}, &Found{},
 	} {
 		if entry.kind() == kind {
 			return entry

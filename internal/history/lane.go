@@ -31,10 +31,18 @@ type Lane struct {
 	// DrainingSince is zero between drains, and starts anew with each invocation. DrainTime is all the draining before it.
 	DrainingSince time.Time
 	DrainTime     time.Duration
+
+	runID string
+	// original is the identity of the pool that was planned for, as last seen.
+	original cluster.Identity
+	upgrades []Upgraded
 }
 
-func newLane(name string, pool *plan.Pool) *Lane {
-	l := &Lane{Name: name, Pool: pool, Steps: map[string]*Step{}, Moved: workload.Moved{}, Edits: map[types.UID]*Edit{}}
+func newLane(runID, name string, pool *plan.Pool) *Lane {
+	l := &Lane{Name: name, Pool: pool, Steps: map[string]*Step{}, Moved: workload.Moved{}, Edits: map[types.UID]*Edit{}, runID: runID}
+	if pool != nil {
+		l.original = pool.Identity
+	}
 	l.Stages = l.StagesFor(plan.Forward)
 	return l
 }
@@ -97,21 +105,49 @@ func (l *Lane) Tried(verb cluster.Verb, pool string) bool {
 	return l.Last(func(c *Call) bool { return c.Is(verb, pool) }) != nil
 }
 
+// CreationOf is the latest create of a pool's name that the cloud accepted, or nil.
+func (l *Lane) CreationOf(name string) *Call {
+	return l.Last(func(c *Call) bool { return c.Is(cluster.VerbCreatePool, name) && c.State >= Running })
+}
+
+// IdentityOf is the identity that the run's pool of this name had when it was last seen.
+func (l *Lane) IdentityOf(name string) cluster.Identity {
+	if made := l.CreationOf(name); made != nil {
+		return made.Made
+	}
+	return l.original
+}
+
 // RoleOf says what a pool is to the run, and by which call the run made it. The original was made by no call, and a
 // pool that is not ours has no role. A name alone never decides, since the final pool takes the original's.
 func (l *Lane) RoleOf(pool *cluster.Pool) (plan.Role, *Call) {
 	name, identity := pool.Spec.GetName(), pool.Identity()
-	made := l.Last(func(c *Call) bool { return c.Is(cluster.VerbCreatePool, name) && c.State >= Running })
+	made := l.CreationOf(name)
 	switch {
-	case made == nil && name == l.Name && identity.Same(l.Pool.Identity):
+	case made == nil && name == l.Name && identity.Same(l.original):
 		return plan.Original, nil
-	case made == nil || made.MadeNone || !identity.Same(made.Made):
+	case made == nil || made.MadeNone:
+		return "", nil
+	case made.Role == plan.Temporary && pool.Spec.GetConfig().GetResourceLabels()[cluster.RunLabel] == l.runID:
+		// The label outlasts a blue-green upgrade, which the instance groups do not.
+	case !identity.Same(made.Made):
 		return "", nil
 	case len(identity) == 0 && !made.AskedFor(pool):
 		// A failed create can leave a pool with no instance groups, and so can anyone else's.
 		return "", nil
 	}
 	return made.Role, made
+}
+
+// VersionAfterUpgrades is a planned version, raised by each upgrade that has passed it. A pool that began with a newer
+// version says nothing of it, so that a downgrade and the rollback of an upgrade keep theirs.
+func (l *Lane) VersionAfterUpgrades(version string) string {
+	for _, upgrade := range l.upgrades {
+		if cluster.CompareVersions(upgrade.From, version) <= 0 && cluster.CompareVersions(version, upgrade.To) < 0 {
+			version = upgrade.To
+		}
+	}
+	return version
 }
 
 // Pending returns the call that is open or running, or nil. A lane has at most one.

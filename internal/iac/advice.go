@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 
@@ -20,13 +19,7 @@ func Advise(p *plan.Plan, initialNodeCounts map[string]int, rolledBack bool) []d
 	if p.Empty() {
 		return nil
 	}
-	a := &advisor{plan: p, tools: []plan.Tool{p.Origin.Tool}}
-	if p.Origin.Tool == "" {
-		a.tools = []plan.Tool{plan.Terraform, plan.Pulumi}
-	}
-	for _, pool := range p.Pools {
-		a.initialCount(pool, initialNodeCounts, rolledBack)
-	}
+	a := adviseOnCounts(p, initialNodeCounts, rolledBack)
 	switch {
 	case rolledBack && p.Origin.Tool == "":
 		return a.advice
@@ -44,6 +37,22 @@ func Advise(p *plan.Plan, initialNodeCounts map[string]int, rolledBack bool) []d
 		a.leftovers()
 	}
 	return a.advice
+}
+
+// AdviseAtStop is the part of Advise that cannot wait for the run's end.
+func AdviseAtStop(p *plan.Plan, initialNodeCounts map[string]int, rollingBack bool) []display.Advice {
+	return adviseOnCounts(p, initialNodeCounts, rollingBack).advice
+}
+
+func adviseOnCounts(p *plan.Plan, initialNodeCounts map[string]int, back bool) *advisor {
+	a := &advisor{plan: p, tools: []plan.Tool{p.Origin.Tool}}
+	if p.Origin.Tool == "" {
+		a.tools = []plan.Tool{plan.Terraform, plan.Pulumi}
+	}
+	for _, pool := range p.Pools {
+		a.initialCount(pool, initialNodeCounts, back)
+	}
+	return a
 }
 
 type advisor struct {
@@ -72,14 +81,6 @@ func destroyedFor(block string) string {
 	return "the whole cluster"
 }
 
-// ignoreChanges is the line of code that makes a tool overlook an attribute, which is given in Terraform's spelling.
-func ignoreChanges(tool plan.Tool, attribute string) string {
-	if tool == plan.Pulumi {
-		return fmt.Sprintf("{ ignoreChanges: [%q] }", camel(strings.Replace(attribute, poolBlock+"[", poolBlock+"s[", 1)))
-	}
-	return "lifecycle { ignore_changes = [" + attribute + "] }"
-}
-
 func (a *advisor) initialCount(pool *plan.Pool, counts map[string]int, rolledBack bool) {
 	name, want := pool.FinalName, pool.Target.GetInitialNodeCount()
 	if rolledBack {
@@ -91,7 +92,7 @@ func (a *advisor) initialCount(pool *plan.Pool, counts map[string]int, rolledBac
 	if !read || got == int(want) || block == configBlock {
 		return
 	}
-	lines := display.Each(a.tools, func(tool plan.Tool) string { return ignoreChanges(tool, join(block, "initial_node_count")) })
+	lines := display.Each(a.tools, func(tool plan.Tool) string { return tool.IgnoreChanges(join(block, "initial_node_count")) })
 	a.add(true, fmt.Sprintf("GKE changed the initialNodeCount of pool %q from %d to %d when it was resized. If the code sets initial_node_count, "+
 		"the next apply would destroy %s. Before any apply, add to %s:", name, want, got, destroyedFor(block), cmp.Or(a.plan.Origin.Addresses[pool.Name], "its resource")), lines...)
 }
@@ -107,7 +108,7 @@ func (a *advisor) codeToChange(tool plan.Tool) {
 		case pool.FinalName == pool.Name:
 		case slices.Contains(a.plan.Origin.Prefixed, pool.Name):
 			a.add(true, fmt.Sprintf("An import does not record name_prefix, so the next apply would destroy pool %q. Before any apply, "+
-				"add this to %s, in its lifecycle block or options if it has them:", pool.FinalName, address), ignoreChanges(tool, "name_prefix"))
+				"add this to %s, in its lifecycle block or options if it has them:", pool.FinalName, address), tool.IgnoreChanges("name_prefix"))
 		default:
 			a.add(false, fmt.Sprintf("Check that %s has the pool's present name:", address), d.assign("name", d.quote(pool.FinalName)))
 		}

@@ -11,21 +11,12 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
 )
 
 // dialect writes attributes as Terraform's HCL or as Pulumi's TypeScript. Names are given in Terraform's spelling.
 type dialect struct{ pulumi bool }
-
-func camel(snake string) string {
-	words := strings.Split(snake, "_")
-	for i, word := range words[1:] {
-		if word != "" {
-			words[i+1] = strings.ToUpper(word[:1]) + word[1:]
-		}
-	}
-	return strings.Join(words, "")
-}
 
 func plural(name string) string {
 	if stem, ok := strings.CutSuffix(name, "y"); ok {
@@ -49,14 +40,14 @@ func (d dialect) quote(text string) string {
 
 func (d dialect) assign(name, literal string) string {
 	if d.pulumi {
-		return camel(name) + ": " + literal + ","
+		return display.CamelCase(name) + ": " + literal + ","
 	}
 	return name + " = " + literal
 }
 
 func (d dialect) remove(name string) string {
 	if d.pulumi {
-		name = camel(name)
+		name = display.CamelCase(name)
 	}
 	return d.comment("remove " + name)
 }
@@ -78,7 +69,7 @@ func enclose(first string, lines []string, last string) []string {
 
 func (d dialect) nest(name string, lines []string) []string {
 	if d.pulumi {
-		return enclose(camel(name)+": {", lines, "},")
+		return enclose(display.CamelCase(name)+": {", lines, "},")
 	}
 	return enclose(name+" {", lines, "}")
 }
@@ -170,7 +161,7 @@ func (d dialect) blocks(name string, list protoreflect.List, path string) []stri
 		}
 	}
 	if d.pulumi {
-		return enclose(camel(name)+": [", lines, "],")
+		return enclose(display.CamelCase(name)+": [", lines, "],")
 	}
 	return lines
 }

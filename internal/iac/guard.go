@@ -115,7 +115,7 @@ func (f poolOrderChange) defaultPool(address string) []plan.Concern {
 	return f.concern(true,
 		fmt.Sprintf("After the run, %s will not be first among the cluster's pools (%s). The provider compares node_config of %s with the first, "+
 			"so the next plan would not be empty, and may replace the whole cluster.", defaultPool, strings.Join(f.then, ", "), address),
-		fmt.Sprintf("Use --strategy in-place. Or accept this, and before the next apply add to the cluster: %s", ignoreChanges(f.plan.Origin.Tool, configBlock)))
+		fmt.Sprintf("Use --strategy in-place. Or accept this, and before the next apply add to the cluster: %s", f.plan.Origin.Tool.IgnoreChanges(configBlock)))
 }
 
 // savedBlocks checks a runbook that was saved from a plan, which keeps only the blocks of the pools that change.
@@ -153,7 +153,7 @@ func (f poolOrderChange) firstPool(res *resource) []plan.Concern {
 	return f.concern(len(immutable) > 0,
 		fmt.Sprintf("%s has a node_config, which the provider compares with the cluster's first pool. After the run that is %q, "+
 			"which differs from today's, so the next plan %s.", res.address, f.then[0], outcome),
-		fmt.Sprintf("Make sure that the cluster has %s, and then accept this. A plan does not show whether it has.", ignoreChanges(f.plan.Origin.Tool, configBlock)))
+		fmt.Sprintf("Make sure that the cluster has %s, and then accept this. A plan does not show whether it has.", f.plan.Origin.Tool.IgnoreChanges(configBlock)))
 }
 
 func (f poolOrderChange) specAfter(name string) *containerpb.NodePool {

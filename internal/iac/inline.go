@@ -51,7 +51,7 @@ func (b *builder) inlinePools(res *resource) {
 			ID: finding.ClusterPlan.ID(b.state.Ref.Name), Blocks: true,
 			Message: fmt.Sprintf("The plan changes node_config of %s, which the provider compares with the cluster's first pool, and that is not "+
 				"a default pool. No migration can make this plan empty, and applying it may replace the whole cluster.", res.address),
-			Fix: fmt.Sprintf("Change the pool's own resource instead, and add to the cluster: %s", ignoreChanges(b.runbook.Origin.Tool, configBlock)),
+			Fix: fmt.Sprintf("Change the pool's own resource instead, and add to the cluster: %s", b.runbook.Origin.Tool.IgnoreChanges(configBlock)),
 		})
 	default:
 		only := func(side *value) *value {

@@ -171,3 +171,25 @@ func TestPrefixedPoolKeepsItsNameUnlessItIsCreatedFirst(t *testing.T) {
 		t.Errorf("got %s to %s", pool.Strategy, pool.FinalName)
 	}
 }
+
+func TestWhatANewerProviderComputesDoesNotStopAReplace(t *testing.T) {
+	const bucket = `resource_changes/1={"address":"google_storage_bucket.b","mode":"managed","type":"google_storage_bucket","name":"b",
+		"change":{"actions":["create"],"before":null,"after":{},"after_unknown":{"id":true}}}`
+	for _, path := range []string{"@config/node_image_config", "network_config/0/additional_node_network_configs", "network_config/0/pod_cidr_overprovision_config"} {
+		edits := []string{bucket, "@change/before/" + path + "=[]", "@change/after_unknown/" + path + "=true", "@change/after/ignore_node_count_changes=true"}
+		if !strings.HasPrefix(path, "@") {
+			edits = slices.Insert(edits, 0, "@code/network_config=[{}]", "@change/after/network_config=[{}]", "@change/after_unknown/network_config=[{}]")
+		}
+		p := mustResolve(t, sample(t, replacing, edits...), stateOf(prod, livePool("web")))
+		wantOutline(t, p, "web config.machineType = n2-standard-8", "web config.oauthScopes = "+scopePrefix+"monitoring",
+			"left google_container_node_pool.web (ignore_node_count_changes)", "left google_storage_bucket.b")
+	}
+}
+
+func TestThePlanKnowsWhetherTheCodeSetsTheInitialCount(t *testing.T) {
+	for edit, want := range map[string]bool{"@code/name/constant_value=\"web\"": true, "@code/initial_node_count=": false} {
+		if p := mustResolve(t, sample(t, updating, edit), stateOf(prod, livePool("web"))); slices.Contains(p.Origin.Counted, "web") != want {
+			t.Errorf("after %s, the pools that set it are %v", edit, p.Origin.Counted)
+		}
+	}
+}

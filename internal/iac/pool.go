@@ -62,7 +62,9 @@ func (b *builder) pool(d declared) {
 	entry := &runbook.PoolChange{Name: d.name, NumNodes: o.count(d.change.attribute("node_count", d.code))}
 	count := d.change.attribute("initial_node_count", d.code)
 	// Whatever the pool has now, the next plan compares it with what the code says.
-	if n, err := strconv.ParseInt(count.after.String(), 10, 32); err == nil && d.code.sets(count.name) != notSet {
+	n, err := strconv.ParseInt(count.after.String(), 10, 32)
+	setsCount := err == nil && d.code.sets(count.name) != notSet
+	if setsCount {
 		target.InitialNodeCount = int32(n)
 	}
 	if !b.take(d.res, o) {
@@ -97,6 +99,9 @@ func (b *builder) pool(d declared) {
 	b.runbook.Origin.Addresses[d.name] = d.res.address
 	if d.block != "" {
 		b.runbook.Origin.Blocks[d.name] = d.block
+	}
+	if setsCount && d.block != configBlock {
+		b.runbook.Origin.Counted = append(b.runbook.Origin.Counted, d.name)
 	}
 }
 
@@ -159,7 +164,7 @@ func (b *builder) explainNeedlessReplace(d declared, count change) {
 			ID: finding.InitialCount.ID(d.name), Blocks: true,
 			Message: fmt.Sprintf("The plan would destroy %s only because %s is %s in the code and %s in pool %q. That needs no migration, "+
 				"and accepting this starts none. Do not apply the plan.", destroyedFor(d.block), count.path, count.after, count.before, d.name),
-			Fix: fmt.Sprintf("Add to %s: %s", d.res.address, ignoreChanges(tool, join(d.block, "initial_node_count"))),
+			Fix: fmt.Sprintf("Add to %s: %s", d.res.address, tool.IgnoreChanges(join(d.block, "initial_node_count"))),
 		})
 	case d.block == "":
 		b.concern(plan.Concern{

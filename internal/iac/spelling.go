@@ -59,7 +59,7 @@ var (
 	// outputs are never configured.
 	outputs = namesOf("id instance_group_urls managed_instance_group_urls operation effective_taints self_link creation_timestamp")
 	// stateOnly are settings of the provider, which GKE never sees.
-	stateOnly = namesOf("timeouts deletion_policy")
+	stateOnly = namesOf("timeouts deletion_policy ignore_node_count_changes")
 	// notFields say where a pool is, what it is called and how large it is.
 	notFields = namesOf("project location zone cluster name name_prefix node_count")
 	// computed are the attributes that keep their value when they leave the configuration.
@@ -70,7 +70,10 @@ var (
 		logging_variant machine_type metadata min_cpu_platform oauth_scopes service_account confidential_nodes containerd_config
 		gcfs_config guest_accelerator gpu_driver_installation_config kubelet_config cpu_cfs_quota max_parallel_image_pulls
 		insecure_kubelet_readonly_port_enabled linux_node_config cgroup_mode transparent_hugepage_enabled shielded_instance_config
-		windows_node_config workload_metadata_config node_pool autoscaling_policy share_settings`)
+		windows_node_config workload_metadata_config node_pool autoscaling_policy share_settings
+		node_image_config image image_project gpudirect_strategy additional_node_network_configs network pod_cidr_overprovision_config
+		batch_node_count batch_percentage batch_soak_duration shutdown_grace_period_seconds shutdown_grace_period_critical_pods_seconds
+		gcs_generation`)
 )
 
 func isComputed(path string) bool { return computed.has(path[strings.LastIndex(path, ".")+1:]) }

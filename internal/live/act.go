@@ -50,7 +50,7 @@ func (w *World) clearToSend(ctx context.Context, tokens *tokenCache) *cluster.Re
 	switch outage := w.kubernetesOutage(); {
 	case ctx.Err() != nil:
 		reason = context.Cause(ctx)
-	case w.lease == nil:
+	case w.lease == nil && !w.withoutLease:
 		reason = errors.New("the cluster has not been acquired")
 	case w.lease.lostTo() != nil:
 		reason = w.lease.lostTo()

@@ -21,6 +21,8 @@ func (w *World) changeCloud(ctx context.Context, action cluster.CloudAction) clu
 		unsafe = c.checkDeletable(ctx, action)
 	case *cluster.ResizePool:
 		unsafe = c.checkResizable(ctx, action)
+	case *cluster.ChangeInstances:
+		unsafe, tokens = c.checkInstances(ctx, action), c.computeTokens
 	case *cluster.ChangeGroup:
 		unsafe, tokens = c.checkHostsEmpty(ctx, action), c.computeTokens
 	}
@@ -34,8 +36,8 @@ func (w *World) changeCloud(ctx context.Context, action cluster.CloudAction) clu
 	operation, err := c.sendToCloud(w.life, action)
 	if err != nil {
 		signal(w.poller.nudge)
-		fault, message := cloudFault(err)
-		return cluster.Result{Fault: fault, Message: message}
+		fault, _ := cloudFault(err)
+		return cluster.Result{Fault: fault, Message: c.explain(err)}
 	}
 	w.poller.follow(operation, action.Target().Group.Zone)
 	return cluster.Result{Operation: operation.ID}
@@ -48,6 +50,8 @@ func (c *Client) sendToCloud(ctx context.Context, action cluster.CloudAction) (c
 	var operation *containerpb.Operation
 	var err error
 	switch action := action.(type) {
+	case *cluster.ChangeInstances:
+		return c.compute.ChangeInstances(ctx, action)
 	case *cluster.ChangeGroup:
 		return c.compute.ChangeGroup(ctx, action)
 	case *cluster.CreatePool:

@@ -25,7 +25,7 @@ func nodeOf(node *corev1.Node) cluster.Node {
 	converted := cluster.Node{
 		UID: node.UID, Name: node.Name, Labels: node.Labels, Taints: node.Spec.Taints, ResourceVersion: node.ResourceVersion,
 		Allocatable: cluster.ResourcesOf(node.Status.Allocatable), Created: node.CreationTimestamp.Time,
-		Unschedulable: node.Spec.Unschedulable, CordonedBy: node.Annotations[cluster.CordonAnnotation],
+		Unschedulable: node.Spec.Unschedulable, CordonedBy: node.Annotations[cluster.CordonAnnotation], ProviderID: node.Spec.ProviderID,
 	}
 	for _, condition := range node.Status.Conditions {
 		switch {

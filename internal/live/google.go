@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	container "cloud.google.com/go/container/apiv1"
@@ -42,6 +44,10 @@ type googleAPIs struct {
 	// standIn is set when GKE is a loopback endpoint.
 	standIn bool
 	compute *compute.Client
+	// rest reaches restBase, which is GKE's v1beta1 API.
+	rest     *http.Client
+	restBase *url.URL
+	login    *googleLogin
 	// The caches are nil for a loopback endpoint.
 	gkeTokens, computeTokens *tokenCache
 }
@@ -55,20 +61,21 @@ func dialGoogle(ctx context.Context, o Options, project string) (*googleAPIs, er
 	if err != nil {
 		return nil, err
 	}
-	apis, tokens := &googleAPIs{standIn: gkeAt.plain}, newTokenCache(new(googleLogin).token)
-	transport := http.DefaultTransport
+	apis := &googleAPIs{standIn: gkeAt.plain, restBase: gkeAt.url.JoinPath("v1beta1"), login: &googleLogin{source: o.Credentials}}
+	toGKE, toCompute := http.DefaultTransport, http.DefaultTransport
 	switch {
-	case gkeAt.plain && o.ComputeEndpoint == "":
-		transport = noCompute{}
-	case !computeAt.plain:
-		apis.computeTokens, transport = tokens, bearer{tokens, transport}
+	case !gkeAt.plain:
+		apis.gkeTokens = newTokenCache(apis.login.token)
+		if toGKE = (bearer{apis.gkeTokens, toGKE}); !computeAt.plain {
+			apis.computeTokens, toCompute = apis.gkeTokens, toGKE
+		}
+	case o.ComputeEndpoint == "":
+		toCompute = noCompute{}
 	}
+	apis.rest = &http.Client{Transport: logged{toGKE}}
 	base := computeAt.url.JoinPath("compute/v1/").String()
-	if apis.compute, err = compute.New(ctx, &http.Client{Transport: logged{transport}, Timeout: cloudWriteLimit}, base, userAgent, project); err != nil {
+	if apis.compute, err = compute.New(ctx, &http.Client{Transport: logged{toCompute}, Timeout: cloudWriteLimit}, base, userAgent, project); err != nil {
 		return nil, err
-	}
-	if !gkeAt.plain {
-		apis.gkeTokens = tokens
 	}
 	apis.gke, err = dialGKE(ctx, gkeAt, apis.gkeTokens)
 	return apis, err
@@ -140,6 +147,15 @@ func cloudMessage(err error) string {
 	return message
 }
 
+// explain is cloudMessage with the identity that was refused, which may not be the one that the operator expects.
+func (g *googleAPIs) explain(err error) string {
+	fault, message := cloudFault(err)
+	if identity := g.login.identity(); identity != "" && (fault == cluster.Forbidden || fault == cluster.Unauthenticated) {
+		return strings.TrimSuffix(message, ".") + " (as " + identity + "; --credentials chooses)"
+	}
+	return message
+}
+
 // transient reports whether an error may go away with no change to the request.
 func transient(err error) bool {
 	fault, _ := cloudFault(err)
@@ -183,9 +199,9 @@ func (g *googleAPIs) describe(ctx context.Context, ref cluster.Ref) (*containerp
 	case codes.NotFound, codes.InvalidArgument:
 		return nil, display.BadInput("there is no cluster %q in %s of project %s. %s", ref.Name, ref.Location, ref.Project, g.otherClusters(ctx, ref, err))
 	case codes.PermissionDenied:
-		return nil, fmt.Errorf("read cluster %s: %s (check the names; reading needs container.clusters.get)", ref, cloudMessage(err))
+		return nil, fmt.Errorf("read cluster %s: %s (check the names; reading needs container.clusters.get)", ref, g.explain(err))
 	}
-	return nil, fmt.Errorf("read cluster %s from GKE: %s", ref, cloudMessage(err))
+	return nil, fmt.Errorf("read cluster %s from GKE: %s", ref, g.explain(err))
 }
 
 func (g *googleAPIs) otherClusters(ctx context.Context, ref cluster.Ref, cause error) string {
@@ -202,7 +218,7 @@ func (g *googleAPIs) listClusters(ctx context.Context, project string) ([]*conta
 		return g.gke.ListClusters(ctx, &containerpb.ListClustersRequest{Parent: cluster.Ref{Project: project, Location: "-"}.Parent()})
 	})
 	if err != nil {
-		return nil, fmt.Errorf("list the clusters of project %s: %s", project, cloudMessage(err))
+		return nil, fmt.Errorf("list the clusters of project %s: %s", project, g.explain(err))
 	}
 	return slices.SortedFunc(slices.Values(list.GetClusters()), func(a, b *containerpb.Cluster) int {
 		return cmp.Or(cmp.Compare(a.GetName(), b.GetName()), cmp.Compare(a.GetLocation(), b.GetLocation()))

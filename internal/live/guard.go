@@ -16,7 +16,7 @@ import (
 
 // checkDeletable returns why a pool must not be deleted. It trusts nothing that was read before it was called.
 func (c *Client) checkDeletable(ctx context.Context, action *cluster.DeletePool) error {
-	if err := c.checkVacated(ctx, action.Name, action.Vacated); err != nil {
+	if err := c.checkVacated(ctx, action.Name, nil, action.Vacated); err != nil {
 		return err
 	}
 	_, err := c.readSamePool(ctx, action.Name, action.Identity)
@@ -29,7 +29,8 @@ func (c *Client) checkResizable(ctx context.Context, action *cluster.ResizePool)
 	if err != nil {
 		return err
 	}
-	sizes, err := (&sizeReader{compute: c.compute}).sizesOf(ctx, spec)
+	groups, err := (&sizeReader{compute: c.compute}).groupsOf(ctx, spec, false)
+	sizes := sizesOf(groups)
 	if err != nil {
 		// Compute is optional, and a VM that is not a node yet holds no pod.
 		sizes = map[string]int{}
@@ -43,17 +44,32 @@ func (c *Client) checkResizable(ctx context.Context, action *cluster.ResizePool)
 	case err != nil:
 		return fmt.Errorf("the nodes of pool %s could not be counted: %w", action.Name, withoutURL(err))
 	case action.NeedsVacating(sizes):
-		return c.checkVacated(ctx, action.Name, action.Vacated)
+		return c.checkVacated(ctx, action.Name, nil, action.Vacated)
 	}
 	return nil
 }
 
-func (c *Client) checkVacated(ctx context.Context, pool string, vacated cluster.Vacated) error {
+// checkInstances returns why VMs must not be added to a pool, or deleted from it.
+func (c *Client) checkInstances(ctx context.Context, action *cluster.ChangeInstances) error {
+	if action.Verb == cluster.VerbDeleteInstances {
+		if err := c.checkVacated(ctx, action.Pool, action.Names, action.Vacated); err != nil {
+			return err
+		}
+	}
+	_, err := c.readSamePool(ctx, action.Pool, action.Identity)
+	return err
+}
+
+// checkVacated checks the nodes of these VMs or, for nil, all of the pool's.
+func (c *Client) checkVacated(ctx context.Context, pool string, vms []string, vacated cluster.Vacated) error {
 	now, err := c.readPlacement(ctx)
 	if err != nil {
 		return fmt.Errorf("pool %s could not be checked for pods: %w", pool, explainKube(err))
 	}
-	return vacated.Objection(now, pool)
+	if vms != nil {
+		return vacated.Objection(now, now.NodesOfVMs(pool, vms))
+	}
+	return vacated.Objection(now, cluster.NodeSet{Pool: pool})
 }
 
 // readSamePool fails unless the pool of this name is still the one that is meant, and is not being deleted.

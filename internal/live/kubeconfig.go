@@ -131,12 +131,16 @@ func checkSameCluster(kube *rest.Config, context string, ref cluster.Ref, gke *c
 		return display.BadInput("kubeconfig context %q has no valid server: %v", context, err)
 	}
 	hosts, host := endpointsOf(gke), verifiedName(kube, server)
-	if !slices.Contains(hosts, host) {
+	authority, _ := base64.StdEncoding.DecodeString(gke.GetMasterAuth().GetClusterCaCertificate())
+	// gcloud can write addresses that the v1 API does not show: a private FQDN, or a cross-connect address. Only this
+	// cluster can answer with a certificate from its own authority.
+	trustsOnlyCluster := len(authority) > 0 && !kube.Insecure && server.Scheme == "https" && bytes.Equal(bytes.TrimSpace(kube.CAData), bytes.TrimSpace(authority))
+	mayBeUnlisted := net.ParseIP(host) == nil || net.ParseIP(host).IsPrivate()
+	if !slices.Contains(hosts, host) && (!mayBeUnlisted || !trustsOnlyCluster) {
 		return display.Refuse("kubeconfig context %q points at %s, which is not cluster %s (%s): give --context, or run %s",
 			context, server.Host, ref, strings.Join(hosts, ", "), getCredentials(ref))
 	}
 	// Clusters in different networks often share a private address.
-	authority, _ := base64.StdEncoding.DecodeString(gke.GetMasterAuth().GetClusterCaCertificate())
 	if net.ParseIP(host).IsPrivate() && len(kube.CAData) > 0 && !bytes.Contains(kube.CAData, bytes.TrimSpace(authority)) {
 		return display.Refuse("kubeconfig context %q has the address of cluster %s but another cluster's certificate authority: run %s",
 			context, ref, getCredentials(ref))

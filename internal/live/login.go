@@ -1,64 +1,104 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"time"
 
+	"cloud.google.com/go/compute/metadata"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	clientauth "k8s.io/client-go/pkg/apis/clientauthentication/v1"
-	"k8s.io/client-go/rest"
 )
 
-// googleLogin gets tokens from Application Default Credentials or else from gcloud. It keeps to the one that worked
-// first, so that a run does not change identity half-way, and reads it anew each time, so that a new login is found.
+// CredentialSources are the values of --credentials.
+var CredentialSources = []string{"auto", fromADC, fromGcloud}
+
+const fromADC, fromGcloud = "adc", "gcloud"
+
+// googleLogin gets tokens from gcloud or from Application Default Credentials. It keeps to the one that worked first, so
+// that a run does not change identity half-way, and reads it anew each time, so that a new login is found.
 type googleLogin struct {
-	chosen func(context.Context) (*oauth2.Token, error)
+	// source is used by one fetch at a time.
+	source string
+	who    atomic.Pointer[string]
 }
+
+// identity says whose the latest token is, and where it came from. It is empty before the first.
+func (l *googleLogin) identity() string { return *cmp.Or(l.who.Load(), new("")) }
 
 func (l *googleLogin) token(ctx context.Context) (*oauth2.Token, error) {
-	if l.chosen != nil {
-		return l.chosen(ctx)
+	// gcloud comes first, as it does for kubectl's plugin, so that one person changes both the pools and the pods.
+	sources := []string{fromGcloud, fromADC}
+	switch {
+	case slices.Contains(sources, l.source):
+		sources = []string{l.source}
+	case os.Getenv("GOOGLE_APPLICATION_CREDENTIALS") != "":
+		// Someone who names a key file means that identity and no other.
+		sources = []string{fromADC}
 	}
-	token, defaultErr := defaultToken(ctx)
-	if defaultErr == nil {
-		l.chosen = defaultToken
-		return token, nil
+	var failure error
+	for _, source := range sources {
+		fetch := gcloudToken
+		if source == fromADC {
+			fetch = defaultToken
+		}
+		token, who, err := fetch(ctx)
+		if err == nil {
+			l.source = source
+			l.who.Store(&who)
+			return token, nil
+		}
+		if failure != nil {
+			err = fmt.Errorf("%w; %w", failure, err)
+		}
+		failure = err
 	}
-	// Someone who names a key file means that identity and no other.
-	if os.Getenv("GOOGLE_APPLICATION_CREDENTIALS") != "" {
-		return nil, defaultErr
-	}
-	token, err := gcloudToken(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("%w; %w", defaultErr, err)
-	}
-	l.chosen = gcloudToken
-	return token, nil
+	return nil, failure
 }
 
-func defaultToken(ctx context.Context) (*oauth2.Token, error) {
+func defaultToken(ctx context.Context) (token *oauth2.Token, who string, err error) {
 	ctx = context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Timeout: loginLimit})
-	var token *oauth2.Token
-	source, err := google.DefaultTokenSource(ctx, "https://www.googleapis.com/auth/cloud-platform")
+	credentials, err := google.FindDefaultCredentials(ctx, "https://www.googleapis.com/auth/cloud-platform")
 	if err == nil {
-		token, err = source.Token()
+		token, err = credentials.TokenSource.Token()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("no token from Application Default Credentials (run gcloud auth application-default login): %w", err)
+		return nil, "", fmt.Errorf("no token from Application Default Credentials (run gcloud auth application-default login): %w", err)
 	}
-	return token, nil
+	if credentials.JSON == nil {
+		email, _ := metadata.EmailWithContext(ctx, "default") // The source is named without it too.
+		return token, cmp.Or(email, "the service account") + ", from this VM's metadata server", nil
+	}
+	var file struct {
+		Email        string `json:"client_email"`
+		Account      string `json:"account"`
+		Impersonates string `json:"service_account_impersonation_url"`
+	}
+	_ = json.Unmarshal(credentials.JSON, &file) // The library has read it.
+	_, impersonated, _ := strings.Cut(strings.TrimSuffix(file.Impersonates, ":generateAccessToken"), "/serviceAccounts/")
+	return token, cmp.Or(impersonated, file.Email, file.Account, "an account that the file does not name") + ", from Application Default Credentials", nil
 }
 
-func gcloudToken(ctx context.Context) (*oauth2.Token, error) {
+func gcloudToken(ctx context.Context) (token *oauth2.Token, who string, err error) {
 	var answer struct {
+		Configuration struct {
+			Properties struct {
+				Core struct {
+					Account string `json:"account"`
+				} `json:"core"`
+				Auth struct {
+					Impersonates string `json:"impersonate_service_account"`
+				} `json:"auth"`
+			} `json:"properties"`
+		} `json:"configuration"`
 		Credential struct {
 			AccessToken string    `json:"access_token"`
 			Expiry      time.Time `json:"token_expiry"`
@@ -69,45 +109,9 @@ func gcloudToken(ctx context.Context) (*oauth2.Token, error) {
 		err = errors.New("it printed no token")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("no token from gcloud (run gcloud auth login): %w", err)
+		return nil, "", fmt.Errorf("no token from gcloud (run gcloud auth login): %w", err)
 	}
-	return &oauth2.Token{AccessToken: answer.Credential.AccessToken, Expiry: answer.Credential.Expiry}, nil
-}
-
-// takeOverPlugin makes this package run the kubeconfig's exec plugin. client-go would give the plugin our standard
-// error and terminal and no deadline, and would leave its complaint out of the error.
-func takeOverPlugin(kube *rest.Config) *tokenCache {
-	plugin := kube.ExecProvider
-	if plugin == nil {
-		return nil
-	}
-	request := clientauth.ExecCredential{TypeMeta: metav1.TypeMeta{APIVersion: plugin.APIVersion, Kind: "ExecCredential"}}
-	if plugin.ProvideClusterInfo {
-		request.Spec.Cluster = &clientauth.Cluster{Server: kube.Host, TLSServerName: kube.ServerName, CertificateAuthorityData: kube.CAData}
-	}
-	env := []string{"KUBERNETES_EXEC_INFO=" + string(encode(request))}
-	for _, variable := range plugin.Env {
-		env = append(env, variable.Name+"="+variable.Value)
-	}
-	tokens := newTokenCache(func(ctx context.Context) (*oauth2.Token, error) {
-		output, err := runQuietly(ctx, loginLimit, env, plugin.Command, plugin.Args...)
-		switch {
-		case errors.Is(err, exec.ErrNotFound):
-			return nil, fmt.Errorf("the kubeconfig's credential plugin %s is not installed. %s", plugin.Command, lastLines([]byte(plugin.InstallHint)))
-		case err != nil:
-			return nil, fmt.Errorf("the kubeconfig's credential plugin %s failed: %w", plugin.Command, err)
-		}
-		var answer clientauth.ExecCredential
-		if json.Unmarshal(output, &answer) != nil || answer.Status == nil || answer.Status.Token == "" {
-			return nil, fmt.Errorf("the kubeconfig's credential plugin %s printed no bearer token", plugin.Command)
-		}
-		token := &oauth2.Token{AccessToken: answer.Status.Token}
-		if expiry := answer.Status.ExpirationTimestamp; expiry != nil {
-			token.Expiry = expiry.Time
-		}
-		return token, nil
-	})
-	kube.ExecProvider = nil
-	kube.Wrap(func(next http.RoundTripper) http.RoundTripper { return bearer{tokens, next} })
-	return tokens
+	properties := answer.Configuration.Properties
+	who = cmp.Or(properties.Auth.Impersonates, properties.Core.Account, "the active account") + ", from gcloud"
+	return &oauth2.Token{AccessToken: answer.Credential.AccessToken, Expiry: answer.Credential.Expiry}, who, nil
 }

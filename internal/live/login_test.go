@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/oauth2"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -108,10 +110,11 @@ func fakeGoogle(t *testing.T, gcloud string) (saveDefaultLogin func(refreshToken
 	}
 }
 
-const gcloudLoggedIn = `echo '{"credential": {"access_token": "from-gcloud", "token_expiry": "2099-01-01T00:00:00Z"}}'`
+const gcloudLoggedIn = `echo '{"credential": {"access_token": "from-gcloud", "token_expiry": "2099-01-01T00:00:00Z"},
+	"configuration": {"properties": {"core": {"account": "sre@example.com"}}}}'`
 
-func TestDefaultCredentialsComeFirstAndARunKeepsItsIdentity(t *testing.T) {
-	save := fakeGoogle(t, gcloudLoggedIn)
+func TestARunKeepsItsIdentity(t *testing.T) {
+	save := fakeGoogle(t, "exit 1")
 	login := new(googleLogin)
 	for _, c := range []struct{ refreshToken, want string }{{"good", "from-default"}, {"revoked", ""}, {"good", "from-default"}} {
 		save(c.refreshToken)
@@ -119,13 +122,33 @@ func TestDefaultCredentialsComeFirstAndARunKeepsItsIdentity(t *testing.T) {
 		if (err != nil) != (c.want == "") || err == nil && token.AccessToken != c.want {
 			t.Fatalf("with a %s login: got %+v, %v", c.refreshToken, token, err)
 		}
+		t.Setenv("PATH", filepath.Dir(writeFile(t, "gcloud", "#!/bin/sh\n"+gcloudLoggedIn)))
 	}
 }
 
-func TestGcloudStandsInForDefaultCredentialsThatDoNotWork(t *testing.T) {
-	fakeGoogle(t, gcloudLoggedIn)("revoked")
-	if token, err := new(googleLogin).token(t.Context()); err != nil || token.AccessToken != "from-gcloud" || token.Expiry.Year() != 2099 {
-		t.Errorf("got %+v, %v", token, err)
+func TestTheSourceOfCredentialsIsChosenAndNamed(t *testing.T) {
+	const impersonating = `echo '{"credential": {"access_token": "from-gcloud"}, "configuration": {"properties": {"core": {"account": "sre@example.com"},
+		"auth": {"impersonate_service_account": "deployer@example.com"}}}}'`
+	for name, c := range map[string]struct{ flag, gcloud, token, identity string }{
+		"gcloud comes first":      {"", gcloudLoggedIn, "from-gcloud", "sre@example.com, from gcloud"},
+		"gcloud impersonates":     {"auto", impersonating, "from-gcloud", "deployer@example.com, from gcloud"},
+		"gcloud is not there":     {"auto", "exit 1", "from-default", "an account that the file does not name, from Application Default Credentials"},
+		"adc is asked for":        {"adc", gcloudLoggedIn, "from-default", "an account that the file does not name, from Application Default Credentials"},
+		"gcloud is asked for":     {"gcloud", gcloudLoggedIn, "from-gcloud", "sre@example.com, from gcloud"},
+		"what is asked for fails": {"gcloud", "exit 1", "", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			fakeGoogle(t, c.gcloud)("good")
+			login := &googleLogin{source: c.flag}
+			token, err := login.token(t.Context())
+			if (err != nil) != (c.token == "") || err == nil && token.AccessToken != c.token || login.identity() != c.identity {
+				t.Errorf("got %+v as %q, %v", token, login.identity(), err)
+			}
+			refusal := (&googleAPIs{login: login}).explain(status.Error(codes.PermissionDenied, "No."))
+			if !strings.Contains(refusal, c.identity) {
+				t.Errorf("a refusal does not name the identity: %s", refusal)
+			}
+		})
 	}
 }
 

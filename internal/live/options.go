@@ -1,7 +1,7 @@
 // Package live reaches a real cluster: GKE, Compute and the Kubernetes API, with the Lease and the journal's copy.
 // It is the only package that uses the network.
 //
-// It never repeats a mutation, sends none without a fresh Lease, and never takes a failed read for an empty answer.
+// It never repeats a mutation, sends none of a run's without a fresh Lease, and never takes a failed read for an empty answer.
 package live
 
 import (
@@ -29,6 +29,8 @@ type Options struct {
 	Kubeconfig, Context          string
 	LockNamespace                string
 	GKEEndpoint, ComputeEndpoint string
+	// Credentials is one of CredentialSources.
+	Credentials string
 }
 
 // namePart keeps a flag from adding segments to a resource name. Domain-scoped projects have a dot and a colon.

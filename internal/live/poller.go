@@ -51,7 +51,7 @@ type followed struct {
 func newPoller(apis *googleAPIs, ref cluster.Ref, in *inbox) *poller {
 	return &poller{
 		apis: apis, ref: ref, inbox: in, nudge: make(chan struct{}, 1), followed: map[string]*followed{},
-		operations: map[string]cluster.Operation{}, sizes: sizeReader{compute: apis.compute},
+		operations: map[string]cluster.Operation{}, sizes: sizeReader{compute: apis.compute, settled: map[cluster.Zonal][]cluster.Instance{}},
 	}
 }
 
@@ -149,10 +149,7 @@ func (p *poller) read(ctx context.Context) error {
 	p.mu.Unlock()
 	p.inbox.post(func(n *pendingChanges) {
 		n.cloud = func(state *cluster.State) {
-			if state.Cluster == nil {
-				state.Cluster = described
-			}
-			state.Pools, state.Groups, state.CloudRead, state.CloudOutage = pools, groups, began, ""
+			state.Cluster, state.Pools, state.Groups, state.CloudRead, state.CloudOutage = described, pools, groups, began, ""
 			maps.Copy(state.Operations, operations)
 			setUnread(&state.Facts, cluster.TopicOperations, unlisted)
 			setUnread(&state.Facts, cluster.TopicSizes, unsized)

@@ -25,10 +25,8 @@ func poolSpec(name string) *containerpb.NodePool {
 // cloudOnly is a world with a poller and a Lease that stays fresh, but no Kubernetes.
 func cloudOnly(t *testing.T, hidden ...string) (*World, *standin.Server) {
 	t.Helper()
-	server, err := standin.Start(zonal, cloud.Options{Times: cloud.UniformTimes(100 * time.Millisecond)})
-	if err != nil {
-		t.Fatal(err)
-	}
+	var err error
+	server := standin.Start(zonal, cloud.Options{Times: cloud.UniformTimes(100 * time.Millisecond)})
 	t.Cleanup(server.Close)
 	server.With(func(gke *cloud.Cloud) { err = gke.AddPool(poolSpec("web")) })
 	if err != nil {

@@ -3,7 +3,7 @@ package live
 import (
 	"cmp"
 	"context"
-	"maps"
+	"reflect"
 	"sync"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
@@ -17,13 +17,17 @@ import (
 // mostCloudReads bounds the reads of Compute that are under way at once.
 const mostCloudReads = 8
 
-// sizeReader adds their live sizes to pools. That takes a call for each zone of each pool, so a pool that was there at
+// sizeReader adds their instance groups and live sizes to pools. That takes a call for each zone of each pool, so a pool that was there at
 // the start and that the plan does not name is read again only when its spec changes.
 type sizeReader struct {
 	compute *compute.Client
 	// preexisting are the pools of the first reading.
 	preexisting map[string]bool
 	last        map[string]*cluster.Pool
+	// settled are the members of groups that were stable when they were listed.
+	settled map[cluster.Zonal][]cluster.Instance
+	// mu guards settled, and the results of a reading while its calls run.
+	mu sync.Mutex
 	// worked is set once Compute has answered. From then on a failure is an outage, not a missing permission or API.
 	worked bool
 	// unread is why Compute has never answered.
@@ -32,16 +36,16 @@ type sizeReader struct {
 
 func (r *sizeReader) read(ctx context.Context, specs []*containerpb.NodePool, surveyed map[string]bool) (map[string]*cluster.Pool, string, error) {
 	pools := make(map[string]*cluster.Pool, len(specs))
-	var mu sync.Mutex
 	var answered bool
 	var failure string
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(mostCloudReads)
 	for _, spec := range specs {
 		name, before := spec.GetName(), r.last[spec.GetName()]
+		planned := surveyed[name] || spec.GetConfig().GetResourceLabels()[cluster.RunLabel] != ""
 		if before != nil && proto.Equal(before.Spec, spec) {
 			spec = before.Spec
-			if r.preexisting[name] && !surveyed[name] && spec.GetConfig().GetResourceLabels()[cluster.RunLabel] == "" {
+			if r.preexisting[name] && !planned {
 				pools[name] = before
 				continue
 			}
@@ -49,13 +53,14 @@ func (r *sizeReader) read(ctx context.Context, specs []*containerpb.NodePool, su
 		pool := &cluster.Pool{Spec: spec}
 		pools[name] = pool
 		group.Go(func() error {
-			sizes, err := r.sizesOf(ctx, spec)
+			groups, err := r.groupsOf(ctx, spec, planned)
 			if r.worked && transient(err) {
 				return err
 			}
-			mu.Lock()
-			defer mu.Unlock()
-			pool.Sizes, answered, failure = sizes, answered || sizes != nil, cmp.Or(failure, cloudMessage(err))
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			pool.Groups, pool.Sizes = groups, sizesOf(groups)
+			answered, failure = answered || groups != nil, cmp.Or(failure, cloudMessage(err))
 			return nil
 		})
 	}
@@ -74,7 +79,7 @@ func (r *sizeReader) remember(pools map[string]*cluster.Pool, answered bool, fai
 		}
 	}
 	for name, pool := range pools {
-		if before := r.last[name]; before != nil && before.Spec == pool.Spec && maps.Equal(before.Sizes, pool.Sizes) {
+		if before := r.last[name]; before != nil && before.Spec == pool.Spec && reflect.DeepEqual(before.Groups, pool.Groups) {
 			pools[name] = before
 		}
 	}
@@ -84,36 +89,77 @@ func (r *sizeReader) remember(pools map[string]*cluster.Pool, answered bool, fai
 	}
 }
 
-// sizesOf passes over a stale URL, unless the pool has no other. During a blue-green upgrade a zone has two groups.
-func (r *sizeReader) sizesOf(ctx context.Context, spec *containerpb.NodePool) (map[string]int, error) {
+// sizesOf is nil for no groups. During a blue-green upgrade a zone has two.
+func sizesOf(groups []cluster.InstanceGroup) map[string]int {
+	if groups == nil {
+		return nil
+	}
 	sizes := map[string]int{}
+	for _, group := range groups {
+		sizes[group.Zone] += group.Size
+	}
+	return sizes
+}
+
+// groupsOf passes over a stale URL, unless the pool has no other.
+func (r *sizeReader) groupsOf(ctx context.Context, spec *containerpb.NodePool, withMembers bool) ([]cluster.InstanceGroup, error) {
+	var groups []cluster.InstanceGroup
 	var missing error
 	for _, url := range spec.GetInstanceGroupUrls() {
-		group, err := r.sizeOf(ctx, url)
+		group, err := r.groupAt(ctx, url, withMembers)
 		switch fault, _ := cloudFault(err); {
 		case err == nil:
-			sizes[group.Zone] += group.Size
+			groups = append(groups, group)
 		case fault == cluster.Gone:
 			missing = err
 		default:
 			return nil, err
 		}
 	}
-	if len(sizes) == 0 {
+	if groups == nil {
 		return nil, missing
 	}
-	return sizes, nil
+	return groups, nil
 }
 
-// sizeOf does not hold every reading up with retries of an API that has never answered.
-func (r *sizeReader) sizeOf(ctx context.Context, url string) (compute.ZoneSize, error) {
-	call := func(ctx context.Context) (compute.ZoneSize, error) { return r.compute.TargetSize(ctx, url) }
+// groupAt does not hold every reading up with retries of an API that has never answered.
+func (r *sizeReader) groupAt(ctx context.Context, url string, withMembers bool) (cluster.InstanceGroup, error) {
+	call := func(ctx context.Context) (cluster.InstanceGroup, error) {
+		group, stable, err := r.compute.InstanceGroup(ctx, url)
+		if err == nil && withMembers && group.Size > 0 {
+			group.Instances, err = r.membersOf(ctx, group, stable)
+		}
+		return group, err
+	}
 	if r.unread == "" {
 		return readCloud(ctx, call)
 	}
 	ctx, cancel := context.WithTimeout(ctx, slowestPoll)
 	defer cancel()
 	return call(ctx)
+}
+
+// membersOf spares a large group that is at rest a list of many pages with every reading.
+func (r *sizeReader) membersOf(ctx context.Context, group cluster.InstanceGroup, stable bool) ([]cluster.Instance, error) {
+	r.mu.Lock()
+	members := r.settled[group.Zonal]
+	delete(r.settled, group.Zonal)
+	r.mu.Unlock()
+	if !stable || len(members) != group.Size {
+		var err error
+		if members, err = r.compute.Instances(ctx, group.Zonal); transient(err) {
+			return nil, err
+		} else if err != nil {
+			// The size is what a run cannot do without.
+			return nil, nil
+		}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if stable {
+		r.settled[group.Zonal] = members
+	}
+	return members, nil
 }
 
 // readGroups leaves out the groups that do not exist.

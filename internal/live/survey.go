@@ -31,7 +31,10 @@ func (w *World) Survey(ctx context.Context, survey cluster.Survey) error {
 	s := &surveyor{Client: w.client, state: w.state, survey: survey, facts: cluster.NewState(w.client.ref, w.state.Now).Facts}
 	s.calls.SetLimit(mostCloudReads)
 	s.calls.Go(func() error { s.permissions(ctx, w.watcher.kinds); return nil })
+	s.facts.Identity = s.login.identity()
 	s.versions(ctx)
+	s.betaSettings(ctx)
+	s.computeClasses(ctx)
 	s.machines(ctx)
 	s.quotas(ctx)
 	s.ranges(ctx)
@@ -65,7 +68,7 @@ func ask[T any](ctx context.Context, s *surveyor, topic cluster.Topic, call func
 	s.calls.Go(func() error {
 		answer, err := readCloud(ctx, call)
 		if err != nil {
-			s.unread(topic, cloudMessage(err))
+			s.unread(topic, s.explain(err))
 			return nil
 		}
 		s.mu.Lock()
@@ -101,13 +104,12 @@ func (s *surveyor) versions(ctx context.Context) {
 	ask(ctx, s, cluster.TopicVersions, func(ctx context.Context) (*containerpb.ServerConfig, error) {
 		return s.gke.GetServerConfig(ctx, &containerpb.GetServerConfigRequest{Name: s.ref.Parent()})
 	}, func(config *containerpb.ServerConfig) {
-		versions := config.GetValidNodeVersions()
 		for _, channel := range config.GetChannels() {
 			if channel.GetChannel() == s.state.Cluster.GetReleaseChannel().GetChannel() {
-				versions = append(versions, channel.GetValidVersions()...)
+				s.facts.ChannelVersions = cluster.NewestFirst(channel.GetValidVersions())
 			}
 		}
-		if s.facts.Versions = slices.Compact(slices.Sorted(slices.Values(versions))); len(versions) == 0 {
+		if s.facts.Versions = cluster.NewestFirst(slices.Concat(config.GetValidNodeVersions(), s.facts.ChannelVersions)); len(s.facts.Versions) == 0 {
 			s.facts.Unread[cluster.TopicVersions] = "GKE listed no node versions"
 		}
 	})

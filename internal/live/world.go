@@ -24,9 +24,10 @@ type World struct {
 	watcher *watcher
 	poller  *poller
 	// lease and copy are nil until Acquire.
-	lease *lease
-	copy  *journalCopy
-	slots chan struct{}
+	lease        *lease
+	copy         *journalCopy
+	withoutLease bool
+	slots        chan struct{}
 
 	life  context.Context
 	close context.CancelFunc
@@ -69,6 +70,10 @@ func (w *World) load(ctx context.Context) error {
 		return context.Cause(ctx)
 	}
 }
+
+// AllowWithoutLease lets mutations go with no Lease. It is for a selftest, which changes only a pool of its own and
+// must leave no object behind.
+func (w *World) AllowWithoutLease() { w.withoutLease = true }
 
 // Observe returns the State, which is always the same pointer.
 func (w *World) Observe() *cluster.State { return w.state }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"math/bits"
+	"slices"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +20,7 @@ const (
 	mib            = 1 << 20
 	gib            = 1 << 30
 	evictionMiB    = 100
+	localSSDGB     = 375
 )
 
 // MaxPods is how many pods a node of the pool takes.
@@ -42,6 +44,7 @@ func PodBlockSize(spec *containerpb.NodePool) int64 { return 1 << (32 - PodBlock
 // so the estimate errs on the small side.
 func Allocatable(m cluster.Machine, spec *containerpb.NodePool) cluster.Resources {
 	_, diskGB := BootDisk(spec.GetConfig())
+	m.CPUs = visibleCPUs(m, spec.GetConfig())
 	r := cluster.Resources{
 		MilliCPU: int64(m.CPUs)*1000 - reservedMilliCPU(m, MaxPods(spec)),
 		Memory:   int64(allocatableMiB(m, spec.GetConfig().GetGcfsConfig().GetEnabled()) * mib),
@@ -56,6 +59,15 @@ func Allocatable(m cluster.Machine, spec *containerpb.NodePool) cluster.Resource
 		r.Extended = map[corev1.ResourceName]int64{GPUResource: gpus}
 	}
 	return r
+}
+
+// visibleCPUs is half of the vCPUs for a pool that asks for one thread on each core, unless the machine has no more anyway.
+func visibleCPUs(m cluster.Machine, config *containerpb.NodeConfig) int {
+	oneThreadAnyway := m.Arm || m.SharedCore || slices.Contains([]string{"t2d", "h3", "h4d"}, Family(m.Name))
+	if config.GetAdvancedMachineFeatures().GetThreadsPerCore() == 1 && !oneThreadAnyway {
+		return (m.CPUs + 1) / 2
+	}
+	return m.CPUs
 }
 
 // bracket is a share that applies up to a limit, as in a tax table.
@@ -95,7 +107,7 @@ func allocatableMiB(m cluster.Machine, streamsImages bool) float64 {
 }
 
 func allocatableStorage(bootGB, localSSDs int) int64 {
-	const localSSDGB, systemGB, evictionShare = 375, 6, .1
+	const systemGB, evictionShare = 6, .1
 	size := float64(bootGB - systemGB)
 	reserved := min(float64(bootGB)*.5, float64(bootGB)*.35+6, 100)
 	if localSSDs > 0 {

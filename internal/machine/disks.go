@@ -33,7 +33,7 @@ func bootDisks(family string) []string {
 		return []string{PDBalanced, HyperdiskBalanced}
 	case "m1", "m2", "m3":
 		return []string{PDBalanced, PDStandard, PDSSD, HyperdiskBalanced}
-	case "n4", "n4a", "n4d", "c4", "c4a", "c4d", "m4", "a4", "g4", "h4d":
+	case "n4", "n4a", "n4d", "c4", "c4a", "c4d", "c4n", "e4", "e4a", "m4", "z4d", "a4", "a4x", "g4", "h4d":
 		return []string{HyperdiskBalanced}
 	}
 	return nil
@@ -85,18 +85,31 @@ func BootDisk(config *containerpb.NodeConfig) (diskType string, sizeGB int) {
 // DiskDriver is the CSI driver of Persistent Disk and Hyperdisk volumes.
 const DiskDriver = "pd.csi.storage.gke.io"
 
+// attachLimits gives, for the Hyperdisk families, pairs of the most vCPUs and the volumes that such a machine takes.
+// They follow MachineHyperdiskLimit in the Persistent Disk CSI driver. A larger machine takes what the last pair says.
+var attachLimits = map[string][][2]int{
+	"c4":  {{2, 7}, {4, 15}, {24, 31}, {48, 63}, {96, 127}},
+	"c4a": {{2, 7}, {8, 15}, {48, 31}, {72, 63}},
+	"c4d": {{2, 3}, {4, 7}, {8, 15}, {96, 31}, {192, 63}, {384, 127}},
+	"a4x": {{0, 63}},
+	// N4's limits stand for the families that have no row.
+	"": {{8, 15}, {80, 31}},
+}
+
 // AttachLimit is how many volumes DiskDriver will attach to a node, besides its boot disk.
 func AttachLimit(m cluster.Machine) int {
 	limit := 127
-	switch family := Family(m.Name); {
-	case m.SharedCore:
+	if family := Family(m.Name); m.SharedCore {
 		limit = 15
-	case hyperdiskOnly(family) && m.CPUs <= 2 && family[0] == 'c':
-		limit = 7
-	case hyperdiskOnly(family) && m.CPUs <= 8 && (m.CPUs <= 4 || family[0] == 'n'):
-		limit = 15
-	case hyperdiskOnly(family):
-		limit = 31
+	} else if hyperdiskOnly(family) {
+		if attachLimits[family] == nil {
+			family = ""
+		}
+		for _, pair := range attachLimits[family] {
+			if limit = pair[1]; m.CPUs <= pair[0] {
+				break
+			}
+		}
 	}
 	if m.MaxDisks > 0 {
 		limit = min(limit, m.MaxDisks-1)

@@ -27,7 +27,7 @@ func Family(name string) string {
 
 // IsArm reports whether the machine type has Arm processors.
 func IsArm(name string) bool {
-	return slices.Contains([]string{"t2a", "c4a", "n4a", "a4x"}, Family(name))
+	return slices.Contains([]string{"t2a", "c4a", "n4a", "e4a", "a4x"}, Family(name))
 }
 
 // Lookup returns a machine type as Compute described it or, failing that, as its name does. It reports false if neither

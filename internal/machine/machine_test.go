@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -108,8 +109,10 @@ func TestQuotaFollowsFamilySpotAndHosts(t *testing.T) {
 	}{
 		"e2":           {&containerpb.NodeConfig{MachineType: "e2-standard-4"}, Usage{"CPUS": 8, GlobalCPUs: 8, "SSD_TOTAL_GB": 200}},
 		"spot":         {&containerpb.NodeConfig{MachineType: "n2-standard-4", Spot: true}, Usage{"PREEMPTIBLE_CPUS": 8, GlobalCPUs: 8, "SSD_TOTAL_GB": 200}},
-		"newer family": {&containerpb.NodeConfig{MachineType: "n4-standard-2"}, Usage{FamilyCPUs: 4, GlobalCPUs: 4, "HDB_TOTAL_GB": 200}},
-		"hosts":        {&containerpb.NodeConfig{MachineType: "n2-standard-4", NodeGroup: "hosts", DiskType: PDStandard, DiskSizeGb: 50}, Usage{"DISKS_TOTAL_GB": 100}},
+		"newer family": {&containerpb.NodeConfig{MachineType: "n4-standard-2"}, Usage{FamilyCPUs: 4, GlobalCPUs: 4, "HDB_TOTAL_GB": 200, "HDB_TOTAL_IOPS": 1200, "HDB_TOTAL_THROUGHPUT": 300}},
+		"local SSDs": {&containerpb.NodeConfig{MachineType: "n2-standard-2", LocalSsdCount: 2},
+			Usage{"N2_CPUS": 4, GlobalCPUs: 4, "SSD_TOTAL_GB": 200, "LOCAL_SSD_TOTAL_GB": 1500}},
+		"hosts": {&containerpb.NodeConfig{MachineType: "n2-standard-4", NodeGroup: "hosts", DiskType: PDStandard, DiskSizeGb: 50}, Usage{"DISKS_TOTAL_GB": 100}},
 		"GPU": {&containerpb.NodeConfig{MachineType: "n1-standard-4", Accelerators: t4},
 			Usage{"CPUS": 8, GlobalCPUs: 8, "NVIDIA_T4_GPUS": 2, GlobalGPUs: 2, "SSD_TOTAL_GB": 200}},
 	} {
@@ -175,5 +178,35 @@ func TestGKEsOwnTaintsAreAddedOnce(t *testing.T) {
 	config.TaintConfig = &containerpb.TaintConfig{ArchitectureTaintBehavior: containerpb.TaintConfig_NONE.Enum()}
 	if got := Taints(poolOf("web", config)); len(got) != 2 {
 		t.Errorf("the Arm taint was switched off, but the taints are %v", got)
+	}
+}
+
+func TestAttachLimitsAreTheCSIDrivers(t *testing.T) {
+	for name, want := range map[string]int{
+		"c4d-standard-2": 3, "c4d-standard-4": 7, "c4d-standard-8": 15, "c4d-standard-96": 31, "c4a-standard-8": 15, "c4a-standard-72": 63,
+		"c4-standard-2": 7, "c4-standard-48": 63, "c4-standard-96": 127, "c4-standard-192": 127, "n4-standard-8": 15, "n4-standard-16": 31,
+		"n2-standard-2": 127, "e2-medium": 15,
+	} {
+		if m, _ := FromName(name); AttachLimit(m) != want {
+			t.Errorf("%s attaches %d, want %d", name, AttachLimit(m), want)
+		}
+	}
+}
+
+func TestOneThreadForEachCoreHalvesTheCPUs(t *testing.T) {
+	for name, want := range map[string]int64{"n4-standard-2": 940, "n2-standard-8": 3920, "t2d-standard-4": 3920, "c4a-standard-4": 3920} {
+		m, _ := FromName(name)
+		config := &containerpb.NodeConfig{MachineType: name, AdvancedMachineFeatures: &containerpb.AdvancedMachineFeatures{ThreadsPerCore: new(int64(1))}}
+		if got := Allocatable(m, poolOf("web", config)).MilliCPU; got != want {
+			t.Errorf("%s offers %dm, want %dm", name, got, want)
+		}
+	}
+}
+
+func TestTheNewestFamiliesBootFromHyperdisk(t *testing.T) {
+	for _, name := range []string{"e4-standard-4", "e4a-standard-4", "c4n-standard-4", "z4d-highmem-8", "a4x-highgpu-4g"} {
+		if Boots(name, PDBalanced) != No || Boots(name, HyperdiskBalanced) != Yes || IsArm(name) != slices.Contains([]string{"e4a", "a4x"}, Family(name)) {
+			t.Errorf("%s boots from %v, and is Arm: %t", name, BootDiskTypes(name), IsArm(name))
+		}
 	}
 }

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	gkePrefix = "cloud.google.com/"
+	gkePrefix     = "cloud.google.com/"
+	localSSDLabel = gkePrefix + "gke-ephemeral-storage-local-ssd"
 	// enoughSiblings is how many nodes are compared to find what a pool has in common, however large it is.
 	enoughSiblings = 16
 	// SandboxKey is the key of the label and the taint of a GKE Sandbox pool.
@@ -78,6 +79,10 @@ func likeness(a, b *containerpb.NodePool) int {
 // inheritedLabels are the system labels on which all of a pool's nodes agree, less those that follow from its spec.
 func inheritedLabels(s *cluster.State, pool *containerpb.NodePool, nodes []*cluster.Node) map[string]string {
 	derived := Labels(s, pool, "", "")
+	if len(s.Facts.BetaSettings[pool.GetName()]) > 0 {
+		// A clone lacks the setting that this label may come from.
+		derived[localSSDLabel] = ""
+	}
 	labels := map[string]string{}
 	for key, value := range nodes[0].Labels {
 		_, follows := derived[key]
@@ -109,7 +114,8 @@ func setByPeople(key string) bool {
 func inheritedAllocatable(estimate cluster.Resources, sized bool, spec, pool *containerpb.NodePool, live *cluster.Node) cluster.Resources {
 	// During an update in place, a pool's spec is ahead of its nodes.
 	sameType := TypeOf(spec.GetConfig()) == cmp.Or(live.Labels[corev1.LabelInstanceTypeStable], TypeOf(pool.GetConfig()))
-	if !sized || sameType && MaxPods(spec) == MaxPods(pool) {
+	sameThreads := spec.GetConfig().GetAdvancedMachineFeatures().GetThreadsPerCore() == pool.GetConfig().GetAdvancedMachineFeatures().GetThreadsPerCore()
+	if !sized || sameType && sameThreads && MaxPods(spec) == MaxPods(pool) {
 		estimate.MilliCPU, estimate.Memory = live.Allocatable.MilliCPU, live.Allocatable.Memory
 	}
 	nothing := cluster.Machine{}
@@ -185,7 +191,7 @@ func addFeatureLabels(labels map[string]string, spec *containerpb.NodePool) {
 		labels["iam.gke.io/gke-metadata-server-enabled"] = "true"
 	}
 	if config.GetEphemeralStorageLocalSsdConfig().GetLocalSsdCount() > 0 {
-		labels[gkePrefix+"gke-ephemeral-storage-local-ssd"] = "true"
+		labels[localSSDLabel] = "true"
 	}
 	if config.GetLocalSsdCount() > 0 {
 		labels[gkePrefix+"gke-local-ssd"] = "true"
@@ -207,7 +213,7 @@ var TaintEffects = map[containerpb.NodeTaint_Effect]corev1.TaintEffect{
 	containerpb.NodeTaint_NO_EXECUTE:         corev1.TaintEffectNoExecute,
 }
 
-// Taints are the taints of a pool's nodes: its own, and those that GKE adds for Arm, GPUs and the sandbox.
+// Taints are the taints of a pool's nodes: its own, and those that GKE adds for Arm and the sandbox.
 func Taints(spec *containerpb.NodePool) []corev1.Taint {
 	config := spec.GetConfig()
 	var taints []corev1.Taint
@@ -222,7 +228,11 @@ func Taints(spec *containerpb.NodePool) []corev1.Taint {
 	}
 	add(IsArm(TypeOf(config)) && config.GetTaintConfig().GetArchitectureTaintBehavior() != containerpb.TaintConfig_NONE,
 		corev1.LabelArchStable, "arm64")
-	add(len(config.GetAccelerators()) > 0, string(GPUResource), "present")
 	add(Sandboxed(config), SandboxKey, "gvisor")
 	return taints
+}
+
+// GPUTaint is what GKE adds to a new pool with GPUs, provided that the cluster has a pool without them.
+func GPUTaint() *containerpb.NodeTaint {
+	return &containerpb.NodeTaint{Key: string(GPUResource), Value: "present", Effect: containerpb.NodeTaint_NO_SCHEDULE}
 }

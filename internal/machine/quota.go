@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -58,6 +59,7 @@ func Quota(s *cluster.State, spec *containerpb.NodePool, zone string, nodes int)
 	}
 	diskType, diskGB := BootDisk(config)
 	each[diskMetric(diskType)] = float64(diskGB)
+	each.Add(fastDisks(config), 1)
 	if !OnHosts(spec) && Reservation(spec) == "" {
 		each.Add(processors(s.Facts, config, zone), 1)
 	}
@@ -97,6 +99,34 @@ func processors(facts cluster.Facts, config *containerpb.NodeConfig, zone string
 		usage[GlobalGPUs] += float64(a.GetAcceleratorCount())
 	}
 	return usage
+}
+
+// fastDisks is what one node takes of the quotas for Hyperdisk performance and for local SSDs.
+func fastDisks(config *containerpb.NodeConfig) Usage {
+	usage := Usage{}
+	if diskType, diskGB := BootDisk(config); diskType == HyperdiskBalanced {
+		// Compute's defaults grow with the disk. The baseline that every disk has takes no quota.
+		const baselineIOPS, baselineMiBps = 3000, 140
+		iops := cmp.Or(int(config.GetBootDisk().GetProvisionedIops()), baselineIOPS+6*diskGB)
+		throughput := cmp.Or(int(config.GetBootDisk().GetProvisionedThroughput()), baselineMiBps+diskGB*3/2)
+		usage["HDB_TOTAL_IOPS"], usage["HDB_TOTAL_THROUGHPUT"] = float64(max(iops-baselineIOPS, 0)), float64(max(throughput-baselineMiBps, 0))
+	}
+	if count := LocalSSDs(config); count > 0 {
+		usage["LOCAL_SSD_TOTAL_GB"] = float64(count * localSSDGB)
+	}
+	return usage
+}
+
+// IsFastDiskMetric reports whether a quota is for Hyperdisk or for local SSDs. Compute does not list those everywhere.
+func IsFastDiskMetric(metric string) bool {
+	return strings.HasPrefix(metric, "HDB_") || strings.HasPrefix(metric, "LOCAL_SSD_")
+}
+
+// LocalSSDs is how many each node of a pool has.
+func LocalSSDs(config *containerpb.NodeConfig) int {
+	ephemeral := config.GetEphemeralStorageLocalSsdConfig()
+	swap := int32(config.GetLinuxNodeConfig().GetSwapConfig().GetDedicatedLocalSsdProfile().GetDiskCount())
+	return int(config.GetLocalSsdCount() + config.GetLocalNvmeSsdBlockConfig().GetLocalSsdCount() + ephemeral.GetLocalSsdCount() + ephemeral.GetDataCacheCount() + swap)
 }
 
 func diskMetric(diskType string) string {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/machine"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
@@ -30,6 +31,10 @@ func Clone(live *containerpb.NodePool) *containerpb.NodePool {
 	}
 	if network := pool.GetNetworkConfig(); network != nil {
 		network.CreatePodRange, network.PodIpv4CidrBlock = false, ""
+		if network.GetAcceleratorNetworkProfile() != "" {
+			// GKE makes these networks itself for such a pool.
+			network.AdditionalNodeNetworkConfigs = nil
+		}
 	}
 	ClearFilledIn(pool.GetConfig())
 	return pool
@@ -60,8 +65,6 @@ func AddedByGKE(config *containerpb.NodeConfig, taint *containerpb.NodeTaint) bo
 	switch taint.GetKey() {
 	case machine.SandboxKey:
 		return config.GetSandboxConfig().GetType() != containerpb.SandboxConfig_UNSPECIFIED
-	case string(machine.GPUResource):
-		return len(config.GetAccelerators()) > 0 && taint.GetValue() == "present"
 	case corev1.LabelArchStable:
 		return taint.GetValue() == "arm64" && config.GetTaintConfig().GetArchitectureTaintBehavior() != containerpb.TaintConfig_NONE
 	}
@@ -89,4 +92,21 @@ func clearOutputOnly(message protoreflect.Message) {
 func OutputOnly(field protoreflect.FieldDescriptor) bool {
 	behaviors, _ := proto.GetExtension(field.Options(), annotations.E_FieldBehavior).([]annotations.FieldBehavior)
 	return slices.Contains(behaviors, annotations.FieldBehavior_OUTPUT_ONLY)
+}
+
+// MakeThrowaway turns a clone into a pool that is deleted again, marked with a resource label. It starts with no nodes,
+// so GKE judges its settings at once and for nothing. One that stays empty also keeps pods and the autoscaler away.
+func MakeThrowaway(spec *containerpb.NodePool, label, value string, staysEmpty bool) {
+	spec.InitialNodeCount, spec.Config = 0, OrEmpty(spec.GetConfig())
+	if spec.Config.ResourceLabels == nil {
+		spec.Config.ResourceLabels = map[string]string{}
+	}
+	spec.Config.ResourceLabels[label] = value
+	if !staysEmpty {
+		return
+	}
+	spec.Config.Taints = append(spec.Config.Taints, &containerpb.NodeTaint{Key: cluster.StaysEmptyTaint, Value: "true", Effect: containerpb.NodeTaint_NO_SCHEDULE})
+	if limits := spec.GetAutoscaling(); limits != nil {
+		limits.MinNodeCount, limits.TotalMinNodeCount = 0, 0
+	}
 }

@@ -87,11 +87,6 @@ func IsZero(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 	return field.Message() == nil && !field.IsList() && value.Equal(field.Default())
 }
 
-// VersionMatches reports whether a version is the one asked for, which may be as short as 1.33.
-func VersionMatches(asked, version string) bool {
-	return version == asked || strings.HasPrefix(version, asked+".") || strings.HasPrefix(version, asked+"-")
-}
-
 // Compare lists all differences between two pools, except their names and what Clone leaves out.
 func Compare(from, to *containerpb.NodePool) []Difference {
 	return Differences(FieldPath{}, canonical(from).ProtoReflect(), canonical(to).ProtoReflect())

@@ -243,3 +243,17 @@ func copyToRequest(request protoreflect.Message, target *containerpb.NodePool, p
 
 // OrEmpty returns an empty message in place of nil.
 func OrEmpty[T any](message *T) *T { return cmp.Or(message, new(T)) }
+
+// ReplacesNodes reports whether GKE replaces every node to update these fields.
+func ReplacesNodes(fields []string) bool {
+	return slices.ContainsFunc(fields, func(field string) bool { return updateOf(field) >= 0 && updates[updateOf(field)].rolls })
+}
+
+// RollsBlueGreen reports whether an update in place doubles the pool. GKE surges for some fields whatever the pool's strategy.
+func (p *Pool) RollsBlueGreen() bool {
+	return p.Target.GetUpgradeSettings().GetStrategy() == containerpb.NodePoolUpdateStrategy_BLUE_GREEN &&
+		slices.ContainsFunc(p.Changes, func(change Change) bool {
+			return ReplacesNodes([]string{change.Field}) &&
+				!Under(change.Field, "config.resourceLabels", "config.kubeletConfig", "config.linuxNodeConfig", "config.gvnic", "config.gcfsConfig")
+		})
+}

@@ -3,14 +3,13 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"google.golang.org/protobuf/proto"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/machine"
 )
 
 // Plan is a runbook resolved against one cluster. It is the first record of a journal, so its JSON is a stored format.
@@ -29,6 +28,22 @@ type Plan struct {
 	// Headroom is what was free of each limited resource when the plan was made. A resource not in it is not limited.
 	Headroom Usage  `json:"headroom,omitempty"`
 	Origin   Origin `json:"origin,omitzero"`
+	// Revision is CurrentRevision for a plan that this release made.
+	Revision int `json:"revision,omitempty"`
+}
+
+// CurrentRevision rises when a field of a stored plan comes to mean something else.
+const CurrentRevision = 1
+
+// Upgrade brings a stored plan to the CurrentRevision. Before revision 1, a target left its GPU taint for GKE to add.
+func (p *Plan) Upgrade() {
+	for _, pool := range p.Pools {
+		original, target := pool.Original.NodePool, pool.Target.NodePool
+		if p.Revision < 1 && LacksGPUTaint(target) && !LacksGPUTaint(original) {
+			target.Config.Taints = append(target.Config.Taints, machine.GPUTaint())
+		}
+	}
+	p.Revision = CurrentRevision
 }
 
 // Empty reports whether there is nothing to do.
@@ -67,7 +82,7 @@ type Pool struct {
 	Strategy Strategy         `json:"strategy"`
 	// FinalName differs from Name only under Replace.
 	FinalName string `json:"finalName"`
-	// TemporaryName is set for every Recreate, even one with no temporary pool.
+	// TemporaryName is set for every Recreate.
 	TemporaryName string `json:"temporaryName,omitempty"`
 
 	// Original is the pool exactly as it was read.
@@ -79,7 +94,7 @@ type Pool struct {
 	// OriginalSize is the original's fullest zone, and Size the final pool's size.
 	OriginalSize Size `json:"originalSize"`
 	Size         Size `json:"size"`
-	// TemporarySize has no nodes when there is no temporary pool.
+	// TemporarySize has no nodes when the temporary pool is only to prove the spec.
 	TemporarySize Size `json:"temporarySize"`
 
 	// Retarget lets workloads that select the pool by name be edited.
@@ -87,8 +102,15 @@ type Pool struct {
 	Footprint Footprint `json:"footprint,omitzero"`
 }
 
-// HasTemporary reports whether the pool's pods go by way of a temporary pool.
-func (p *Pool) HasTemporary() bool { return p.TemporarySize.PerZone > 0 }
+// HasTemporaryNodes reports whether the pool's pods go by way of a temporary pool.
+func (p *Pool) HasTemporaryNodes() bool { return p.TemporarySize.PerZone > 0 }
+
+// TemporaryStaysEmpty reports whether the temporary pool of a direction must never get a node. That of an empty,
+// autoscaled pool may, since pods can arrive during the run.
+func (p *Pool) TemporaryStaysEmpty(d Direction) bool {
+	size, goal := p.SizeOf(Temporary, d), p.Goal(d)
+	return size.PerZone == 0 && (size.Fixed || !goal.GetAutoscaling().GetEnabled()) || cluster.IsFlexStart(goal)
+}
 
 // NameOf is the name of the pool that has a role. It is empty if the strategy has no such pool.
 func (p *Pool) NameOf(role Role) string {
@@ -132,7 +154,7 @@ func (p *Pool) SizeOf(role Role, d Direction) Size {
 		return p.OriginalSize
 	case role == Final:
 		return p.Size
-	case d == Back && !p.TemporarySize.Fixed:
+	case d == Back && !p.TemporarySize.Fixed && !cluster.IsFlexStart(p.Original.NodePool):
 		return Size{PerZone: max(p.OriginalSize.PerZone, 1)}
 	}
 	return p.TemporarySize
@@ -172,7 +194,7 @@ type Footprint struct {
 func (p *Pool) Peak(d Direction, resource string) float64 {
 	original := p.Footprint.Original[resource]
 	takes := map[Role]float64{Original: original, Temporary: p.Footprint.Temporary[resource], Final: p.Footprint.Final[resource]}
-	if d == Back && p.HasTemporary() {
+	if d == Back && p.HasTemporaryNodes() {
 		takes[Temporary] = original
 	}
 	from, _ := d.Ends()
@@ -224,54 +246,6 @@ func (g *Group) Ends(d Direction) (start, end *cluster.GroupSpec) {
 		return g.After, g.Before
 	}
 	return g.Before, g.After
-}
-
-// Tool is an infrastructure-as-code tool.
-type Tool string
-
-// The tools whose plans can be read.
-const (
-	Terraform Tool = "terraform"
-	Pulumi    Tool = "pulumi"
-)
-
-// Origin is what a change that came from a Terraform or Pulumi plan knows of its code. It is zero for any other change.
-type Origin struct {
-	Tool Tool `json:"tool,omitempty"`
-	// Binary is the command that made the plan, such as terraform or tofu.
-	Binary string `json:"binary,omitempty"`
-	// Addresses gives the resource address or URN of each pool and node group, by name.
-	Addresses map[string]string `json:"addresses,omitempty"`
-	// Blocks gives, for a pool that is written inside a cluster resource, its block: node_config or node_pool[1].
-	Blocks map[string]string `json:"blocks,omitempty"`
-	// Prefixed are the pools whose names the tool makes from a prefix.
-	Prefixed []string `json:"prefixed,omitempty"`
-	// LeftAlone are the addresses of the first of the plan's other changes, and MoreLeftAlone counts the rest.
-	LeftAlone     []string `json:"leftAlone,omitempty"`
-	MoreLeftAlone int      `json:"moreLeftAlone,omitempty"`
-	// Concerns are what reading the plan and laying it over the cluster turned up. Each becomes a finding.
-	Concerns []Concern `json:"concerns,omitempty"`
-}
-
-// MostLeftAlone is how many of a plan's other changes are named.
-const MostLeftAlone = 10
-
-// LeftAloneText names the first of the plan's other changes and counts the rest. It is empty if there are none.
-func (o Origin) LeftAloneText() string {
-	named := o.LeftAlone[:min(len(o.LeftAlone), MostLeftAlone)]
-	text := strings.Join(named, ", ")
-	if more := len(o.LeftAlone) - len(named) + o.MoreLeftAlone; more > 0 {
-		text += fmt.Sprintf(" and %d more", more)
-	}
-	return text
-}
-
-// Concern is a finding that arises before the checks do.
-type Concern struct {
-	ID      string `json:"id"`
-	Blocks  bool   `json:"blocks,omitempty"`
-	Message string `json:"message"`
-	Fix     string `json:"fix,omitempty"`
 }
 
 // MaxHosts is the most hosts that Compute allows in one node group.

@@ -30,3 +30,9 @@ func SameKeyAndEffect(a, b *containerpb.NodeTaint) bool {
 func HasTaint(pool *containerpb.NodePool, taint *containerpb.NodeTaint) bool {
 	return slices.ContainsFunc(pool.GetConfig().GetTaints(), func(other *containerpb.NodeTaint) bool { return proto.Equal(taint, other) })
 }
+
+// LacksGPUTaint reports whether a pool has GPUs, but not the taint that usually goes with them.
+func LacksGPUTaint(pool *containerpb.NodePool) bool {
+	same := func(taint *containerpb.NodeTaint) bool { return SameKeyAndEffect(taint, machine.GPUTaint()) }
+	return len(pool.GetConfig().GetAccelerators()) > 0 && !slices.ContainsFunc(pool.GetConfig().GetTaints(), same)
+}

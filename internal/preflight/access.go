@@ -16,21 +16,23 @@ import (
 
 // unreadable says, for each topic, what goes unchecked without it and which permission reads it.
 var unreadable = map[cluster.Topic]struct{ unchecked, needs string }{
-	cluster.TopicSizes:        {"The pools' target sizes (their nodes were counted instead)", "compute.instanceGroupManagers.get"},
-	cluster.TopicOperations:   {"Running GKE operations", "container.operations.list"},
-	cluster.TopicMachines:     {"Machine types", "compute.machineTypes.get"},
-	cluster.TopicQuotas:       {"Compute quota", "compute.regions.get and compute.projects.get"},
-	cluster.TopicRanges:       {"Pod and node IP space", "compute.subnetworks.get"},
-	cluster.TopicReservations: {"Reservations", "compute.reservations.get"},
-	cluster.TopicDisks:        {"The disk types of volumes", "compute.disks.get"},
-	cluster.TopicVersions:     {"Node versions", "container.clusters.list"},
-	cluster.TopicHosts:        {"Sole-tenant hosts", "compute.nodeGroups.get and compute.nodeTemplates.get"},
-	cluster.TopicPermissions:  {"Your Kubernetes permissions", "create on selfsubjectaccessreviews"},
-	cluster.TopicVolumes:      {"Volumes", "list on persistentvolumes, persistentvolumeclaims, volumeattachments and csinodes"},
-	cluster.TopicServices:     {"Services", "list on services"},
-	cluster.TopicWebhooks:     {"Admission webhooks", "list on validating and mutating webhook configurations"},
-	cluster.TopicAutoscalers:  {"HorizontalPodAutoscalers", "list on horizontalpodautoscalers"},
-	cluster.TopicNamespaces:   {"Namespace labels", "list on namespaces"},
+	cluster.TopicSizes:          {"The pools' target sizes (their nodes were counted instead)", "compute.instanceGroupManagers.get"},
+	cluster.TopicOperations:     {"Running GKE operations", "container.operations.list"},
+	cluster.TopicMachines:       {"Machine types", "compute.machineTypes.get"},
+	cluster.TopicQuotas:         {"Compute quota", "compute.regions.get and compute.projects.get"},
+	cluster.TopicRanges:         {"Pod and node IP space", "compute.subnetworks.get"},
+	cluster.TopicReservations:   {"Reservations", "compute.reservations.get"},
+	cluster.TopicDisks:          {"The disk types of volumes", "compute.disks.get"},
+	cluster.TopicVersions:       {"Node versions", "container.clusters.list"},
+	cluster.TopicBetaSettings:   {"Pool settings that only GKE's v1beta1 API shows", "container.clusters.get"},
+	cluster.TopicComputeClasses: {"ComputeClasses", "list on computeclasses.cloud.google.com"},
+	cluster.TopicHosts:          {"Sole-tenant hosts", "compute.nodeGroups.get and compute.nodeTemplates.get"},
+	cluster.TopicPermissions:    {"Your Kubernetes permissions", "create on selfsubjectaccessreviews"},
+	cluster.TopicVolumes:        {"Volumes", "list on persistentvolumes, persistentvolumeclaims, volumeattachments and csinodes"},
+	cluster.TopicServices:       {"Services", "list on services"},
+	cluster.TopicWebhooks:       {"Admission webhooks", "list on validating and mutating webhook configurations"},
+	cluster.TopicAutoscalers:    {"HorizontalPodAutoscalers", "list on horizontalpodautoscalers"},
+	cluster.TopicNamespaces:     {"Namespace labels", "list on namespaces"},
 }
 
 func (c *checker) checkUnread() {
@@ -38,6 +40,10 @@ func (c *checker) checkUnread() {
 		about := unreadable[topic]
 		c.notChecked(string(topic), cmp.Or(about.unchecked, string(topic)), c.State.Facts.Unread[topic],
 			"To have it checked, get "+cmp.Or(about.needs, "the right to read it")+".")
+		// Few pools have such settings or are in a class, so this must not drown the warnings that matter to all.
+		if topic == cluster.TopicBetaSettings || topic == cluster.TopicComputeClasses {
+			c.findings[len(c.findings)-1].Severity = finding.Note
+		}
 	}
 }
 

@@ -62,7 +62,7 @@ func (pr *pricer) shortage(pool *plan.Pool, resource string, free plan.Usage, se
 	fixes := []string{limit.more}
 	switch {
 	case settled:
-	case rolls && pool.Target.GetUpgradeSettings().GetStrategy() != containerpb.NodePoolUpdateStrategy_BLUE_GREEN && pr.fitsWithoutSurge(pool, free):
+	case rolls && !pool.RollsBlueGreen() && pr.fitsWithoutSurge(pool, free):
 		fixes = append(fixes, "have GKE add no node meanwhile with --set upgradeSettings.maxSurge=0 --set upgradeSettings.maxUnavailable=1")
 	case !rolls:
 		verdict, smaller := pr.smallerWays(pool, free)
@@ -105,7 +105,7 @@ func (pr *pricer) smallerWays(pool *plan.Pool, free plan.Usage) (verdict string,
 	default:
 		fixes = append(fixes, fmt.Sprintf("make the pool smaller with --num-nodes %d %s", most, lower))
 	}
-	if pool.HasTemporary() && fits(0, size, initial) {
+	if pool.HasTemporaryNodes() && fits(0, size, initial) {
 		most := largest(temporary, func(n int) bool { return fits(n, size, initial) })
 		fixes = append(fixes, fmt.Sprintf("limit the temporary pool alone with --temporary-nodes %d", most))
 	}
@@ -117,7 +117,7 @@ func largest(most int, fits func(int) bool) int {
 	return sort.Search(most, func(i int) bool { return !fits(i + 1) })
 }
 
-// checkUnlistedQuota speaks of the CPU and GPU quota that new nodes need and Compute did not list. A project that has
+// checkUnlistedQuota speaks of the CPU, GPU, Hyperdisk and local SSD quota that new nodes need and Compute did not list. A project that has
 // none of the other metrics is not limited by them.
 func (c *checker) checkUnlistedQuota() {
 	if _, unread := c.State.Facts.Unread[cluster.TopicQuotas]; unread {
@@ -130,7 +130,7 @@ func (c *checker) checkUnlistedQuota() {
 		target := pool.Target.NodePool
 		for _, metric := range machine.Quota(c.State, target, c.State.Zones(target)[0], 1).Metrics() {
 			_, listed := c.State.Facts.Quotas[metric]
-			if !listed && (metric == machine.FamilyCPUs || strings.HasSuffix(metric, "CPUS") || strings.HasSuffix(metric, "_GPUS")) {
+			if !listed && (metric == machine.FamilyCPUs || strings.HasSuffix(metric, "CPUS") || strings.HasSuffix(metric, "_GPUS") || machine.IsFastDiskMetric(metric)) {
 				c.notChecked(string(cluster.TopicQuotas)+"/"+metric,
 					fmt.Sprintf("The %s quota for %s", metric, machine.TypeOf(target.GetConfig())),
 					"Compute does not list it for the region", "Look it up on the console's Quotas page.")

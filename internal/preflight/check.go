@@ -49,6 +49,8 @@ func Check(in Input) []finding.Finding {
 	for _, pool := range in.Plan.Pools {
 		c.checkShape(pool)
 		c.checkStrategy(pool)
+		c.checkResize(pool)
+		c.checkComputeClasses(pool)
 		c.checkSetByHand(pool)
 		c.checkPlacement(pool)
 		c.checkUnknownDisks(pool)

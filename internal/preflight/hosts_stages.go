@@ -160,9 +160,9 @@ func surgeNodes(pool *plan.Pool) int {
 	switch settings, size := pool.Target.GetUpgradeSettings(), max(pool.OriginalSize.PerZone, pool.Size.PerZone); {
 	case !pool.Disruption(plan.Forward).Replaces:
 		return 0
-	case settings.GetStrategy() == containerpb.NodePoolUpdateStrategy_BLUE_GREEN:
+	case pool.RollsBlueGreen():
 		return size
-	case settings == nil:
+	case settings == nil, settings.GetStrategy() == containerpb.NodePoolUpdateStrategy_BLUE_GREEN:
 		return min(1, size)
 	default:
 		return min(int(settings.GetMaxSurge()), size)

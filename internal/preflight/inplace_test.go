@@ -1,6 +1,7 @@
 package preflight_test
 
 import (
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,7 +29,7 @@ func TestAnUpdateInPlaceNamesWhatItWouldHarm(t *testing.T) {
 	runScenarios(t, []scenario{
 		{name: "a label", build: others, change: "strategy: in-place, set: {config: {labels: {a: b}}}"},
 		{name: "a roll", build: others, change: roll, want: harmed},
-		{name: "fewer nodes", build: others, change: "strategy: in-place, numNodes: 0", want: harmed},
+		{name: "fewer nodes", build: others, change: "strategy: in-place, numNodes: 0", want: append(slices.Clone(harmed), "warning gke-resize:web")},
 		{name: "no PDB", build: deployment(twin.App{Replicas: 4}), change: roll, want: []string{rolls}, says: []string{"may have downtime: shop/cart."}},
 		{name: "a shut PDB", build: deployment(twin.App{Replicas: 4, MaxUnavailable: "0"}), change: roll, want: []string{rolls, "blocker budget-overridden:shop/deployment/cart"}},
 		{name: "NoExecute", build: deployment(twin.App{Replicas: 4}), change: taint, want: []string{evicts, downtimeID, "blocker untolerated:shop/deployment/cart"}, says: []string{"4 pods now"}},

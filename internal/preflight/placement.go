@@ -38,7 +38,7 @@ type destination struct {
 
 func (c *checker) destinationsOf(pool *plan.Pool) []*destination {
 	var destinations []*destination
-	if pool.HasTemporary() {
+	if pool.HasTemporaryNodes() {
 		destinations = append(destinations, &destination{pool: pool, temporary: true, own: c.futureNodes(pool.Target.NodePool, pool.TemporaryName)})
 	}
 	destinations = append(destinations, &destination{pool: pool, own: c.futureNodes(pool.Target.NodePool, pool.FinalName)})
@@ -256,7 +256,7 @@ func (c *checker) editable(w *cluster.Workload) bool {
 
 // retargets reports whether the run edits the workload so that it can leave the pool that it selects by name.
 func (c *checker) retargets(pool *plan.Pool, w *cluster.Workload) bool {
-	return pool.Retarget && (pool.Strategy.Renames() || pool.HasTemporary()) && c.editable(w) && namesPool(w.Owner.Template.Spec, pool.Name)
+	return pool.Retarget && (pool.Strategy.Renames() || pool.HasTemporaryNodes()) && c.editable(w) && namesPool(w.Owner.Template.Spec, pool.Name)
 }
 
 // namesPool reports whether the spec asks for this pool by name.

@@ -27,6 +27,12 @@ func (c *checker) checkShape(pool *plan.Pool) {
 	c.checkVersion(pool)
 	c.checkReservation(pool)
 	c.checkFamilySettings(pool)
+	if !pool.Strategy.UpdatesInPlace() {
+		c.checkRollbackVersion(pool)
+		c.checkAutoUpgrade(pool)
+		c.checkBetaSettings(pool)
+		c.checkPodRange(pool)
+	}
 }
 
 func (c *checker) checkMachineType(pool *plan.Pool) {
@@ -77,25 +83,6 @@ func changesFamily(pool *plan.Pool) bool {
 	return machine.Family(machine.TypeOf(pool.Original.GetConfig())) != machine.Family(machine.TypeOf(pool.Target.GetConfig()))
 }
 
-func (c *checker) checkVersion(pool *plan.Pool) {
-	version, valid := pool.Target.GetVersion(), c.State.Facts.Versions
-	if pool.Strategy.UpdatesInPlace() && version == pool.Original.GetVersion() {
-		return
-	}
-	// GKE also takes these aliases, and a version cut short after any of its parts.
-	matches := func(offered string) bool { return plan.VersionMatches(version, offered) }
-	if len(valid) == 0 || slices.Contains([]string{"", "-", "latest"}, version) || slices.ContainsFunc(valid, matches) {
-		return
-	}
-	suggested := c.State.Cluster.GetCurrentMasterVersion()
-	if !slices.Contains(valid, suggested) {
-		suggested = valid[0]
-	}
-	c.aboutPool(finding.Version, pool,
-		fmt.Sprintf("Pool %s would have version %s, which GKE no longer creates. It offers %s.", pool.Name, version, display.Some(valid, 4)),
-		fmt.Sprintf("Choose one, as in --set version=%s. %s", suggested, googleDecides))
-}
-
 func (c *checker) checkReservation(pool *plan.Pool) {
 	name, wanted := machine.Reservation(pool.Target.NodePool), machine.TypeOf(pool.Target.GetConfig())
 	for _, zone := range c.State.Zones(pool.Target.NodePool) {
@@ -121,7 +108,6 @@ func (c *checker) checkFamilySettings(pool *plan.Pool) {
 		return
 	}
 	config := pool.Target.GetConfig()
-	localSSDs := config.GetLocalSsdCount() + config.GetEphemeralStorageLocalSsdConfig().GetLocalSsdCount() + config.GetLocalNvmeSsdBlockConfig().GetLocalSsdCount()
 	var settings []string
 	for _, setting := range []struct {
 		name string
@@ -130,7 +116,7 @@ func (c *checker) checkFamilySettings(pool *plan.Pool) {
 		{"config.minCpuPlatform", config.GetMinCpuPlatform() != ""},
 		{"config.accelerators", len(config.GetAccelerators()) > 0},
 		{"config.confidentialNodes", config.GetConfidentialNodes().GetEnabled()},
-		{"local SSDs", localSSDs > 0},
+		{"local SSDs", machine.LocalSSDs(config) > 0},
 		{"placementPolicy", pool.Target.GetPlacementPolicy().GetType() != 0},
 	} {
 		if setting.set {
@@ -141,5 +127,37 @@ func (c *checker) checkFamilySettings(pool *plan.Pool) {
 		c.notChecked("family/"+pool.Name,
 			fmt.Sprintf("Whether %s supports what pool %s sets (%s)", machine.TypeOf(config), pool.Name, strings.Join(settings, ", ")),
 			"that depends on the machine family", "Change them with --set if need be. If GKE refuses them, it does so before any pod has moved.")
+	}
+}
+
+func (c *checker) checkBetaSettings(pool *plan.Pool) {
+	if settings := c.State.Facts.BetaSettings[pool.Name]; len(settings) > 0 {
+		c.aboutPool(finding.BetaSetting, pool,
+			fmt.Sprintf("Pool %s sets %s. Only GKE's v1beta1 API has that, so the new pool would lack it, and so would a rollback.", pool.Name, strings.Join(settings, ", ")),
+			"Use --strategy in-place, or create the new pool with `gcloud beta`. Or accept the loss.")
+	}
+}
+
+// checkPodRange warns of a range that GKE may have made for the pool alone, and may delete with it.
+func (c *checker) checkPodRange(pool *plan.Pool) {
+	name, policy := pool.Original.GetNetworkConfig().GetPodRange(), c.State.Cluster.GetIpAllocationPolicy()
+	ofCluster := append([]string{"", policy.GetClusterSecondaryRangeName()}, policy.GetAdditionalPodRangesConfig().GetPodRangeNames()...)
+	for _, subnet := range policy.GetAdditionalIpRangesConfigs() {
+		ofCluster = append(ofCluster, subnet.GetPodIpv4RangeNames()...)
+	}
+	if !slices.Contains(ofCluster, name) && name == pool.Target.GetNetworkConfig().GetPodRange() {
+		c.aboutPool(finding.PodRange, pool,
+			fmt.Sprintf("Pool %s uses pod range %s, which is not one of the cluster's own. If GKE created it for the pool, it may go with the pool, "+
+				"and either the deletion or the next create would fail.", pool.Name, name),
+			"If you added the range to the subnet yourself, there is nothing to do. Otherwise move to such a range with --set networkConfig.podRange=NAME.")
+	}
+}
+
+func (c *checker) checkComputeClasses(pool *plan.Pool) {
+	classes := c.State.Facts.ComputeClasses[pool.Name]
+	if len(classes) > 0 && !pool.Strategy.UpdatesInPlace() {
+		c.aboutPool(finding.ComputeClass, pool,
+			fmt.Sprintf("ComputeClass %s lists pool %s by name, and not %s. GKE will not scale that pool up for pods of the class.", strings.Join(classes, ", "), pool.Name, pool.OtherName()),
+			fmt.Sprintf("Add %s to the class's nodepools before the run.", pool.OtherName()))
 	}
 }

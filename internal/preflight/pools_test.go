@@ -9,6 +9,7 @@ import (
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/preflight"
 	"poolmigrate/internal/twin"
+	"poolmigrate/internal/twin/cloud"
 )
 
 func TestWhatGKEWouldRefuseIsBlocked(t *testing.T) {
@@ -18,7 +19,7 @@ func TestWhatGKEWouldRefuseIsBlocked(t *testing.T) {
 		{name: "boot disk", change: "set: {config: {machineType: n4-standard-4}}",
 			want: []string{"blocker boot-disk:web", "warning not-checked:quota/CPUS_PER_VM_FAMILY"}, says: []string{"--disk-type hyperdisk-balanced"}},
 		{name: "unknown family", change: "set: {config: {machineType: q9-standard-4}}", want: []string{"warning not-checked:boot-disk/web", "warning not-checked:room/web"}},
-		{name: "version", edit: func(s *cluster.State) { s.Facts.Versions = []string{"9.9.9-gke.1"} }, want: []string{"blocker version:web"}, says: []string{"--set version=9.9.9-gke.1"}},
+		{name: "version", edit: func(s *cluster.State) { s.Facts.Versions = []string{"9.9.9-gke.1", "1.33.1-gke.1"} }, want: []string{"blocker version:web"}, says: []string{"--set version=1.33.1-gke.1"}},
 		{name: "version of a pool that makes no node", edit: func(s *cluster.State) { s.Facts.Versions = []string{"9.9.9-gke.1"} }, change: "strategy: in-place, set: {config: {labels: {a: b}}}"},
 		{name: "a setting of the old family", pool: twin.Pool{Machine: "n1-standard-4", Edit: func(p *containerpb.NodePool) { p.Config.MinCpuPlatform = "Intel Skylake" }},
 			want: []string{"warning not-checked:family/web"}, says: []string{"minCpuPlatform"}},
@@ -109,4 +110,39 @@ func TestConcernsOfAnEmptyPlanStillBlock(t *testing.T) {
 	if findings := preflight.Check(preflight.Input{State: twin.NewBuilder().State(), Plan: p}); len(findings) != 1 || !findings[0].Blocks() {
 		t.Errorf("got %+v", findings)
 	}
+}
+
+func TestWhatGKEMayDoByItselfIsWarnedOf(t *testing.T) {
+	behind := twin.Pool{Edit: func(p *containerpb.NodePool) { p.Version = cloud.PreviousVersion }}
+	ownRange := func(additional ...string) func(*cluster.State) {
+		return func(s *cluster.State) {
+			s.Cluster.IpAllocationPolicy.ClusterSecondaryRangeName = "another"
+			s.Cluster.IpAllocationPolicy.AdditionalPodRangesConfig = &containerpb.AdditionalPodRangesConfig{PodRangeNames: additional}
+		}
+	}
+	noGroups := func(s *cluster.State) { s.Pools["web"] = &cluster.Pool{Spec: s.Pools["web"].Spec} }
+	const counted = "origin: {tool: pulumi, blocks: {web: \"node_pool[1]\"}, counted: [web]}\n"
+	runScenarios(t, []scenario{
+		{name: "behind with auto-upgrade", pool: behind, want: []string{"warning auto-upgrade:web"}},
+		{name: "behind, but upgraded by the run", pool: behind, change: "set: {version: latest}"},
+		{name: "a pod range of its own", edit: ownRange(), want: []string{"warning pod-range:web"}},
+		{name: "an additional range of the cluster", edit: ownRange(cloud.DefaultPodRange)},
+		{name: "no groups, and no resize", edit: noGroups},
+		{name: "no groups", edit: noGroups, change: "numNodes: 5", want: []string{"warning gke-resize:web"}},
+		{name: "no groups, and code that sets the count", edit: noGroups, change: "numNodes: 5", top: counted,
+			want: []string{"blocker gke-resize:web"}, says: []string{`ignoreChanges: ["nodePools[1].initialNodeCount"]`}},
+	})
+}
+
+func TestOnlyABlueGreenRollNeedsQuotaForTheWholePool(t *testing.T) {
+	blueGreen := twin.Pool{PerZone: 3, Edit: func(p *containerpb.NodePool) {
+		p.UpgradeSettings = &containerpb.NodePool_UpgradeSettings{Strategy: containerpb.NodePoolUpdateStrategy_BLUE_GREEN.Enum()}
+	}}
+	roomForOne := func(b *twin.Builder) { b.Cloud().SetHeadroom("INSTANCES", 1) }
+	runScenarios(t, []scenario{
+		{name: "a field that always surges", pool: blueGreen, build: roomForOne, change: "strategy: in-place, set: {config: {resourceLabels: {a: b}}}",
+			want: []string{"blocker in-place-roll:web"}},
+		{name: "any other", pool: blueGreen, build: roomForOne, change: "strategy: in-place, set: {config: {diskSizeGb: 200}}",
+			want: []string{"blocker in-place-roll:web", "blocker quota:web/INSTANCES"}},
+	})
 }

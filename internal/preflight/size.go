@@ -91,7 +91,7 @@ func (pr *pricer) duringRoll(pool *plan.Pool, live, final map[string]int, surge 
 	for zone, size := range sizes {
 		sizes[zone] = max(size, final[zone])
 	}
-	if pool.Target.GetUpgradeSettings().GetStrategy() == containerpb.NodePoolUpdateStrategy_BLUE_GREEN {
+	if pool.RollsBlueGreen() {
 		extra = sizes
 	} else if len(sizes) > 0 {
 		extra[slices.Min(slices.Collect(maps.Keys(sizes)))] = surge

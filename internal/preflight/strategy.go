@@ -25,11 +25,11 @@ func (c *checker) checkStrategy(pool *plan.Pool) {
 		return
 	}
 	pods := c.movablePods(pool)
-	if pool.Strategy.UsesTemporary() && !pool.HasTemporary() && len(pods) > 0 {
+	if pool.Strategy.UsesTemporary() && !pool.HasTemporaryNodes() && len(pods) > 0 {
 		c.aboutPool(finding.NoTemporaryPool, pool,
-			fmt.Sprintf("Pool %s gets no temporary pool, so its %s must go to other pools or wait, and it is deleted before the new machines have been tried.",
+			fmt.Sprintf("Pool %s gets no temporary nodes, so its %s must go to other pools or wait, and it is deleted before the new machines have been tried.",
 				pool.Name, display.Count(len(pods), "pod")),
-			"Give it one with --temporary-nodes if quota allows.")
+			"Give it some with --temporary-nodes if quota allows.")
 	}
 	if len(immutable) > 0 || len(pool.Changes) == 0 {
 		return
@@ -39,7 +39,7 @@ func (c *checker) checkStrategy(pool *plan.Pool) {
 	if pool.Strategy.UsesTemporary() {
 		extra = pool.TemporarySize.PerZone * zones
 	}
-	if pool.HasTemporary() {
+	if pool.HasTemporaryNodes() {
 		moves = "twice"
 	}
 	ours := fmt.Sprintf("This plan moves %s %s and adds %s meanwhile", display.Count(len(pods), "pod"), moves, display.Count(extra, "node"))

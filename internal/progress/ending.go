@@ -62,7 +62,15 @@ func (m *Monitor) End(result Result, status *Status, inDoubt map[string]bool) Re
 	result.Lanes, result.Workloads, result.Strays = status.Lanes, m.closeRecords(), m.strays
 	result.PeakNodes, result.PeakCPUs, result.InitialNodeCounts = m.peakNodes, m.peakCPUs, map[string]int{}
 	for _, pool := range status.Pools {
-		if m.run.Lane(pool.Lane).Finished() {
+		lane := m.run.Lane(pool.Lane)
+		resize := lane.Last(func(c *history.Call) bool {
+			return c.Is(cluster.VerbResizePool, pool.Name) && c.State != history.Dropped
+		})
+		switch {
+		case pool.Role == plan.Temporary:
+		case resize != nil && resize == lane.Pending():
+			result.InitialNodeCounts[pool.Name] = resize.Size
+		case resize != nil || lane.Finished():
 			result.InitialNodeCounts[pool.Name] = int(m.state.Pools[pool.Name].Spec.GetInitialNodeCount())
 		}
 	}
@@ -91,6 +99,9 @@ func (m *Monitor) describeSituation(status *Status, inDoubt map[string]bool) []s
 		} else if call != nil && inDoubt[lane.Name] {
 			lines = append(lines, "The request to "+call.Summary+" may or may not have arrived. Resuming finds out.")
 		}
+		if upgrade := describeUpgrade(lane, m.run.Direction()); upgrade != "" {
+			lines = append(lines, upgrade)
+		}
 		if lane.Pool != nil && m.state.Pools[lane.Name] == nil && !lane.Finished() {
 			lines = append(lines, "Pool "+lane.Name+" does not exist. Its settings are in the journal, here and in the cluster.")
 		}
@@ -116,4 +127,15 @@ func (m *Monitor) describePool(lane *history.Lane, pool PoolStatus) string {
 		}
 	}
 	return fmt.Sprintf("Pool %s (%s) is %s, with %s and %s%s.", pool.Name, kind, pool.State, nodes, display.Count(pool.pods(), "pod"), autoscaler)
+}
+
+func describeUpgrade(lane *history.Lane, d plan.Direction) string {
+	if lane.Pool == nil {
+		return ""
+	}
+	planned := lane.Pool.Goal(d).GetVersion()
+	if version := lane.VersionAfterUpgrades(planned); version != planned {
+		return fmt.Sprintf("Pool %s has moved on from version %s to %s during the run.", lane.Name, planned, version)
+	}
+	return ""
 }

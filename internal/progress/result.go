@@ -43,6 +43,6 @@ type Result struct {
 	// Strays are the moved pods that a step left on other pools, and Steered the pools that were tainted against that.
 	Strays  []Stray
 	Steered []string
-	// InitialNodeCounts is the value read back from each finished pool, by the pool's present name.
+	// InitialNodeCounts is the value read back from each pool that is finished or that GKE has resized, by the pool's present name.
 	InitialNodeCounts map[string]int
 }

@@ -72,7 +72,7 @@ func (r *laneRollback) addStage(stage plan.Stage) {
 	switch _, hasTarget := r.pods[stage.To]; stage.Kind {
 	case plan.Provide:
 		switch {
-		case stage.To == plan.Temporary && (!hasSource || !hasTarget && !pool.HasTemporary()):
+		case stage.To == plan.Temporary && !hasSource:
 		case hasTarget && wasCordoned(r.lane, stage.To):
 			add("uncordon "+name, forward.Find(plan.Cordon))
 		case hasTarget:
@@ -114,7 +114,7 @@ func (r *laneRollback) addDrain(pods int, to plan.Role) {
 	share := float64(pods) / float64(cmp.Or(r.forecast.Pods, pods))
 	r.seconds += r.forecast.Seconds[r.lane.Stages.Find(plan.Cordon).ID] + share*r.forecast.Seconds[r.lane.Stages.Find(plan.Drain).ID]
 	r.restarts += pods
-	if _, exists := r.pods[to]; exists {
+	if _, exists := r.pods[to]; exists && (to != plan.Temporary || !r.lane.Pool.TemporaryStaysEmpty(plan.Back)) {
 		r.pods[to] += pods
 	}
 }
@@ -174,7 +174,7 @@ func journaledPods(lane *history.Lane, total int) podCounts {
 	}
 	holder := plan.Original
 	for _, stage := range lane.Stages {
-		skipsTemporary := stage.From == plan.Temporary && holder == plan.Temporary && !lane.Pool.HasTemporary()
+		skipsTemporary := stage.From == plan.Temporary && holder == plan.Temporary && !lane.Pool.HasTemporaryNodes()
 		if stage.Kind == plan.Cordon && (wasCordoned(lane, stage.From) || skipsTemporary) {
 			holder = stage.To
 		}

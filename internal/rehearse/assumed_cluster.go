@@ -75,8 +75,11 @@ func (s *assumedCluster) assumeStallFixed(found stall) {
 // assumeFixed does to the assumed cluster what the operator would do about a finding. The workload is nil if it is not about one.
 func (s *assumedCluster) assumeFixed(consent finding.Consent, kind finding.Kind, w *cluster.Workload) {
 	switch kind {
-	case finding.Quota, finding.IPSpace, finding.Reservation, finding.MachineType, finding.Version:
+	case finding.Quota, finding.IPSpace, finding.Reservation, finding.MachineType:
 		s.liftLimits()
+	case finding.Version:
+		s.liftLimits()
+		s.accepted = append(s.accepted, consent)
 	case finding.BootDisk:
 		s.useBootableDisks()
 	case finding.Pinned, finding.Untolerated:

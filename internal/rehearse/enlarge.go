@@ -64,7 +64,7 @@ func (s *assumedCluster) enoughNodes(ctx context.Context, name string) (string, 
 // searchRange is the count that has proved too small, and the highest that is worth trying and would not be refused.
 func (s *assumedCluster) searchRange(pool *plan.Pool, zones int) (tooFew, limit int) {
 	tooFew, limit = max(s.mostNodes(pool), 1), s.mostNodes(pool)<<mostDoublings
-	if pool.TemporarySize.Fixed && pool.HasTemporary() {
+	if pool.TemporarySize.Fixed && pool.HasTemporaryNodes() {
 		tooFew = min(tooFew, pool.TemporarySize.PerZone)
 	}
 	if !grows(pool) {
@@ -142,7 +142,7 @@ func (s *assumedCluster) enlarged(pool *plan.Pool, zones, nodes int) (*plan.Pool
 		}
 	}
 	switch {
-	case !pool.HasTemporary():
+	case !pool.HasTemporaryNodes():
 	case !pool.TemporarySize.Fixed:
 		larger.TemporarySize = larger.Size
 	case nodes > pool.TemporarySize.PerZone:

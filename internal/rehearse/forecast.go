@@ -18,6 +18,8 @@ type Review struct {
 	Settings plan.Settings
 	// Rollback is set when the review is of the rollback.
 	Rollback bool
+	// Identity says whose Google credentials the run would use. It is empty if there are none.
+	Identity string
 	// Findings are the checks' and the rehearsal's together: blockers, then warnings, then notes.
 	Findings []finding.Finding
 	// AcceptLater are exact IDs that the operator accepted and that no finding has yet.

@@ -31,6 +31,9 @@ func TestAnUpdateInPlaceIsForecastWithThePodsThatItMoves(t *testing.T) {
 			}
 			review := reviewOf(t, requestFor(t, b.State(), "pools: [{name: web, strategy: in-place, "+test.change+"}]"))
 			alarms := map[string][]string{roll: {roll}, taint: {taint, "blocker downtime:default/deployment/app", "warning other-pool:default"}}[test.alarm]
+			if test.name == "fewer nodes" {
+				alarms = append(alarms, "warning gke-resize:web")
+			}
 			if text := wantAlarms(t, review, alarms...); !strings.Contains(text, test.says) {
 				t.Errorf("the finding does not say %q: %s", test.says, text)
 			}
@@ -46,7 +49,7 @@ func TestAnUpdateInPlaceThatLeavesPodsNoNodeIsBlocked(t *testing.T) {
 	const roll = "blocker in-place-roll:web"
 	for change, want := range map[string][]string{
 		"set: {" + smaller + "}": {roll, "blocker no-room:default/deployment/app"},
-		"numNodes: 1":            {roll, "blocker no-room:default/deployment/app"},
+		"numNodes: 1":            {roll, "blocker no-room:default/deployment/app", "warning gke-resize:web"},
 		"set: {config: {taints: [{key: a, effect: NO_EXECUTE}]}}": {"blocker no-execute:web", "blocker downtime:default/deployment/app", "blocker untolerated:default/deployment/app"},
 	} {
 		b := twin.NewBuilder()

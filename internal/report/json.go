@@ -96,11 +96,12 @@ func (p *jsonPrinter) Review(review *rehearse.Review, commands bool) {
 	_ = p.encoder.Encode(struct {
 		heading
 		Rollback    bool          `json:"rollback"`
+		Identity    string        `json:"identity,omitempty"`
 		Pools       []plannedLane `json:"pools"`
 		Pacesetter  string        `json:"pacesetter,omitempty"`
 		Assumptions []string      `json:"assumptions"`
 		Incomplete  string        `json:"incomplete,omitempty"`
-	}{p.heading("plan"), review.Rollback, lanes, forecast.Pacesetter, list(forecast.Assumptions), forecast.Incomplete})
+	}{p.heading("plan"), review.Rollback, review.Identity, lanes, forecast.Pacesetter, list(forecast.Assumptions), forecast.Incomplete})
 }
 
 func planLane(p *plan.Plan, lane rehearse.LaneForecast) plannedLane {
@@ -108,10 +109,7 @@ func planLane(p *plan.Plan, lane rehearse.LaneForecast) plannedLane {
 		Pool: lane.Pool, StartsAfterSeconds: lane.StartsAfter.Seconds(), QueuedBecause: lane.QueuedBecause, Steps: []plannedStep{},
 	}
 	if pool := p.Pool(lane.Pool); pool != nil {
-		planned.Strategy, planned.FinalName = pool.Strategy, pool.FinalName
-		if pool.HasTemporary() {
-			planned.TemporaryName = pool.TemporaryName
-		}
+		planned.Strategy, planned.TemporaryName, planned.FinalName = pool.Strategy, pool.TemporaryName, pool.FinalName
 	}
 	for _, step := range lane.Steps {
 		planned.Steps = append(planned.Steps, plannedStep{

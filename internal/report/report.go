@@ -11,6 +11,7 @@ import (
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
+	"poolmigrate/internal/selftest"
 )
 
 // Printer is one of the output formats. It returns no write error, since none may stop a run: a Stream keeps them.
@@ -23,6 +24,8 @@ type Printer interface {
 	Event(progress.Event)
 	// Review prints a plan. Where the commands that would do each step by hand are asked for, they hold metadata values.
 	Review(review *rehearse.Review, commands bool)
+	// Check prints one verdict of a selftest.
+	Check(selftest.Check)
 	Runs([]RunInfo)
 	Status(RunInfo)
 	Record(*Record)

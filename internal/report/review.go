@@ -30,6 +30,9 @@ func (p *textPrinter) Review(review *rehearse.Review, commands bool) {
 	if review.Plan.ClusterID != "" {
 		p.line(p.faint, 0, "Cluster ID "+review.Plan.ClusterID)
 	}
+	if review.Identity != "" {
+		p.paragraph(p.plain, 0, "Google identity: "+review.Identity)
+	}
 	p.changes(review)
 	if len(review.Forecast.Lanes) > 0 {
 		p.steps(review, commands)
@@ -86,10 +89,10 @@ func poolApproach(pool *plan.Pool, rollback bool) string {
 		return "update in place, " + size
 	case pool.Strategy.Renames():
 		return "replace with pool " + pool.FinalName + ", " + size
-	case pool.HasTemporary():
+	case pool.HasTemporaryNodes():
 		return fmt.Sprintf("recreate with %s, by way of temporary pool %s (%d per zone)", size, pool.TemporaryName, pool.TemporarySize.PerZone)
 	}
-	return "recreate with " + size + ", with no temporary pool"
+	return "recreate with " + size + ", once the empty pool " + pool.TemporaryName + " has shown that GKE accepts the settings"
 }
 
 func groupApproach(group *plan.Group, rollback bool) string {

@@ -24,7 +24,7 @@ func TestCloneDropsOnlyTheTaintsAndLabelsThatGKEWouldAddAgain(t *testing.T) {
 	const gpuTaint = `"taints": [{"key": "nvidia.com/gpu", "value": "present", "effect": "NO_SCHEDULE"}]`
 	const armTaint = `"taints": [{"key": "kubernetes.io/arch", "value": "arm64", "effect": "NO_SCHEDULE"}]`
 	for name, c := range map[string]struct{ live, want string }{
-		"GPU pool":             {`"accelerators": [{"acceleratorCount": 1}], ` + gpuTaint, `"accelerators": [{"acceleratorCount": 1}]`},
+		"GPU pool":             {live: `"accelerators": [{"acceleratorCount": 1}], ` + gpuTaint},
 		"GPU taint, no GPU":    {live: gpuTaint},
 		"Arm":                  {armTaint + `, "spot": true`, `"spot": true`},
 		"Arm taint is the own": {live: armTaint + `, "taintConfig": {"architectureTaintBehavior": "NONE"}`},

@@ -176,6 +176,7 @@ func originBinding(o *plan.Origin) binding {
 		key{"addresses", textMap(&o.Addresses)},
 		key{"blocks", textMap(&o.Blocks)},
 		key{"prefixed", listOf(&o.Prefixed, texts.always)},
+		key{"counted", listOf(&o.Counted, texts.always)},
 		key{"leftAlone", listOf(&o.LeftAlone, texts.always)},
 		key{"moreLeftAlone", counts.value(&o.MoreLeftAlone)},
 		key{"concerns", listOf(&o.Concerns, concern)},

@@ -44,7 +44,7 @@ nodeGroups:
   - {name: hosts, zone: europe-west1-b, nodeTemplate: n2, size: 2, description: Ours, maintenancePolicy: DEFAULT,
      autoscalingPolicy: {mode: "ON", minNodes: 1, maxNodes: 3}}
   - {name: older, zone: europe-west1-b, delete: true}
-origin: {tool: terraform, binary: tofu, addresses: {web: a.web}, blocks: {web: node_config}, prefixed: [licensed], leftAlone: [a.b],
+origin: {tool: terraform, binary: tofu, addresses: {web: a.web}, blocks: {web: node_config}, prefixed: [licensed], counted: [web], leftAlone: [a.b],
   concerns: [{id: "drift:web", blocks: true, message: m, fix: f}]}
 `
 
@@ -94,7 +94,7 @@ func TestEveryKeyIsReadAndSaved(t *testing.T) {
 		},
 		Origin: plan.Origin{
 			Tool: plan.Terraform, Binary: "tofu", Addresses: map[string]string{"web": "a.web"}, Blocks: map[string]string{"web": "node_config"},
-			Prefixed: []string{"licensed"}, LeftAlone: []string{"a.b"}, Concerns: []plan.Concern{{ID: "drift:web", Blocks: true, Message: "m", Fix: "f"}},
+			Prefixed: []string{"licensed"}, Counted: []string{"web"}, LeftAlone: []string{"a.b"}, Concerns: []plan.Concern{{ID: "drift:web", Blocks: true, Message: "m", Fix: "f"}},
 		},
 	}, got)
 	if err := validate(t, compileSchema(t), checkReadsBack(t, got)); err != nil {

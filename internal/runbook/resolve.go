@@ -15,7 +15,8 @@ import (
 	"poolmigrate/internal/plan"
 )
 
-// autopilotNodeLabel is the only sign, in GKE's v1 API, of a pool that Autopilot manages in a Standard cluster.
+// autopilotNodeLabel marks a pool that Autopilot manages in a Standard cluster. The pool's own autopilotConfig is newer
+// than the client library.
 const autopilotNodeLabel = "cloud.google.com/autopilot-managed-node"
 
 // Survey says what must be read before Resolve. It needs only the State's cluster and pools. Its errors are Resolve's.
@@ -67,7 +68,7 @@ func (r *Runbook) resolvePools(state *cluster.State) (*plan.Plan, error) {
 		return nil, display.Refuse("cluster %s is an Autopilot cluster: GKE manages its nodes, and it has no pools to migrate. "+
 			"Ask for other machines in the workloads instead, with a compute class", state.Ref.Name)
 	}
-	p := &plan.Plan{Cluster: state.Ref, ClusterID: state.Cluster.GetId(), MaxConcurrent: valueOr(r.MaxConcurrent, 1), Origin: r.Origin}
+	p := &plan.Plan{Cluster: state.Ref, ClusterID: state.Cluster.GetId(), MaxConcurrent: valueOr(r.MaxConcurrent, 1), Origin: r.Origin, Revision: plan.CurrentRevision}
 	// Others add to the plan's concerns, and a runbook can be resolved more than once.
 	p.Origin.Concerns = slices.Clone(r.Origin.Concerns)
 	recreates := false
@@ -140,7 +141,7 @@ func (c *PoolChange) resolve(state *cluster.State, options PoolOptions) (*plan.P
 	if pool.Strategy.Renames() && (len(pool.Changes) > 0 || !madeFromPrefix(c.NamePrefix, c.Name)) {
 		pool.Changes = slices.Insert(pool.Changes, 0, plan.Change{Pool: c.Name, Field: plan.FieldName, From: c.Name})
 	}
-	return pool, c.wrap(checkUpdatable(pool))
+	return pool, c.wrap(cmp.Or(checkUpdatable(pool), refuseUnsizable(pool)))
 }
 
 // against works out the changes and sizes that the change comes to on a live pool.
@@ -149,6 +150,9 @@ func (c *PoolChange) against(state *cluster.State, live *cluster.Pool, options P
 	target, err := c.target(state, live.Spec)
 	if err != nil {
 		return nil, err
+	}
+	if err := c.settleGPUTaint(state, live.Spec, target, options.Strategy); err != nil {
+		return nil, c.wrap(err)
 	}
 	pool := &plan.Pool{
 		Name: name, FinalName: name, Identity: live.Identity(), Strategy: options.Strategy,
@@ -215,6 +219,27 @@ func refuseManaged(state *cluster.State, live *containerpb.NodePool) error {
 	}
 	if slices.ContainsFunc(state.NodesOf(name), func(node *cluster.Node) bool { return node.Labels[autopilotNodeLabel] == "true" }) {
 		return display.Refuse("pool %q is managed by Autopilot, and GKE lets no one else change or delete it. Change its compute class instead", name)
+	}
+	return nil
+}
+
+// refuseUnsizable refuses to move pods to a pool whose nodes cannot be asked for by count.
+func refuseUnsizable(p *plan.Pool) error {
+	if len(p.Changes) == 0 || p.Strategy.UpdatesInPlace() && !plan.Changed(p.Changes, plan.FieldNodeCount) {
+		return nil
+	}
+	for _, spec := range []*containerpb.NodePool{p.Original.NodePool, p.Target.NodePool} {
+		switch {
+		case spec.GetPlacementPolicy().GetTpuTopology() != "":
+			return display.Refuse("pool %q is a multi-host TPU slice, whose size is fixed by its topology. "+
+				"Create a second slice, move the job to it yourself, and delete the first", p.Name)
+		case !cluster.IsFlexStart(spec):
+		case p.OriginalSize.PerZone > 0 || p.Size.PerZone > 0:
+			return display.Refuse("pool %q has or would have nodes, but a pool with flex-start or queued provisioning gets them only from GKE's queue. "+
+				"Migrate it when it is empty, and give it no node count", p.Name)
+		case spec.GetInitialNodeCount() > 0 || !spec.GetAutoscaling().GetEnabled():
+			return errors.New("flex-start and queued provisioning need autoscaling, and an initialNodeCount of 0: set both")
+		}
 	}
 	return nil
 }

@@ -21,7 +21,7 @@ func TestPlanIsTheCloneWithTheChangeAtTheLiveSize(t *testing.T) {
 	live := webWith(t)
 	state := stateOf(live, named(t, "done", "{config: {spot: true}}"))
 	equal(t, &plan.Plan{
-		Cluster: state.Ref, ClusterID: "c1", MaxConcurrent: 1, Unchanged: []string{"done"},
+		Cluster: state.Ref, ClusterID: "c1", MaxConcurrent: 1, Unchanged: []string{"done"}, Revision: plan.CurrentRevision,
 		Pools: []*plan.Pool{{
 			Name: "web", FinalName: "web", TemporaryName: "web-tmp", Identity: live.GetInstanceGroupUrls(), Strategy: plan.Recreate,
 			Original: plan.Spec{NodePool: webWith(t)}, Target: plan.Spec{NodePool: plan.Clone(webWith(t, "{config: {spot: true}}"))},
@@ -124,7 +124,7 @@ func TestAPoolWithNodesIsNotTakenForEmptyWhenItsInstanceGroupsAreStale(t *testin
 	state := stateOf(webWith(t))
 	state.Pools["web"].Sizes = map[string]int{}
 	state.SetNode(cluster.Node{Name: "a", Labels: map[string]string{cluster.PoolLabel: "web"}})
-	equal(t, true, mustResolve(t, web(spot), state).Pools[0].HasTemporary())
+	equal(t, true, mustResolve(t, web(spot), state).Pools[0].HasTemporaryNodes())
 }
 
 func TestMadeNamesAreValidAndCollideWithNothing(t *testing.T) {
@@ -155,7 +155,7 @@ func TestGKEsRulesAreCheckedBeforeAnythingChanges(t *testing.T) {
 	for body, want := range map[string]string{
 		"pools:\n  - {name: wbe, numNodes: 1}": `cluster prod has no pool "wbe". Did you mean "web"? Choose from: api, web`,
 		web("set: {}"):                         "no change is asked for",
-		web("set: {upgradeSettings: {maxSurge: 15, maxUnavailable: 6}}"):         "is 21, and GKE allows at most 20",
+		web("set: {upgradeSettings: {maxSurge: 95, maxUnavailable: 6}}"):         "is 101, and GKE allows at most 100",
 		web("set: {upgradeSettings: {maxSurge: 0}}"):                             "both 0",
 		web("numNodes: 2, set: {autoscaling: {enabled: true, maxNodeCount: 3}}"): "does not go with a change of autoscaling",
 		web("set: {maxPodsConstraint: {maxPodsPerNode: 64}}"):                    "needs a VPC-native cluster",

@@ -1,7 +1,6 @@
 package runbook
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -18,9 +17,9 @@ import (
 
 // GKE's own limits.
 const (
-	maxNodesInUpgrade = 20
+	maxNodesInUpgrade = 100
 	maxLabelText      = 1024
-	leastDiskGB       = 10
+	leastDiskGB       = 12
 	leastPodsPerNode  = 8
 	mostPodsPerNode   = 512
 )
@@ -78,6 +77,16 @@ func checkDiskSize(gb int64) error {
 	return nil
 }
 
+// checkBootDiskSize allows for newer versions, which need more.
+func checkBootDiskSize(target *containerpb.NodePool) error {
+	const since, least = "1.36.3-gke.1480000", 15
+	_, gb := machine.BootDisk(target.GetConfig())
+	if gb < least && cluster.CompareVersions(target.GetVersion(), since) >= 0 {
+		return fmt.Errorf("a boot disk of %d GB is too small: from version %s the least is %d", gb, since, least)
+	}
+	return checkDiskSize(int64(gb))
+}
+
 // checkTarget applies GKE's rules to what has changed, so that they fail now and not at a create. What has not changed
 // is GKE's own work and needs no check.
 func checkTarget(state *cluster.State, target *containerpb.NodePool, changes []plan.Change) error {
@@ -93,7 +102,7 @@ func checkTarget(state *cluster.State, target *containerpb.NodePool, changes []p
 		{[]string{"initialNodeCount"}, checkNodeCount("initialNodeCount", new(int(target.GetInitialNodeCount())))},
 		{[]string{"config.labels"}, checkLabelText(config.GetLabels())},
 		{[]string{"config.taints"}, checkTaintsDiffer(config.GetTaints())},
-		{[]string{"config.diskSizeGb"}, checkDiskSize(int64(cmp.Or(config.GetDiskSizeGb(), leastDiskGB)))},
+		{[]string{"config.diskSizeGb", "version"}, checkBootDiskSize(target)},
 		{[]string{"config.machineType"}, failIf(config.GetMachineType() == "", "it needs a machine type: give one, or leave config.machineType out to keep it")},
 		{[]string{"config.spot", "config.preemptible"}, failIf(config.GetSpot() && config.GetPreemptible(),
 			"config.spot and config.preemptible exclude each other: set one of them to false")},

@@ -163,6 +163,7 @@ var descriptions = map[string]string{
 	"origin.concerns.message": "What is wrong.",
 	"origin.leftAlone":        "The addresses of the other changes in its plan.",
 	"origin.moreLeftAlone":    "The number of other changes that leftAlone does not name.",
+	"origin.counted":          "The pools whose code sets initial_node_count.",
 	"origin.prefixed":         "The pools whose names the tool makes from a prefix.",
 	"origin.tool":             "The tool that owns the pools.",
 	"pools":                   "The pools to change, in order.",

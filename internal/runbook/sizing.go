@@ -48,7 +48,7 @@ func setSizes(p *plan.Pool, state *cluster.State, numNodes, temporaryNodes *int)
 		}
 	case !p.Strategy.UpdatesInPlace():
 		// The autoscaler does not grow a pool to its minimum, so one that is below an unchanged minimum stays there.
-		if plan.Changed(p.Changes, "autoscaling") {
+		if plan.Changed(p.Changes, "autoscaling") && !cluster.IsFlexStart(p.Target.NodePool) {
 			p.Size.PerZone = max(p.Size.PerZone, least)
 		}
 		if plan.Changed(p.Changes, "initialNodeCount") {

@@ -3,6 +3,7 @@ package runbook
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -38,6 +39,27 @@ func (c *PoolChange) checkGKETaints(live, target *containerpb.NodePool) error {
 		if plan.AddedByGKE(live.GetConfig(), taint) && !plan.HasTaint(live, taint) {
 			return fmt.Errorf("GKE decides whether such a pool has the taint %s, so it cannot be added: use another value or key", plan.FormatTaint(taint))
 		}
+	}
+	return nil
+}
+
+// settleGPUTaint gives the target the GPU taint that the pool will really have, so that the plan shows it. GKE adds it to
+// a new pool if the cluster has a pool without GPUs, and otherwise leaves it to the operator.
+func (c *PoolChange) settleGPUTaint(state *cluster.State, live, target *containerpb.NodePool, strategy plan.Strategy) error {
+	taint := machine.GPUTaint()
+	hasNoGPUs := func(spec *containerpb.NodePool) bool { return len(spec.GetConfig().GetAccelerators()) == 0 }
+	if hasNoGPUs(target) && !hasNoGPUs(live) && !slices.ContainsFunc(c.AddTaints, func(t *containerpb.NodeTaint) bool { return proto.Equal(t, taint) }) {
+		target.Config.Taints = editTaints(target.GetConfig().GetTaints(), []*containerpb.NodeTaint{taint}, nil)
+	}
+	gkeAddsIt := slices.ContainsFunc(slices.Collect(maps.Values(state.Pools)), func(pool *cluster.Pool) bool { return hasNoGPUs(pool.Spec) })
+	removed := len(editTaints([]*containerpb.NodeTaint{taint}, c.RemoveTaints, nil)) == 0
+	createsPool := !strategy.UpdatesInPlace() && (strategy.Renames() || c.NumNodes != nil || len(plan.Compare(live, target)) > 0)
+	switch {
+	case !plan.LacksGPUTaint(target) || !gkeAddsIt:
+	case removed && createsPool:
+		return fmt.Errorf("GKE puts the taint %s on a new pool with GPUs itself: to remove it, use --strategy in-place", plan.FormatTaint(taint))
+	case createsPool, !removed && plan.HasTaint(live, taint):
+		target.Config.Taints = append(target.Config.Taints, taint)
 	}
 	return nil
 }
@@ -116,22 +138,7 @@ func (c *PoolChange) target(state *cluster.State, live *containerpb.NodePool) (*
 		target.Locations = slices.Clone(state.Cluster.GetLocations())
 	}
 	if target.GetVersion() != live.GetVersion() {
-		target.Version = exactVersion(state, target.GetVersion(), live.GetVersion())
+		target.Version = plan.ExactVersion(state, target.GetVersion(), live.GetVersion())
 	}
 	return target, nil
-}
-
-// exactVersion resolves GKE's aliases once, so that the plan shows the version and every pool of the run gets the same.
-func exactVersion(state *cluster.State, asked, live string) string {
-	if plan.VersionMatches(asked, live) {
-		return live
-	}
-	if master := state.Cluster.GetCurrentMasterVersion(); master != "" && (asked == "" || asked == "-" || asked == "latest" || plan.VersionMatches(asked, master)) {
-		// No node may be newer than the control plane.
-		return master
-	}
-	if i := slices.IndexFunc(state.Facts.Versions, func(version string) bool { return plan.VersionMatches(asked, version) }); i >= 0 {
-		return state.Facts.Versions[i]
-	}
-	return asked
 }

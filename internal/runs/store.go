@@ -54,6 +54,7 @@ type Connection struct {
 	LockNamespace   string      `json:"lockNamespace,omitempty"`
 	GKEEndpoint     string      `json:"gkeEndpoint,omitempty"`
 	ComputeEndpoint string      `json:"computeEndpoint,omitempty"`
+	Credentials     string      `json:"credentials,omitempty"`
 }
 
 // Store is a state directory.

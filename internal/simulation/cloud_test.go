@@ -45,6 +45,10 @@ func TestLastingCloudFaultsStopInTimeAndResumeTriesAgain(t *testing.T) {
 		cloud.Unavailable: "unavailable", cloud.Busy: "busy", cloud.Expired: "Log in again", cloud.Forbidden: "permission",
 	} {
 		for _, pool := range []string{"web-tmp", "web"} {
+			if needsVMs := kind == cloud.Stockout || kind == cloud.QuotaLate || kind == cloud.PoolError; needsVMs && pool == "web-tmp" {
+				// That pool is created empty.
+				continue
+			}
 			t.Run(fmt.Sprint(kind, " ", pool), func(t *testing.T) {
 				r, w := withCart(t, "stallTimeout: 2m\n"+toN2)
 				r.Cloud().Inject(cloud.Fault{Kind: kind, Verb: cluster.VerbCreatePool, Pool: pool, Times: cloud.Always})
@@ -59,6 +63,7 @@ func TestLastingCloudFaultsStopInTimeAndResumeTriesAgain(t *testing.T) {
 					t.Errorf("stopped %s after the fault surfaced, with %d pods ready", took, r.Ready(w))
 				}
 				r.Cloud().ClearFaults()
+				r.Advance(time.Hour)
 				r.finish()
 				r.expectFewest(w, 3)
 			})
@@ -154,8 +159,8 @@ func TestAPoolThatSomeoneElseMadeUnderOurNameIsNeverTouched(t *testing.T) {
 				t.Fatal(err)
 			}
 			before := len(r.Cloud().Mutations())
-			r.expect(r.run(), progress.Stopped, "no record of creating it")
-			r.expect(r.run(rollback), progress.Stopped, "no record of creating it")
+			r.expect(r.run(), progress.Stopped, "will not touch")
+			r.expect(r.run(rollback), progress.Stopped, "will not touch")
 			if after := r.Cloud().Mutations(); len(after) != before {
 				t.Errorf("the cloud was changed: %v", after[before:])
 			}

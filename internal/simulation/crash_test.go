@@ -62,10 +62,15 @@ func eachScenario(t *testing.T, test func(*testing.T, scenario)) {
 
 func TestCrashAtEveryPointThenResume(t *testing.T) {
 	eachScenario(t, func(t *testing.T, s scenario) {
+		uninterrupted, _ := s.stage(t, 1)
+		uninterrupted.finish()
 		atEveryPoint(t, s, func(*rig) {}, nil, func(r *rig) {
 			r.finish()
 			if creates, deletes := r.accepted(cluster.VerbCreatePool), r.accepted(cluster.VerbDeletePool); creates != s.creates || deletes != s.creates {
 				r.t.Errorf("%d creates and %d deletes were accepted, want %d of each\n%s", creates, deletes, s.creates, r.transcript())
+			}
+			if vms := r.requestedVMs(); vms != uninterrupted.requestedVMs() {
+				r.t.Errorf("%d VMs were asked for, and %d with no crash\n%s", vms, uninterrupted.requestedVMs(), r.transcript())
 			}
 			if adds := r.accepted(cluster.VerbAddHosts); adds != len(r.plan.Groups) {
 				r.t.Errorf("hosts were added %d times\n%s", adds, r.transcript())

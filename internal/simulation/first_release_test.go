@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/plan"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin"
 	"poolmigrate/journal"
@@ -36,13 +37,35 @@ func (f firstReleaseRun) name() string {
 	return strings.TrimSuffix(strings.ReplaceAll(f.scenario, " ", "-")+"."+f.until, ".")
 }
 
+// stageAsFirstRelease has this build leave the cluster as the first release did, until its journal is swapped. That
+// release created the temporary pool with its nodes, and knew only GKE's resize.
+func (s scenario) stageAsFirstRelease(t failer) (*rig, floors) {
+	r, floors := s.stage(t, 1)
+	r.Cloud().GroupsReadOnly = true
+	r.Intercept(func(action cluster.Action, _ func() cluster.Result) (cluster.Result, bool) {
+		create, creates := action.(*cluster.CreatePool)
+		for _, pool := range r.plan.Pools {
+			if creates && r.actsAsFirstRelease && create.Spec.GetName() == pool.TemporaryName {
+				create.Spec.InitialNodeCount = int32(pool.SizeOf(plan.Temporary, plan.DirectionOf(hasTurnedBack(r.first))).PerZone)
+			}
+		}
+		return cluster.Result{}, false
+	})
+	r.actsAsFirstRelease, r.countMayDiffer = true, true
+	return r, floors
+}
+
+func hasTurnedBack(who *operator) bool {
+	return bytes.Contains(who.disk, []byte(`"kind":"turned-back"`))
+}
+
 func TestARunThatTheFirstReleaseLeftUnfinished(t *testing.T) {
 	t.Parallel()
 	for _, f := range firstReleaseRuns {
 		t.Run(f.name(), func(t *testing.T) {
 			t.Parallel()
 			s := scenarioNamed(t, f.scenario)
-			reference, _ := s.stage(t, 1)
+			reference, _ := s.stageAsFirstRelease(t)
 			// The journal's length at each point.
 			var lengths []int
 			reference.onPoint = func() { lengths = append(lengths, len(reference.first.disk)) }
@@ -67,7 +90,7 @@ func TestARunThatTheFirstReleaseLeftUnfinished(t *testing.T) {
 					ways = append(ways, "rollback")
 				}
 				for _, way := range ways {
-					r, floors := s.stage(labelled{t, fmt.Sprint(way, " at point ", point)}, 1)
+					r, floors := s.stageAsFirstRelease(labelled{t, fmt.Sprint(way, " at point ", point)})
 					if r.dieAt = point; r.run(until(f.until)).Outcome != died {
 						r.expect(r.run(rollback), died)
 					}
@@ -88,11 +111,11 @@ func TestAWorkloadThatTheFirstReleaseMovedHoldsTheDeletionBack(t *testing.T) {
 	t.Parallel()
 	f := firstReleaseRun{"recreate", "drain-original"}
 	s := scenarioNamed(t, f.scenario)
-	reference, _ := s.stage(t, 1)
+	reference, _ := s.stageAsFirstRelease(t)
 	reference.run(until(f.until))
 	reference.expect(reference.run(rollback), progress.RolledBack)
 
-	r, _ := s.stage(t, 1)
+	r, _ := s.stageAsFirstRelease(t)
 	r.expect(r.run(until(f.until)), progress.Stopped)
 	r.swapJournal(matchJournals(t, f.records(t), reference.first.disk))
 	cart := r.Workload("shop/deployment/cart")
@@ -117,7 +140,7 @@ func (r *rig) carryOn(s scenario, way string) {
 		options = append(options, rollback)
 	}
 	result := r.runAs(who, options...)
-	back, outcome := way == "rollback" || bytes.Contains(who.disk, []byte(`"kind":"turned-back"`)), progress.Done
+	back, outcome := way == "rollback" || hasTurnedBack(who), progress.Done
 	if back {
 		outcome = progress.RolledBack
 	}
@@ -172,6 +195,8 @@ type oldJournals map[int][]byte
 type recordPlace struct {
 	Lane, Step, Operation string
 	Identity              []string
+	Target                cluster.Target
+	Error                 string
 }
 
 func placeOf(t *testing.T, record journal.Record) (place recordPlace) {
@@ -192,7 +217,9 @@ func matchJournals(t *testing.T, old []journal.Record, current []byte) oldJourna
 	for i, line := range bytes.SplitAfterN(current, []byte("\n"), len(records)) {
 		record, place := records[i], placeOf(t, records[i])
 		// The first release journaled no identity before a create had ended, and had its consents in the plan.
-		if newer := record.Kind == "accepted" || record.Kind == journal.KindSent && place.Identity != nil; !newer {
+		newer := record.Kind == "accepted" || record.Kind == journal.KindSent && place.Identity != nil
+		// Nor did it try the instance groups, which here refuse. Nothing else fails.
+		if newer = newer || place.Target.Verb.ChangesInstances() || place.Error != "" || record.Kind == "found"; !newer {
 			if len(old) == 0 {
 				t.Fatalf("record %d (%s) comes after the end of the old journal", record.Seq, record.Kind)
 			}
@@ -225,7 +252,9 @@ func (r *rig) swapJournal(old oldJournals) {
 	if local == nil || (copied == nil) != (r.Copy() == nil) {
 		r.t.Fatalf("the run has not repeated the one that the old journal was matched to")
 	}
-	r.first.disk = local
+	r.first.disk, r.actsAsFirstRelease, r.Cloud().GroupsReadOnly = local, false, false
+	// A resize that the old journal announces may still arrive.
+	r.countMayDiffer = bytes.Contains(local, []byte(cluster.VerbResizePool))
 	if err := r.Connect().Commit(context.Background(), copied); err != nil {
 		r.t.Fatalf("commit: %v", err)
 	}

@@ -58,11 +58,11 @@ func TestTheOperatorIsAskedBeforeEachCreateDrainAndDelete(t *testing.T) {
 	}))
 	want := []string{
 		`Create temporary pool web-tmp? after 0 calls and 0 evictions, typing ""`,
-		`Cordon and drain original pool web? after 1 calls and 0 evictions, typing ""`,
-		`Delete original pool web? after 1 calls and 4 evictions, typing "web"`,
-		`Create final pool web? after 2 calls and 4 evictions, typing ""`,
-		`Cordon and drain temporary pool web-tmp? after 3 calls and 4 evictions, typing ""`,
-		`Delete temporary pool web-tmp? after 3 calls and 8 evictions, typing ""`,
+		`Cordon and drain original pool web? after 4 calls and 0 evictions, typing ""`,
+		`Delete original pool web? after 4 calls and 4 evictions, typing "web"`,
+		`Create final pool web? after 5 calls and 4 evictions, typing ""`,
+		`Cordon and drain temporary pool web-tmp? after 6 calls and 4 evictions, typing ""`,
+		`Delete temporary pool web-tmp? after 6 calls and 8 evictions, typing ""`,
 	}
 	if diff := cmp.Diff(want, asked); diff != "" {
 		t.Error(diff)

@@ -15,7 +15,7 @@ func TestAPoolMadeByHandAfterAFailedCreateIsNeverTouched(t *testing.T) {
 	for _, step := range []string{"create-temporary", "create-final"} {
 		for _, machineType := range []string{"e2-medium", "n2-standard-4"} {
 			t.Run(step+"/"+machineType, func(t *testing.T) {
-				r, _ := withCart(t, toN2)
+				r, _ := withCart(t, "stallTimeout: 1h\n"+toN2)
 				name := map[string]string{"create-temporary": "web-tmp", "create-final": "web"}[step]
 				r.Cloud().Inject(cloud.Fault{Kind: cloud.Stockout, Verb: cluster.VerbCreatePool, Pool: name})
 				r.once(progress.EventAction, step, func() { r.dieAt = r.points + 1 })
@@ -25,7 +25,6 @@ func TestAPoolMadeByHandAfterAFailedCreateIsNeverTouched(t *testing.T) {
 					t.Fatal(err)
 				}
 				r.Advance(time.Minute)
-				r.expect(r.run(), progress.Stopped)
 				r.expect(r.run(), progress.Stopped, "no record of creating it")
 				r.expect(r.run(rollback), progress.Stopped, "no record of creating it")
 			})
@@ -40,7 +39,11 @@ func TestEveryCallIsSettledByWhatIsObserved(t *testing.T) {
 			answered, _ := s.stage(t, 1)
 			answered.finish()
 			r, _ := s.stage(t, 1)
-			r.LoseReplies(func(action cluster.Action) bool { _, changesCloud := action.(cluster.CloudAction); return changesCloud })
+			r.LoseReplies(func(action cluster.Action) bool {
+				change, changesCloud := action.(cluster.CloudAction)
+				// A probe and a refusal have no effect to observe.
+				return changesCloud && change.Target().Verb != cluster.VerbProbeGroup && (!r.Cloud().GroupsReadOnly || !change.Target().Verb.ChangesInstances())
+			})
 			r.finish()
 			if got, want := len(r.Cloud().Mutations()), len(answered.Cloud().Mutations()); got != want {
 				t.Errorf("%d requests were accepted, and %d when all were answered\n%s", got, want, r.transcript())

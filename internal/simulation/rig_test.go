@@ -52,6 +52,8 @@ type rig struct {
 	onPoint func()
 	// noFurtherConsent keeps an invocation from accepting an update in place by itself.
 	noFurtherConsent bool
+	// countMayDiffer allows for a resize by the first release, which actsAsFirstRelease imitates.
+	actsAsFirstRelease, countMayDiffer bool
 }
 
 // operator is a person with a state directory.
@@ -389,7 +391,9 @@ func (r *rig) expectEnd(back bool) {
 	}
 	for name, spec := range want {
 		got := now.Pools[name].Spec
-		if changes := plan.Diff(name, spec.NodePool, got); changes != nil || got.InitialNodeCount != spec.InitialNodeCount {
+		// GKE's resize rewrites the count, and is allowed only where the instance groups cannot do the job.
+		resized := r.countMayDiffer || r.Cloud().GroupsReadOnly || r.plan.Pool(name) != nil && r.plan.Pool(name).Strategy == plan.InPlace && r.accepted(cluster.VerbResizePool) > 0
+		if changes := plan.Diff(name, spec.NodePool, got); changes != nil || got.InitialNodeCount != spec.InitialNodeCount && !resized {
 			r.t.Errorf("pool %s differs: %v, initial count %d\n%s", name, changes, got.InitialNodeCount, r.transcript())
 		}
 	}
@@ -446,6 +450,16 @@ func (r *rig) accepted(verb cluster.Verb) int {
 		}
 	}
 	return n
+}
+
+// requestedVMs counts those that instance groups were asked for.
+func (r *rig) requestedVMs() (vms int) {
+	for _, mutation := range r.Cloud().Mutations() {
+		if mutation.Verb == cluster.VerbCreateInstances {
+			vms += len(mutation.Instances)
+		}
+	}
+	return vms
 }
 
 // withWeb starts a cluster whose pool web has two nodes in each of three zones.

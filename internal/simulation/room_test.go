@@ -207,7 +207,7 @@ func TestNoPodMovesBeforeTheNewNodesAgentsAreReady(t *testing.T) {
 	r.finish()
 }
 
-func TestWithNoTemporaryPoolPodsGoElsewhereOrWaitByConsent(t *testing.T) {
+func TestWithNoTemporaryNodesPodsGoElsewhereOrWaitByConsent(t *testing.T) {
 	t.Parallel()
 	b := twin.NewBuilder()
 	b.Pool(twin.Pool{Name: "web", Labels: map[string]string{"gpu": "yes"}})
@@ -220,8 +220,8 @@ func TestWithNoTemporaryPoolPodsGoElsewhereOrWaitByConsent(t *testing.T) {
 	r.finish(accepting("downtime:default/statefulset/train"))
 	r.expectFewest(free, 2)
 	r.expectWhole(floors{free: 0, tied: 0})
-	if n := r.accepted(cluster.VerbCreatePool); n != 1 {
-		t.Errorf("%d pools were created", n)
+	if n := r.requestedVMs(); n > 0 {
+		t.Errorf("%d VMs were asked for", n)
 	}
 }
 

@@ -31,6 +31,9 @@ var scenarios = []scenario{
 	{"two pools", `nodePoolUpdatePolicy: {maximumConcurrentNodePoolUpdate: 0}
 pools: [{name: web, set: {config: {spot: true}}}, {name: api, set: {config: {machineType: n2-standard-4}}}]`, twoPools, 4},
 	{"a Spot neighbour", toN2, besideSpot, 2},
+	{"grown in two zones", "pools: [{name: web, numNodes: 2, set: {config: {machineType: n2-standard-4}}}]", twoZones(1, false), 2},
+	{"shrunk with no temporary nodes", "pools: [{name: web, numNodes: 1, temporaryNodes: 0, set: {config: {machineType: n2-standard-4}}}]", twoZones(2, false), 2},
+	{"read-only instance groups", "pools: [{name: web, numNodes: 2, set: {config: {machineType: n2-standard-4}}}]", twoZones(1, true), 2},
 	{"sole-tenant", "pools: [{name: web, set: {config: {diskSizeGb: 200}}}]", soleTenant, 2},
 }
 
@@ -62,6 +65,15 @@ func shop(b *twin.Builder) floors {
 func cartAlone(b *twin.Builder) floors {
 	b.Pool(twin.Pool{Name: "web", Zones: oneZone, PerZone: 2})
 	return floors{b.Deployment(twin.App{Name: "shop/cart", Replicas: 3, MaxUnavailable: "1"}): 2}
+}
+
+func twoZones(perZone int, groupsReadOnly bool) func(*twin.Builder) floors {
+	return func(b *twin.Builder) floors {
+		b.Cloud().GroupsReadOnly = groupsReadOnly
+		b.Pool(twin.Pool{Name: "web", Zones: []string{"europe-west1-b", "europe-west1-c"}, PerZone: perZone})
+		b.Pool(twin.Pool{Name: "other", Zones: oneZone})
+		return floors{b.Deployment(twin.App{Name: "shop/cart", On: "web", Replicas: 2, MaxUnavailable: "1"}): 1}
+	}
 }
 
 func twoPools(b *twin.Builder) floors {
@@ -98,6 +110,7 @@ func (s scenario) stage(t failer, seed uint64) (*rig, floors) {
 	b := twin.NewBuilder()
 	floors := s.build(b)
 	r := newSeededRig(t, b, s.runbook, seed)
+	r.Cloud().GroupsReadOnly = b.Cloud().GroupsReadOnly
 	return r, floors
 }
 

@@ -32,7 +32,7 @@ func TestSimulationOfFaultsCrashesAndTwoOperators(t *testing.T) {
 			t.Run(strconv.Itoa(worker), func(t *testing.T) {
 				t.Parallel()
 				for seed := first + worker; seed <= last; seed += workers {
-					n := newNight(labelled{t, fmt.Sprint("seed ", seed)}, uint64(seed))
+					n := newSeededRun(labelled{t, fmt.Sprint("seed ", seed)}, uint64(seed))
 					n.play()
 					tally.invocations.Add(n.invocations)
 					tally.crashes.Add(n.crashes)
@@ -82,7 +82,7 @@ type seededRun struct {
 	invocations, crashes, takeovers int64
 }
 
-func newNight(t failer, seed uint64) *seededRun {
+func newSeededRun(t failer, seed uint64) *seededRun {
 	n := &seededRun{random: rand.New(rand.NewPCG(seed, 0)), harassed: true}
 	n.rig, n.floors = scenarios[n.random.IntN(len(scenarios))].stage(t, seed)
 	n.operators = [2]*operator{n.first, {name: "second"}}
@@ -126,7 +126,7 @@ func (n *seededRun) play() {
 		n.Cloud().RemovePool(n.handMade)
 	}
 	n.Cloud().ClearFaults()
-	n.Advance(time.Minute * 10)
+	n.Advance(n.Cloud().Times.Stockout)
 	// A create that was doomed while the faults lasted can still fail once, in front of each pool's lane.
 	result := n.invoke(n.anyone())
 	for retries := len(n.plan.Pools); result.Outcome == progress.Stopped && retries > 0; retries-- {
@@ -256,7 +256,7 @@ func (n *seededRun) makePoolByHand() {
 	}
 }
 
-// spoil loses some requests on the way there, and some on the rollback.
+// spoil loses some requests on the way there, and some on the way back.
 func (n *seededRun) spoil(action cluster.Action, carryOut func() cluster.Result) (cluster.Result, bool) {
 	switch action.(type) {
 	case *cluster.RefreshCloud, *cluster.FollowOperation:

@@ -32,6 +32,7 @@ func (t *Twin) startCloud() {
 	}
 	t.cloud = cloud.New(t.state, cloud.Options{Clock: cloudClock{t}, Times: times, Seed: t.options.Seed, Hooks: cloud.Hooks{
 		NodeAdded: t.nodeAdded, NodeUpdated: t.nodeUpdated, Drain: t.drainForGKE,
+		Pods: func(in cloud.Instance) int { return len(t.state.PodsOn(in.Name)) },
 		NodeRemoved: func(in cloud.Instance) {
 			t.witnessNodeRemoval(in.Name)
 			t.removeNode(in.Name)
@@ -72,7 +73,8 @@ func (t *Twin) survey() {
 func readFacts(c *cloud.Cloud, facts *cluster.Facts) {
 	now := c.Facts()
 	facts.Machines, facts.Quotas, facts.Ranges = now.Machines, now.Quotas, now.Ranges
-	facts.Reservations, facts.Templates, facts.Versions = now.Reservations, now.Templates, now.Versions
+	facts.Reservations, facts.Templates = now.Reservations, now.Templates
+	facts.Versions, facts.ChannelVersions = now.Versions, now.ChannelVersions
 }
 
 // Snapshot is a copy of the State, as a review would read it now.
@@ -108,18 +110,24 @@ func (t *Twin) objectionTo(action cluster.CloudAction) error {
 			return a.Objection(group)
 		}
 	case *cluster.DeletePool:
-		return t.objectionToRemoval(a.Name, a.Identity, &a.Vacated)
+		return t.objectionToRemoval(cluster.NodeSet{Pool: a.Name}, a.Identity, &a.Vacated)
 	case *cluster.ResizePool:
 		if a.NeedsVacating(t.sizesOf(a.Name)) {
-			return t.objectionToRemoval(a.Name, a.Identity, &a.Vacated)
+			return t.objectionToRemoval(cluster.NodeSet{Pool: a.Name}, a.Identity, &a.Vacated)
 		}
-		return t.objectionToRemoval(a.Name, a.Identity, nil)
+		return t.objectionToRemoval(cluster.NodeSet{Pool: a.Name}, a.Identity, nil)
+	case *cluster.ChangeInstances:
+		if a.Verb == cluster.VerbDeleteInstances {
+			return t.objectionToRemoval(t.state.NodesOfVMs(a.Pool, a.Names), a.Identity, &a.Vacated)
+		}
+		return t.objectionToRemoval(cluster.NodeSet{Pool: a.Pool}, a.Identity, nil)
 	}
 	return nil
 }
 
 // objectionToRemoval checks only the pool's identity if no node is to be removed, for which vacated is nil.
-func (t *Twin) objectionToRemoval(name string, identity cluster.Identity, vacated *cluster.Vacated) error {
+func (t *Twin) objectionToRemoval(nodes cluster.NodeSet, identity cluster.Identity, vacated *cluster.Vacated) error {
+	name := nodes.Pool
 	switch pool := t.cloud.Pool(name); {
 	case t.state.KubernetesOutage != "":
 		return fmt.Errorf("cannot list the pods of pool %s: %s", name, t.state.KubernetesOutage)
@@ -127,7 +135,7 @@ func (t *Twin) objectionToRemoval(name string, identity cluster.Identity, vacate
 	case !pool.Identity().Same(identity):
 		return fmt.Errorf("pool %s is not the one that this run means", name)
 	case vacated != nil:
-		return vacated.Objection(t.state, name)
+		return vacated.Objection(t.state, nodes)
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ const guardTime = 10 * tick
 // Start sends an action. It takes effect a moment later, inside a Wait.
 func (s *Session) Start(ctx context.Context, action cluster.Action) {
 	switch action.(type) {
-	case *cluster.DeletePool, *cluster.ResizePool:
+	case *cluster.DeletePool, *cluster.ResizePool, *cluster.ChangeInstances:
 		s.twin.After(guardTime, func() { s.send(ctx, action) })
 	default:
 		s.send(ctx, action)

@@ -17,6 +17,8 @@ import (
 type violations struct {
 	found   []string
 	created map[string]*creation
+	// requested are the VMs that runs have asked each instance group for.
+	requested map[cluster.Zonal][]string
 	// permitted are the workloads whose pods and data the operator has given up.
 	permitted map[types.UID]bool
 	// handMade are the pools that someone else has created since the twin began, and deleting those that a run deletes.
@@ -143,6 +145,10 @@ func (t *Twin) harmsOf(action cluster.CloudAction) []string {
 		removable = func(node *cluster.Node) bool {
 			return sizes[node.Zone()] > a.PerZone && !slices.Contains(t.drainable, name)
 		}
+	case *cluster.ChangeInstances:
+		removable = func(node *cluster.Node) bool {
+			return a.Verb != cluster.VerbCreateInstances && slices.Contains(a.Names, node.Name)
+		}
 	case *cluster.ChangeGroup:
 		return t.harmsToHosts(a)
 	}
@@ -184,6 +190,8 @@ func (t *Twin) witnessMutation(action cluster.CloudAction, operation string, har
 			t.violate("%s was accepted twice", action)
 		}
 		t.created[a.Spec.GetName()] = &creation{spec: a.Spec, operation: operation}
+	case *cluster.ChangeInstances:
+		t.witnessInstances(a)
 	case *cluster.DeletePool:
 		pool := t.state.Pools[a.Name]
 		if pool != nil && harms == nil {
@@ -192,5 +200,22 @@ func (t *Twin) witnessMutation(action cluster.CloudAction, operation string, har
 		if earlier != nil && pool != nil {
 			earlier.deleted = pool.Spec.GetStatus() == containerpb.NodePool_RUNNING && t.state.Operations[earlier.operation].Error == ""
 		}
+	}
+}
+
+// witnessInstances notes VMs that are asked for twice: under one name, or by more requests than their zone has need of.
+func (t *Twin) witnessInstances(a *cluster.ChangeInstances) {
+	if a.Verb != cluster.VerbCreateInstances {
+		return
+	}
+	for _, name := range a.Names {
+		if slices.Contains(t.requested[a.Group], name) {
+			t.violate("VM %s was asked for twice", name)
+		}
+	}
+	t.requested[a.Group] = append(t.requested[a.Group], a.Names...)
+	existing := slices.DeleteFunc(slices.Clone(t.requested[a.Group]), func(name string) bool { return !t.cloud.HasVM(a.Pool, name) })
+	if len(existing) > a.Size {
+		t.violate("%s left %d requested VMs where %d were wanted", a, len(existing), a.Size)
 	}
 }

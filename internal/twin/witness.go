@@ -19,6 +19,7 @@ type served struct{ now, fewest int }
 
 func (t *Twin) startWitness(workloads []*cluster.Workload) {
 	t.blipping, t.created, t.permitted = map[*cluster.Pod]bool{}, map[string]*creation{}, map[types.UID]bool{}
+	t.requested = map[cluster.Zonal][]string{}
 	for _, workload := range workloads {
 		for _, pod := range workload.Pods {
 			t.countServing(pod, +1)

@@ -44,6 +44,12 @@ func Losses(state *cluster.State, w *cluster.Workload, pods []*cluster.Pod) []Lo
 				Fix: "Ask its owners to remove the annotation, or accept this to evict them anyway.",
 			})
 		}
+		if len(pod.Spec.ResourceClaims) > 0 && !finishes {
+			found = append(found, Loss{
+				Kind: finding.ResourceClaim, Description: "holds devices through ResourceClaims, and whether another node has such a device free is not checked",
+				Fix: "Make sure that the new nodes will have the devices and their DRA driver, then accept this.",
+			})
+		}
 		// Siblings mostly share their spec, and a drain asks this on every change. Only annotations set them apart.
 		if !addOn && len(pod.Spec.Volumes) > 0 && pod.Spec != previous {
 			found = append(found, lossOfData(state, pod, finishes)...)

@@ -11,22 +11,6 @@ import (
 	"poolmigrate/internal/cluster"
 )
 
-// ZoneSize is the number of instances that a managed instance group aims for.
-type ZoneSize struct {
-	Zone string
-	Size int
-}
-
-// TargetSize reads the managed instance group at one of a pool's instance group URLs.
-func (c *Client) TargetSize(ctx context.Context, url string) (ZoneSize, error) {
-	at := link(url)
-	group, err := c.api.InstanceGroupManagers.Get(c.projectOf(at), at.part("zones"), at.name()).Context(ctx).Do()
-	if err != nil {
-		return ZoneSize{}, err
-	}
-	return ZoneSize{at.part("zones"), int(group.TargetSize)}, nil
-}
-
 // Machine reads one machine type.
 func (c *Client) Machine(ctx context.Context, at cluster.Zonal) (*cluster.Machine, error) {
 	read, err := c.api.MachineTypes.Get(c.project, at.Zone, at.Name).Context(ctx).Do()

@@ -41,6 +41,8 @@ type Mutation struct {
 	// Request is set for GKE, RequestID for Compute.
 	Request   proto.Message
 	RequestID string
+	// Instances are the VMs that were added or deleted by name.
+	Instances []string
 }
 
 // Hooks connect the cloud to a Kubernetes. Any of them may be nil.
@@ -51,6 +53,8 @@ type Hooks struct {
 	NodeUpdated func(in Instance, before *containerpb.NodePool)
 	// Drain empties a node before a roll or a shrink removes it. Deleting a pool drains nothing.
 	Drain func(in Instance, done func())
+	// Pods counts those on a node. A shrink by count takes the busiest nodes, since GKE promises nothing better.
+	Pods func(Instance) int
 	// Mutated is called as a request is accepted, before it has any effect on nodes.
 	Mutated func(Mutation)
 	// Changed is called after a change to a pool, a node group or an operation.
@@ -73,8 +77,8 @@ type Cloud struct {
 	OperationCap int
 	// OneAtATime makes any two operations conflict, as they did on older clusters.
 	OneAtATime bool
-	// ResizeSetsInitial makes a resize rewrite initialNodeCount, which real GKE is reported to do.
-	ResizeSetsInitial bool
+	// GroupsReadOnly refuses every change to an instance group, as roles/container.clusterAdmin alone would.
+	GroupsReadOnly bool
 
 	clock  Clock
 	hooks  Hooks
@@ -94,6 +98,8 @@ type Cloud struct {
 	mutations  []Mutation
 	faults     []*Fault
 	outage     error
+	// beta are, by pool, the settings that only v1beta1 shows, as a JSON object.
+	beta map[string]string
 }
 
 // New returns the cloud behind a snapshot, of which it keeps nothing that can change. Operations that were running go
@@ -103,9 +109,9 @@ func New(snapshot *cluster.State, options Options) *Cloud {
 		Times: options.Times, OperationCap: 100,
 		clock: options.Clock, hooks: options.Hooks,
 		// The snapshot is mixed in so that a cloud made from the snapshot of another does not hand out its names again.
-		random:    rand.New(rand.NewPCG(options.Seed, fingerprint(snapshot))),
-		known:     cluster.NewState(snapshot.Ref, snapshot.Now),
-		tolerated: map[string]bool{}, used: machine.Usage{}, groups: map[cluster.Zonal]*cluster.Group{},
+		random: rand.New(rand.NewPCG(options.Seed, fingerprint(snapshot))),
+		known:  cluster.NewState(snapshot.Ref, snapshot.Now),
+		beta:   map[string]string{}, tolerated: map[string]bool{}, used: machine.Usage{}, groups: map[cluster.Zonal]*cluster.Group{},
 	}
 	if c.Times == (Times{}) {
 		c.Times = UsualTimes()
@@ -138,6 +144,8 @@ func (c *Cloud) Do(action cluster.CloudAction) (operationID string, err error) {
 		request := proto.CloneOf(a.Request)
 		request.Name = name
 		op, err = c.UpdateNodePool(request)
+	case *cluster.ChangeInstances:
+		return c.ChangeInstances(a)
 	case *cluster.ChangeGroup:
 		return c.ChangeGroup(a)
 	default:

@@ -30,6 +30,11 @@ func (c *Cloud) newPool(request *containerpb.NodePool) *pool {
 		network.CreatePodRange, network.PodRange = false, cmp.Or(request.GetNetworkConfig().GetPodRange(), "gke-"+spec.GetName()+"-pods")
 		c.SetPodRange(network.PodRange, network.GetPodIpv4CidrBlock())
 	}
+	withoutGPUs := func(other *pool) bool { return len(other.spec.GetConfig().GetAccelerators()) == 0 }
+	tainted := slices.ContainsFunc(spec.Config.Taints, func(t *containerpb.NodeTaint) bool { return t.GetKey() == string(machine.GPUResource) })
+	if len(spec.Config.Accelerators) > 0 && !tainted && slices.ContainsFunc(c.pools, withoutGPUs) {
+		spec.Config.Taints = append(spec.Config.Taints, machine.GPUTaint())
+	}
 	c.alignInstanceGroups(spec)
 	p := &pool{spec: spec}
 	c.pools = append(c.pools, p)
@@ -156,9 +161,6 @@ func customImage(config *containerpb.NodeConfig) bool {
 // ownTaints are those that GKE adds to a pool's record.
 func ownTaints(config *containerpb.NodeConfig) []*containerpb.NodeTaint {
 	var taints []*containerpb.NodeTaint
-	if len(config.GetAccelerators()) > 0 {
-		taints = append(taints, &containerpb.NodeTaint{Key: string(machine.GPUResource), Value: "present", Effect: containerpb.NodeTaint_NO_SCHEDULE})
-	}
 	if machine.Sandboxed(config) {
 		taints = append(taints, &containerpb.NodeTaint{Key: machine.SandboxKey, Value: "gvisor", Effect: containerpb.NodeTaint_NO_SCHEDULE})
 	}

@@ -26,7 +26,8 @@ const (
 	QuotaRefused FaultKind = "quota-refused"
 )
 
-// Faults of a create or a resize, which is accepted. The first two also fit the creation and the growth of a node group.
+// Faults of a create or a resize, which is accepted. The first two also fit a node group that is created or
+// grown, and each attempt of an instance group to create its VMs.
 const (
 	QuotaLate FaultKind = "quota-late"
 	Stockout  FaultKind = "stockout"
@@ -139,12 +140,12 @@ type failure struct {
 	silent bool
 }
 
-const stockoutTag = "GCE_STOCKOUT"
+const stockoutTag, quotaTag = "GCE_STOCKOUT", "GCE_QUOTA_EXCEEDED"
 
 // injectedFailure is how an accepted request for machines is to fail, or nil.
 func (c *Cloud) injectedFailure(target cluster.Target, zone string) *failure {
 	kinds := []FaultKind{QuotaLate, Stockout}
-	if target.Pool != "" {
+	if target.Group.Zone == "" {
 		kinds = append(kinds, PoolError)
 	}
 	switch c.takeFault(target, kinds...) {
@@ -160,6 +161,6 @@ func (c *Cloud) injectedFailure(target cluster.Target, zone string) *failure {
 }
 
 func (c *Cloud) quotaFailure(metric string, limit float64) *failure {
-	return &failure{code: codes.ResourceExhausted, tag: "GCE_QUOTA_EXCEEDED", text: fmt.Sprintf(
+	return &failure{code: codes.ResourceExhausted, tag: quotaTag, text: fmt.Sprintf(
 		"Quota '%s' exceeded.  Limit: %.1f in region %s.", metric, limit, cluster.Region(c.known.Ref.Location))}
 }

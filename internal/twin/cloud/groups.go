@@ -12,7 +12,7 @@ import (
 
 const mostHosts = 100
 
-// ComputeOperation is an operation on a node group.
+// ComputeOperation is an operation on a node group or an instance group.
 type ComputeOperation struct {
 	cluster.Operation
 	Target    cluster.Target
@@ -21,7 +21,7 @@ type ComputeOperation struct {
 	ErrorCode, ErrorMessage string
 }
 
-// ComputeOperations are the operations on node groups, oldest first.
+// ComputeOperations are all of them, oldest first.
 func (c *Cloud) ComputeOperations() []ComputeOperation {
 	var out []ComputeOperation
 	for _, op := range c.operations {
@@ -37,28 +37,14 @@ func (c *Cloud) ComputeOperations() []ComputeOperation {
 	return out
 }
 
-// ChangeGroup is any of Compute's calls that change a node group. A request ID that it has seen gets the same operation.
+// ChangeGroup is any of Compute's calls that change a node group.
 func (c *Cloud) ChangeGroup(request *cluster.ChangeGroup) (operationID string, err error) {
-	target := request.Target()
-	if err := c.injectedRefusal(target); err != nil {
-		return "", err
-	}
-	if op := c.operation(func(op *operation) bool { return op.requestID != "" && op.requestID == request.RequestID }); op != nil {
-		return op.ID, nil
-	}
-	if err := c.checkGroupChange(request); err != nil {
-		return "", err
-	}
-	op := c.begin(0, "")
-	op.target, op.requestID = target, request.RequestID
-	c.record(Mutation{Target: target, Operation: op.ID, RequestID: request.RequestID})
-	end := c.startGroupChange(*request)
-	c.after(c.Times.Hosts, func() { c.finish(op, end()) })
-	c.changed()
-	if c.takeFault(target, LostReply) != "" {
-		return "", ErrUnavailable
-	}
-	return op.ID, nil
+	return c.mutateCompute(Mutation{Target: request.Target(), RequestID: request.RequestID},
+		func() error { return c.checkGroupChange(request) },
+		func(op *operation) {
+			end := c.startGroupChange(*request)
+			c.after(c.Times.Hosts, func() { c.finish(op, end()) })
+		})
 }
 
 func (c *Cloud) groupPath(at cluster.Zonal) string {

@@ -95,6 +95,28 @@ func (c *Cloud) mutate(ch change) (*containerpb.Operation, error) {
 	return c.describe(op), nil
 }
 
+// mutateCompute is mutate for Compute, where a request ID that has been seen gets the same operation.
+func (c *Cloud) mutateCompute(m Mutation, check func() error, start func(*operation)) (operationID string, err error) {
+	if err := c.injectedRefusal(m.Target); err != nil {
+		return "", err
+	}
+	if op := c.operation(func(op *operation) bool { return op.requestID != "" && op.requestID == m.RequestID }); op != nil {
+		return op.ID, nil
+	}
+	if err := check(); err != nil {
+		return "", err
+	}
+	op := c.begin(0, "")
+	op.target, op.requestID, m.Operation = m.Target, m.RequestID, op.ID
+	c.record(m)
+	start(op)
+	c.changed()
+	if c.takeFault(m.Target, LostReply) != "" {
+		return "", ErrUnavailable
+	}
+	return op.ID, nil
+}
+
 func (c *Cloud) record(m Mutation) {
 	m.At = c.clock.Now()
 	c.mutations = append(c.mutations, m)

@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"time"
@@ -36,7 +37,7 @@ func (c *Cloud) publish(p *pool) *cluster.Pool {
 	if p.published == nil {
 		p.published = &cluster.Pool{Spec: p.spec}
 		if c.known.Facts.Unread[cluster.TopicSizes] == "" {
-			p.published.Sizes = p.sizes()
+			p.published.Sizes, p.published.Groups = p.sizes(), p.instanceGroups()
 		}
 	}
 	return p.published
@@ -71,9 +72,15 @@ func (c *Cloud) CreateNodePool(request *containerpb.CreateNodePoolRequest) (*con
 	spec := request.GetNodePool()
 	return c.mutate(change{
 		verb: cluster.VerbCreatePool, kind: containerpb.Operation_CREATE_NODE_POOL, pool: spec.GetName(), request: request,
-		check: func() error { return c.checkNewPool(spec) },
+		check: func() error {
+			return cmp.Or(c.checkNewPool(spec), c.checkSkew(c.withDefaults(spec)), checkFlexStart(spec))
+		},
 		start: func(op *operation) {
-			c.provision(c.newPool(spec), op, cluster.VerbCreatePool, int(spec.GetInitialNodeCount()), c.Times.Create)
+			takes := c.Times.Create
+			if spec.GetInitialNodeCount() == 0 {
+				takes = c.Times.Setting
+			}
+			c.provision(c.newPool(spec), op, cluster.VerbCreatePool, int(spec.GetInitialNodeCount()), takes)
 		},
 	})
 }
@@ -88,22 +95,24 @@ func (c *Cloud) DeleteNodePool(request *containerpb.DeleteNodePoolRequest) (*con
 func (c *Cloud) SetNodePoolSize(request *containerpb.SetNodePoolSizeRequest) (*containerpb.Operation, error) {
 	perZone := int(request.GetNodeCount())
 	return c.mutatePool(request, cluster.VerbResizePool, containerpb.Operation_SET_NODE_POOL_SIZE,
-		func(p *pool) error { return c.checkSize(p.spec, p.sizes(), perZone) },
+		func(p *pool) error { return cmp.Or(checkResizable(p.spec), c.checkSize(p.spec, p.sizes(), perZone)) },
 		func(p *pool, op *operation) {
 			c.edit(p, func(spec *containerpb.NodePool) {
-				spec.Status = containerpb.NodePool_RECONCILING
-				if c.ResizeSetsInitial {
-					spec.InitialNodeCount = request.GetNodeCount()
-				}
+				spec.Status, spec.InitialNodeCount = containerpb.NodePool_RECONCILING, request.GetNodeCount()
 			})
-			c.retire(p, p.beyond(perZone), func() { c.provision(p, op, cluster.VerbResizePool, perZone, c.Times.Resize) })
+			c.retire(p, c.beyond(p, perZone), func() { c.provision(p, op, cluster.VerbResizePool, perZone, c.Times.Resize) })
 		})
 }
 
 // SetNodePoolAutoscaling is the GKE call of that name. Its operation is aimed at the whole cluster.
 func (c *Cloud) SetNodePoolAutoscaling(request *containerpb.SetNodePoolAutoscalingRequest) (*containerpb.Operation, error) {
 	return c.mutatePool(request, cluster.VerbSetAutoscaling, containerpb.Operation_UPDATE_CLUSTER,
-		func(*pool) error { return checkAutoscaling(request.GetAutoscaling()) },
+		func(p *pool) error {
+			if cluster.IsFlexStart(p.spec) && !request.GetAutoscaling().GetEnabled() {
+				return errFlexStartAutoscaling
+			}
+			return checkAutoscaling(request.GetAutoscaling())
+		},
 		c.setting(func(spec *containerpb.NodePool) {
 			spec.Autoscaling = proto.CloneOf(request.GetAutoscaling())
 			fillAutoscaling(spec)
@@ -172,6 +181,7 @@ func (c *Cloud) provision(p *pool, op *operation, verb cluster.Verb, perZone int
 			failed.vm = added[0].Name
 			for _, vm := range added {
 				c.release(vm)
+				vm.failed = failed
 			}
 		}
 	}
@@ -212,6 +222,9 @@ func (c *Cloud) settle(p *pool, failed *failure) {
 
 // deleteInStages removes the nodes half-way through the operation and the pool at its end.
 func (c *Cloud) deleteInStages(p *pool, op *operation, takes time.Duration) {
+	if len(p.vms) == 0 {
+		takes = min(takes, c.Times.Create)
+	}
 	c.setStatus(p, containerpb.NodePool_STOPPING)
 	c.after(takes/2, func() {
 		c.removeVMs(p)

@@ -47,7 +47,6 @@ func TestPoolComesAndGoesWithItsNodesAndQuota(t *testing.T) {
 }
 
 func TestCreateRefusesWhatACarelessCloneWouldSend(t *testing.T) {
-	gpu := []*pb.AcceleratorConfig{{AcceleratorType: "nvidia-tesla-t4", AcceleratorCount: 1}}
 	for text, spoil := range map[string]func(*pb.NodePool){
 		"less than 40":        func(p *pb.NodePool) { p.Name = strings.Repeat("a", 40) },
 		"must match":          func(p *pb.NodePool) { p.Name = "web-" },
@@ -68,7 +67,7 @@ func TestCreateRefusesWhatACarelessCloneWouldSend(t *testing.T) {
 		},
 		"Node group \"hosts\"": func(p *pb.NodePool) { p.Config.NodeGroup = "hosts" },
 		"more than one taint": func(p *pb.NodePool) {
-			p.Config.Accelerators = gpu
+			p.Config.SandboxConfig = &pb.SandboxConfig{Type: pb.SandboxConfig_GVISOR}
 			p.Config.Taints = ownTaints(p.Config)
 		},
 	} {
@@ -99,16 +98,12 @@ func TestOperationsConflictAsGKEsDo(t *testing.T) {
 	r.refuses(&cluster.DeletePool{Name: "c"}, codes.FailedPrecondition, upgrade)
 }
 
-func TestResizeRewritesTheInitialCountOnlyIfAsked(t *testing.T) {
+func TestResizeRewritesTheInitialCount(t *testing.T) {
 	r := newRig(t, poolOf("web", 2))
-	for _, c := range []struct {
-		rewrites      bool
-		size, initial int
-	}{{false, 5, 2}, {true, 1, 1}} {
-		r.ResizeSetsInitial = c.rewrites
-		r.complete(&cluster.ResizePool{Name: "web", PerZone: c.size})
-		if pool := r.Pool("web"); pool.Sizes[zone] != c.size || len(r.state.Nodes()) != c.size || int(pool.Spec.GetInitialNodeCount()) != c.initial {
-			t.Errorf("%+v: sizes %v, %d nodes, initial count %d", c, pool.Sizes, len(r.state.Nodes()), pool.Spec.GetInitialNodeCount())
+	for _, size := range []int{5, 1} {
+		r.complete(&cluster.ResizePool{Name: "web", PerZone: size})
+		if pool := r.Pool("web"); pool.Sizes[zone] != size || len(r.state.Nodes()) != size || int(pool.Spec.GetInitialNodeCount()) != size {
+			t.Errorf("resized to %d: sizes %v, %d nodes, initial count %d", size, pool.Sizes, len(r.state.Nodes()), pool.Spec.GetInitialNodeCount())
 		}
 	}
 }

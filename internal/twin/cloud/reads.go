@@ -102,7 +102,7 @@ func (c *Cloud) GetServerConfig(*containerpb.GetServerConfigRequest) (*container
 		ValidNodeVersions: c.known.Facts.Versions, ValidMasterVersions: c.known.Facts.Versions,
 	}
 	if channel := c.known.Cluster.GetReleaseChannel().GetChannel(); channel != 0 {
-		config.Channels = []*containerpb.ServerConfig_ReleaseChannelConfig{{Channel: channel, ValidVersions: c.known.Facts.Versions}}
+		config.Channels = []*containerpb.ServerConfig_ReleaseChannelConfig{{Channel: channel, ValidVersions: c.known.Facts.ChannelVersions}}
 	}
 	return config, nil
 }

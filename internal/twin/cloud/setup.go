@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -43,7 +44,10 @@ func (c *Cloud) addDefaults() {
 	c.known.Facts.Versions = []string{Version, PreviousVersion}
 	c.SetPodRange("", "10.0.0.0/16")
 	c.SetPodRange(DefaultPodRange, "10.64.0.0/10")
-	ample := []string{"INSTANCES", "IN_USE_ADDRESSES", "DISKS_TOTAL_GB", "SSD_TOTAL_GB", "HDB_TOTAL_GB", "NVIDIA_T4_GPUS", "NVIDIA_L4_GPUS"}
+	ample := []string{
+		"INSTANCES", "IN_USE_ADDRESSES", "DISKS_TOTAL_GB", "SSD_TOTAL_GB", "HDB_TOTAL_GB", "HDB_TOTAL_IOPS", "HDB_TOTAL_THROUGHPUT",
+		"LOCAL_SSD_TOTAL_GB", "NVIDIA_T4_GPUS", "NVIDIA_L4_GPUS",
+	}
 	for _, m := range machine.Catalog() {
 		ample = append(ample, machine.CPUMetric(m.Name))
 	}
@@ -58,6 +62,11 @@ func (c *Cloud) addDefaults() {
 func (c *Cloud) EditCluster(edit func(*containerpb.Cluster)) {
 	c.known.Cluster = proto.CloneOf(c.known.Cluster)
 	edit(c.known.Cluster)
+}
+
+// SetVersions replaces the node versions that GKE lists, and those of the cluster's release channel.
+func (c *Cloud) SetVersions(all, ofChannel []string) {
+	c.known.Facts.Versions, c.known.Facts.ChannelVersions = all, ofChannel
 }
 
 // Withdraw stops a zone from offering a machine type.
@@ -134,3 +143,23 @@ func (c *Cloud) Occupy(kind containerpb.Operation_Type, poolName string, d time.
 	c.changed()
 	return op.ID
 }
+
+// UpgradePool has GKE start an upgrade of its own, which ends at once. A blue-green one replaces the instance groups.
+// The nodes are left as they are.
+func (c *Cloud) UpgradePool(name, version string, blueGreen bool) {
+	op := c.begin(containerpb.Operation_UPGRADE_NODES, name)
+	c.EditPool(name, func(spec *containerpb.NodePool) {
+		if spec.Version = version; blueGreen {
+			spec.InstanceGroupUrls = nil
+			c.alignInstanceGroups(spec)
+		}
+		derive(spec)
+	})
+	c.finish(op, nil)
+}
+
+// SetBetaSettings gives a pool settings that only v1beta1 shows, as the JSON of a NodePool.
+func (c *Cloud) SetBetaSettings(pool, settings string) { c.beta[pool] = settings }
+
+// BetaSettings is what SetBetaSettings gave the pool.
+func (c *Cloud) BetaSettings(pool string) string { return cmp.Or(c.beta[pool], "{}") }

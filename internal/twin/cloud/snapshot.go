@@ -84,6 +84,23 @@ func (c *Cloud) loadPool(s *cluster.State, observed *cluster.Pool, hostOf map[st
 		adopt(&vm{Instance: Instance{node.Name, node.Zone(), specOf(node, p.spec)}, up: true})
 		missing[node.Zone()]--
 	}
+	for _, group := range observed.Groups {
+		withoutNode := s.VMsWithoutNode(p.name(), group)
+		for _, member := range group.Instances {
+			if !slices.Contains(withoutNode, member.Name) {
+				continue
+			}
+			coming := &vm{Instance: Instance{member.Name, group.Zone, p.spec}}
+			if missing[group.Zone]--; member.Problem.Code != "" {
+				// Nothing says when the cause will end.
+				coming.failed = &failure{tag: member.Problem.Code, text: member.Problem.Message}
+				p.vms = append(p.vms, coming)
+			} else {
+				adopt(coming)
+				c.after(c.Times.Resize, func() { c.boot(coming) })
+			}
+		}
+	}
 	for _, zone := range slices.Sorted(maps.Keys(missing)) {
 		for range missing[zone] {
 			adopt(&vm{Instance: Instance{c.vmName(p, zone), zone, p.spec}})

@@ -11,6 +11,8 @@ type Times struct {
 	RollNode time.Duration
 	// LateFailure and Stockout are how long a create or a resize runs before it fails.
 	LateFailure, Stockout time.Duration
+	// Retry is how long an instance group waits before it tries again to create a VM.
+	Retry time.Duration
 	// Hosts is any change to a node group. IdleHost is how long its autoscaler leaves a host empty.
 	Hosts, IdleHost time.Duration
 }
@@ -19,19 +21,19 @@ type Times struct {
 func UsualTimes() Times {
 	return Times{
 		Create: 90 * time.Second, Delete: 4 * time.Minute, Resize: 75 * time.Second, Setting: 10 * time.Second,
-		RollNode: 3 * time.Minute, LateFailure: 40 * time.Second, Stockout: 35 * time.Minute,
+		RollNode: 3 * time.Minute, LateFailure: 40 * time.Second, Stockout: 35 * time.Minute, Retry: 4 * time.Minute,
 		Hosts: time.Minute, IdleHost: 20 * time.Minute,
 	}
 }
 
 // UniformTimes makes every operation take the same time, for tests. Idle hosts stay as long as usual.
 func UniformTimes(d time.Duration) Times {
-	return Times{d, d, d, d, d, d, d, d, UsualTimes().IdleHost}
+	return Times{d, d, d, d, d, d, d, d, d, UsualTimes().IdleHost}
 }
 
 // Scaled multiplies every time.
 func (t Times) Scaled(factor float64) Times {
-	for _, d := range []*time.Duration{&t.Create, &t.Delete, &t.Resize, &t.Setting, &t.RollNode, &t.LateFailure, &t.Stockout, &t.Hosts, &t.IdleHost} {
+	for _, d := range []*time.Duration{&t.Create, &t.Delete, &t.Resize, &t.Setting, &t.RollNode, &t.LateFailure, &t.Stockout, &t.Retry, &t.Hosts, &t.IdleHost} {
 		*d = time.Duration(float64(*d) * factor)
 	}
 	return t

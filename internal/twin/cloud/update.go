@@ -32,7 +32,7 @@ func (c *Cloud) UpdateNodePool(request *containerpb.UpdateNodePoolRequest) (*con
 			switch {
 			case !slices.Equal(before.GetLocations(), p.spec.GetLocations()):
 				// Whatever else the request changes reaches only the new nodes, as on GKE.
-				c.retire(p, p.beyond(size), func() { c.provision(p, op, cluster.VerbUpdatePool, size, c.Times.Resize) })
+				c.retire(p, c.beyond(p, size), func() { c.provision(p, op, cluster.VerbUpdatePool, size, c.Times.Resize) })
 			case (needsRoll(before, p.spec) || asksForRoll(request)) && len(p.outdated()) > 0:
 				op.NodesTotal = len(p.outdated())
 				c.roll(p, op, p.outdated())

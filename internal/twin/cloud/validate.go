@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -160,6 +161,43 @@ func (c *Cloud) checkVersion(version string) error {
 	return nil
 }
 
+// checkSkew holds a new pool's minor version to the control plane's. Like the list of versions, it can be lifted.
+func (c *Cloud) checkSkew(spec *containerpb.NodePool) error {
+	var node, controlPlane int
+	_, nodeErr := fmt.Sscanf(spec.GetVersion(), "1.%d", &node)
+	_, controlPlaneErr := fmt.Sscanf(c.known.Cluster.GetCurrentMasterVersion(), "1.%d", &controlPlane)
+	switch {
+	case nodeErr != nil || controlPlaneErr != nil || len(c.known.Facts.Versions) == 0:
+	case node > controlPlane:
+		return invalid("Node version %q must not have a greater minor version than master version %q.", spec.GetVersion(), c.known.Cluster.GetCurrentMasterVersion())
+	case controlPlane-node > 2, controlPlane-node > 1 && spec.GetManagement().GetAutoUpgrade():
+		return invalid("Node version %q is too far behind master version %q.", spec.GetVersion(), c.known.Cluster.GetCurrentMasterVersion())
+	}
+	return nil
+}
+
+var errFlexStartAutoscaling = invalid("Flex start node pools require autoscaling enabled.")
+
+func checkFlexStart(spec *containerpb.NodePool) error {
+	switch limits := spec.GetAutoscaling(); {
+	case !cluster.IsFlexStart(spec):
+	case spec.GetInitialNodeCount() > 0:
+		return invalid("Flex start node pools require an initial node count of 0.")
+	case !limits.GetEnabled():
+		return errFlexStartAutoscaling
+	case spec.GetQueuedProvisioning().GetEnabled() && limits.GetMinNodeCount()+limits.GetTotalMinNodeCount() > 0:
+		return invalid("Queued provisioning requires a minimum node count of 0.")
+	}
+	return nil
+}
+
+func checkResizable(spec *containerpb.NodePool) error {
+	if cluster.IsFlexStart(spec) {
+		return invalid("Flex start node pools get their nodes through resize requests.")
+	}
+	return nil
+}
+
 func (c *Cloud) checkNetwork(spec *containerpb.NodePool) error {
 	network := spec.GetNetworkConfig()
 	private := c.known.Cluster.GetPrivateClusterConfig().GetEnablePrivateNodes() //nolint:staticcheck // the refusal is about this field
@@ -186,8 +224,8 @@ func (c *Cloud) checkShape(spec *containerpb.NodePool) error {
 	switch {
 	case machine.Boots(config.GetMachineType(), config.GetDiskType()) == machine.No:
 		return invalid("[%s, %s] features are not compatible for creating instance.", config.GetDiskType(), config.GetMachineType())
-	case config.GetDiskSizeGb() < 10:
-		return invalid("Node_config.disk_size_gb must be at least 10.")
+	case config.GetDiskSizeGb() < 12 && c.complete:
+		return invalid("Node_config.disk_size_gb must be at least 12.")
 	case config.GetDiskType() != machine.HyperdiskBalanced && boot.GetProvisionedIops()+boot.GetProvisionedThroughput() > 0:
 		return invalid("Provisioned IOPS and throughput are only supported for %s boot disks.", machine.HyperdiskBalanced)
 	case config.GetSpot() && config.GetPreemptible():

@@ -1,10 +1,7 @@
 package cloud
 
 import (
-	"fmt"
-	"path"
 	"slices"
-	"strings"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/machine"
@@ -17,15 +14,13 @@ type vm struct {
 	placed, up bool
 	quota      machine.Usage
 	group      cluster.Zonal
+	// failed is why it is not placed.
+	failed *failure
 }
 
 func (c *Cloud) vmName(p *pool, zone string) string {
-	base := "gke-" + p.name()
-	if url := instanceGroupIn(p.spec, zone); url != "" {
-		base = strings.TrimSuffix(path.Base(url), "-grp")
-	}
 	for {
-		name := fmt.Sprintf("%s-%s", base, c.hex(4))
+		name := p.baseName(zone) + "-" + c.hex(4)
 		if !slices.ContainsFunc(p.vms, func(vm *vm) bool { return vm.Name == name }) {
 			return name
 		}
@@ -41,11 +36,10 @@ func (c *Cloud) HasVM(pool, name string) bool {
 func (c *Cloud) addVM(p *pool, zone string) (*vm, *failure) {
 	added := &vm{Instance: Instance{c.vmName(p, zone), zone, p.spec}}
 	p.vms, p.published = append(p.vms, added), nil
-	failed := c.claim(added)
-	if failed != nil {
-		failed.vm = added.Name
+	if added.failed = c.claim(added); added.failed != nil {
+		added.failed.vm = added.Name
 	}
-	return added, failed
+	return added, added.failed
 }
 
 // growTo adds VMs until every zone has this many, and returns the first failure.
@@ -64,12 +58,15 @@ func (c *Cloud) growTo(p *pool, perZone int) (first *failure) {
 	return first
 }
 
-// beyond are the VMs that a resize takes away or tries again: the newest, those in a zone that the pool has left, and
+// beyond are the VMs that a resize takes away or tries again: the busiest, those in a zone that the pool has left, and
 // those that could not be made.
-func (p *pool) beyond(perZone int) []*vm {
+func (c *Cloud) beyond(p *pool, perZone int) []*vm {
 	var extra []*vm
-	kept := map[string]int{}
-	for _, vm := range p.vms {
+	kept, vms := map[string]int{}, slices.Clone(p.vms)
+	if c.hooks.Pods != nil {
+		slices.SortStableFunc(vms, func(a, b *vm) int { return c.hooks.Pods(a.Instance) - c.hooks.Pods(b.Instance) })
+	}
+	for _, vm := range vms {
 		if vm.placed && kept[vm.Zone] < perZone && slices.Contains(p.spec.GetLocations(), vm.Zone) {
 			kept[vm.Zone]++
 		} else {
