@@ -124,7 +124,7 @@ func docsShell(t *testing.T, c *harness.Cluster) string {
 poolmigrate() {
 	case $1 in
 	demo | completion | -*) %[1]s "$@" ;;
-	run | resume | rollback) %[1]s "$1" %[2]s --yes "${@:2}" ;;
+	run | resume | rollback | selftest) %[1]s "$1" %[2]s --yes "${@:2}" ;;
 	*) %[1]s "$1" %[2]s "${@:2}" ;;
 	esac
 }

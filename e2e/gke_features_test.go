@@ -39,7 +39,9 @@ func TestAPlanFindsWhatACloneWouldLoseOrAClassWouldMiss(t *testing.T) {
 
 	web := c.Run("plan", "--pool", "web", "--spot").Expect(3, "refused")
 	beta, class := web.Finding("beta-setting:web"), web.Finding("compute-class:web")
-	if beta == nil || strings.Count(beta.Message, "onfig.") < 6 || class == nil || !strings.Contains(class.Message, "front") {
+	const settings = "config.ephemeralStorageConfig, config.hostMaintenancePolicy, networkConfig.additionalNodeNetworkConfigs.stackType, " +
+		"networkConfig.networkPerformanceConfig.externalIpEgressBandwidthTier."
+	if beta == nil || !strings.Contains(beta.Message, settings) || class == nil || !strings.Contains(class.Message, "front") {
 		t.Errorf("the findings are %+v", web.Findings)
 	}
 	if other := c.Run("plan", "--pool", "other", "--spot").Expect(0, "planned"); len(other.Findings) > 0 {

@@ -68,7 +68,7 @@ func TestAFullHostGetsAnotherForTheLengthOfTheRun(t *testing.T) {
 
 	c.Run("run", append(onNewDisks, "--accept", hostGrowth)...).Expect(0, "done")
 
-	expectRequests(t, c, "add-hosts hosts", "create-pool licensed-tmp", "delete-pool licensed", "create-pool licensed",
+	expectRequests(t, c, "add-hosts hosts", "create-pool licensed-tmp", "create-instances licensed-tmp", "delete-pool licensed", "create-pool licensed",
 		"delete-pool licensed-tmp", "remove-hosts hosts")
 	expectHostsAs(t, c, before)
 	if config := c.Pool("licensed").GetConfig(); config.GetDiskType() != "pd-ssd" || config.GetNodeGroup() != "hosts" {
@@ -171,7 +171,7 @@ func TestAPoolMovesToAnotherGroupOrOffSoleTenancy(t *testing.T) {
 
 		c.Run("run", runbookWith(t, toN1+leave)...).Expect(0, "done")
 
-		expectRequests(t, c, "create-group older", "create-pool licensed-tmp", "delete-pool licensed", "create-pool licensed",
+		expectRequests(t, c, "create-group older", "create-pool licensed-tmp", "create-instances licensed-tmp", "delete-pool licensed", "create-pool licensed",
 			"delete-pool licensed-tmp", "delete-group hosts")
 		want := cluster.GroupSpec{
 			Template: "n1-hosts", Description: "For the licence", MaintenancePolicy: "RESTART_IN_PLACE", Size: 1,

@@ -1,7 +1,11 @@
 package e2e
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"poolmigrate/e2e/harness"
@@ -76,5 +80,34 @@ func TestABlueGreenUpgradeDuringAStopIsFollowed(t *testing.T) {
 	c.Run("resume", "--yes").Expect(0, "done")
 	if final := c.Pool("web"); final.GetVersion() != cloud.Version || !final.GetConfig().GetSpot() || len(c.PoolNames()) != 1 {
 		t.Errorf("the pools are %v, and web is %v", c.PoolNames(), final)
+	}
+}
+
+func TestAResumeWaitsForComputeRatherThanRewriteTheCount(t *testing.T) {
+	t.Parallel()
+	harness.Long(t)
+	c := harness.New(t)
+	c.AddPool(harness.Pool("web", 1))
+	var failing atomic.Bool
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case failing.Load():
+			http.Error(w, "try later", http.StatusServiceUnavailable)
+		case strings.Contains(r.URL.Path, "/operations/"):
+			// A run can do without this permission.
+			http.Error(w, "no", http.StatusForbidden)
+		default:
+			c.Server.ServeHTTP(w, r)
+		}
+	}))
+	defer front.Close()
+	c.Run("run", "--pool", "web", "--num-nodes", "2", "--yes", "--compute-endpoint", front.URL, "--until", "delete-original").Expect(4, "stopped").Says("--until")
+	failing.Store(true)
+	resumed := c.Start("resume", "--yes", "--compute-endpoint", front.URL)
+	resumed.AwaitLine("the wait", func(l harness.Line) bool { return strings.Contains(l.Message, "cannot be read at present") })
+	failing.Store(false)
+	resumed.Wait().Expect(0, "done")
+	if nodes, count := len(c.Nodes("web")), c.Pool("web").GetInitialNodeCount(); nodes != 2 || count != 1 {
+		t.Errorf("the pool has %d nodes and an initialNodeCount of %d", nodes, count)
 	}
 }

@@ -67,9 +67,13 @@ func expectShopMigrated(t *testing.T, c *harness.Cluster, original *pb.NodePool)
 	}
 	var sent []string
 	for _, m := range c.Mutations() {
+		// Which of these adds the nodes depends on whether Compute can be reached.
+		if m.Verb == cluster.VerbCreateInstances || m.Verb == cluster.VerbResizePool {
+			m.Verb = "grow"
+		}
 		sent = append(sent, string(m.Verb)+" "+m.Pool)
 	}
-	if diff := cmp.Diff([]string{"create-pool web-tmp", "delete-pool web", "create-pool web", "delete-pool web-tmp"}, sent); diff != "" {
+	if diff := cmp.Diff([]string{"create-pool web-tmp", "grow web-tmp", "delete-pool web", "create-pool web", "delete-pool web-tmp"}, sent); diff != "" {
 		t.Errorf("requests to GKE (-want +got):\n%s", diff)
 	}
 	for _, write := range c.Writes() {

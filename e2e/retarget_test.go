@@ -144,7 +144,7 @@ func TestRetargetStopsWhenGitOpsRevertsAnEdit(t *testing.T) {
 	if diff := cmp.Diff(before.DB.Template, readPinned(t, c).DB.Template); diff != "" {
 		t.Errorf("the run fought the revert (-want +got):\n%s", diff)
 	}
-	expectRequests(t, c, "create-pool web-tmp")
+	expectRequests(t, c, "create-pool web-tmp", "create-instances web-tmp")
 
 	release()
 	c.Run("rollback", "--yes").Expect(0, "rolled-back")

@@ -18,9 +18,6 @@ func (s step) delete() Decision {
 	if source.live == nil {
 		return s.withoutSource(source, s.finished())
 	}
-	if decision, waits := s.awaitOperation(source); waits {
-		return decision
-	}
 	if decision, comesFirst := s.checkGroupAccess(); comesFirst {
 		return decision
 	}
@@ -46,7 +43,7 @@ func (s step) holdDeletion(source poolInRole) (Decision, bool) {
 	if source.role != plan.Temporary && !s.pool.Strategy.Renames() {
 		// The control plane may have moved on since the plan.
 		version, id := s.creationVersion(), finding.Version.ID(s.pool.Name)
-		if why := plan.VersionRefusal(s.State, s.pool.Goal(s.direction), version); why != "" && !s.Run.Accepted.Cover(id) {
+		if why := s.versionRefusal(version); why != "" && !s.Run.Accepted.Cover(id) {
 			return wait(halt(source.object(), "it might not be created again with version "+version+", which "+why).
 				WithFix("Upgrade it or the temporary pool, or roll back and plan again with another version. Or accept the finding to try.").WithFinding(id)), true
 		}

@@ -64,7 +64,11 @@ func (s step) switchedAutoscalerOff(p poolInRole) bool {
 
 // haltOnMismatch stops a run whose new pool is not what was asked for.
 func (s step) haltOnMismatch(p poolInRole, changes []plan.Change) (Decision, bool) {
-	return s.haltOnDifferences(finding.Clone, p, changes, "it differs from the request", "Roll back, or accept the difference.")
+	fix := "Roll back, or accept the difference."
+	if s.rollingBack() {
+		fix = "Change the pool by hand, or accept the difference."
+	}
+	return s.haltOnDifferences(finding.Clone, p, changes, "it differs from the request", fix)
 }
 
 // noteMismatch journals the accepted differences of the pool that stays, so that no record says that it is as planned.

@@ -149,6 +149,12 @@ func (s step) movePods(hold bool) Decision {
 		return decision
 	}
 	source, target := s.find(s.stage.From), s.find(s.stage.To)
+	for _, p := range []poolInRole{source, target} {
+		// GKE's upgrade drains nodes itself, and two drains at once would leave the pods little to run on.
+		if decision, waits := s.awaitOperation(p); waits && p.live != nil {
+			return decision
+		}
+	}
 	request := drain.Request{Nodes: cluster.NodeSet{Pool: source.name}, Hold: hold, RollingBack: s.rollingBack()}
 	if !target.takesPods() {
 		if mayBeAbsent := target.role == plan.Temporary && (s.rollingBack() || !s.pool.HasTemporaryNodes()); !mayBeAbsent {

@@ -41,12 +41,19 @@ func (s step) plannedSpec(p poolInRole) *containerpb.NodePool {
 // creationVersion follows GKE's upgrades. A rollback whose version can no longer be created takes one that can, since
 // the run cannot turn forwards again.
 func (s step) creationVersion() string {
-	goal := s.pool.Goal(s.direction)
-	versions := []string{s.Lane.VersionAfterUpgrades(goal.GetVersion())}
+	versions := []string{s.Lane.VersionAfterUpgrades(s.pool.Goal(s.direction).GetVersion())}
 	if s.rollingBack() {
 		versions = append(versions, s.Lane.VersionAfterUpgrades(s.pool.Target.GetVersion()), s.State.Cluster.GetCurrentMasterVersion())
 	}
-	return versions[max(0, slices.IndexFunc(versions, func(version string) bool { return plan.VersionRefusal(s.State, goal, version) == "" }))]
+	return versions[max(0, slices.IndexFunc(versions, func(version string) bool { return s.versionRefusal(version) == "" }))]
+}
+
+// versionRefusal holds only a planned version to GKE's list. Any other is in use, and may be newer than the list.
+func (s step) versionRefusal(version string) string {
+	if version == s.pool.Original.GetVersion() || version == s.pool.Target.GetVersion() {
+		return plan.VersionRefusal(s.State, s.pool.Goal(s.direction), version)
+	}
+	return plan.SkewRefusal(s.State, s.pool.Goal(s.direction), version)
 }
 
 // heldAutoscaling raises a pool's minimum to its size, or the autoscaler would remove the empty nodes before the drain

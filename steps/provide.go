@@ -34,6 +34,9 @@ func (s step) provide() Decision {
 	if s.isHalfMade(p) {
 		return s.deleteHalfMade(p)
 	}
+	if update := s.removalOfGPUTaint(p); update != nil {
+		return act(update)
+	}
 	if decision, acts := s.resizeNewPool(p); acts {
 		return decision
 	}
@@ -64,10 +67,13 @@ func (s step) provide() Decision {
 }
 
 func (s step) create(p poolInRole) Decision {
-	if source := s.find(s.stage.From); source.role != plan.Temporary {
-		if decision, halts := s.haltOnDrift(source); halts {
-			return decision
-		}
+	source := s.find(s.stage.From)
+	// An upgrade that is under way decides the new pool's version.
+	if decision, waits := s.awaitOperation(source); waits && source.live != nil {
+		return decision
+	}
+	if decision, halts := s.haltOnDrift(source); halts && source.role != plan.Temporary {
+		return decision
 	}
 	spec := s.plannedSpec(p)
 	spec.Version = s.creationVersion()
@@ -83,6 +89,18 @@ func (s step) create(p poolInRole) Decision {
 			cost + " This step moves no pod.",
 		},
 	}, act(&cluster.CreatePool{Spec: spec}))
+}
+
+// removalOfGPUTaint is for a rollback to a pool that had no such taint, which GKE adds to a new one. It is tried once.
+func (s step) removalOfGPUTaint(p poolInRole) *cluster.UpdatePool {
+	tried := s.Lane.Last(func(c *history.Call) bool {
+		return c == p.made || c.Is(cluster.VerbUpdatePool, p.name) && c.State >= history.Running
+	})
+	if !s.rollingBack() || !s.madeThisWay(p) || tried != p.made || !plan.LacksGPUTaint(s.pool.Original.NodePool) || plan.LacksGPUTaint(p.live.Spec) {
+		return nil
+	}
+	taints := &containerpb.NodeTaints{Taints: s.plannedSpec(p).GetConfig().GetTaints()}
+	return &cluster.UpdatePool{Name: p.name, Request: &containerpb.UpdateNodePoolRequest{Taints: taints}, Fields: []string{"config.taints"}}
 }
 
 // isHalfMade reports whether the pool is what a failed create, first resize or delete left. Its instance groups keep
@@ -135,7 +153,7 @@ func (s step) resizeNewPool(p poolInRole) (Decision, bool) {
 	case last == p.made && size < last.Size && p.role != plan.Temporary:
 		return s.shrink(p, size, "")
 	case last.Is(cluster.VerbDeleteInstances, p.name):
-		return s.shrink(p, last.Size, last.Target.Group.Zone)
+		return s.shrink(p, size, last.Target.Group.Zone)
 	}
 	if decision, comesFirst := s.announceIfResize(p, action); comesFirst {
 		return decision, true

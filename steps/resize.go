@@ -10,29 +10,13 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
-	"poolmigrate/internal/finding"
 	"poolmigrate/internal/history"
-	"poolmigrate/internal/plan"
-	"poolmigrate/internal/preflight"
 	"poolmigrate/internal/waiting"
 )
 
 // A pool is sized through its instance groups, one zone after another. GKE's own resize rewrites initialNodeCount,
 // after which Terraform replaces the pool, and it hides a stockout for half an hour. It is used only where the groups
 // cannot be changed.
-
-// whyNoGroups is why the pool's instance groups cannot be changed. It is empty if they can, for all that is known. A
-// refusal counts for one invocation, since the permission may have been granted before the next.
-func (s step) whyNoGroups(p poolInRole) string {
-	refused := s.Lane.Last(func(c *history.Call) bool {
-		isRefusal := c.State == history.Dropped || c.Target.Verb == cluster.VerbProbeGroup
-		return c.Target.Verb.ChangesInstances() && c.Error != "" && isRefusal && c.SettledIn == len(s.Run.Invocations)
-	})
-	if refused != nil {
-		return "Compute refused to change an instance group (" + strings.TrimSuffix(refused.Error, ".") + ")"
-	}
-	return preflight.WhyNoGroups(s.State, p.live)
-}
 
 // growth is the next request that brings the pool's zones up to a size, or nil. It leaves out the zones up to after,
 // so that each grows once, whatever the autoscaler does meanwhile.
@@ -121,25 +105,30 @@ func (s step) withdrawal(p poolInRole) cluster.CloudAction {
 }
 
 // shrink takes the zones after one down to a size, by deleting the VMs that have least on them. It reports false if
-// none is larger.
+// there is none to delete.
 func (s step) shrink(p poolInRole, perZone int, after string) (Decision, bool) {
 	sizes := s.State.PoolSizes(p.name)
 	zones := slices.DeleteFunc(s.zonesAfter(p, after), func(zone string) bool { return sizes[zone] <= perZone })
-	if len(zones) == 0 {
-		return Decision{}, false
-	}
-	if s.whyNoGroups(p) != "" {
+	if len(zones) > 0 && s.whyNoGroups(p) != "" {
+		if slices.ContainsFunc(s.State.NodesOf(p.name), func(node *cluster.Node) bool { return s.isLeftToAutoscaler(p, node) }) {
+			return Decision{}, false
+		}
 		return s.shrinkByCount(p, perZone), true
 	}
 	var first *cluster.ChangeInstances
 	var all []string
 	for _, zone := range zones {
 		group := *p.live.GroupIn(zone)
-		names := s.leastUsedVMs(p, group, group.Size-perZone)
-		first, all = cmp.Or(first, changeOf(p, cluster.VerbDeleteInstances, group, names, perZone)), append(all, names...)
+		if group.Instances == nil && s.State.NodeCounts(p.name)[zone] < group.Size {
+			// With no list of members, a VM is known only once it is a node.
+			return wait(s.awaitNodeCount(p, group.Size)...), true
+		}
+		if names := s.leastUsedVMs(p, group, group.Size-perZone); len(names) > 0 {
+			first, all = cmp.Or(first, changeOf(p, cluster.VerbDeleteInstances, group, names, group.Size-len(names))), append(all, names...)
+		}
 	}
-	if len(first.Names) < sizes[first.Group.Zone]-perZone {
-		return wait(s.awaitNodeCount(p, sizes[first.Group.Zone])...), true
+	if first == nil {
+		return Decision{}, false
 	}
 	decision, empty := s.emptyNewNodes(s.State.NodesOfVMs(p.name, all))
 	if empty {
@@ -149,15 +138,22 @@ func (s step) shrink(p poolInRole, perZone int, after string) (Decision, bool) {
 	return decision, true
 }
 
+// isLeftToAutoscaler reports whether a new pool keeps a node beyond its planned size. A pod that has landed on it may
+// have nowhere else to go, and the autoscaler would only add the node again.
+func (s step) isLeftToAutoscaler(p poolInRole, node *cluster.Node) bool {
+	return p.live.Spec.GetAutoscaling().GetEnabled() && !s.pool.SizeOf(p.role, s.direction).Fixed &&
+		slices.ContainsFunc(s.State.PodsOn(node.Name), (*cluster.Pod).Movable)
+}
+
 // leastUsedVMs puts first those that the run has cordoned, so that the choice stands once it has been acted on.
 func (s step) leastUsedVMs(p poolInRole, group cluster.InstanceGroup, count int) []string {
 	var chosen []string
 	nodes := slices.DeleteFunc(slices.Clone(s.State.NodesOf(p.name)), func(node *cluster.Node) bool {
-		isMember := node.Zone() == group.Zone && (group.Instances == nil || group.Has(node.VM()))
-		if isMember && node.CordonedBy == s.Run.ID {
+		mayGo := node.Zone() == group.Zone && (group.Instances == nil || group.Has(node.VM())) && !s.isLeftToAutoscaler(p, node)
+		if mayGo && node.CordonedBy == s.Run.ID {
 			chosen = append(chosen, node.VM())
 		}
-		return !isMember || node.CordonedBy == s.Run.ID
+		return !mayGo || node.CordonedBy == s.Run.ID
 	})
 	slices.SortStableFunc(nodes, func(a, b *cluster.Node) int { return len(s.State.PodsOn(a.Name)) - len(s.State.PodsOn(b.Name)) })
 	chosen = slices.Concat(chosen, s.State.VMsWithoutNode(p.name, group), display.Each(nodes, (*cluster.Node).VM))
@@ -176,49 +172,6 @@ func (s step) shrinkByCount(p poolInRole, perZone int) Decision {
 		decision.Actions = []cluster.Action{shrink}
 	}
 	return decision
-}
-
-// announceIfResize is announceResize for a request that may be GKE's resize of the pool that stays.
-func (s step) announceIfResize(p poolInRole, action cluster.CloudAction) (Decision, bool) {
-	resize, isResize := action.(*cluster.ResizePool)
-	if !isResize || p.role == plan.Temporary || resize.PerZone == int(p.live.Spec.GetInitialNodeCount()) {
-		return Decision{}, false
-	}
-	if resize.DrainedByGKE {
-		return s.announceResize(preflight.ShrinksInPlace)
-	}
-	return s.announceResize(s.whyNoGroups(p))
-}
-
-// announceResize says, once, that GKE's resize will rewrite initialNodeCount. It waits for consent only while the
-// original still serves: later, and on the way back, waiting could prolong an outage.
-func (s step) announceResize(why string) (Decision, bool) {
-	found := preflight.ResizeByGKE(s.Run.Plan, s.pool, why)
-	switch {
-	case s.Run.Accepted.Cover(found.ID):
-	case found.Severity == finding.Blocker && !s.rollingBack() && s.find(plan.Original).live != nil:
-		return wait(halt(s.Lane.Object(), "its resize needs consent. "+found.Message).WithFix(found.Fix).WithFinding(found.ID)), true
-	case !slices.ContainsFunc(s.Run.Findings, func(known finding.Finding) bool { return known.ID == found.ID }):
-		return record(&history.Found{Finding: found.As(finding.Warning)}), true
-	}
-	return Decision{}, false
-}
-
-// checkGroupAccess finds out on the temporary pool how the last pool will be sized, while the first still exists.
-func (s step) checkGroupAccess() (Decision, bool) {
-	from, to := s.direction.Ends()
-	temporary := s.find(plan.Temporary)
-	if s.stage.From != from || temporary.live == nil || s.neededSize(to) == int(s.pool.Goal(s.direction).GetInitialNodeCount()) {
-		return Decision{}, false
-	}
-	if why := s.whyNoGroups(temporary); why != "" {
-		return s.announceResize(why)
-	}
-	allowed := s.Lane.Last(func(c *history.Call) bool { return c.Target.Verb.ChangesInstances() && c.State == history.Succeeded })
-	if allowed != nil {
-		return Decision{}, false
-	}
-	return act(cluster.ProbeOf(temporary.live, temporary.live.Groups[0])), true
 }
 
 // awaitNodeCount goes by the nodes and not by the cloud's word: a best-effort create succeeds with only some of them.

@@ -29,6 +29,10 @@ func (s step) update() Decision {
 	if decision, waits := s.awaitOperation(p); waits {
 		return decision
 	}
+	if withdrawal := s.withdrawal(p); withdrawal != nil && s.rollingBack() {
+		// VMs that are not nodes have no pods, so this needs no consent.
+		return act(withdrawal)
+	}
 	if last := s.lastSizing(p); last != nil && last.Is(cluster.VerbCreateInstances, p.name) && s.restOfGrowth(p, last) == nil {
 		if waits := s.awaitNodeCount(p, last.Size); waits != nil {
 			return wait(waits...)
@@ -121,16 +125,19 @@ func (s step) failedUpdate(live *cluster.Pool, left int) cluster.CloudAction {
 // pendingResize is the next request of the change of size that is still to be made, or nil.
 func (s step) pendingResize(p poolInRole) (action cluster.CloudAction, grows bool) {
 	size, last := s.pool.SizeOf(s.stage.To, s.direction).PerZone, s.lastSizing(p)
-	nothingToUndo := s.rollingBack() && !s.Lane.Tried(cluster.VerbResizePool, p.name) && !s.Lane.Tried(cluster.VerbCreateInstances, p.name)
+	nothingToUndo := s.rollingBack() && s.Lane.Last(func(c *history.Call) bool {
+		refused := c.State == history.Dropped && c.Error != ""
+		return !refused && (c.Is(cluster.VerbResizePool, p.name) || c.Is(cluster.VerbCreateInstances, p.name))
+	}) == nil
 	switch {
 	case !plan.Changed(s.pool.Changes, plan.FieldNodeCount) || nothingToUndo:
 		return nil, false
-	case last != nil:
+	case last != nil && !last.Is(cluster.VerbDeleteInstances, p.name):
 		return s.restOfGrowth(p, last), true
-	case slices.Contains(s.pool.Disruption(s.direction).Drains, plan.FieldNodeCount):
+	case slices.Contains(s.pool.Disruption(s.direction).Drains, plan.FieldNodeCount) && s.State.FullestZone(p.name) > size:
 		shrink := resizeOf(p.live, size)
 		shrink.DrainedByGKE = true
-		return shrink, size >= s.State.FullestZone(p.name)
+		return shrink, false
 	}
 	// Nobody has agreed to the loss of a node, so a zone that has grown since the plan keeps what it has.
 	return s.growth(p, size, ""), true

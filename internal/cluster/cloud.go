@@ -15,6 +15,8 @@ type Pool struct {
 	Sizes map[string]int
 	// Groups are those that Sizes is the sum of.
 	Groups []InstanceGroup
+	// GroupsUnavailable is set if they could not be read, for a reason that may pass.
+	GroupsUnavailable bool
 }
 
 // IsSpot reports whether a pool of this spec has Spot VMs, or the preemptible ones that came before them.

@@ -213,7 +213,8 @@ func (p *poller) poll(ctx context.Context, f *followed) error {
 	switch fault, _ := cloudFault(err); {
 	case err == nil:
 		f.last, f.missingSince = operation, time.Time{}
-	case fault != cluster.Gone:
+	// What a Compute operation has done shows in its group, so a run can do without the right to read it.
+	case fault != cluster.Gone && (fault != cluster.Forbidden || f.zone == ""):
 		return err
 	case f.missingSince.IsZero():
 		f.missingSince = time.Now()

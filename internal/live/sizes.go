@@ -59,7 +59,7 @@ func (r *sizeReader) read(ctx context.Context, specs []*containerpb.NodePool, su
 			}
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			pool.Groups, pool.Sizes = groups, sizesOf(groups)
+			pool.Groups, pool.Sizes, pool.GroupsUnavailable = groups, sizesOf(groups), transient(err)
 			answered, failure = answered || groups != nil, cmp.Or(failure, cloudMessage(err))
 			return nil
 		})
@@ -79,7 +79,7 @@ func (r *sizeReader) remember(pools map[string]*cluster.Pool, answered bool, fai
 		}
 	}
 	for name, pool := range pools {
-		if before := r.last[name]; before != nil && before.Spec == pool.Spec && reflect.DeepEqual(before.Groups, pool.Groups) {
+		if before := r.last[name]; before != nil && before.Spec == pool.Spec && before.GroupsUnavailable == pool.GroupsUnavailable && reflect.DeepEqual(before.Groups, pool.Groups) {
 			pools[name] = before
 		}
 	}

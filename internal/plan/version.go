@@ -20,23 +20,28 @@ func VersionMatches(asked, version string) bool {
 // VersionRefusal is why GKE would not create a pool of this spec with this version, as a clause that follows "which".
 // It is empty if nothing is known to speak against it.
 func VersionRefusal(state *cluster.State, spec *containerpb.NodePool, version string) string {
+	listed := slices.ContainsFunc(state.Facts.Versions, func(offered string) bool { return VersionMatches(version, offered) })
+	if why := SkewRefusal(state, spec, version); why != "" || listed || version == "" || len(state.Facts.Versions) == 0 {
+		return why
+	}
+	return "GKE does not offer"
+}
+
+// SkewRefusal is the part of VersionRefusal that compares the version with the control plane's.
+func SkewRefusal(state *cluster.State, spec *containerpb.NodePool, version string) string {
 	controlPlane := state.Cluster.GetCurrentMasterVersion()
 	numbers, limit := cluster.VersionNumbers(version), cluster.VersionNumbers(controlPlane)
 	allowedSkew, when := 2, ""
 	if spec.GetManagement() == nil || spec.GetManagement().GetAutoUpgrade() {
 		allowedSkew, when = 1, " for a pool with auto-upgrade"
 	}
-	numbered := len(numbers) >= 2 && len(limit) >= 2
-	listed := slices.ContainsFunc(state.Facts.Versions, func(offered string) bool { return VersionMatches(version, offered) })
 	switch {
-	case version == "":
-	case numbered && slices.Compare(numbers, limit) > 0:
+	case len(numbers) < 2 || len(limit) < 2:
+	case slices.Compare(numbers, limit) > 0:
 		return "is newer than the control plane's " + controlPlane
-	case numbered && limit[1]-numbers[1] > allowedSkew:
+	case limit[1]-numbers[1] > allowedSkew:
 		return fmt.Sprintf("is %s behind the control plane's %s, and GKE allows %d%s",
 			display.Count(limit[1]-numbers[1], "minor version"), controlPlane, allowedSkew, when)
-	case !listed && len(state.Facts.Versions) > 0:
-		return "GKE does not offer"
 	}
 	return ""
 }

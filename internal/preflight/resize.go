@@ -27,7 +27,7 @@ func WhyNoGroups(state *cluster.State, pool *cluster.Pool) string {
 func ResizeByGKE(p *plan.Plan, pool *plan.Pool, why string) finding.Finding {
 	attribute := strings.TrimPrefix(p.Origin.Blocks[pool.Name]+".initial_node_count", ".")
 	resource, line := cmp.Or(p.Origin.Addresses[pool.Name], "its resource"), p.Origin.Tool.IgnoreChanges(attribute)
-	message := fmt.Sprintf("%s, so pool %s is sized by GKE's resize, which rewrites its initialNodeCount.", why, pool.FinalName)
+	message := fmt.Sprintf("%s, so any change to the size of pool %s is made by GKE's resize, which rewrites its initialNodeCount.", why, pool.FinalName)
 	grant := "Get compute.instanceGroupManagers.get and .update. Or, "
 	if pool.Strategy.UpdatesInPlace() && pool.Size.PerZone < pool.OriginalSize.PerZone {
 		grant = "Use the recreate strategy. Or, "

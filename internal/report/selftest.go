@@ -42,7 +42,7 @@ func SelftestSummary(checks []selftest.Check) string {
 	}
 	summary := fmt.Sprintf("%d confirmed, %d refuted, %d not tried. Nothing is left behind.", counts[selftest.Confirmed], counts[selftest.Refuted], counts[selftest.NotTried])
 	if counts[selftest.Refuted] > 0 {
-		summary += " docs/gke-assumptions.md says what each refuted one means for a run."
+		summary += " docs/selftest.md says what each refuted one means for a run."
 	}
 	return summary
 }

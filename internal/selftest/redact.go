@@ -21,6 +21,7 @@ func newRedactor(ref cluster.Ref) *redactor {
 		// A Shared VPC's host and the owner of a key or a reservation are projects too.
 		{regexp.MustCompile(`(?i)\b(projects?/|projects? ['"]|project=)[-\w.:]*\w`), "${1}PROJECT"},
 		{regexp.MustCompile(`\b(clusters|networks|subnetworks|keyRings|cryptoKeys|reservations|instances|instanceGroupManagers)/[-\w]+`), "$1/NAME"},
+		{regexp.MustCompile(`(?i)\b(project:? )[a-z][a-z0-9]*[-0-9][-a-z0-9]*`), "${1}PROJECT"},
 		{word(ref.Project), "PROJECT"},
 		// These start with the cluster's name, cut short.
 		{regexp.MustCompile(`\bgke-[a-z][-a-z0-9]*`), "NAME"},

@@ -164,6 +164,7 @@ func TestNamesAreTakenOutOfGooglesAnswers(t *testing.T) {
 		`No access to service account "nodes@acme-host.iam.gserviceaccount.com" (as sre@example.com, from gcloud)`:              `No access to service account "ACCOUNT" (as ACCOUNT, from gcloud)`,
 		"IP space of 'projects/acme-host/regions/europe-west1/subnetworks/acme' is exhausted.":                                  "IP space of 'projects/PROJECT/regions/europe-west1/subnetworks/NAME' is exhausted.",
 		"Instance 'gke-payment-selftest-ab12-test' of version 1.34.1-gke.2037000 failed in project 418203957126":                "Instance 'NAME' of version 1.34.1-gke.2037000 failed in project NUMBER",
+		"The project has no such key in project acme-keys":                                                                      "The project has no such key in project PROJECT",
 		"acme-prod has no cluster payments": "PROJECT has no cluster CLUSTER",
 	} {
 		if got := r.redact(text); got != want {

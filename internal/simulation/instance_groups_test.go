@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +17,8 @@ import (
 )
 
 const toThreeN2 = "pools: [{name: web, numNodes: 3, set: {config: {machineType: n2-standard-4}}}]\n"
+
+const countedOrigin = "origin: {tool: terraform, addresses: {web: a.web}, counted: [web]}\n"
 
 func (r *rig) creations() (specs []*containerpb.NodePool) {
 	for _, mutation := range r.Cloud().Mutations() {
@@ -198,10 +201,9 @@ func TestWithoutThePermissionGKEsResizeIsUsedAndAnnouncedInTime(t *testing.T) {
 }
 
 func TestCodeThatSetsTheCountNeedsConsentToGKEsResize(t *testing.T) {
-	const origin = "origin: {tool: terraform, addresses: {web: a.web}, counted: [web]}\n"
 	for _, change := range []string{"set: {config: {spot: true}}", "temporaryNodes: 0", "strategy: replace, newName: next", "strategy: in-place"} {
 		t.Run(change, func(t *testing.T) {
-			r := newRig(t, withWeb(t), origin+"pools: [{name: web, numNodes: 3, "+change+"}]")
+			r := newRig(t, withWeb(t), countedOrigin+"pools: [{name: web, numNodes: 3, "+change+"}]")
 			r.Cloud().GroupsReadOnly = true
 			stop := r.run()
 			r.expect(stop, progress.Stopped, "gke-resize:web", "add to a.web: lifecycle { ignore_changes = [initial_node_count] }")
@@ -210,10 +212,64 @@ func TestCodeThatSetsTheCountNeedsConsentToGKEsResize(t *testing.T) {
 		})
 	}
 	t.Run("or else the permission", func(t *testing.T) {
-		r := newRig(t, withWeb(t), origin+toThreeN2)
+		r := newRig(t, withWeb(t), countedOrigin+toThreeN2)
 		r.Cloud().GroupsReadOnly = true
 		r.expect(r.run(), progress.Stopped, "gke-resize:web")
 		r.Cloud().GroupsReadOnly = false
 		r.finish()
 	})
+}
+
+func TestGrowthInPlaceThatGotNoNodeIsRolledBackWithNoDrainAndNoResize(t *testing.T) {
+	for name, cause := range map[string]func(*cloud.Cloud){
+		"a stockout":    func(c *cloud.Cloud) { c.Inject(cloud.Fault{Kind: cloud.Stockout, Times: cloud.Always}) },
+		"no permission": func(c *cloud.Cloud) { c.GroupsReadOnly = true },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, _ := withCart(t, countedOrigin+"pools: [{name: web, strategy: in-place, numNodes: 3}]")
+			r.noFurtherConsent = true
+			cause(r.Cloud())
+			r.expect(r.run(), progress.Stopped)
+			r.expect(r.run(rollback), progress.RolledBack)
+			if resizes, size := r.accepted(cluster.VerbResizePool), r.State().TotalSize("web"); resizes > 0 || size != 6 {
+				t.Errorf("%d resizes left %d VMs", resizes, size)
+			}
+		})
+	}
+}
+
+func TestAPermissionThatIsLostLaterStillNeedsConsentToGKEsResize(t *testing.T) {
+	for _, step := range []string{"drain-original", "delete-original"} {
+		t.Run(step, func(t *testing.T) {
+			r, _ := withCart(t, countedOrigin+toThreeN2)
+			r.expect(r.run(until(step)), progress.Stopped)
+			r.Cloud().GroupsReadOnly = true
+			r.expect(r.run(), progress.Stopped, "gke-resize:web")
+			if deletes := r.accepted(cluster.VerbDeletePool); r.accepted(cluster.VerbResizePool) > 0 || deletes > 0 && step == "drain-original" {
+				t.Errorf("it went too far first\n%s", r.transcript())
+			}
+		})
+	}
+}
+
+func TestAnAutoscaledPoolKeepsTheInitialNodeThatAPodHasLandedOn(t *testing.T) {
+	for _, readOnly := range []bool{false, true} {
+		t.Run(fmt.Sprint("read-only groups ", readOnly), func(t *testing.T) {
+			t.Parallel()
+			b := twin.NewBuilder()
+			b.Pool(twin.Pool{Name: "web", Zones: oneZone, Edit: func(spec *containerpb.NodePool) {
+				spec.Autoscaling = &containerpb.NodePoolAutoscaling{Enabled: true, MaxNodeCount: 3}
+			}})
+			w := b.Deployment(twin.App{Name: "train"})
+			r := newRig(t, b, toN2)
+			// The plan found the pool scaled to zero.
+			r.Cloud().RemoveNode(r.State().Nodes()[0].Name)
+			r.Advance(time.Minute)
+			r.begin(toN2)
+			r.Cloud().GroupsReadOnly = readOnly
+			r.finish()
+			r.expectWhole(floors{w: 0})
+			r.expectEvictions(w, 0)
+		})
+	}
 }

@@ -73,6 +73,14 @@ func newRig(t failer, b *twin.Builder, runbook string) *rig {
 func newSeededRig(t failer, b *twin.Builder, asked string, seed uint64) *rig {
 	t.Helper()
 	r := &rig{Twin: b.Twin(twin.Options{Seed: seed}), t: t, first: &operator{name: "first"}}
+	r.begin(asked)
+	return r
+}
+
+// begin plans against the cluster as it is now, and begins a journal.
+func (r *rig) begin(asked string) {
+	t := r.t
+	t.Helper()
 	r.before = r.Snapshot()
 	book, err := runbook.Parse("runbook.yaml", []byte("apiVersion: poolmigrate/v1\nkind: Runbook\n"+asked))
 	if err == nil {
@@ -88,7 +96,6 @@ func newSeededRig(t failer, b *twin.Builder, asked string, seed uint64) *rig {
 		t.Fatalf("begin: %v", err)
 	}
 	r.first.disk = j.Bytes()
-	return r
 }
 
 func mustOpen(t failer, data []byte) *journal.Journal {

@@ -48,6 +48,8 @@ func TestAGPUPoolEndsWithTheTaintThatThePlanShows(t *testing.T) {
 			if has := plan.HasTaint(r.Cloud().Pool("web").Spec, machine.GPUTaint()); has != c.want || shown != (c.want != c.tainted) {
 				t.Errorf("the pool has the taint: %t, and the plan shows a change: %t", has, shown)
 			}
+			r.expect(r.run(rollback), progress.RolledBack)
+			r.expectEnd(true)
 		})
 	}
 }

@@ -142,3 +142,21 @@ func TestANodeThatARollLeftOutIsFoundWhateverFieldCausedTheRoll(t *testing.T) {
 		})
 	}
 }
+
+func TestNothingIsMovedOrDeletedWhileGKEUpgradesEitherPool(t *testing.T) {
+	for _, at := range [][2]string{{"cordon-original", "web"}, {"cordon-original", "web-tmp"}, {"drain-original", "web-tmp"}, {"delete-original", "web-tmp"}} {
+		t.Run(fmt.Sprint(at), func(t *testing.T) {
+			r := withOldWeb(t, toN2)
+			r.expect(r.run(until(at[0])), progress.Stopped)
+			r.Cloud().Occupy(containerpb.Operation_UPGRADE_NODES, at[1], 3*time.Hour)
+			over := r.State().Now.Add(3 * time.Hour)
+			expectChecked := r.atEach(func(e progress.Event) bool { return e.Type == progress.EventEvicted || e.Type == progress.EventAction }, func(e progress.Event) {
+				if e.Time.Before(over) && !strings.HasPrefix(e.Message, "Cordon") {
+					t.Errorf("during the upgrade: %s", e.Message)
+				}
+			})
+			r.finish()
+			expectChecked()
+		})
+	}
+}
