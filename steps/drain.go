@@ -142,8 +142,7 @@ func (s step) noteMoving(workloads []*cluster.Workload) []history.Entry {
 	return []history.Entry{&history.Moving{Lane: s.pool.Name, Workloads: joined}}
 }
 
-// movePods empties the stage's source into its target. It grows an autoscaled target that runs out of room: no moved pod
-// goes Pending, so the autoscaler would never see the need.
+// movePods empties the stage's source into its target.
 func (s step) movePods(hold bool) Decision {
 	if decision, acts := s.keepSelectorsWide(); acts {
 		return decision
@@ -164,13 +163,19 @@ func (s step) movePods(hold bool) Decision {
 		return s.evacuate(request)
 	}
 
+	return s.moveAndGrow(request, source, target)
+}
+
+// moveAndGrow grows an autoscaled target that runs out of room: no moved pod goes Pending, so the autoscaler would never
+// see the need.
+func (s step) moveAndGrow(request drain.Request, source, target poolInRole) Decision {
 	size, maxSize := s.State.FullestZone(target.name), plan.AutoscalerMaximum(s.State, target.live.Spec)
 	if cluster.IsFlexStart(target.live.Spec) {
 		maxSize = 0
 	}
 	joining, shortages := s.awaitGrowth(target), waiting.ForShortages(target.live)
 	provenOnTemporary := source.role == plan.Temporary && s.madeThisWay(source)
-	request.Hold = hold || joining != nil
+	request.Hold = request.Hold || joining != nil
 	request.Target = drain.Target{
 		Pool:    target.name,
 		Untried: target.made != nil && !provenOnTemporary,

@@ -89,12 +89,11 @@ func TestAPoolThatWasSeenToBeCreatedAgainCannotBeAccepted(t *testing.T) {
 	}
 }
 
-func (r *rig) upgradeControlPlane() (version string) {
-	version = "1.35.2-gke.1000"
+func (r *rig) upgradeControlPlane() {
+	const version = "1.35.2-gke.1000"
 	r.Cloud().EditCluster(func(owner *containerpb.Cluster) { owner.CurrentMasterVersion = version })
 	r.Cloud().SetVersions([]string{version, cloud.Version, cloud.PreviousVersion}, nil)
 	r.Cloud().Occupy(containerpb.Operation_UPGRADE_MASTER, "", time.Second)
-	return version
 }
 
 func TestThePoolIsKeptOnceTheControlPlaneHasLeftItsVersionBehind(t *testing.T) {
