@@ -3,6 +3,7 @@ package steps
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
@@ -10,6 +11,7 @@ import (
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/drain"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/waiting"
@@ -98,11 +100,35 @@ func (s step) drainQuestion() *waiting.Question {
 	workloads := display.Count(len(s.State.WorkloadsOn(source.name)), "workload")
 	return &waiting.Question{
 		Kind: waiting.AskDrain, Subject: string(source.role), Text: fmt.Sprintf("Cordon and drain %s pool %s?", source.role, source.name),
-		Detail: []string{
-			fmt.Sprintf("The pods of %s move to %s, each workload within its PDB.", workloads, destination),
-			"You can pause at any time. No pool is deleted in this step.",
-		},
+		Detail: slices.Concat(
+			[]string{fmt.Sprintf("The pods of %s move to %s, each workload within its PDB.", workloads, destination)},
+			s.acceptedLosses(source.name), []string{"You can pause at any time. No pool is deleted in this step."},
+		),
 	}
+}
+
+// acceptedLosses recalls the downtime and the loss of data that the operator has allowed for the workloads on a pool.
+func (s step) acceptedLosses(pool string) []string {
+	var down, erased, sentences []string
+	for _, w := range s.State.WorkloadsOn(pool) {
+		if s.Run.Accepted.Cover(finding.Downtime.ID(w.ID())) {
+			down = append(down, w.Namespace+"/"+w.Name)
+		}
+		loses := func(loss workload.Loss) bool {
+			return loss.Kind.LosesData() && s.Run.Accepted.Cover(loss.Consent.ID, loss.Consent.Covers...)
+		}
+		if slices.ContainsFunc(workload.Losses(s.State, w, w.Pods), loses) {
+			erased = append(erased, w.Namespace+"/"+w.Name)
+		}
+	}
+	const named = 4
+	if erased != nil {
+		sentences = append(sentences, "Data is erased, as was accepted: "+display.Some(erased, named)+".")
+	}
+	if down != nil {
+		sentences = append(sentences, "Downtime is accepted for "+display.Some(down, named)+".")
+	}
+	return sentences
 }
 
 // cordonNodes cordons those that are not cordoned yet, among them any that have just joined or been repaired.

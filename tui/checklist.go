@@ -106,7 +106,7 @@ func (c *checklist) reasonFor(f *finding.Finding) string {
 
 func (c *checklist) accept(findings ...*finding.Finding) {
 	ids := display.Each(findings, func(f *finding.Finding) string { return f.ID })
-	c.page.root.askReason(c.page.task, "Accept "+display.Count(len(ids), "finding"), display.Some(ids, 3), "", func(reason string) {
+	c.page.root.askReason(c.page.task, findings[0].Kind(), "Accept "+display.Count(len(ids), "finding"), display.Some(ids, 3), "", func(reason string) {
 		for _, f := range findings {
 			f.Accepted, c.mine[f.ID], c.reasons[f.ID] = true, true, reason
 		}
@@ -147,21 +147,26 @@ func (c *checklist) toggle() {
 }
 
 // toggleNamespace accepts the open blockers in view of the selected namespace or, if there is none, takes them back.
+// It leaves out those that lose data, each of which needs a consent of its own.
 func (c *checklist) toggleNamespace() {
 	namespace := c.selected().Namespace
 	blockers := slices.DeleteFunc(c.shown(), func(f *finding.Finding) bool {
 		return f.Namespace != namespace || f.Severity != finding.Blocker || f.Accepted && !c.mine[f.ID]
 	})
-	if open := slices.DeleteFunc(slices.Clone(blockers), func(f *finding.Finding) bool { return f.Accepted }); len(open) > 0 {
-		c.accept(open...)
-	} else {
+	open := slices.DeleteFunc(slices.Clone(blockers), func(f *finding.Finding) bool { return f.Accepted })
+	switch together := slices.DeleteFunc(slices.Clone(open), func(f *finding.Finding) bool { return f.Kind().LosesData() }); {
+	case len(together) > 0:
+		c.accept(together...)
+	case len(open) > 0:
+		c.page.root.notice = paint.Warn.Text("! A loss of data is accepted one finding at a time, with Space.")
+	default:
 		c.unaccept(blockers...)
 	}
 }
 
 func (c *checklist) editReason() {
 	f := c.selected()
-	c.page.root.askReason(c.page.task, "Reason", f.ID, c.reasonFor(f), func(reason string) { c.reasons[f.ID] = reason })
+	c.page.root.askReason(c.page.task, f.Kind(), "Reason", f.ID, c.reasonFor(f), func(reason string) { c.reasons[f.ID] = reason })
 }
 
 func (c *checklist) expand() {

@@ -42,7 +42,7 @@ func (p *runPage) resultText(width int) []paint.Line {
 	if result.RollbackEstimate != nil {
 		rollbackEstimate = paint.Plain.Wrap(result.RollbackEstimate.String(), width)
 	}
-	if forecast := p.review.Forecast; p.finished() {
+	if forecast := p.review.Forecast; p.finished() && !p.watching {
 		figures = figure("In all", display.Seconds(result.Seconds)+" (forecast "+report.Span(forecast.Total)+")", width)
 		if forecast.Drains() || result.DrainSeconds > 0 {
 			figures = append(figures, figure("Draining", display.Seconds(result.DrainSeconds)+" (forecast "+report.Span(forecast.Drain)+")", width)...)

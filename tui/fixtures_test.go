@@ -117,8 +117,9 @@ func newDesk(edit func(*rehearse.Review)) *desk {
 			}
 			review.Settings.Surge = choices.Surge
 			review.Findings = slices.DeleteFunc(review.Findings, func(f finding.Finding) bool { return f.SurgeAvoids && choices.Surge })
-			if choices.InPlace {
-				review.Plan.Pools[0].Strategy = plan.InPlace
+			review.Findings = slices.DeleteFunc(review.Findings, func(f finding.Finding) bool { return f.RetargetAvoids && choices.Retarget })
+			if choices.Recreate {
+				review.Plan.Pools[0].Strategy, review.Plan.Pools[0].InPlaceByDefault = plan.Recreate, false
 			}
 			return review, nil
 		},

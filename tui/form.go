@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/machine"
@@ -24,6 +26,8 @@ type form struct {
 	pool poolFacts
 
 	machineType, diskType, diskSize, imageType, spot, nodes *setting
+	serviceAccount, minNodes, maxNodes                      *setting
+	soak, healthCheck, deadline                             *setting
 	labels, taints                                          []*setting
 	machines                                                []cluster.Machine
 	scroll                                                  scroll
@@ -51,12 +55,15 @@ type formRow struct {
 }
 
 func newForm(w wizard, ref cluster.Ref, pool poolFacts) *form {
-	config := pool.spec.GetConfig()
+	config, autoscaling := pool.spec.GetConfig(), pool.spec.GetAutoscaling()
 	diskType, diskSize := machine.BootDisk(config)
 	f := &form{
 		wizard: w, ref: ref, pool: pool,
 		machineType: unchanged(machine.TypeOf(config)), diskType: unchanged(diskType), diskSize: unchanged(strconv.Itoa(diskSize)),
 		imageType: unchanged(config.GetImageType()), spot: unchanged(onOff(config.GetSpot())), nodes: unchanged(strconv.Itoa(pool.perZone)),
+		serviceAccount: unchanged(cmp.Or(config.GetServiceAccount(), "default")),
+		minNodes:       unchanged(strconv.Itoa(int(autoscaling.GetMinNodeCount()))), maxNodes: unchanged(strconv.Itoa(int(autoscaling.GetMaxNodeCount()))),
+		soak: &setting{}, healthCheck: &setting{}, deadline: &setting{},
 	}
 	for _, key := range slices.Sorted(maps.Keys(config.GetLabels())) {
 		f.labels = append(f.labels, unchanged(key+"="+config.GetLabels()[key]))
@@ -74,6 +81,9 @@ func (f *form) rows() []formRow {
 	number := func(name string, s *setting, least int, help string) formRow {
 		return edit(name, s, help, func() { f.askNumber(name, help, s, least) })
 	}
+	text := func(name string, s *setting, help string, check func(string) error) formRow {
+		return edit(name, s, help, func() { f.askText(name, help, s, check) })
+	}
 	rows := []formRow{
 		edit("Machine type", f.machineType, "Search the machine types by name, CPUs or memory.", f.askMachine),
 		edit("Disk type", f.diskType, "The type of each node's boot disk.", func() {
@@ -86,11 +96,30 @@ func (f *form) rows() []formRow {
 		edit("Spot", f.spot, "Spot machines cost less, and Google can take them back at any time.", func() { f.spot.to = onOff(f.spot.to == "off") }),
 		number("Nodes per zone", f.nodes, 0, "Left alone, the pool keeps the size that it has when the run starts."),
 	}
+	if f.pool.spec.GetAutoscaling().GetMaxNodeCount() > 0 {
+		rows = append(rows,
+			number("Min nodes", f.minNodes, 0, "The autoscaler's minimum in each zone."),
+			number("Max nodes", f.maxNodes, 1, "The autoscaler's maximum in each zone."))
+	}
 	rows = append(rows, f.listRows("Label", "Write a label as key=value.", &f.labels, checkLabel)...)
 	rows = append(rows, f.listRows("Taint", "Write a taint as key=value:Effect, such as team=ml:NoSchedule.", &f.taints, checkTaint)...)
+	rows = append(rows,
+		text("Service account", f.serviceAccount, "The e-mail address of the nodes' Google service account.", func(string) error { return nil }),
+		text("Soak", f.soak, "How long to hold before each deletion, such as 10m.", checkSoak),
+		text("Health check", f.healthCheck, "A URL or a command that must pass before each step and while evicting.", func(string) error { return nil }),
+		text("Deadline", f.deadline, "Start nothing new after this: 05:30, 2026-12-26T02:00:00Z or 2h.", func(deadline string) error {
+			return runbook.Options{Deadline: deadline}.Check()
+		}))
 	return append(rows, formRow{
 		name: "Review the change →", help: "See the diff, the findings and the forecast. Nothing is changed yet.", enter: bind("enter", "review", f.submit),
 	})
+}
+
+func checkSoak(text string) error {
+	if soak, err := time.ParseDuration(text); err != nil || soak < 0 {
+		return fmt.Errorf("%q is not a duration: write a number with a unit, such as 90s or 10m", text)
+	}
+	return nil
 }
 
 func checkLabel(text string) error {
@@ -126,6 +155,17 @@ func (f *form) listRows(name, help string, list *[]*setting, check func(string) 
 		}
 	}
 	return append(rows, formRow{name: "+ Add a " + strings.ToLower(name), help: help, enter: bind("enter", "add", ask(&setting{}))})
+}
+
+// askText takes an empty answer for no change.
+func (f *form) askText(name, help string, s *setting, check func(string) error) {
+	f.root.prompt(name, help, s.changed(), func(text string) error {
+		if err := check(text); text != "" && err != nil {
+			return err
+		}
+		s.to = cmp.Or(text, s.from)
+		return nil
+	})
 }
 
 func (f *form) askNumber(name, help string, s *setting, least int) {
@@ -202,12 +242,14 @@ func (f *form) searchMachines() {
 // change is what differs from the pool as it is, and reports whether anything does.
 func (f *form) change() (runbook.ChangeFlags, bool) {
 	c := runbook.ChangeFlags{Pool: f.pool.spec.GetName(), MachineType: f.machineType.changed(), DiskType: f.diskType.changed(), ImageType: f.imageType.changed()}
-	if size, err := strconv.Atoi(f.diskSize.changed()); err == nil {
-		c.DiskSize = &size
+	number := func(s *setting) *int {
+		if n, err := strconv.Atoi(s.changed()); err == nil {
+			return &n
+		}
+		return nil
 	}
-	if n, err := strconv.Atoi(f.nodes.changed()); err == nil {
-		c.NumNodes = &n
-	}
+	c.DiskSize, c.NumNodes, c.MinNodes, c.MaxNodes = number(f.diskSize), number(f.nodes), number(f.minNodes), number(f.maxNodes)
+	c.ServiceAccount = f.serviceAccount.changed()
 	if spot := f.spot.changed(); spot != "" {
 		c.Spot = new(spot == "on")
 	}
@@ -220,7 +262,15 @@ func (f *form) change() (runbook.ChangeFlags, bool) {
 		taint.Value = ""
 		return plan.FormatTaint(taint)
 	})
-	return c, slices.ContainsFunc(f.rows(), func(r formRow) bool { return r.setting != nil && r.setting.from != r.setting.to })
+	return c, !reflect.DeepEqual(c, runbook.ChangeFlags{Pool: c.Pool})
+}
+
+func (f *form) options() runbook.Options {
+	options := runbook.Options{HealthCheck: f.healthCheck.to, Deadline: f.deadline.to}
+	if soak, err := time.ParseDuration(f.soak.to); err == nil {
+		options.Soak = &soak
+	}
+	return options
 }
 
 // edits are the entries to set, and the slots that no entry fills any more.
@@ -244,7 +294,8 @@ func (f *form) submit() {
 		a.fail(errors.New("nothing has been changed yet: go to a setting and press Enter to edit it"))
 		return
 	}
-	load(a, "Reading the cluster", func(ctx context.Context) (*Task, error) { return f.Open(ctx, f.ref, change) },
+	options := f.options()
+	load(a, "Reading the cluster", func(ctx context.Context) (*Task, error) { return f.Open(ctx, f.ref, change, options) },
 		func(task *Task) { a.review(task, false) })
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/waiting"
 	"poolmigrate/tui/internal/paint"
 )
@@ -88,13 +89,13 @@ func (p *runPage) acceptKey(waits []waiting.Wait) []binding {
 	if i < 0 {
 		return nil
 	}
-	finding := waits[i].Finding
+	id := waits[i].Finding
 	return []binding{bind("a", "accept", func() {
-		p.root.askReason(p.task, "Accept a finding", finding+", for the rest of the run", "", func(reason string) {
+		p.root.askReason(p.task, finding.KindOf(id), "Accept a finding", id+", for the rest of the run", "", func(reason string) {
 			p.execution.Send(engine.Accept{Consent: waits[i].Consent(), Reason: reason})
-			p.root.notice = paint.Good.Text("✓ Accepted " + finding)
+			p.root.notice = paint.Good.Text("✓ Accepted " + id)
 		})
-	}).explained("accept " + finding)}
+	}).explained("accept " + id)}
 }
 
 func (p *runPage) questionBox(width, height int) []paint.Line {

@@ -56,8 +56,6 @@ func (a *root) review(task *Task, unasked bool) {
 		case unasked:
 			p.showBlockers()
 			a.ring()
-		case p.couldStayInPlace():
-			p.offerInPlace()
 		}
 	})
 }
@@ -80,18 +78,31 @@ func (p *reviewPage) again(choices app.Choices, then func()) {
 	})
 }
 
-func changesForecast(findingID string) bool { return finding.KindOf(findingID) == finding.Job }
+func changesForecast(findingID string) bool {
+	kind := finding.KindOf(findingID)
+	return kind == finding.Job || kind == finding.MachineType
+}
 
 func (p *reviewPage) refresh() {
 	p.again(p.choices, func() { p.root.notice = paint.Good.Text("✓ Reviewed against the cluster as it is now.") })
 }
 
 func (p *reviewPage) toggleSurge() {
-	choices, before := p.choices, len(p.review.Blockers())
+	choices := p.choices
 	choices.Surge = !choices.Surge
+	p.switchTo(choices, "Surge is "+onOff(choices.Surge))
+}
+
+func (p *reviewPage) toggleRetarget() {
+	choices := p.choices
+	choices.Retarget = !choices.Retarget
+	p.switchTo(choices, "Retarget is "+onOff(choices.Retarget))
+}
+
+func (p *reviewPage) switchTo(choices app.Choices, change string) {
+	before := len(p.review.Blockers())
 	p.again(choices, func() {
-		p.root.notice = paint.Good.Textf("✓ Surge is %s: %s left, of %d before.",
-			onOff(choices.Surge), display.Count(len(p.review.Blockers()), "blocker"), before)
+		p.root.notice = paint.Good.Textf("✓ %s: %s left, of %d before.", change, display.Count(len(p.review.Blockers()), "blocker"), before)
 	})
 }
 
@@ -102,37 +113,10 @@ func onOff(on bool) string {
 	return "off"
 }
 
-func (p *reviewPage) toggleInPlace() {
+func (p *reviewPage) toggleRecreate() {
 	choices := p.choices
-	choices.InPlace = !choices.InPlace
+	choices.Recreate = !choices.Recreate
 	p.again(choices, func() {})
-}
-
-// couldStayInPlace reports whether the plan moves pods for a change that GKE can make without moving any.
-func (p *reviewPage) couldStayInPlace() bool {
-	pools := p.review.Plan.Pools
-	return p.task.AnyStrategy && p.task.Run == "" && len(pools) > 0 && !slices.ContainsFunc(pools, func(pool *plan.Pool) bool {
-		rolls, immutable := plan.ClassifyInPlace(pool.Changes)
-		return pool.Strategy != plan.Recreate || len(rolls)+len(immutable) > 0 || len(pool.AddedNoExecute()) > 0
-	})
-}
-
-func (p *reviewPage) offerInPlace() {
-	a := p.root
-	choice := &picker{
-		root: a, ref: p.task.Cluster, title: "Choose a strategy", columns: []string{"STRATEGY", "WHAT IT COSTS"},
-		question: "This change needs no drain: GKE can make it on the running nodes.",
-		options: []option{{
-			cells:  []paint.Line{paint.Plain.Text("in-place"), paint.Good.Text("no pod moves, and no node is added (recommended)")},
-			detail: []string{"The change is made on the pool itself, so nodes that the autoscaler adds later get it too."},
-			keys:   []binding{bind("enter", "review in-place", func() { a.pop(); p.toggleInPlace() })},
-		}, {
-			cells:  paint.Plain.Cells("recreate", "every pod moves twice, in "+report.Span(p.review.Forecast.Total)),
-			detail: []string{"The pool is made anew, and its pods are scheduled again under the change."},
-			keys:   []binding{bind("enter", "review recreate", a.pop)},
-		}},
-	}
-	choice.open()
 }
 
 func (p *reviewPage) chosen() app.Choices {
@@ -172,15 +156,19 @@ func (p *reviewPage) askToStart() {
 		return
 	}
 	noun, _ := p.taskName()
+	outlook := "It should take " + report.Span(p.review.Forecast.Total)
+	if stall := p.review.Stall(); stall != "" {
+		outlook = stall
+	}
 	texts := []string{
 		fmt.Sprintf("Start the %s of %s on cluster %s?", noun, subject(p.review.Plan), p.task.Cluster),
-		"It should take " + report.Span(p.review.Forecast.Total) + ". You can pause or stop it at any time.",
+		outlook + ". You can pause or stop it at any time.",
 	}
 	if slices.ContainsFunc(p.review.Plan.Pools, func(pool *plan.Pool) bool { return pool.Disruption(plan.DirectionOf(p.review.Rollback)).Any() }) {
-		texts[1] = "It should take " + report.Span(p.review.Forecast.Total) + ". An update in place cannot be paused once it is sent."
+		texts[1] = outlook + ". An update in place cannot be paused once it is sent."
 	}
 	if p.task.Start == nil {
-		texts[1] = "It is simulated on a twin. The cluster is only read."
+		texts[1] = "It is a rehearsal. The cluster is only read."
 	} else if holder := p.task.TakesOverFrom; holder != "" {
 		texts = append(texts, "This takes the run over from "+holder+". That is refused if its process is still alive, which can take 20s to find out.")
 	}

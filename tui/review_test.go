@@ -3,15 +3,16 @@ package tui
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
-	"cloud.google.com/go/container/apiv1/containerpb"
-
 	"poolmigrate/internal/app"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
+	"poolmigrate/tui/internal/paint"
 )
 
 func TestReviewShowsThePlanItsFindingsForecastAndCommands(t *testing.T) {
@@ -110,34 +111,71 @@ func TestAcceptingAJobIsRehearsedAgain(t *testing.T) {
 	same(t, "reviews", []app.Choices{{}, {Accept: []string{"job:batch/job/export"}}}, task.reviews)
 }
 
-func TestInPlaceIsOfferedFirstOnlyWhereItMovesNoPod(t *testing.T) {
-	open := func(change plan.Change, anyStrategy bool) (*driver, *desk) {
-		task := newDesk(func(r *rehearse.Review) {
-			pool := r.Plan.Pools[0]
-			if pool.Changes = []plan.Change{change}; change.Field == "config.taints" {
-				taint := &containerpb.NodeTaint{Key: "team", Value: "ml", Effect: containerpb.NodeTaint_NO_EXECUTE}
-				pool.Target.NodePool = &containerpb.NodePool{Config: &containerpb.NodeConfig{Taints: []*containerpb.NodeTaint{taint}}}
-			}
-		})
-		task.AnyStrategy = anyStrategy
-		return drive(t, Options{Task: &task.Task}), task
-	}
-	label := plan.Change{Field: "config.labels.tier", To: "frontend"}
-	d, task := open(label, true)
-	d.holds("review-in-place")
-	d.press("enter")
+func TestAKeyRecreatesAPoolThatWouldBeChangedInPlace(t *testing.T) {
+	task := newDesk(func(r *rehearse.Review) {
+		r.Plan.Pools[0].Strategy, r.Plan.Pools[0].InPlaceByDefault = plan.InPlace, true
+	})
+	d := drive(t, Options{Task: &task.Task})
 	d.sees("update in place")
+	d.press("i")
+	d.lacks("update in place")
 	d.press("r", "y")
-	same(t, "starts", []app.Choices{{InPlace: true}}, task.starts)
+	same(t, "starts", []app.Choices{{Recreate: true}}, task.starts)
+}
 
-	d, _ = open(label, false)
-	d.lacks("in-place")
-	for _, change := range []plan.Change{
-		{Field: "config.machineType", From: "e2-medium", To: "n2-standard-8"},
-		{Field: "config.serviceAccount", To: "nodes@shop"}, {Field: "config.taints", To: "team=ml:NoExecute"},
+func TestAKeyTurnsRetargetOn(t *testing.T) {
+	task := newDesk(func(r *rehearse.Review) {
+		r.Findings = []finding.Finding{{ID: "pinned:shop/deployment/cart", Severity: finding.Blocker, RetargetAvoids: true}}
+	})
+	d := drive(t, Options{Task: &task.Task})
+	d.press("t", "r", "y")
+	same(t, "starts", []app.Choices{{Retarget: true}}, task.starts)
+}
+
+func TestARunThatWillStallIsNeverReadyAndHasNoTime(t *testing.T) {
+	for name, edit := range map[string]func(*rehearse.Review){
+		"Will stall at step drain-original on budget:db": func(r *rehearse.Review) {
+			r.Findings = []finding.Finding{{ID: "budget:db", Severity: finding.Warning, StallsAt: "drain-original"}}
+		},
+		"Will stall on pinned:db": func(r *rehearse.Review) {
+			r.Findings = []finding.Finding{{ID: "pinned:db", Severity: finding.Blocker, Accepted: true, NeedsFix: true}}
+		},
+		"The rehearsal does not reach the end": func(r *rehearse.Review) { r.Forecast.Incomplete = "It stopped." },
 	} {
-		d, _ = open(change, true)
-		d.lacks("in-place")
+		task := newDesk(edit)
+		d := drive(t, Options{Task: &task.Task})
+		d.sees(name)
+		d.lacks("Ready")
+		d.lacks("takes ")
+		d.press("r")
+		d.lacks("should take")
+	}
+}
+
+func TestALossOfDataIsAcceptedAloneAndWithItsOwnReason(t *testing.T) {
+	task := newDesk(func(r *rehearse.Review) {
+		r.Findings = []finding.Finding{
+			finding.Downtime.New("db/statefulset/cache", "", "").In("db"), finding.DataLoss.New("db/statefulset/cache", "", "").In("db"),
+		}
+	})
+	d := drive(t, Options{Task: &task.Task})
+	d.press("enter", "a", "x", "enter", "a")
+	d.sees("one finding at a time")
+	d.press(" ", "enter", "r", "y")
+	want := app.Choices{Accept: []string{"data-loss:db/statefulset/cache", "downtime:db/statefulset/cache"}, Reasons: map[string]string{"downtime:db/statefulset/cache": "x"}}
+	same(t, "starts", []app.Choices{want}, task.starts)
+}
+
+func TestLabelsThatAreCutStillDiffer(t *testing.T) {
+	labels := []string{"argocd/argocd-application-controller", "argocd/argocd-applicationset-controller", "argocd/argocd-notifications-controller"}
+	for width := 14; width < 40; width++ {
+		shown := map[string]bool{}
+		for _, label := range distinguish(labels, width) {
+			shown[fmt.Sprint(paint.Plain.Name(label, width))] = true
+		}
+		if len(shown) != len(labels) {
+			t.Errorf("at width %d they read %v", width, shown)
+		}
 	}
 }
 

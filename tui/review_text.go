@@ -1,7 +1,6 @@
 package tui
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -91,15 +90,17 @@ func downtimeText(forecast rehearse.Forecast, width int) []paint.Line {
 func availability(workloads []progress.WorkloadRecord, width int) []paint.Line {
 	var downtimes []string
 	moves := 0
-	for _, w := range workloads {
+	for _, w := range report.WorstFirst(workloads) {
 		moves += w.Moves
 		if w.DowntimeSeconds > 0 {
-			downtimes = append(downtimes, fmt.Sprintf("%s (%s)", w.ID(), display.Seconds(w.DowntimeSeconds)))
+			downtimes = append(downtimes, fmt.Sprintf("%s (%s)", w.ID(), w.Downtime()))
 		}
 	}
 	switch {
 	case downtimes != nil:
 		return paint.Warn.Hang(paint.Warn.Text("! "), fmt.Sprintf("%s, with downtime for %s.", display.Count(moves, "pod move"), display.Some(downtimes, 3)), width)
+	case slices.ContainsFunc(workloads, func(w progress.WorkloadRecord) bool { return w.LowerBound }):
+		return paint.Warn.Hang(paint.Warn.Text("! "), "No downtime was seen, but the workloads were not watched throughout.", width)
 	case moves == 0:
 		return []paint.Line{paint.Good.Text("✓ No pod moves.")}
 	}
@@ -160,13 +161,12 @@ func recordTable(workloads []progress.WorkloadRecord, width int) []paint.Line {
 	if len(workloads) == 0 {
 		return nil
 	}
-	workloads = slices.Clone(workloads)
-	slices.SortStableFunc(workloads, func(a, b progress.WorkloadRecord) int { return cmp.Compare(b.DowntimeSeconds, a.DowntimeSeconds) })
+	workloads = report.WorstFirst(workloads)
 	rows := [][]paint.Line{paint.Muted.Cells("WORKLOAD", "MOVES", "FEWEST READY", "DOWNTIME")}
 	for _, w := range workloads {
 		downtime := paint.Good.Text("none")
-		if w.DowntimeSeconds > 0 {
-			downtime = paint.Warn.Text(display.Seconds(w.DowntimeSeconds))
+		if w.DowntimeSeconds > 0 || w.LowerBound {
+			downtime = paint.Warn.Text(w.Downtime())
 		}
 		rows = append(rows, append(paint.Plain.Cells(w.ID(), fmt.Sprint(w.Moves), fmt.Sprintf("%d of %d", w.MinReady, w.Replicas)), downtime))
 	}

@@ -7,6 +7,7 @@ import (
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/finding"
+	"poolmigrate/internal/plan"
 	"poolmigrate/internal/report"
 	"poolmigrate/tui/internal/paint"
 )
@@ -42,9 +43,13 @@ func (p *reviewPage) bindings() []binding {
 	if surge != nil && !slices.ContainsFunc(blockers, func(f finding.Finding) bool { return f.SurgeAvoids }) {
 		surge[0] = surge[0].quiet()
 	}
-	strategy := bind("i", "in-place", p.toggleInPlace).explained("update the pool in place, which moves no pod")
-	if p.choices.InPlace {
-		strategy = bind("i", "recreate", p.toggleInPlace).explained("recreate the pool instead").quiet()
+	retargetHelps := slices.ContainsFunc(blockers, func(f finding.Finding) bool { return f.RetargetAvoids })
+	retarget := when(p.choices.Retarget || retargetHelps && p.task.Run == "", bind("t", "retarget "+onOff(!p.choices.Retarget), p.toggleRetarget).
+		explained("turn retarget "+onOff(!p.choices.Retarget)+": selectors that name the pool are edited for the run"))
+	inPlace := p.task.Run == "" && slices.ContainsFunc(p.review.Plan.Pools, func(pool *plan.Pool) bool { return pool.InPlaceByDefault })
+	strategy := bind("i", "recreate", p.toggleRecreate).explained("recreate the pool instead, which moves its pods")
+	if p.choices.Recreate {
+		strategy = bind("i", "in-place", p.toggleRecreate).explained("update the pool in place, which moves no pod")
 	}
 	onChecklist := p.tabs.at == findingsTab
 	var own, rest []binding
@@ -57,10 +62,10 @@ func (p *reviewPage) bindings() []binding {
 		rest = []binding{bind("enter", "the same as r", p.askToStart).quiet()}
 	}
 	return slices.Concat(
-		when(len(blockers) == 0, start), own, surge, when(p.choices.InPlace || p.couldStayInPlace(), strategy),
+		when(len(blockers) == 0, start), own, surge, retarget, when(p.choices.Recreate || inPlace, strategy),
 		p.tabs.bindings(p.tabNames()), []binding{start.quiet()},
 		when(p.task.Rehearse != nil && p.task.Start != nil && !p.review.Plan.Empty(),
-			bind("d", "rehearse", func() { p.launch(true, p.root.fail) }).explained("dry run: simulate it on a twin of the cluster")),
+			bind("d", "rehearse", func() { p.launch(true, p.root.fail) }).explained("show the rehearsal, which changes nothing")),
 		when(p.task.Save != nil, bind("w", "save", p.save).explained("write the change as a runbook")),
 		[]binding{bind("u", "read the cluster and review again", p.refresh).quiet()},
 		rest, p.root.leaveKeys(), when(!onChecklist, withLetters(p.scrolls[p.tabs.at].textKeys())...),
@@ -105,11 +110,13 @@ func (p *reviewPage) verdict() paint.Line {
 		}
 	}
 	_, verb := p.taskName()
-	line := paint.Good.Text("✓ Ready to " + verb)
+	line, stall := paint.Good.Text("✓ Ready to "+verb), p.review.Stall()
 	if blockers := counts[finding.Blocker]; blockers > 0 {
 		line = paint.Bad.Textf("✗ %s to accept or fix", display.Count(blockers, "blocker"))
 	} else if p.review.Plan.Empty() {
 		return paint.Good.Text("✓ Nothing to change")
+	} else if stall != "" {
+		return paint.Bad.Text("! " + stall)
 	}
 	if accepted > 0 {
 		line = paint.Join(line, dot, paint.Plain.Textf("%d accepted", accepted))
@@ -117,8 +124,8 @@ func (p *reviewPage) verdict() paint.Line {
 	if warnings := counts[finding.Warning]; warnings > 0 {
 		line = paint.Join(line, dot, paint.Warn.Text(display.Count(warnings, "warning")))
 	}
-	if p.review.Forecast.Incomplete != "" {
-		return paint.Join(line, dot, paint.Warn.Text("forecast incomplete"))
+	if stall != "" {
+		return line
 	}
 	return paint.Join(line, dot, paint.Plain.Text("takes "+report.Span(p.review.Forecast.Total)))
 }

@@ -66,9 +66,12 @@ func newRoot(ctx context.Context, options Options) *root {
 func (a *root) Init() tea.Cmd { return tea.Batch(a.begin(), tick()) }
 
 func (a *root) begin() tea.Cmd {
-	if a.options.Wizard != nil {
+	switch {
+	case a.options.Wizard != nil:
 		wizard{a, a.options.Wizard}.begin()
-	} else {
+	case a.options.Watch != nil:
+		a.watch(a.options.Watch)
+	default:
 		a.review(a.options.Task, a.options.Yes)
 	}
 	return a.flush()

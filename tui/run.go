@@ -28,6 +28,8 @@ type runPage struct {
 	task      *Task
 	review    *rehearse.Review
 	execution *execution
+	// watching is set for a run of another process. Its review has only the plan and the direction.
+	watching bool
 
 	status *progress.Status
 	// result and advice are set once the run has ended.
@@ -69,6 +71,9 @@ func (p *runPage) poll() {
 	result := p.execution.outcome()
 	if status := p.execution.Status(); status != nil && status != p.status {
 		p.status, p.pools = status, byZone(status.Pools)
+		if p.watching {
+			p.review.Rollback = status.RollingBack
+		}
 		p.sortItems()
 	}
 	if result != nil {
@@ -147,6 +152,9 @@ func (p *runPage) canRollBack() bool {
 
 // exits are the ways out of a run that is going.
 func (p *runPage) exits() []binding {
+	if p.watching {
+		return []binding{bind("q", "stop watching", p.root.quit)}
+	}
 	return append(when(p.canRollBack(), bind("b", "roll back", p.askToRollBack).explained("stop, and review a rollback")),
 		bind("q", "stop", p.askToStop).explained("stop the run; it can be resumed"))
 }
@@ -160,10 +168,11 @@ func (p *runPage) heading() (cluster.Ref, string, paint.Line) {
 	}
 	add(p.status.Outage != "", paint.BadBadge, "STALE")
 	add(p.status.Paused && p.result == nil, paint.WarnBadge, "PAUSED")
+	add(p.watching, paint.AccentBadge, "WATCHING")
 	add(p.review.Rollback, paint.AccentBadge, "ROLLBACK")
 	add(p.execution.rehearsal, paint.WarnBadge, "REHEARSAL")
 	if p.execution.rehearsal {
-		return p.task.Cluster, "on a twin", badges
+		return p.task.Cluster, "simulated", badges
 	}
 	return p.task.Cluster, p.status.Run, badges
 }
@@ -213,7 +222,7 @@ func (p *runPage) bindings() []binding {
 		pause = bind("p", "continue", func() { p.execution.Send(engine.Continue{}) })
 	}
 	commands := bind("c", "the commands that would do this step", p.showCommands).quiet()
-	return slices.Concat(answers, when(!p.stopping, pause), looking, when(!p.stopping, p.exits()...), []binding{commands}, withLetters(moves))
+	return slices.Concat(answers, when(!p.stopping && !p.watching, pause), looking, when(!p.stopping, p.exits()...), []binding{commands}, withLetters(moves))
 }
 
 var runLegend = []string{
@@ -222,7 +231,7 @@ var runLegend = []string{
 	"Workloads: ! stuck, ▸ to be moved, ✓ moved. The bar is its ready pods.",
 }
 
-// waits are those of all lanes that are under way, with trouble first.
+// waits are those of all lanes that are under way, with trouble first. Whatever is down goes before them all.
 func (p *runPage) waits() []waiting.Wait {
 	var trouble, rest []waiting.Wait
 	for _, lane := range p.status.Lanes {
@@ -234,7 +243,7 @@ func (p *runPage) waits() []waiting.Wait {
 			}
 		}
 	}
-	return append(trouble, rest...)
+	return slices.Concat(p.status.Down, trouble, rest)
 }
 
 func troubled(w *waiting.Wait) bool { return w != nil && w.IsProblem() }

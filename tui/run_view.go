@@ -17,7 +17,7 @@ import (
 func (p *runPage) view(width, height int) []paint.Line {
 	head := []paint.Line{p.progressLine(width), paint.Spread(p.tabs.view(p.tabNames()), p.filter.view(width/4), width)}
 	question := p.questionBox(width, height*3/4)
-	if p.result == nil && (question == nil || p.status.Outage != "") {
+	if p.result == nil && (question == nil || p.status.Outage != "" || len(p.status.Down) > 0) {
 		head = append(head, paint.Indent(p.situation(width-2, min(max(height/12, 2), 4)), 1)...)
 	}
 	foot := question
@@ -93,11 +93,13 @@ func (p *runPage) progressLine(width int) paint.Line {
 	forecast := &p.review.Forecast
 	left := forecast.Remaining(p.status)
 	times := paint.Plain.Text(display.Duration(p.since(p.status.Started)) + " elapsed")
-	if left > 0 && forecast.Incomplete == "" {
+	done, all := report.CountSteps(p.status.Lanes)
+	share := float64(done) / float64(max(all, 1))
+	if left > 0 && p.review.Stall() == "" {
+		share = 1 - left.Seconds()/forecast.Total.Expected.Seconds()
 		times = paint.Join(times, dot, paint.Plain.Text("about "+display.Duration(left.Round(time.Second))+" left"))
 	}
-	done, all := report.CountSteps(p.status.Lanes)
-	bar := paint.Accent.Bar(float64(done)/float64(max(all, 1)), width/5)
+	bar := paint.Accent.Bar(share, width/5)
 	return paint.Spread(paint.Join(paint.Accent.Text(" "+mark+" "), paint.Strong.Text(activity(p.review.Plan, p.review.Rollback))),
 		paint.Join(times, paint.Space(1), bar, paint.Space(1)), width)
 }
@@ -109,7 +111,9 @@ func (p *runPage) situation(width, height int) []paint.Line {
 	if p.stopping {
 		say(paint.Warn, "Stopping. Nothing new is started, and the journal is being written.")
 	}
-	if s := p.status; s.Outage != "" {
+	if s := p.status; s.Outage != "" && p.watching {
+		say(paint.Bad, fmt.Sprintf("! Stale for %s: %s", display.Duration(p.since(s.StaleSince)), s.Outage))
+	} else if s.Outage != "" {
 		say(paint.Bad, fmt.Sprintf("! Stale for %s, so nothing new is started: %s", display.Duration(p.since(s.StaleSince)), s.Outage))
 	}
 	if q := p.unanswered(); q != nil && p.asking.aside {
@@ -117,7 +121,9 @@ func (p *runPage) situation(width, height int) []paint.Line {
 	} else if q != nil && p.root.dialog != nil {
 		say(paint.Warn, "? Behind this box: "+q.Text)
 	}
-	if p.status.Paused {
+	if p.status.Paused && p.watching {
+		say(paint.Warn, "Paused by its operator.")
+	} else if p.status.Paused {
 		say(paint.Warn, "Paused: nothing new starts until you press p. What is under way finishes.")
 	}
 	for _, wait := range p.waits() {
@@ -187,7 +193,7 @@ func (p *runPage) eventText(e progress.Event, width int, wrap bool) []paint.Line
 		tone = paint.Good
 	case progress.EventWaiting, progress.EventWarning:
 		tone = paint.Warn
-	case progress.EventStalled, progress.EventOutage:
+	case progress.EventStalled, progress.EventOutage, progress.EventDown:
 		tone = paint.Bad
 	case progress.EventOperator:
 		tone = paint.Accent

@@ -39,8 +39,8 @@ type background struct {
 	group  sync.WaitGroup
 	// turn keeps the caller's functions to one at a time, even when one was given up on and is slow to return.
 	turn sync.Mutex
-	// real and rehearsal are the latest of each. They are written under turn, and read once the group is done.
-	real, rehearsal *execution
+	// These are the latest of each. They are written under turn, and read once the group is done.
+	real, rehearsal, watched *execution
 }
 
 // execution is a Run that has been set going. Its result may be read once finished is closed.
@@ -52,12 +52,17 @@ type execution struct {
 }
 
 func (b *background) launch(run Engine, rehearsal bool) *execution {
-	e := &execution{Engine: run, rehearsal: rehearsal, finished: make(chan struct{})}
+	e := b.start(run, rehearsal)
 	if rehearsal {
 		b.rehearsal = e
 	} else {
 		b.real = e
 	}
+	return e
+}
+
+func (b *background) start(run Engine, rehearsal bool) *execution {
+	e := &execution{Engine: run, rehearsal: rehearsal, finished: make(chan struct{})}
 	b.group.Go(func() {
 		defer close(e.finished)
 		e.result = run.Run(b.ctx)
@@ -82,7 +87,7 @@ func (e *execution) outcome() *progress.Result {
 func (a *root) close() Ending {
 	a.cancel(errClosed)
 	a.group.Wait()
-	return Ending{Review: a.reviewed, Result: a.real.outcome(), Rehearsal: a.rehearsal.outcome()}
+	return Ending{Review: a.reviewed, Result: a.real.outcome(), Rehearsal: a.rehearsal.outcome(), Watched: a.watched.outcome()}
 }
 
 // pendingCall is a call that the operator is waiting for.

@@ -11,12 +11,13 @@ import (
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/plan"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
 	"poolmigrate/internal/runbook"
 )
 
-// Options say what to show, and where. Exactly one of Wizard and Task is set.
+// Options say what to show, and where. Exactly one of Wizard, Task and Watch is set.
 //
 // The functions in them are called off the drawing goroutine, one at a time, and none is running once Show has
 // returned. They may be slow, must give up when their context ends, and must not write to the terminal. A context ends
@@ -27,6 +28,7 @@ type Options struct {
 	Output io.Writer
 	Wizard *Wizard
 	Task   *Task
+	Watch  *Watch
 	// Yes starts a task that has no blocker without asking, and closes the screen when its run ends.
 	Yes bool
 	// Demo names the scenario when the cluster is a built-in twin. Lesson says what there is to see in it.
@@ -39,6 +41,8 @@ type Wizard struct {
 	Unfinished func(context.Context, cluster.Ref) ([]*progress.Summary, error)
 	// Reopen returns the task that resumes an unfinished run, or rolls it back.
 	Reopen func(ctx context.Context, run *progress.Summary, rollback bool) (*Task, error)
+	// Watch returns what follows a run that is Alive.
+	Watch func(context.Context, *progress.Summary) (*Watch, error)
 	// Clusters lists those to choose from, the likeliest first.
 	Clusters func(context.Context) ([]cluster.Ref, error)
 	// Observe reads a cluster's pools, nodes and pods. The screen is done with the State before its next call.
@@ -46,7 +50,7 @@ type Wizard struct {
 	// Machines lists the machine types of a zone. If it fails, the built-in catalog is offered.
 	Machines func(ctx context.Context, ref cluster.Ref, zone string) ([]cluster.Machine, error)
 	// Open returns the task that makes a change. Its error, or that of the task's first Review, is shown on the form.
-	Open func(context.Context, cluster.Ref, runbook.ChangeFlags) (*Task, error)
+	Open func(context.Context, cluster.Ref, runbook.ChangeFlags, runbook.Options) (*Task, error)
 }
 
 // Task is a run, a resume or a rollback that has not started.
@@ -58,8 +62,6 @@ type Task struct {
 	TakesOverFrom string
 	// Reviewed is what Review gives for no choices, if the caller has that already.
 	Reviewed *rehearse.Review
-	// AnyStrategy is set when the operator named no strategy, so that in-place may be offered.
-	AnyStrategy bool
 	// Reasons and, for any other finding, Reason are what the flags and the runbook give for an acceptance.
 	Reason  string
 	Reasons map[string]string
@@ -82,6 +84,12 @@ type Task struct {
 	FollowUp func(progress.Result) string
 }
 
+// Watch is a run that another process works on. Its Engine only reads, and a Stop ends nothing but the watching.
+type Watch struct {
+	Plan   *plan.Plan
+	Engine Engine
+}
+
 // Engine is a run that is ready to go, such as an *engine.Engine. The screen calls Run exactly once on each that it is
 // given, and waits for it to return. Status may be nil until the run has something to show.
 type Engine interface {
@@ -96,4 +104,6 @@ type Ending struct {
 	Review *rehearse.Review
 	// Result is that of the latest real run, and Rehearsal that of the latest rehearsal. Each is nil if there was none.
 	Result, Rehearsal *progress.Result
+	// Watched is that of a run that was watched, or nil.
+	Watched *progress.Result
 }

@@ -43,6 +43,9 @@ func (w wizard) offerUnfinished(ref cluster.Ref, next func()) {
 			columns: []string{"RUN", "CLUSTER", "LAST ACTIVE (UTC)"},
 		}
 		for _, run := range runs {
+			if run.Alive {
+				p.question = "A run is under way. Watch it?"
+			}
 			p.options = append(p.options, w.runOption(run))
 		}
 		p.options = append(p.options, option{cells: paint.Plain.Cells("Something else"), keys: []binding{bind("enter", "plan a new change", next)}})
@@ -62,10 +65,13 @@ func (w wizard) runOption(run *progress.Summary) option {
 	if n := len(run.Invocations); n > 0 {
 		detail = append(detail, "Last run by "+run.Invocations[n-1].Operator+".")
 	}
-	return option{
-		cells: paint.Plain.Cells(run.ID, run.Plan.Cluster.Name, run.Updated.UTC().Format(time.DateTime)), detail: detail,
-		keys: append([]binding{bind("enter", "review the rest", reopen(false))}, when(!run.RollingBack, bind("b", "review a rollback", reopen(true)))...),
+	keys := append([]binding{bind("enter", "review the rest", reopen(false))}, when(!run.RollingBack, bind("b", "review a rollback", reopen(true)))...)
+	if run.Alive {
+		keys = []binding{bind("enter", "watch", func() {
+			load(a, "Reading the run", func(ctx context.Context) (*Watch, error) { return w.Watch(ctx, run) }, a.watch)
+		})}
 	}
+	return option{cells: paint.Plain.Cells(run.ID, run.Plan.Cluster.Name, run.Updated.UTC().Format(time.DateTime)), detail: detail, keys: keys}
 }
 
 func (w wizard) askCluster() {

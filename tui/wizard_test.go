@@ -65,7 +65,7 @@ func newGuide() *guide {
 				{Name: "e2-standard-4", CPUs: 4, MemoryMiB: 16 << 10}, {Name: "t2a-standard-8", CPUs: 8, MemoryMiB: 32 << 10, Arm: true},
 			}, nil
 		},
-		Open: func(_ context.Context, _ cluster.Ref, change runbook.ChangeFlags) (*Task, error) {
+		Open: func(_ context.Context, _ cluster.Ref, change runbook.ChangeFlags, _ runbook.Options) (*Task, error) {
 			g.changes = append(g.changes, change)
 			return &g.task.Task, nil
 		},
@@ -150,7 +150,7 @@ func TestEverySettingOfTheFormReachesTheChange(t *testing.T) {
 
 func TestBadInputOnTheFormIsNamedAndLosesNothing(t *testing.T) {
 	g := newGuide()
-	g.Open = func(context.Context, cluster.Ref, runbook.ChangeFlags) (*Task, error) {
+	g.Open = func(context.Context, cluster.Ref, runbook.ChangeFlags, runbook.Options) (*Task, error) {
 		return nil, errors.New("the disk is too small")
 	}
 	d := g.atForm(t)
@@ -158,7 +158,7 @@ func TestBadInputOnTheFormIsNamedAndLosesNothing(t *testing.T) {
 	d.sees("nothing has been changed yet")
 	d.press("esc", "down", "down", "enter", "1.5", "enter")
 	d.sees(`"1.5" is not a whole number`)
-	d.press("ctrl+u", "5", "enter", "end", "up", "enter", "team=ml", "enter")
+	d.press("ctrl+u", "5", "enter", "end", "up", "up", "up", "up", "up", "enter", "team=ml", "enter")
 	d.sees("has no effect")
 	d.press("esc", "r")
 	d.sees("the disk is too small")

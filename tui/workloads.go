@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/engine"
@@ -48,11 +49,11 @@ func (p *runPage) allItems() []item {
 	}
 	for _, wait := range p.waits() {
 		if !troubled(&wait) {
-			break
+			continue
 		}
 		if i, listed := at[wait.Object]; !listed {
 			at[wait.Object], items = len(items), append(items, item{id: wait.Object, wait: &wait})
-		} else if !troubled(items[i].wait) {
+		} else if !troubled(items[i].wait) || items[i].wait.Cause == waiting.ForDowntime {
 			items[i].wait = &wait
 		}
 	}
@@ -62,7 +63,17 @@ func (p *runPage) allItems() []item {
 // sortItems puts the stuck ones first. The cursor stays on top, unless the operator has moved it to a row.
 func (p *runPage) sortItems() {
 	p.items = slices.DeleteFunc(p.allItems(), func(i item) bool { return !p.filter.matches(i.id) })
-	slices.SortStableFunc(p.items, func(a, b item) int { return cmp.Compare(a.moveState(), b.moveState()) })
+	rank := item.moveState
+	if waits := p.waits(); len(waits) > 0 {
+		// Enter explains the top row, which so has to be the one that the headline is about.
+		rank = func(i item) moveState {
+			if i.id == waits[0].Object {
+				return stuck - 1
+			}
+			return i.moveState()
+		}
+	}
+	slices.SortStableFunc(p.items, func(a, b item) int { return cmp.Compare(rank(a), rank(b)) })
 	p.scrolls[workloadsTab].cursor = max(slices.IndexFunc(p.items, func(i item) bool { return i.id == p.pinned }), 0)
 }
 
@@ -85,8 +96,10 @@ func (p *runPage) workloadsPanel(width, height int) []paint.Line {
 		counts[i.moveState()]++
 	}
 	var rows []paint.Line
-	for at := from; at < to; at++ {
-		rows = append(rows, p.itemRow(p.items[at], at == s.cursor, longest, width))
+	nameWidth := min(longest, width-4-1-barWidth-countWidth-leastState, 56)
+	labels := display.Each(p.items[from:to], func(i item) string { return i.label(width) })
+	for at, label := range distinguish(labels, nameWidth) {
+		rows = append(rows, p.itemRow(p.items[from+at], from+at == s.cursor, label, nameWidth, width))
 	}
 	if rows == nil && p.filter.active() {
 		rows = []paint.Line{paint.Muted.Text(" Nothing matches.")}
@@ -110,11 +123,33 @@ func (i item) label(width int) string {
 	return i.workload.Namespace + "/" + i.workload.Name
 }
 
-func (p *runPage) itemRow(i item, selected bool, longest, width int) paint.Line {
-	const barWidth, countWidth, leastState = 8, 8, 7
+// distinguish drops the common start of labels that would read alike once they are cut to the width.
+func distinguish(labels []string, width int) []string {
+	shown := slices.Clone(labels)
+	for i, label := range labels {
+		common := 0
+		for _, other := range labels {
+			if other == label || !slices.Equal(paint.Plain.Name(label, width), paint.Plain.Name(other, width)) {
+				continue
+			}
+			n := 0
+			for n < min(len(label), len(other)) && label[n] == other[n] {
+				n++
+			}
+			common = max(common, n)
+		}
+		if lead := max(width/2-3, 0); common > lead {
+			shown[i] = "…" + strings.ToValidUTF8(label[common-lead:], "")
+		}
+	}
+	return shown
+}
+
+const barWidth, countWidth, leastState = 8, 8, 7
+
+func (p *runPage) itemRow(i item, selected bool, label string, nameWidth, width int) paint.Line {
 	mark := [...]paint.Line{stuck: paint.Bad.Text("! "), moving: paint.Accent.Text("▸ "), settled: paint.Good.Text("✓ ")}[i.moveState()]
-	nameWidth := min(longest, width-4-1-barWidth-countWidth-leastState, 56)
-	row := paint.Join(pointer(selected), mark, emphasis(selected).Name(i.label(width), nameWidth), paint.Space(1))
+	row := paint.Join(pointer(selected), mark, emphasis(selected).Name(label, nameWidth), paint.Space(1))
 	if w := i.workload; w != nil {
 		tone, share := paint.Good, 1.0
 		if w.Ready < w.Replicas {
@@ -145,7 +180,7 @@ func (i item) state(width int) paint.Line {
 		}
 		return left
 	case i.workload.DowntimeSeconds > 0:
-		return paint.Warn.Text("downtime " + display.Seconds(i.workload.DowntimeSeconds))
+		return paint.Warn.Text("downtime " + i.workload.Downtime())
 	}
 	return nil
 }
@@ -172,7 +207,7 @@ func (p *runPage) explain() {
 		return latest
 	}
 	inspect := func() { p.execution.Send(engine.Inspect{Workload: latest.id}) }
-	inspectable := latest.workload != nil && p.result == nil
+	inspectable := latest.workload != nil && p.result == nil && !p.watching
 	if inspectable {
 		inspect()
 	}
@@ -206,11 +241,11 @@ func (p *runPage) explanation(i item, width int) []paint.Line {
 	if w == nil {
 		return why
 	}
-	facts := paint.Plain.Wrap(fmt.Sprintf("%d of %d ready, and never fewer than %d. %s so far, %s to go.",
+	facts := paint.Plain.Wrap(fmt.Sprintf("%d of %d ready now; the fewest was %d. %s so far, %s to go.",
 		w.Ready, w.Replicas, w.MinReady, display.Count(w.Moves, "move"), display.Count(w.Remaining, "pod")), width)
 	var events []paint.Line
 	switch inspected := p.status.Inspected; {
-	case p.result != nil:
+	case p.result != nil, p.watching:
 	case inspected == nil || inspected.Workload != i.id:
 		events = []paint.Line{paint.Muted.Text("Reading its events…")}
 	case inspected.Error != "":
@@ -233,10 +268,14 @@ func (p *runPage) waitLine(w waiting.Wait, width int) []paint.Line {
 		text = w.Object + ": " + text
 	}
 	lead, tone := "Waiting", paint.Accent
-	if w.Level >= waiting.Blocked {
+	if w.Level >= waiting.Blocked && p.watching {
+		lead, tone = "! Needs a person", paint.Bad
+	} else if w.Level >= waiting.Blocked {
 		lead, tone = "! Needs you", paint.Bad
 	} else if w.IsProblem() {
 		lead, tone = "! Held up", paint.Warn
+	} else if w.Cause == waiting.ForDowntime {
+		lead, tone = "! Down", paint.Warn
 	}
 	if !w.Since.IsZero() {
 		lead += " " + display.Duration(p.since(w.Since))
@@ -246,7 +285,9 @@ func (p *runPage) waitLine(w waiting.Wait, width int) []paint.Line {
 
 func (p *runPage) waitText(w waiting.Wait, width int) []paint.Line {
 	outlook := ""
-	if w.Level >= waiting.Blocked {
+	if w.Cause == waiting.ForDowntime {
+		outlook = "It serves nothing until a pod is Ready."
+	} else if w.Level >= waiting.Blocked {
 		outlook = "Waiting alone will not help."
 	} else if w.IsProblem() {
 		outlook = "Waiting may help: the run goes on by itself once this clears."

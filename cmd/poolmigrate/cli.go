@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -44,6 +45,7 @@ type cli struct {
 	// held collects notices while screenOpen is set.
 	held       []string
 	screenOpen bool
+	noticing   sync.Mutex
 	// ending is set once a command has run. It stays nil for help and completion.
 	ending *ending
 	// mustFinish is set once there may be a run to stop cleanly, or a terminal to restore.
@@ -129,7 +131,8 @@ func (a *cli) prepare(command *cobra.Command) error {
 	}
 	a.app = &app.App{
 		Store: store, StateDirGiven: a.flags.stateDir != "", Connection: a.flags.connection, Options: a.flags.options,
-		Yes: a.flags.yes, DryRun: a.flags.dryRun, NoHealthCheck: a.flags.noHealthCheck, Notice: a.notice,
+		Yes: a.flags.yes, DryRun: a.flags.dryRun, NoHealthCheck: a.flags.noHealthCheck,
+		OnlyPools: a.flags.onlyPools, Notice: a.notice,
 	}
 	a.cleanups = append(a.cleanups, a.app.Close)
 	return a.startLog(command.CommandPath())

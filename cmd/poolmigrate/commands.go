@@ -38,12 +38,13 @@ or rolled back from any point. With no command, on a terminal, it asks what you 
 			command.HelpFunc()(command, args)
 		}
 	}
-	root.PersistentFlags().StringVarP(&a.flags.output, "output", "o", "", "`FORMAT` print text or json instead of opening the screen")
+	root.PersistentFlags().StringVarP(&a.flags.output, "output", "o", "", "`FORMAT` print text or json instead of opening the screen; plan and report also take markdown")
 	root.PersistentFlags().BoolVar(&a.flags.verbose, "verbose", false, "log every event and request to poolmigrate.log in the state directory")
 	root.PersistentFlags().StringVar(&a.flags.logFile, "log-file", "", "`FILE` as --verbose, but to this file")
 	root.Flags().Bool("version", false, "print the version")
 	onCluster := []*cobra.Command{
-		a.selftestCommand(), a.planCommand(), a.runCommand(), a.resumeCommand(), a.rollbackCommand(), a.listCommand(), a.statusCommand(), a.reportCommand(),
+		a.selftestCommand(), a.planCommand(), a.runCommand(), a.resumeCommand(), a.rollbackCommand(), a.listCommand(), a.statusCommand(), a.watchCommand(),
+		a.reportCommand(),
 	}
 	root.AddCommand(a.demoCommand())
 	root.AddCommand(onCluster...)
@@ -60,7 +61,7 @@ func (a *cli) demoCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "demo [SCENARIO]",
 		Short: "Run a whole migration on a simulated cluster",
-		Long:  "Simulate a whole migration on a built-in twin. It needs no account and no network, and writes no file.",
+		Long:  "Show a whole migration on a simulated cluster. It needs no account and no network, and writes no file.",
 		Example: `  poolmigrate demo
   poolmigrate demo --list
   poolmigrate demo --wizard`,
@@ -81,7 +82,7 @@ func (a *cli) planCommand() *cobra.Command {
 and the findings. It only reads. It exits 3 while a blocker is not accepted.`,
 		Example: `  poolmigrate plan --pool web --machine-type n2-standard-8 --label tier=frontend
   poolmigrate plan --pool web --spot --surge --save web.yaml
-  poolmigrate plan -f runbook.yaml -o json
+  poolmigrate plan -f runbook.yaml -o markdown > ticket.md
   terraform show -json tfplan | poolmigrate plan --from-terraform -`,
 		Args: noArguments, Run: a.action(a.plan),
 	}
@@ -104,7 +105,7 @@ disrupts or destroys; anywhere else it needs --yes. It does not start while a bl
   poolmigrate run -f runbook.yaml --yes -o json`,
 		Args: noArguments, Run: a.action(a.run),
 	}
-	command.Flags().BoolVar(&a.flags.dryRun, "dry-run", false, "simulate the run on a twin of the cluster, and only read")
+	command.Flags().BoolVar(&a.flags.dryRun, "dry-run", false, "show the run's rehearsal, and only read")
 	command.Flags().BoolVar(&a.flags.commands, "commands", false, "with --dry-run, "+commandsUsage)
 	a.flags.addChange(command)
 	a.flags.addSettings(command)
@@ -124,15 +125,18 @@ the settings. The ID may be left out when one run is unfinished.`,
 }
 
 func (a *cli) rollbackCommand() *cobra.Command {
-	return a.continuing(true, &cobra.Command{
+	command := a.continuing(true, &cobra.Command{
 		Use:   "rollback [ID]",
 		Short: "Return the pools of a run to what they were",
 		Long: `Show the rollback from wherever a run is, and take it, with the same care for the workloads.
 A finished run can be rolled back too, by its ID.`,
 		Example: `  poolmigrate rollback --dry-run
   poolmigrate rollback
+  poolmigrate rollback --pool batch
   poolmigrate rollback web-20261225-k3f9 --yes`,
 	})
+	command.Flags().StringArrayVar(&a.flags.onlyPools, "pool", nil, "`NAME` take back only this pool (repeatable)")
+	return command
 }
 
 func (a *cli) continuing(rollback bool, command *cobra.Command) *cobra.Command {
@@ -140,7 +144,7 @@ func (a *cli) continuing(rollback bool, command *cobra.Command) *cobra.Command {
 	command.Run = a.action(func(ctx context.Context, args []string) (ending, error) {
 		return a.resumeOrRollBack(ctx, cmp.Or(args...), rollback)
 	})
-	command.Flags().BoolVar(&a.flags.dryRun, "dry-run", false, "simulate it on a twin of the cluster, and only read")
+	command.Flags().BoolVar(&a.flags.dryRun, "dry-run", false, "show its rehearsal, and only read")
 	command.Flags().BoolVar(&a.flags.commands, "commands", false, "with --dry-run, "+commandsUsage)
 	command.Flags().BoolVar(&a.flags.takeOver, "take-over", false, "take the run from another machine, once its holder has gone silent")
 	a.flags.addSettings(command)
@@ -198,6 +202,8 @@ func noArguments(command *cobra.Command, args []string) error {
 		return fmt.Errorf("unexpected argument %q: a switch takes its value after an equals sign, as in --spot=%s", args[0], args[0])
 	case command.Flags().Changed("health-check"):
 		return errUnquotedCheck
+	case command.Flags().Changed("notify"):
+		return errors.New("there is an unexpected argument. If it is part of --notify, put the whole URL in quotes")
 	}
 	return fmt.Errorf("unexpected argument %q: name a pool with --pool, or a runbook with -f", args[0])
 }

@@ -44,7 +44,7 @@ func (a *cli) addCompletion(root *cobra.Command) {
 		"image-type":  fixed("COS_CONTAINERD", "UBUNTU_CONTAINERD"),
 	}
 	byCommand := map[string]completer{
-		"demo": fixed(demo.Names()...), "resume": a.runChoices, "rollback": a.runChoices, "status": a.runChoices, "report": a.runChoices,
+		"demo": fixed(demo.Names()...), "resume": a.runChoices, "rollback": a.runChoices, "status": a.runChoices, "report": a.runChoices, "watch": a.runChoices,
 		"plan": fixed(), "run": fixed(), "list": fixed(), "selftest": fixed(),
 	}
 	// Registering fails only for a flag that the command does not have.

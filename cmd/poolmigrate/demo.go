@@ -91,8 +91,8 @@ func (a *cli) demoWizard(ctx context.Context, keyboard io.Reader, backend *app.D
 		Clusters:   func(context.Context) ([]cluster.Ref, error) { return []cluster.Ref{backend.Ref()}, nil },
 		Observe:    func(ctx context.Context, _ cluster.Ref) (*cluster.State, error) { return backend.Observe(ctx) },
 		Machines:   func(context.Context, cluster.Ref, string) ([]cluster.Machine, error) { return machine.Catalog(), nil },
-		Open: func(_ context.Context, _ cluster.Ref, form runbook.ChangeFlags) (*tui.Task, error) {
-			asked, err := app.ChangeFromFlags(form, runbook.Options{})
+		Open: func(_ context.Context, _ cluster.Ref, form runbook.ChangeFlags, options runbook.Options) (*tui.Task, error) {
+			asked, err := app.ChangeFromFlags(form, options)
 			if err != nil {
 				return nil, err
 			}

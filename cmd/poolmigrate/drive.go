@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -62,17 +63,21 @@ func (a *cli) dryRunUnattended(ctx context.Context, task *app.Task) (ending, err
 func verdict(task *app.Task, review *rehearse.Review, rehearsal *progress.Result) report.Result {
 	outcome := progress.Planned
 	message := fmt.Sprintf("Nothing was changed. The forecast is %s, with no blocker.", report.Span(review.Forecast.Total))
-	if review.Forecast.Incomplete != "" {
-		message = "Nothing was changed. There is no blocker, but the rehearsal did not reach the end: see the warnings."
-	}
 	if blockers := len(review.Blockers()); blockers > 0 {
 		message = fmt.Sprintf("Nothing was changed. The run can go on, but expect it to wait at %s.", display.Count(blockers, "blocker"))
 	}
-	if rehearsal != nil {
+	if stall := review.Stall(); stall != "" {
+		message = stall + ". Nothing was changed."
+	}
+	switch {
+	case rehearsal == nil:
+	case len(rehearsal.Stalls) > 0:
+		outcome = progress.Refused
+		message = cmp.Or(review.Stall(), "Will stall") + ". This was a rehearsal, and nothing was changed. " + rehearsal.Message
+	case rehearsal.Outcome == progress.Stopped:
+		outcome, message = progress.Rehearsed, "This was a rehearsal, and nothing was changed. "+rehearsal.Message
+	default:
 		outcome, message = progress.Rehearsed, "This was a rehearsal. "+message
-		if rehearsal.Outcome == progress.Stopped {
-			message += " The rehearsal did not reach the end. " + rehearsal.Message
-		}
 	}
 	result := report.Forecast(review, outcome, message)
 	switch result.Run = task.RunID; {

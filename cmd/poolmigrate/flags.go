@@ -20,7 +20,7 @@ import (
 	"poolmigrate/internal/runs"
 )
 
-// The values of --output. Markdown is the text of `report`.
+// The values of --output. Markdown is for `plan`, and is the text of `report`.
 const (
 	outputText     = "text"
 	outputJSON     = "json"
@@ -35,6 +35,7 @@ type flags struct {
 	change                     runbook.ChangeFlags
 	runbook, terraform, pulumi string
 	options                    runbook.Options
+	onlyPools                  []string
 	// noHealthCheck is set by an empty --health-check, which drops the one that would be inherited.
 	noHealthCheck bool
 
@@ -62,6 +63,9 @@ func (f *flags) check(command *cobra.Command) error {
 	if f.commands && !f.dryRun && command.Name() != "plan" {
 		return display.BadInput("--commands prints metadata values, which do not belong in the log of a real run: add --dry-run, or leave it out")
 	}
+	if f.commands && f.output == outputMarkdown {
+		return display.BadInput("--commands prints metadata values, which do not belong in a ticket: leave it out, or use -o text")
+	}
 	if source := f.connection.Credentials; source != "" && !slices.Contains(live.CredentialSources, source) {
 		return display.BadInput("--credentials %q is not a source. Choose from: %s", source, strings.Join(live.CredentialSources, ", "))
 	}
@@ -73,7 +77,7 @@ func (f *flags) check(command *cobra.Command) error {
 }
 
 func outputsOf(command *cobra.Command) []string {
-	if command.Name() == "report" {
+	if command.Name() == "report" || command.Name() == "plan" {
 		return []string{outputMarkdown, outputText, outputJSON}
 	}
 	return []string{outputText, outputJSON}
@@ -109,14 +113,17 @@ func (f *flags) addChange(command *cobra.Command) {
 		set.StringVar(&c.ImageType, "image-type", "", "`TYPE` node image, such as COS_CONTAINERD")
 		optionalBool(set, &c.Spot, "spot", "use Spot VMs; --spot=false stops using them")
 		optionalInt(set, &c.NumNodes, "num-nodes", "`N` nodes in each zone (default: as many as the fullest zone has)")
-		set.StringArrayVar(&c.Set, "set", nil, "`FIELD=VALUE` set any NodePool field, such as config.serviceAccount (repeatable)")
+		optionalInt(set, &c.MinNodes, "min-nodes", "`N` the autoscaler's minimum in each zone")
+		optionalInt(set, &c.MaxNodes, "max-nodes", "`N` the autoscaler's maximum in each zone")
+		set.StringVar(&c.ServiceAccount, "service-account", "", "`EMAIL` the nodes' Google service account")
+		set.StringArrayVar(&c.Set, "set", nil, "`FIELD=VALUE` set any NodePool field, such as autoscaling.enabled (repeatable)")
 		set.VarP(&once{value: &f.runbook}, "file", "f", "`RUNBOOK` read the change from a runbook; - is stdin")
 		set.Var(&once{value: &f.terraform}, "from-terraform", "`FILE` read it from the output of terraform show -json")
 		set.Var(&once{value: &f.pulumi}, "from-pulumi", "`FILE` read it from the output of pulumi preview --json")
 	})
 	addFlags(command, "Pools", func(set *pflag.FlagSet) {
 		o := &f.options
-		set.StringVar((*string)(&o.Strategy), "strategy", "", "`NAME` recreate (default; keeps the name), replace (moves pods once) or in-place (GKE's update)")
+		set.StringVar((*string)(&o.Strategy), "strategy", "", "`NAME` recreate (keeps the name), replace (moves pods once) or in-place (default: in-place if that stops no pod, else recreate)")
 		set.StringVar(&f.change.NewName, "name", "", "`NEW` the pool's new name, for replace")
 		optionalBool(set, &o.Retarget, "retarget", "edit workloads that select the pool by name, for the length of the run")
 		optionalInt(set, &o.MaxConcurrent, "max-concurrent", "`N` pools under way at once; 0 is all (default 1)")
@@ -141,6 +148,7 @@ func (f *flags) addSettings(command *cobra.Command) {
 		optionalDuration(set, &o.Soak, "soak", "`DURATION` hold this long before each deletion (default 0s)")
 		set.StringVar(&o.HealthCheck, "health-check", "", "`CHECK` a command or URL that must pass before each step and while evicting")
 		set.StringVar(&o.Deadline, "deadline", "", "`TIME` start nothing new after this: 05:30, 2026-12-26T02:00:00Z or 2h")
+		optionalText(set, &o.Notify, "notify", "`URL` post the start, the end and any need of a person to a Slack or Google Chat webhook")
 	})
 }
 
@@ -159,7 +167,7 @@ func (o *once) Set(text string) error {
 }
 
 // optional is a flag that leaves its target nil unless it is given, so that it overrides only then.
-type optional[T bool | int | time.Duration] struct {
+type optional[T bool | int | string | time.Duration] struct {
 	target     **T
 	parse      func(string) (T, error)
 	kind, want string
@@ -189,6 +197,10 @@ func optionalInt(set *pflag.FlagSet, target **int, name, usage string) {
 
 func optionalDuration(set *pflag.FlagSet, target **time.Duration, name, usage string) {
 	set.Var(&optional[time.Duration]{target, time.ParseDuration, "duration", "a number with a unit, such as 90s, 15m or 1h30m"}, name, usage)
+}
+
+func optionalText(set *pflag.FlagSet, target **string, name, usage string) {
+	set.Var(&optional[string]{target, func(text string) (string, error) { return text, nil }, "string", ""}, name, usage)
 }
 
 func optionalBool(set *pflag.FlagSet, target **bool, name, usage string) {

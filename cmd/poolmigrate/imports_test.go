@@ -45,9 +45,10 @@ var mayImport = map[string]string{
 	"rehearse":   "journal plan fit waiting workload drain preflight history progress engine twin", // Never live: a rehearsal must not write.
 	"selftest":   "plan",
 	"iac":        "plan runbook",
+	"notify":     "progress",
 	"runs":       "journal history progress",
 	"demo":       "plan runbook progress engine twin",
-	"app":        "journal plan runbook iac waiting history progress engine live rehearse runs demo selftest", // Never a front end.
+	"app":        "journal plan runbook iac waiting history progress engine live notify rehearse runs demo selftest", // Never a front end.
 	"report":     "plan gcloud history progress rehearse selftest",
 	"tui":        "plan runbook waiting progress engine rehearse report app",
 	"simulation": "",
@@ -122,12 +123,12 @@ func TestPackagesImportOnlyWhatTheirLayerMay(t *testing.T) {
 	})
 }
 
-func TestOnlyLiveHasAClient(t *testing.T) {
+func TestOnlyLiveAndNotifyHaveAClient(t *testing.T) {
 	productImports(t, func(file, row, imported string) {
 		isClient := imported == "cloud.google.com/go/container/apiv1" ||
 			slices.ContainsFunc(clients, func(client string) bool { return strings.HasPrefix(imported, client) })
 		statusCodesOnly := row == "gkefault" && imported == "net/http"
-		if isClient && row != "live" && !statusCodesOnly {
+		if isClient && row != "live" && row != "notify" && !statusCodesOnly {
 			t.Errorf("%s imports %s", file, imported)
 		}
 	})

@@ -41,7 +41,7 @@ func describe(run *runs.Run) report.RunInfo {
 	if run.Err != nil {
 		return report.RunInfo{ID: run.ID, Cluster: run.Cluster(), State: report.Unreadable, Holder: run.Holder, Problem: run.Err.Error()}
 	}
-	described := report.Describe(run.Summary, run.Alive)
+	described := report.Describe(run.Summary, run.Alive).With(run.Published)
 	described.Holder = run.Holder
 	return described
 }
@@ -70,10 +70,15 @@ func (a *cli) history(ctx context.Context, id string) (*runs.Run, report.History
 func (a *cli) historyOf(run *runs.Run) (report.History, error) {
 	events, err := a.app.Store.Events(run.ID)
 	history := report.History{
-		Summary: run.Summary, Alive: run.Alive, Events: events, Workloads: progress.Workloads(events), Forecast: run.Local.Forecast,
+		Summary: run.Summary, Alive: run.Alive, Earlier: progress.Recall(run.Summary.Run, events, run.Published), Forecast: run.Local.Forecast,
 	}
 	if run.Over() {
 		history.Advice = iac.Advise(run.Summary.Plan, run.Local.InitialNodeCounts, run.Summary.Outcome == progress.RolledBack)
+		kept := *run.Summary.Plan
+		kept.Pools = run.Summary.Kept
+		if len(kept.Pools) > 0 {
+			history.Advice = append(history.Advice, iac.Advise(&kept, run.Local.InitialNodeCounts, false)...)
+		}
 	}
 	return history, err
 }
@@ -97,6 +102,8 @@ func (a *cli) showStatus(run *runs.Run, history report.History, marks []string) 
 	result := report.NewRecord(history).Result()
 	if !run.Over() && !run.Alive {
 		result.Next = a.app.ResumeAdvice(run, nil)
+	} else if !run.Over() {
+		result.Next = []display.Advice{{Text: "To follow it:", Lines: []string{a.app.CommandFor("watch", run)}}}
 	}
 	return ending{Result: result, code: exitOK}
 }

@@ -25,7 +25,7 @@ func TestDrainTimeLeavesOutTheTimeForWhichTheRunWasStopped(t *testing.T) {
 	backend.Simulation.Twin.Advance(3 * time.Hour)
 	second := carry(t, must(task.Reopen(t.Context(), false)))
 	summary := must(backend.Find(t.Context(), task.RunID)).Summary
-	here, elsewhere := report.NewRecord(report.History{Summary: summary, Events: backend.Events}), report.NewRecord(report.History{Summary: summary})
+	here, elsewhere := report.NewRecord(report.History{Summary: summary, Earlier: progress.Recall(summary.Run, backend.Events, nil)}), report.NewRecord(report.History{Summary: summary})
 	for name, got := range map[string]report.Figures{
 		"the results":                   {Seconds: first.Seconds + second.Seconds, DrainSeconds: first.DrainSeconds + second.DrainSeconds},
 		"the report":                    here.Observed,

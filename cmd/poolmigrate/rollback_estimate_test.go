@@ -53,7 +53,7 @@ func TestARunStoppedInADrainSaysWhatARollbackWouldCost(t *testing.T) {
 	task, backend := shopTask(t, "", "--pool", "web", "--machine-type", "n2-standard-4", "--surge")
 	stopped := stopAtEviction(t, task, 10)
 	summary := must(backend.Find(t.Context(), task.RunID)).Summary
-	here, elsewhere := report.History{Summary: summary, Events: backend.Events}.RollbackEstimate(), report.History{Summary: summary}.RollbackEstimate()
+	here, elsewhere := report.History{Summary: summary, Earlier: progress.Recall(summary.Run, backend.Events, nil)}.RollbackEstimate(), report.History{Summary: summary}.RollbackEstimate()
 	if here.String() != stopped.RollbackEstimate.String() || here.Estimate.Restarts == 0 || here.Estimate.Restarts >= elsewhere.Estimate.Restarts {
 		t.Errorf("at the stop: %v\nhere: %v\nelsewhere: %v", stopped.RollbackEstimate, here, elsewhere)
 	}

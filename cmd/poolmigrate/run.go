@@ -16,6 +16,9 @@ func (a *cli) plan(ctx context.Context, _ []string) (ending, error) {
 	if path := a.flags.save; path == "-" || app.Exists(path) {
 		return ending{}, display.BadInput("--save %s would overwrite something: give the path of a new file", path)
 	}
+	if a.flags.output == outputMarkdown {
+		a.printer = report.MarkdownPlan(a.outputs.stdout, a.outputs.stderr)
+	}
 	task, err := a.openChange(ctx, false, nil)
 	if err != nil {
 		return ending{}, err

@@ -17,6 +17,8 @@ type screen struct {
 	cli *cli
 	// reviewed is the task of the latest review, and started that of the latest real run.
 	reviewed, started *app.Task
+	// watcher is set once a run is watched.
+	watcher *app.Watcher
 }
 
 // show opens the screen on a reviewed task or, without one, on the wizard in options.
@@ -26,13 +28,15 @@ func (a *cli) show(ctx context.Context, keyboard io.Reader, s *screen, task *app
 		s.reviewed, options.Task = task, s.offer(task)
 	}
 	a.mustFinish.Store(true)
-	a.screenOpen = true
+	a.holdNotices(true)
 	closed, err := tui.Show(ctx, options)
-	a.screenOpen = false
+	a.holdNotices(false)
 	for _, message := range a.held {
 		a.notice(message)
 	}
 	switch {
+	case closed.Watched != nil:
+		return a.watched(s.watcher, *closed.Watched)
 	case closed.Result != nil:
 		// The result of the run is reported even if the terminal has failed.
 		if err != nil {
@@ -109,7 +113,6 @@ func (s *screen) offer(task *app.Task) *tui.Task {
 		}
 	}
 	if task.Change != nil {
-		offered.AnyStrategy = task.Change.LeavesStrategyOpen()
 		offered.Save = task.SaveRunbook
 	}
 	return offered
@@ -118,8 +121,16 @@ func (s *screen) offer(task *app.Task) *tui.Task {
 // paceFor makes a rehearsal take about half a minute to watch.
 func paceFor(forecast rehearse.Forecast) float64 { return max(forecast.Total.Expected.Seconds()/30, 1) }
 
+func (a *cli) holdNotices(hold bool) {
+	a.noticing.Lock()
+	defer a.noticing.Unlock()
+	a.screenOpen = hold
+}
+
 // notice prints a remark, or keeps it until the screen has closed.
 func (a *cli) notice(message string) {
+	a.noticing.Lock()
+	defer a.noticing.Unlock()
 	if a.screenOpen {
 		a.held = append(a.held, message)
 		return

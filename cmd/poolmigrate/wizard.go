@@ -23,9 +23,17 @@ func (a *cli) wizard(ctx context.Context, keyboard io.Reader) (ending, error) {
 			unfinished, err := a.app.UnfinishedRuns(ctx, ref)
 			var summaries []*progress.Summary
 			for _, run := range unfinished {
+				run.Summary.Alive = run.Alive
 				offered[run.ID], summaries = run, append(summaries, run.Summary)
 			}
 			return summaries, err
+		},
+		Watch: func(ctx context.Context, summary *progress.Summary) (*tui.Watch, error) {
+			watcher, err := a.app.Watch(ctx, offered[summary.ID], nil)
+			if err != nil {
+				return nil, err
+			}
+			return s.watch(watcher), nil
 		},
 		Reopen: func(ctx context.Context, summary *progress.Summary, rollback bool) (*tui.Task, error) {
 			task, err := a.app.TaskForLatest(ctx, offered[summary.ID], rollback)
@@ -38,8 +46,8 @@ func (a *cli) wizard(ctx context.Context, keyboard io.Reader) (ending, error) {
 			}
 			return s.offer(task), nil
 		},
-		Open: func(ctx context.Context, ref cluster.Ref, form runbook.ChangeFlags) (*tui.Task, error) {
-			asked, err := app.ChangeFromFlags(form, runbook.Options{})
+		Open: func(ctx context.Context, ref cluster.Ref, form runbook.ChangeFlags, options runbook.Options) (*tui.Task, error) {
+			asked, err := app.ChangeFromFlags(form, options)
 			if err != nil {
 				return nil, err
 			}

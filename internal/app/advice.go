@@ -2,10 +2,10 @@ package app
 
 import (
 	"slices"
+	"strings"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
-	"poolmigrate/internal/finding"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/iac"
 	"poolmigrate/internal/progress"
@@ -26,7 +26,7 @@ func (a *App) AdviceAfter(t *Task, result progress.Result, brief bool) []display
 	run := &runs.Run{ID: t.RunID, Local: runs.Local{Connection: backend.connection}}
 	if result.TakenOver {
 		run.Holder = "someone else"
-		return append([]display.Advice{{Text: "To follow it:", Lines: []string{a.CommandFor("status", run)}}}, a.ResumeAdvice(run, nil)...)
+		return append([]display.Advice{{Text: "To follow it:", Lines: []string{a.CommandFor("watch", run)}}}, a.ResumeAdvice(run, nil)...)
 	}
 	if result.Outcome == progress.Stopped {
 		run.Summary = &progress.Summary{Run: &history.Run{Planned: history.Planned{Plan: t.Latest.Plan}, RollingBack: t.Latest.Rollback}}
@@ -64,23 +64,36 @@ func (a *App) ResumeAdvice(run *runs.Run, stalls []waiting.Wait) []display.Advic
 	return append(ways, back)
 }
 
-// AdviceOnBlockers says how to get past a review's blockers.
+// AdviceOnBlockers says how to get past a review's blockers. It suggests no acceptance that would only lead to a stall.
 func AdviceOnBlockers(review *rehearse.Review) []display.Advice {
-	var advice []display.Advice
-	blockers := review.Blockers()
-	others := slices.DeleteFunc(slices.Clone(blockers), func(f finding.Finding) bool { return f.SurgeAvoids })
-	if avoided := len(blockers) - len(others); avoided > 0 {
-		advice = append(advice, display.Advice{
-			Text: "To move with no downtime, and clear " + display.Count(avoided, "blocker") + ", add:", Lines: []string{"--surge"},
-		})
-	}
-	if len(others) > 0 {
-		accept := display.Advice{Text: "Apply each fix. Or, to accept what a blocker names, add its flag:"}
-		for _, blocker := range others {
-			accept.Lines = append(accept.Lines, display.ShellCommand("--accept", blocker.ID))
+	var surge, retarget int
+	var toFix, toAccept []string
+	for _, blocker := range review.Blockers() {
+		switch {
+		case blocker.SurgeAvoids:
+			surge++
+		case blocker.RetargetAvoids:
+			retarget++
+		case blocker.NeedsFix:
+			toFix = append(toFix, blocker.ID)
+		default:
+			toAccept = append(toAccept, display.ShellCommand("--accept", blocker.ID))
 		}
-		advice = append(advice, accept)
 	}
+	const flagsOnOwnLines = 5
+	if len(toAccept) > flagsOnOwnLines {
+		toAccept = []string{strings.Join(toAccept, " ")}
+	}
+	var advice []display.Advice
+	add := func(count int, text string, lines ...string) {
+		if count > 0 {
+			advice = append(advice, display.Advice{Text: text, Lines: lines})
+		}
+	}
+	add(surge, "To move with no downtime, and clear "+display.Count(surge, "blocker")+", add:", "--surge")
+	add(retarget, "To have the selectors edited for you, and clear "+display.Count(retarget, "blocker")+", add:", "--retarget")
+	add(len(toFix), "Apply the fix of each of these, since accepting one only leads to a stall: "+strings.Join(toFix, ", ")+".")
+	add(len(toAccept), "Apply each fix. Or, to accept what a blocker names, add its flag:", toAccept...)
 	return advice
 }
 

@@ -17,6 +17,8 @@ type App struct {
 	Options    runbook.Options
 	// Yes skips the questions. DryRun only reads. NoHealthCheck drops a check that would be inherited.
 	Yes, DryRun, NoHealthCheck bool
+	// OnlyPools, if any are given, are all that a rollback takes back.
+	OnlyPools []string
 	// Notice passes a remark on to the operator.
 	Notice func(string)
 

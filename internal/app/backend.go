@@ -28,6 +28,8 @@ type Backend interface {
 // runLock is the sole right to work on a run. Its config has what only the backend knows.
 type runLock struct {
 	config engine.Config
+	// publish keeps a status in the cluster. It is nil if there is nobody else to read it.
+	publish func(*progress.Published)
 	// release gives the lock up. The result is zero if the engine never ran.
 	release func(progress.Result)
 }

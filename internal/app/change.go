@@ -7,11 +7,11 @@ import (
 	"io/fs"
 	"os"
 	"reflect"
-	"slices"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/iac"
+	"poolmigrate/internal/live"
 	"poolmigrate/internal/runbook"
 )
 
@@ -31,7 +31,7 @@ func ChangeFromFlags(flags runbook.ChangeFlags, options runbook.Options) (*Chang
 	if err != nil {
 		return nil, err
 	}
-	return &Change{Runbook: book, Options: options}, options.Check()
+	return &Change{Runbook: book, Options: options}, cmp.Or(options.Check(), live.ValidateHealthCheck(options.HealthCheck))
 }
 
 // WithoutPath leaves out the path of a file error, for a message that names the file itself.
@@ -85,12 +85,6 @@ func saveRunbook(path string, book *runbook.Runbook) error {
 		return errors.Join(fmt.Errorf("cannot save to %s: %w", path, WithoutPath(err)), os.Remove(path))
 	}
 	return nil
-}
-
-// LeavesStrategyOpen reports whether the operator has named no strategy.
-func (c *Change) LeavesStrategyOpen() bool {
-	return c.Source == nil && c.Options.Strategy == "" && c.Runbook.Strategy == "" &&
-		!slices.ContainsFunc(c.Runbook.Pools, func(pool *runbook.PoolChange) bool { return pool.Strategy != "" })
 }
 
 // SaveRunbook writes the change of the latest review, with the choices, to a new file.

@@ -9,6 +9,7 @@ import (
 
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/live"
+	"poolmigrate/internal/progress"
 	"poolmigrate/internal/runs"
 	"poolmigrate/journal"
 )
@@ -38,7 +39,7 @@ func (s *liveBackend) merge(ctx context.Context, known []*runs.Run) ([]*runs.Run
 
 // copyOf is a run in the cluster as the claimant sees it.
 func copyOf(run live.StoredRun, claim live.Claim) runs.Copy {
-	copied := runs.Copy{ID: run.ID, Holder: run.Holder, Alive: claim.AliveElsewhere(run), Journal: run.Journal}
+	copied := runs.Copy{ID: run.ID, Holder: run.Holder, Alive: claim.AliveElsewhere(run), Journal: run.Journal, Published: progress.LatestPublished(run.Statuses...)}
 	if claim.IsHolder(run.Holder) {
 		copied.Holder = claim.Holder
 	}

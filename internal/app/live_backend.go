@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -147,6 +148,11 @@ func (s *liveBackend) resume(ctx context.Context, id string, takeOver bool, loca
 func (s *liveBackend) runLock(hold *runs.Hold, journal engine.Journal, past []progress.Event, local runs.Local) *runLock {
 	return &runLock{
 		config: engine.Config{World: s.world, Journal: journal, Holder: s.store.Holder(), Past: past, OnEvent: hold.Log},
+		publish: func(status *progress.Published) {
+			if encoded, err := json.Marshal(status); err == nil && len(encoded) <= progress.MaxPublished {
+				s.world.Publish(string(encoded))
+			}
+		},
 		release: func(result progress.Result) {
 			s.dropWorld()
 			var err error

@@ -10,11 +10,13 @@ import (
 
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/finding"
+	"poolmigrate/internal/history"
 	"poolmigrate/internal/iac"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
 	"poolmigrate/internal/runbook"
+	"poolmigrate/journal"
 )
 
 // Review reads the cluster and rehearses the task. It changes nothing.
@@ -47,17 +49,8 @@ func (t *Task) Review(ctx context.Context, choices Choices) (*rehearse.Review, e
 	if review.Plan.Empty() {
 		return review, nil
 	}
+	t.checkGates(ctx, review, time.Now())
 	return review, cmp.Or(t.checkOwnPod(request.State, review), CheckUntil(t.gates.Until, review.Plan.StepIDs(plan.DirectionOf(review.Rollback))))
-}
-
-func (t *Task) setGates() (err error) {
-	switch t.gates, err = t.Options.Gates(time.Now()); {
-	case t.noHealthCheck:
-		t.gates.HealthCheck = ""
-	case t.Run != nil && t.gates.HealthCheck == "" && !t.beginsRollback():
-		t.gates.HealthCheck = t.Run.Local.HealthCheck
-	}
-	return err
 }
 
 // beginsRollback is false for a rollback that is resumed. A new one inherits no gate: a failing check is often the reason for it.
@@ -89,6 +82,9 @@ func (t *Task) requestForChange(ctx context.Context, choices Choices) (rehearse.
 	if err := book.Override(chosen(choices)); err != nil {
 		return rehearse.Request{}, err
 	}
+	if choices.Recreate {
+		book.Strategy = cmp.Or(book.Strategy, plan.Recreate)
+	}
 	survey, err := book.Survey(state)
 	if err != nil {
 		return rehearse.Request{}, err
@@ -111,8 +107,8 @@ func chosen(choices Choices) runbook.Options {
 	if choices.Surge {
 		options.Surge = new(true)
 	}
-	if choices.InPlace {
-		options.Strategy = plan.InPlace
+	if choices.Retarget {
+		options.Retarget = new(true)
 	}
 	return options
 }
@@ -133,9 +129,26 @@ func (t *Task) requestForRun(ctx context.Context, choices Choices) (rehearse.Req
 			"run %s belongs to an earlier cluster named %s (ID %s; this one has ID %s). To forget it, remove runs/%[1]s from the state directory.",
 			t.RunID, summary.Plan.Cluster, was, now)
 	}
-	return rehearse.Request{
+	request := rehearse.Request{
 		State: state, Journal: t.Run.Journal, Rollback: t.rollback || summary.RollingBack, Settings: settings, Accept: t.Options.Accept,
-	}, nil
+	}
+	if len(t.onlyPools) > 0 && t.beginsRollback() {
+		request.Journal, err = narrowed(request.Journal, t.onlyPools, state.Now)
+	}
+	return request, err
+}
+
+// narrowed returns a journal as it will be once the run has only these pools.
+func narrowed(data []byte, pools []string, now time.Time) ([]byte, error) {
+	scratch, err := journal.InMemory(data)
+	if err != nil {
+		return nil, err
+	}
+	run, err := history.Replay(scratch.Records())
+	if err == nil {
+		err = run.Append(scratch, now, &history.Narrowed{Pools: pools})
+	}
+	return scratch.Bytes(), err
 }
 
 // Blocked returns why the latest review keeps the task from starting, or "".

@@ -3,30 +3,19 @@ package app
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"time"
 
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/notify"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
 	"poolmigrate/internal/runbook"
 	"poolmigrate/internal/runs"
 )
-
-// Execution is an engine that holds the lock of its run.
-type Execution struct {
-	*engine.Engine
-	release func(progress.Result)
-}
-
-// Run gives up the Lease and the locks when the engine stops.
-func (s *Execution) Run(ctx context.Context) progress.Result {
-	result := s.Engine.Run(ctx)
-	s.release(result)
-	return result
-}
 
 // Start takes the run's lock and readies an engine for the latest review. Without a watcher the run is attended.
 // typed are the reasons that were given on the screen, by finding.
@@ -40,7 +29,7 @@ func (t *Task) Start(ctx context.Context, typed map[string]string, watcher func(
 	}
 	config := held.config
 	config.Operator, config.Gates, config.Attended, config.Yes = t.Backend.operator(), t.gates, watcher == nil, t.yes
-	config.StepSeconds = t.Latest.Forecast.StepSeconds()
+	config.StepSeconds, config.Forecast = t.Latest.Forecast.StepSeconds(), t.Latest.Forecast.Workloads
 	config.OnEvent = func(event progress.Event) error {
 		slog.Info(event.Message, "event", event.Type, "pool", event.Pool, "step", event.Step)
 		if watcher != nil {
@@ -49,6 +38,7 @@ func (t *Task) Start(ctx context.Context, typed map[string]string, watcher func(
 		return held.config.OnEvent(event)
 	}
 	if t.Run != nil {
+		config.Published, config.OnlyPools = t.Run.Published, t.onlyPools
 		config.Accept, config.Rollback, config.Reason, config.Reasons = t.Latest.Accepted(), t.rollback, t.Options.Reason, reasons
 		if t.Latest.Settings != t.Run.Summary.Settings {
 			config.Settings = &t.Latest.Settings
@@ -59,20 +49,38 @@ func (t *Task) Start(ctx context.Context, typed map[string]string, watcher func(
 		held.release(progress.Result{})
 		return nil, err
 	}
-	return &Execution{ready, held.release}, nil
+	verb := "started"
+	if t.Latest.Rollback {
+		verb = "is rolling back"
+	} else if t.Run != nil {
+		verb = "resumed"
+	}
+	run := fmt.Sprintf("run %s on cluster %s", t.RunID, t.Backend.Ref())
+	return &Execution{ready, held, notify.New(t.webhook(), run, config.Operator+" "+verb+" "+run+".", t.notice)}, nil
+}
+
+// webhook is the one that was given or, for a run that has begun, the one that it had on this machine.
+func (t *Task) webhook() string {
+	switch {
+	case t.Options.Notify != nil:
+		return *t.Options.Notify
+	case t.Run != nil:
+		return t.Run.Local.Notify
+	}
+	return ""
 }
 
 func (t *Task) lock(ctx context.Context, reasons map[string]string) (*runLock, error) {
 	if t.Run != nil {
 		local := t.Run.Local
-		local.HealthCheck = t.gates.HealthCheck
+		local.HealthCheck, local.Notify = t.gates.HealthCheck, t.webhook()
 		return t.Backend.resume(ctx, t.RunID, t.TakeOver, local)
 	}
 	if t.RunID != "" {
 		return nil, errors.New("run " + t.RunID + " has been started already: resume it or roll it back")
 	}
 	first := t.Latest.FirstRecord(plan.NewRunID(t.Latest.Plan, t.request.State.Now), t.Backend.operator(), t.Options.Reason, reasons)
-	held, err := t.Backend.begin(ctx, first, runs.Local{HealthCheck: t.gates.HealthCheck, Forecast: t.Latest.Forecast.Workloads})
+	held, err := t.Backend.begin(ctx, first, runs.Local{HealthCheck: t.gates.HealthCheck, Notify: t.webhook(), Forecast: t.Latest.Forecast.Workloads})
 	if err == nil {
 		t.RunID = first.ID
 	}
@@ -102,7 +110,7 @@ func (t *Task) Reopen(ctx context.Context, rollback bool) (*Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	next := &Task{Backend: t.Backend, Run: run, RunID: t.RunID, rollback: rollback, Writes: true, yes: t.yes, Options: runbook.Options{Reason: t.Options.Reason}}
+	next := &Task{Backend: t.Backend, Run: run, RunID: t.RunID, rollback: rollback, Writes: true, yes: t.yes, notice: t.notice, Options: runbook.Options{Reason: t.Options.Reason}}
 	if t.gates.Deadline.After(time.Now()) && !next.beginsRollback() {
 		next.Options.Deadline = t.gates.Deadline.Format(time.RFC3339)
 	}

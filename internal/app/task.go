@@ -29,6 +29,8 @@ type Task struct {
 	Latest *rehearse.Review
 
 	rollback, noHealthCheck, yes bool
+	onlyPools                    []string
+	notice                       func(string)
 	// These are of the latest review.
 	runbook *runbook.Runbook
 	request rehearse.Request
@@ -37,10 +39,10 @@ type Task struct {
 
 // Choices are what the operator decided on the screen, on top of the flags and the runbook.
 type Choices struct {
-	// Surge turns surge on.
-	Surge bool
-	// InPlace makes in-place the strategy of every pool.
-	InPlace bool
+	// Surge and Retarget turn those settings on.
+	Surge, Retarget bool
+	// Recreate makes recreate the strategy of every pool that names none.
+	Recreate bool
 	// Accept are the exact IDs of the findings that were accepted. Reasons say why, by ID, where the operator did.
 	Accept  []string
 	Reasons map[string]string
@@ -57,13 +59,18 @@ func (a *App) TaskForChange(ctx context.Context, ref cluster.Ref, asked *Change,
 	} else if err != nil {
 		a.Notice("Warning: a run would be refused now: " + err.Error())
 	}
-	return &Task{Backend: backend, Change: asked, Writes: writes, yes: a.Yes, noHealthCheck: a.NoHealthCheck}, nil
+	return &Task{Backend: backend, Change: asked, Writes: writes, yes: a.Yes, noHealthCheck: a.NoHealthCheck, notice: a.Notice}, nil
 }
 
 // TaskForRun returns the task that resumes a run or rolls it back.
 func (a *App) TaskForRun(ctx context.Context, run *runs.Run, rollback, takeOver bool) (*Task, error) {
 	if err := CheckUntil(a.Options.Until, run.Summary.Plan.StepIDs(plan.DirectionOf(rollback || run.Summary.RollingBack))); err != nil {
 		return nil, err
+	}
+	if len(a.OnlyPools) > 0 {
+		if err := run.Summary.CheckNarrowing(a.OnlyPools); err != nil {
+			return nil, err
+		}
 	}
 	if err := a.checkCopyFits(run); err != nil {
 		return nil, err
@@ -79,8 +86,8 @@ func (a *App) TaskForRun(ctx context.Context, run *runs.Run, rollback, takeOver 
 		a.Notice("Warning: " + run.LocalErr.Error())
 	}
 	task := &Task{
-		Backend: backend, Run: run, RunID: run.ID, Options: a.Options, rollback: rollback, TakeOver: takeOver,
-		Writes: !a.DryRun, yes: a.Yes, noHealthCheck: a.NoHealthCheck,
+		Backend: backend, Run: run, RunID: run.ID, Options: a.Options, rollback: rollback, TakeOver: takeOver, onlyPools: a.OnlyPools,
+		Writes: !a.DryRun, yes: a.Yes, noHealthCheck: a.NoHealthCheck, notice: a.Notice,
 	}
 	if past := run.Summary.Invocations; len(past) > 0 && past[len(past)-1].HealthChecked && !task.beginsRollback() &&
 		run.Local.HealthCheck+a.Options.HealthCheck == "" && !a.NoHealthCheck {
@@ -110,7 +117,7 @@ func (a *App) checkNoOtherRun(ctx context.Context, backend *liveBackend, id stri
 	switch run := byID(known, refused.Run); {
 	case run == nil || run.Err != nil || refused.Advised:
 	case run.Alive:
-		refused.Next = []display.Advice{{Text: "To follow it:", Lines: []string{a.CommandFor("status", run)}}}
+		refused.Next = []display.Advice{{Text: "To follow it:", Lines: []string{a.CommandFor("watch", run)}}}
 	default:
 		refused.Next = a.ResumeAdvice(run, nil)
 	}

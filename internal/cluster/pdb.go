@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"poolmigrate/internal/display"
 
@@ -20,6 +21,8 @@ type PDB struct {
 	// AlwaysAllowUnready is unhealthyPodEvictionPolicy: AlwaysAllow.
 	AlwaysAllowUnready bool
 	Status             PDBStatus
+	// Disrupted is status.disruptedPods: when each pod that may not have stopped yet was evicted.
+	Disrupted map[string]time.Time
 
 	pods     podSet
 	restated bool

@@ -232,68 +232,6 @@ func explainCannotStop(pod *cluster.Pod) waiting.Wait {
 	return podWait(waiting.ForPods, waiting.Failing, pod, reason).WithFix("Look at the node's kubelet.")
 }
 
-func (w *workloadDrain) explainPDB(pod *cluster.Pod) waiting.Wait {
-	if pdbs := pod.PDBs(); len(pdbs) > 1 {
-		reason := fmt.Sprintf("pod %s is under more than one PDB (%s), so it cannot be evicted", pod.Name, cluster.PDBNames(pdbs))
-		return podWait(waiting.ForEviction, waiting.Blocked, pod, reason).WithFix("Narrow the selectors until one PDB is left.")
-	}
-	view, pdb := &w.view, pod.PDBs()[0]
-	status := pdb.Status
-	reason := fmt.Sprintf("PDB %s allows no disruption (%d of %s healthy, %d required)",
-		pdb.Key(), status.Healthy, display.Count(status.Expected, "pod"), status.DesiredHealthy)
-	blocked := func(reason, fix string) waiting.Wait {
-		return podWait(waiting.ForPDB, waiting.Blocked, pod, reason).WithFix(fix)
-	}
-	switch {
-	case status.SyncFailed != "":
-		return blocked(fmt.Sprintf("the status of PDB %s cannot be computed (SyncFailed): %s", pdb.Key(), status.SyncFailed), "Give it an integer minAvailable.")
-	case !pod.Ready():
-		remove := display.ShellCommand("kubectl", "delete", "pod", "-n", pod.Namespace, pod.Name)
-		return blocked(reason+". It also protects pod "+pod.Name+", which is not Ready", "Set unhealthyPodEvictionPolicy: AlwaysAllow on the PDB, or run: "+remove)
-	case view.Missing() > 0 || view.Stopping > 0:
-		return w.explainReplacement()
-	}
-	switch pods := w.surveyPDB(pdb); {
-	case pods.othersMoving || status.Stale || pods.healthy > status.DesiredHealthy && status.Expected > 0:
-		wait := podWait(waiting.ForPDB, waiting.Untimed, pod, fmt.Sprintf("PDB %s is waiting for another pod", pdb.Key()))
-		if pods.anyStopping {
-			wait.Level = waiting.Timed
-		}
-		return wait
-	case view.PDB.Blocking == pdb && view.CanSurge && !w.rules.Surge:
-		return blocked(reason+", and never will", "Use --surge, add a replica, or loosen the PDB.")
-	case view.PDB.Blocking == pdb:
-		return blocked(reason+", and never will", "Add a replica, or loosen the PDB.")
-	case pods.firstUnready != nil:
-		pod = pods.firstUnready
-		if reason += ", because pod " + pod.Name + " is not Ready"; pod.Problem.Code != "" {
-			reason += ": " + pod.Problem.String()
-		}
-	}
-	return podWait(waiting.ForPDB, waiting.Failing, pod, reason).WithFix("Make the PDB's pods Ready, or loosen it.")
-}
-
-// pdbPods sums up the pods under a PDB, of whichever workload.
-type pdbPods struct {
-	healthy                   int
-	othersMoving, anyStopping bool
-	firstUnready              *cluster.Pod
-}
-
-func (w *workloadDrain) surveyPDB(pdb *cluster.PDB) (found pdbPods) {
-	d := w.drainer
-	for pod := range pdb.Pods() {
-		found.othersMoving = found.othersMoving || pod.Workload() != w.workload && d.movements.Of(pod.Workload()).podsInFlight > 0
-		found.anyStopping = found.anyStopping || d.state.Now.Before(pod.GraceEnds)
-		if workload.Available(d.state, pod) {
-			found.healthy++
-		} else if pod.Live() && !pod.Ready() && (found.firstUnready == nil || pod.Name < found.firstUnready.Name) {
-			found.firstUnready = pod
-		}
-	}
-	return found
-}
-
 func (w *workloadDrain) explainMisfit() waiting.Wait {
 	m, pod, request := w.misfit, w.misfit.pod, w.drain.request
 	switch {

@@ -272,7 +272,7 @@ func (n *nodeDrain) dateWait(wait, before *waiting.Wait) {
 	if before != nil && before.Pod == wait.Pod && before.IsProblem() == wait.IsProblem() {
 		wait.Since = before.Since
 	}
-	notable := wait.IsProblem() || wait.Level == waiting.Timed && wait.Finding != ""
+	notable := wait.IsProblem() || wait.Level == waiting.Timed && (wait.Finding != "" || wait.Code != "")
 	if notable && (before == nil || !wait.Repeats(*before)) {
 		n.report.News = append(n.report.News, *wait)
 	}

@@ -52,6 +52,8 @@ type Config struct {
 	Holder, Operator string
 	// Rollback turns the run back, unless it is going back already.
 	Rollback bool
+	// OnlyPools, if any are given, are all that turn back. The others leave the run.
+	OnlyPools []string
 	// Settings replace the run's, if they are given.
 	Settings *plan.Settings
 	// Accept are further findings that Operator accepts, each for its entry in Reasons or else for Reason.
@@ -68,6 +70,12 @@ type Config struct {
 	StepSeconds map[string]map[string]float64
 	// Past is the event log so far, from which the workloads' records carry on.
 	Past []progress.Event
+	// Published is what the last holder kept in the cluster, if anything.
+	Published *progress.Published
+	// Forecast is what a downtime is set against.
+	Forecast []progress.WorkloadRecord
+	// Rehearsal is set on a twin, where the workloads' records are of this invocation alone.
+	Rehearsal bool
 	// OnEvent is called on the loop. An error stops the run before its next action.
 	OnEvent func(progress.Event) error
 	// OnStall lets a rehearsal look past a stall. It is called in place of stopping an unattended run, and may change
@@ -121,7 +129,11 @@ func New(config Config) (*Engine, error) {
 		outbox:   outbox{inFlight: map[cluster.Action]*lane{}, attempts: map[attemptKey]*attempt{}},
 		steering: steering{patches: map[string]*taintPatch{}, announced: map[string]bool{}},
 	}
-	e.monitor = progress.NewMonitor(state, run, config.Past, e.logEvent)
+	var earlier progress.Earlier
+	if !config.Rehearsal {
+		earlier = progress.Recall(run, config.Past, config.Published)
+	}
+	e.monitor = progress.NewMonitor(state, run, earlier, config.Forecast, e.logEvent)
 	e.mailbox.publish(&progress.Status{Run: run.ID, Cluster: run.Plan.Cluster, Time: state.Now, Started: state.Now, RollingBack: run.RollingBack || config.Rollback})
 	return e, nil
 }
@@ -178,6 +190,9 @@ func (e *Engine) begin() {
 	if !e.run.Finished || turnsBack {
 		e.record(invoked)
 	}
+	if turnsBack && len(config.OnlyPools) > 0 {
+		e.record(&history.Narrowed{Pools: config.OnlyPools})
+	}
 	if turnsBack {
 		e.record(&history.TurnedBack{})
 	}
@@ -212,6 +227,11 @@ func (e *Engine) pass(ctx context.Context) {
 	e.noteOutage()
 	if e.outage.cause == "" {
 		e.monitor.Observe(changes)
+		if !e.config.Rehearsal {
+			e.wakeAt(e.monitor.AnnounceOverdue())
+		}
+	} else {
+		e.monitor.NoteUnobserved()
 	}
 	e.advanceLanes()
 	if changed := e.drainer.EndPass(); changed != nil {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Severity says how much a finding matters.
@@ -30,16 +31,21 @@ type Finding struct {
 	Namespace string `json:"namespace,omitempty"`
 	// Covers are the items that the message lists, for a kind whose consent holds for those alone.
 	Covers []string `json:"covers,omitempty"`
-	// SurgeAvoids is set when the finding goes away with --surge.
-	SurgeAvoids bool `json:"surgeAvoids,omitempty"`
+	// SurgeAvoids and RetargetAvoids are set when the finding goes away with --surge or --retarget.
+	SurgeAvoids    bool `json:"surgeAvoids,omitempty"`
+	RetargetAvoids bool `json:"retargetAvoids,omitempty"`
+	// NeedsFix is set when accepting the finding lets the run start, but not get past it.
+	NeedsFix bool `json:"needsFix,omitempty"`
+	// StallsAt is the step at which the rehearsal stalled on it.
+	StallsAt string `json:"stallsAt,omitempty"`
 }
 
 // Kind is the part of the ID before the colon.
 func (f Finding) Kind() Kind { return KindOf(f.ID) }
 
-// As returns the finding with another severity.
+// As returns the finding with another severity. Only what blocks can need a fix.
 func (f Finding) As(severity Severity) Finding {
-	f.Severity = severity
+	f.Severity, f.NeedsFix = severity, f.NeedsFix && severity == Blocker
 	return f
 }
 
@@ -54,6 +60,15 @@ func (f Finding) Covering(items []string) Finding {
 	f.Covers = items
 	return f
 }
+
+// NeedingFix returns the finding with NeedsFix set. Its fix ends with what accepting it would do.
+func (f Finding) NeedingFix(ifAccepted string) Finding {
+	f.NeedsFix, f.Fix = true, strings.TrimSpace(f.Fix+" "+ifAccepted)
+	return f
+}
+
+// Stalls reports whether a run that starts with the finding as it is will wait for a person.
+func (f Finding) Stalls() bool { return f.NeedsFix || f.StallsAt != "" && !f.Accepted }
 
 // Consent is what accepting the finding gives.
 func (f Finding) Consent() Consent { return Consent{ID: f.ID, Covers: f.Covers} }
@@ -74,6 +89,13 @@ func Sorted(findings []Finding) []Finding {
 		case f.Accepted && !other.Accepted && other.Covers != nil:
 		case rank[f.Severity] < rank[other.Severity]:
 			kept[f.ID] = f
+		}
+		// A check and the rehearsal may both find it, and only the rehearsal knows the step.
+		if merged := kept[f.ID]; merged.StallsAt == "" {
+			if stalled := cmp.Or(other.StallsAt, f.StallsAt); stalled != "" {
+				merged.StallsAt, merged.NeedsFix = stalled, other.NeedsFix || f.NeedsFix
+				kept[f.ID] = merged
+			}
 		}
 	}
 	return slices.SortedFunc(maps.Values(kept), func(a, b Finding) int {

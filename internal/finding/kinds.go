@@ -81,6 +81,7 @@ var (
 	ComputeClass    = register("compute-class", Warning)
 	SetByHand       = register("set-by-hand", Warning)
 	OwnPod          = register("own-pod", Warning)
+	PodsStay        = register("pods-stay", Warning)
 	InPlace         = register("in-place", Note)
 )
 
@@ -112,6 +113,8 @@ var (
 	Permissions     = register("permissions", Blocker)
 	NotChecked      = register("not-checked", Warning, Note)
 	Operation       = register("operation", Warning)
+	Deadline        = register("deadline", Warning)
+	HealthCheck     = register("health-check", Warning)
 	CloudShell      = register("cloud-shell", Warning)
 	UnmatchedAccept = register("unmatched-accept", Warning)
 	Steering        = register("steering", Note)
@@ -122,6 +125,11 @@ var (
 // such a finding before it has been shown permits nothing.
 func (k Kind) Itemized() bool {
 	return slices.Contains([]Kind{EmptyDir, Drift, Clone, Identity, InPlaceRoll, NoExecute}, k)
+}
+
+// LosesData reports whether accepting a finding of the kind lets something be erased for good.
+func (k Kind) LosesData() bool {
+	return slices.Contains([]Kind{DataLoss, EmptyDir, HostPath, ClaimDeleted, LocalVolume, BarePod}, k)
 }
 
 // ID is that of the finding of this kind about a subject.

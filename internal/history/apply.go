@@ -75,6 +75,21 @@ func (*TurnedBack) apply(r *Run, _ time.Time) {
 	}
 }
 
+func (e *Narrowed) apply(r *Run, _ time.Time) {
+	narrowed := *r.Plan
+	narrowed.Pools = nil
+	r.AllLanes = slices.DeleteFunc(r.AllLanes, func(lane *Lane) bool {
+		named := slices.Contains(e.Pools, lane.Name)
+		if named {
+			narrowed.Pools = append(narrowed.Pools, lane.Pool)
+		} else if lane.Finished() {
+			r.Kept = append(r.Kept, lane.Pool)
+		}
+		return !named
+	})
+	r.Plan = &narrowed
+}
+
 func (*Finished) apply(r *Run, _ time.Time) {
 	r.Finished = true
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
 )
 
@@ -19,6 +20,8 @@ func (r *Run) check(entry Entry, laneName string) error {
 			return errors.New("it holds no plan that this release can carry out")
 		}
 		return nil
+	case *Narrowed:
+		return r.CheckNarrowing(e.Pools)
 	case *Invoked, *Accepted, *TurnedBack, *Finished, *Baselined, *LeftBehind, *Found:
 		return nil
 	}
@@ -26,6 +29,28 @@ func (r *Run) check(entry Entry, laneName string) error {
 		return lane.check(entry)
 	}
 	return fmt.Errorf("the plan has no pool %q", laneName)
+}
+
+// CheckNarrowing says why a rollback cannot be of these pools alone.
+func (r *Run) CheckNarrowing(pools []string) error {
+	names := display.Each(r.Plan.Pools, func(pool *plan.Pool) string { return pool.Name })
+	for _, name := range pools {
+		if !slices.Contains(names, name) {
+			return display.BadInput("run %s has no pool %q. %s", r.ID, name, display.Suggest(name, names))
+		}
+	}
+	for _, lane := range r.AllLanes {
+		switch {
+		case slices.Contains(pools, lane.Name):
+		case lane.Pool == nil:
+			return display.BadInput("run %s changes node groups, which its pools share, so it can only be rolled back as a whole: leave out --pool", r.ID)
+		case r.RollingBack:
+			return display.BadInput("run %s is already rolling back pool %s too: leave out --pool", r.ID, lane.Name)
+		case !lane.Finished() && len(lane.Steps) > 0:
+			return display.BadInput("pool %s is part-way, and cannot be left so. Add --pool %[1]s, or resume the run until it is done", lane.Name)
+		}
+	}
+	return nil
 }
 
 func (l *Lane) check(entry Entry) error {

@@ -92,6 +92,11 @@ func NewAccepted(findings []finding.Consent, operator, reason string, reasons ma
 // TurnedBack makes the original pools the goal.
 type TurnedBack struct{}
 
+// Narrowed leaves only these pools in the run, so that a rollback takes back no other.
+type Narrowed struct {
+	Pools []string `json:"pools"`
+}
+
 // Finished says that the present goal has been reached.
 type Finished struct{}
 
@@ -239,6 +244,7 @@ func (*Planned) kind() string     { return "plan" }
 func (*Invoked) kind() string     { return "invoked" }
 func (*Accepted) kind() string    { return "accepted" }
 func (*TurnedBack) kind() string  { return "turned-back" }
+func (*Narrowed) kind() string    { return "narrowed" }
 func (*Finished) kind() string    { return "finished" }
 func (*Baselined) kind() string   { return "baseline" }
 func (*StepStarted) kind() string { return "step-started" }
@@ -262,7 +268,7 @@ func blankEntry(kind string) Entry {
 	for _, entry := range []Entry{
 		&Planned{}, &Invoked{}, &Accepted{}, &TurnedBack{}, &Finished{}, &Baselined{}, &StepStarted{}, &StepDone{}, &Intended{},
 		&Sent{}, &Settled{}, &Draining{}, &Drained{}, &Moving{}, &Editing{}, &Edited{}, &Unedited{}, &LeftBehind{},
-		&Regrouped{}, &Upgraded{}, &Found{},
+		&Regrouped{}, &Upgraded{}, &Found{}, &Narrowed{},
 	} {
 		if entry.kind() == kind {
 			return entry

@@ -30,6 +30,8 @@ type Run struct {
 	LeftBehind     []string
 	// Differs is set if a pool is not as was asked for, and the operator accepted that.
 	Differs bool
+	// Kept are the finished pools that a rollback of others has left as they are. The Plan no longer has them.
+	Kept []*plan.Pool
 	// Forecast is by lane. It is nil for a run that began without one.
 	Forecast map[string]LaneForecast
 

@@ -31,7 +31,7 @@ func (w *World) Acquire(ctx context.Context, claim Claim) ([]byte, error) {
 	if err := c.takeLease(ctx, held, claim); err != nil {
 		return nil, err
 	}
-	copied := &journalCopy{api: c.kube.CoreV1().ConfigMaps(c.lockNamespace), mark: held.mark}
+	copied := &journalCopy{api: c.kube.CoreV1().ConfigMaps(c.lockNamespace), mark: held.mark, status: &held.status}
 	// Someone may have begun a run, and stopped again, while this process waited for the Lease.
 	err := c.CheckClaim(ctx, claim)
 	var journal []byte
@@ -88,6 +88,9 @@ func (l *lease) take(ctx context.Context, found *coordinationv1.Lease) (err erro
 		return err
 	}
 	object.UID, object.ResourceVersion = found.UID, found.ResourceVersion
+	if markOf(found).run == l.mark.run {
+		object.Annotations[statusAnnotation] = found.Annotations[statusAnnotation]
+	}
 	l.object, err = l.api.Update(ctx, object, metav1.UpdateOptions{})
 	return err
 }

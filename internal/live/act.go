@@ -30,7 +30,7 @@ func (w *World) act(ctx context.Context, action cluster.Action) cluster.Result {
 		w.poller.follow(cluster.Operation{ID: action.ID}, action.Zone)
 		return cluster.Result{Operation: action.ID}
 	case *cluster.Probe:
-		return probe(ctx, action.Check)
+		return Probe(ctx, action.Check)
 	case *cluster.ReadEvents:
 		return w.client.readEvents(ctx, action)
 	case cluster.CloudAction:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -49,6 +50,10 @@ func pdbOf(pdb *policyv1.PodDisruptionBudget) cluster.PDB {
 			DesiredHealthy: int(pdb.Status.DesiredHealthy), Expected: int(pdb.Status.ExpectedPods),
 			Stale: pdb.Status.ObservedGeneration < pdb.Generation,
 		},
+	}
+	converted.Disrupted = make(map[string]time.Time, len(pdb.Status.DisruptedPods))
+	for pod, evicted := range pdb.Status.DisruptedPods {
+		converted.Disrupted[pod] = evicted.Time
 	}
 	if c := meta.FindStatusCondition(pdb.Status.Conditions, policyv1.DisruptionAllowedCondition); c != nil && c.Reason == policyv1.SyncFailedReason {
 		converted.Status.SyncFailed = cmp.Or(c.Message, c.Reason)

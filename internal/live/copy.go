@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,6 +28,7 @@ const (
 	epochAnnotation    = "poolmigrate/epoch"
 	lockAnnotation     = "poolmigrate/lock"
 	digestAnnotation   = "poolmigrate/digest"
+	statusAnnotation   = "poolmigrate/status"
 	journalKey         = "journal.jsonl.gz"
 )
 
@@ -67,6 +69,8 @@ type StoredRun struct {
 	// Journal is nil if the copy is damaged, and Damage is nil if it is not.
 	Journal []byte
 	Damage  *Damage
+	// Statuses are what was given to Publish, as the copy and the Lease last had it.
+	Statuses []string
 }
 
 // Damage is what is known of a copy that cannot be unpacked.
@@ -80,7 +84,7 @@ func (r StoredRun) who() string { return mark{holder: r.Holder, operator: r.Oper
 
 func runOf(id string, object *corev1.ConfigMap) StoredRun {
 	m, packed := markOf(object), packedOf(object)
-	run := StoredRun{ID: id, Holder: m.holder, Operator: m.operator}
+	run := StoredRun{ID: id, Holder: m.holder, Operator: m.operator, Statuses: []string{object.Annotations[statusAnnotation]}}
 	run.Epoch, _ = strconv.Atoi(object.Annotations[epochAnnotation])
 	var err error
 	if run.Journal, err = packed.Unpack(); err != nil {
@@ -104,6 +108,7 @@ func (c *Client) readRuns(ctx context.Context) (runs []StoredRun, leased StoredR
 	if held != nil {
 		m := markOf(held)
 		leased = StoredRun{ID: m.run, Holder: m.holder, Operator: m.operator, Alive: timeLeft(held) > 0, Lock: m.lock}
+		leased.Statuses = []string{held.Annotations[statusAnnotation]}
 	}
 	ctx, cancel := context.WithTimeout(ctx, kubeListLimit)
 	defer cancel()
@@ -116,7 +121,7 @@ func (c *Client) readRuns(ctx context.Context) (runs []StoredRun, leased StoredR
 		if id := markOf(object).run; object.Name == copyName(id) {
 			run := runOf(id, object)
 			if id == leased.ID {
-				run.Alive, run.Lock = leased.Alive, leased.Lock
+				run.Alive, run.Lock, run.Statuses = leased.Alive, leased.Lock, append(run.Statuses, leased.Statuses...)
 			}
 			runs = append(runs, run)
 		}
@@ -153,11 +158,17 @@ func (w *World) Commit(ctx context.Context, data []byte) error {
 	}
 }
 
+// Publish has the status go with every later write of the Lease and of the journal's copy, so it costs no request and
+// never waits. Any goroutine may call it, once the cluster has been acquired.
+func (w *World) Publish(status string) { w.lease.status.Store(&status) }
+
 // journalCopy is the ConfigMap that holds one run's journal.
 type journalCopy struct {
 	api   typedcore.ConfigMapInterface
 	mark  mark
 	epoch int
+	// status is the Lease's.
+	status *atomic.Pointer[string]
 	// object is the copy as last seen. It is nil while there is none.
 	object *corev1.ConfigMap
 }
@@ -217,6 +228,11 @@ func (j *journalCopy) store(ctx context.Context, packed journal.Packed) error {
 func (j *journalCopy) write(ctx context.Context, packed journal.Packed) (err error) {
 	object := &corev1.ConfigMap{ObjectMeta: j.mark.meta(copyName(j.mark.run)), BinaryData: map[string][]byte{journalKey: packed.Gzip}}
 	object.Annotations[epochAnnotation], object.Annotations[digestAnnotation] = strconv.Itoa(j.epoch), string(packed.Digest)
+	if status := j.status.Load(); status != nil {
+		object.Annotations[statusAnnotation] = *status
+	} else if j.object != nil {
+		object.Annotations[statusAnnotation] = j.object.Annotations[statusAnnotation]
+	}
 	if j.object == nil {
 		object, err = j.api.Create(ctx, object, metav1.CreateOptions{})
 	} else {

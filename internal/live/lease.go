@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -37,6 +38,8 @@ type lease struct {
 	// object belongs to whoever is renewing.
 	object *coordinationv1.Lease
 	nudge  chan struct{}
+	// status is nil until one has been published.
+	status atomic.Pointer[string]
 
 	mu sync.Mutex
 	// renewed is when the last renewal that succeeded was sent.
@@ -137,6 +140,9 @@ func (l *lease) update(ctx context.Context, change func(*coordinationv1.LeaseSpe
 	for {
 		changed := l.object.DeepCopy()
 		change(&changed.Spec)
+		if status := l.status.Load(); status != nil {
+			metav1.SetMetaDataAnnotation(&changed.ObjectMeta, statusAnnotation, *status)
+		}
 		stored, err := l.api.Update(ctx, changed, metav1.UpdateOptions{})
 		if err == nil {
 			l.object = stored

@@ -169,12 +169,12 @@ func TestHealthCheckPassesOn2xxOrExitZeroAndSaysWhyNot(t *testing.T) {
 		server.URL + "/up": "", server.URL + "/down": "it answered 503 Service Unavailable",
 		"test a = a && true": "", "echo 3 errors a second; exit 2": "exit status 2 (its output may repeat a secret, so run it yourself to see it)",
 	} {
-		if result := probe(t.Context(), check); result.Message != want || (result.Fault == "") != (want == "") {
+		if result := Probe(t.Context(), check); result.Message != want || (result.Fault == "") != (want == "") {
 			t.Errorf("%s: got %+v, want %q", check, result, want)
 		}
 	}
 	server.Close()
-	if result := probe(t.Context(), server.URL+"/up?key=secret"); result.Fault != cluster.Invalid || strings.Contains(result.Message, "secret") {
+	if result := Probe(t.Context(), server.URL+"/up?key=secret"); result.Fault != cluster.Invalid || strings.Contains(result.Message, "secret") {
 		t.Errorf("with the server down: got %+v", result)
 	}
 }

@@ -36,7 +36,7 @@ var urlShapes = regexp.MustCompile(`(?i)^(` + strings.Join([]string{
 // ValidateHealthCheck returns an *display.InputError for a check that was meant as a URL and cannot work as one. A shell would
 // take it for a command, which even succeeds if the query has an & in it. The error never repeats the check.
 func ValidateHealthCheck(check string) error {
-	if check = strings.TrimSpace(check); isURL(check) {
+	if check = strings.TrimSpace(check); IsURL(check) {
 		if address, err := url.Parse(check); err != nil || address.Hostname() == "" {
 			return display.BadInput("--health-check (healthCheck) is not a valid URL. Check its host and port, and percent-encode spaces and special characters.")
 		}
@@ -50,16 +50,17 @@ func ValidateHealthCheck(check string) error {
 		"Start it with one of them. If it is a program, start its path with ./ or /.")
 }
 
-func isURL(check string) bool {
-	lower := strings.ToLower(check)
+// IsURL tells a health check that is a URL from one that is a command.
+func IsURL(check string) bool {
+	lower := strings.ToLower(strings.TrimSpace(check))
 	return strings.HasPrefix(lower, "http://") || strings.HasPrefix(lower, "https://")
 }
 
-// probe says why a check failed in words of its own. The message goes into the report and the logs, and whatever a shell,
+// Probe makes a health check once. It says why the check failed in words of its own. The message goes into the report and the logs, and whatever a shell,
 // a program or a server says may repeat a secret of the check, also in an encoding that no filter would recognise.
-func probe(ctx context.Context, check string) cluster.Result {
+func Probe(ctx context.Context, check string) cluster.Result {
 	run := probeCommand
-	if check = strings.TrimSpace(check); isURL(check) {
+	if check = strings.TrimSpace(check); IsURL(check) {
 		run = probeURL
 	}
 	if failure := run(ctx, check); failure != "" {

@@ -54,7 +54,7 @@ func TestFailedHealthCheckNamesTheCauseButNothingOfItsText(t *testing.T) {
 		"http://127.0.0.1:hunter2/":             "not valid",
 		"https" + echo.URL[len("http"):] + "/x": "plain HTTP",
 	} {
-		got := probe(t.Context(), check)
+		got := Probe(t.Context(), check)
 		if got.Fault != cluster.Invalid || !strings.Contains(got.Message, want) || strings.Contains(got.Message, "hunter2") {
 			t.Errorf("%s: got %+v, want %q", check, got, want)
 		}

@@ -80,6 +80,8 @@ type Pool struct {
 	Name     string           `json:"name"`
 	Identity cluster.Identity `json:"identity"`
 	Strategy Strategy         `json:"strategy"`
+	// InPlaceByDefault is set if the operator named no strategy, and the change stops no pod.
+	InPlaceByDefault bool `json:"inPlaceByDefault,omitempty"`
 	// FinalName differs from Name only under Replace.
 	FinalName string `json:"finalName"`
 	// TemporaryName is set for every Recreate.

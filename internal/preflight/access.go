@@ -58,7 +58,7 @@ func (c *checker) checkPermissions() {
 		return
 	}
 	message := "You lack Kubernetes permissions that a run needs: " + strings.Join(denied, ", ") + "."
-	found := finding.Permissions.New("kubernetes", message, "Have them granted: docs/permissions.md has the role. "+OnlyWaits)
+	found := finding.Permissions.New("kubernetes", message, "Have them granted: docs/permissions.md has the role.").NeedingFix(OnlyWaits)
 	if !c.Real {
 		found.Severity, found.Fix = finding.Warning, "Whoever carries out the run needs them. docs/permissions.md has a role that grants no more."
 	}

@@ -68,7 +68,7 @@ func (pr *pricer) shortage(pool *plan.Pool, resource string, free plan.Usage, se
 		verdict, smaller := pr.smallerWays(pool, free)
 		message, fixes = message+verdict, append(fixes, smaller...)
 	}
-	return limit.kind.New(pool.Name+"/"+limit.subject, message, display.Capitalize(strings.Join(fixes, ", or "))+". "+googleDecides)
+	return limit.kind.New(pool.Name+"/"+limit.subject, message, display.Capitalize(strings.Join(fixes, ", or "))+".").NeedingFix(googleDecides)
 }
 
 // fits reports whether the pool would, with these counts and this edit of its target.

@@ -56,7 +56,7 @@ func planOnHosts(t *testing.T, state *cluster.State, body string) *plan.Plan {
 
 func TestHostsAreSizedForThePeakAndWhatCannotWorkIsBlocked(t *testing.T) {
 	const (
-		label  = "set: {config: {labels: {k: v}}}"
+		label  = "strategy: recreate, set: {config: {labels: {k: v}}}"
 		hosts  = hostZone + "/hosts"
 		growth = "blocker host-growth:" + hosts
 		inUse  = "blocker hosts-in-use:" + hosts
@@ -86,7 +86,7 @@ func TestHostsAreSizedForThePeakAndWhatCannotWorkIsBlocked(t *testing.T) {
 		"usage is not reported":     {edited(onHosts(4), func(_ *cluster.State, h *cluster.Host) { h.UsedCPUs = 0 }), a(label), []string{"hosts 2", growth}},
 		"one pool after another":    {onHosts(3, 3), both, nil},
 		"both pools at once":        {onHosts(3, 3), "nodePoolUpdatePolicy: {maximumConcurrentNodePoolUpdate: 0}\n" + both, []string{"hosts 3", growth}},
-		"a label in place":          {onHosts(5), a("strategy: in-place, " + label), nil},
+		"a label in place":          {onHosts(5), a("set: {config: {labels: {k: v}}}"), nil},
 		"a roll needs a surge node": {onHosts(5), a("strategy: in-place, set: {config: {diskType: pd-ssd}}"), []string{"hosts 2", growth}},
 		"another family":            {onHosts(1), config("machineType: c3-standard-8"), []string{"blocker host-type:a/" + hostZone}},
 		"larger than a host":        {onHosts(1), config("machineType: n2-standard-96"), []string{"blocker host-type:a/" + hostZone}},

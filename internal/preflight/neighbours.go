@@ -66,8 +66,8 @@ func (c *checker) checkWebhook(m move) {
 		if m.view.CanSurge {
 			fix = "Use --surge, add a replica, or exempt its namespace from the webhook."
 		}
-		c.obstacle(m, finding.Webhook, serves+" That includes its own replacement, so once its only pod stops it cannot come back.",
-			fix+" Accepting this and its downtime leaves the cluster so until someone removes the webhook.", m.view.CanSurge)
+		c.obstacle(m, finding.Webhook.ForWorkload(m.Workload, serves+" That includes its own replacement, so once its only pod stops it cannot come back.",
+			fix+" Accepting this and its downtime leaves the cluster so until someone removes the webhook."), m.view.CanSurge)
 	default:
 		message := serves + " That lasts for its downtime, in which nothing else is moved."
 		c.add(finding.Webhook.ForWorkload(m.Workload, message, "Add a replica, or use --surge if it can.").As(finding.Warning))

@@ -9,23 +9,24 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
+	"poolmigrate/internal/drain"
 	"poolmigrate/internal/finding"
 )
 
 // checkPDBs reports a PDB only if it holds a pod that has to move.
 func (c *checker) checkPDBs(m move) {
 	if i := slices.IndexFunc(m.podsToMove, func(pod *cluster.Pod) bool { return len(pod.PDBs()) > 1 }); i >= 0 {
-		c.about(finding.PDBOverlap, m.Workload,
+		c.add(finding.PDBOverlap.ForWorkload(m.Workload,
 			fmt.Sprintf("%s is under more than one PDB (%s), and Kubernetes refuses to evict such a pod.", m.Title(), cluster.PDBNames(m.podsToMove[i].PDBs())),
-			"Narrow their selectors until one is left. "+OnlyWaits)
+			"Narrow their selectors until one is left.").NeedingFix(OnlyWaits))
 		return
 	}
 	for _, pod := range m.podsToMove {
 		for _, pdb := range pod.PDBs() {
 			if failure := pdb.Status.SyncFailed; failure != "" && pod.Ready() {
-				c.about(finding.PDB, m.Workload,
+				c.add(finding.PDB.ForWorkload(m.Workload,
 					fmt.Sprintf("PDB %s allows no eviction of %s, because its status cannot be computed (SyncFailed): %s.", pdb.Key(), m.Title(), strings.TrimSuffix(failure, ".")),
-					"Give it an integer minAvailable, which needs no owner with a scale. "+OnlyWaits)
+					"Give it an integer minAvailable, which needs no owner with a scale.").NeedingFix(OnlyWaits))
 				return
 			}
 		}
@@ -38,7 +39,7 @@ func (c *checker) checkPDBs(m move) {
 	case m.heldBy(m.view.PDB.Blocking) != nil && m.unavailable() < m.view.Replicas:
 		found := finding.PDB.ForWorkload(m.Workload,
 			fmt.Sprintf("PDB %s (%s) never allows an eviction of %s, which has %s.", m.view.PDB.Blocking.Key(), rule(m.view.PDB.Blocking), m.Title(), display.Count(m.view.Replicas, "replica")),
-			m.loosen(m.view.PDB.Blocking)+" "+OnlyWaits)
+			drain.FixForBlockingPDB(m.view.PDB.Blocking, m.view.Replicas, m.view.CanSurge)).NeedingFix(OnlyWaits)
 		found.SurgeAvoids = m.view.CanSurge
 		c.add(found)
 	case m.heldBy(m.view.PDB.Blocking) != nil:
@@ -46,10 +47,11 @@ func (c *checker) checkPDBs(m move) {
 	case m.heldBy(m.view.PDB.BlockingWhileDegraded) != nil:
 		c.reportBlockedWhileDegraded(m, m.view.PDB.BlockingWhileDegraded)
 	case m.heldBy(m.view.PDB.BlockingAtMinimum) != nil && (!c.Settings.Surge || !m.view.CanSurge):
-		c.obstacle(m, finding.PDBAtMinimum,
+		c.obstacle(m, finding.PDBAtMinimum.ForWorkload(m.Workload,
 			fmt.Sprintf("PDB %s (%s) allows no eviction once the HorizontalPodAutoscaler shrinks %s from %d replicas to its minimum of %d.",
 				m.view.PDB.BlockingAtMinimum.Key(), rule(m.view.PDB.BlockingAtMinimum), m.Title(), m.view.Replicas, c.describer.MinReplicas(m.Workload, m.view.Replicas)),
-			m.loosen(m.view.PDB.BlockingAtMinimum)+" If you accept this, the run goes ahead and waits only if it has shrunk by then.", m.view.CanSurge)
+			drain.FixForBlockingPDB(m.view.PDB.BlockingAtMinimum, c.describer.MinReplicas(m.Workload, m.view.Replicas), m.view.CanSurge)+
+				" If you accept this, the run goes ahead and waits only if it has shrunk by then."), m.view.CanSurge)
 	}
 }
 
@@ -57,8 +59,8 @@ func (c *checker) checkPDBs(m move) {
 func (c *checker) checkBarePodPDB(m move) {
 	for _, pdb := range m.podsToMove[0].PDBs() {
 		if status := pdb.Status; m.heldBy(pdb) != nil && !status.Stale && status.Allowed == 0 && status.Healthy >= status.Expected {
-			c.about(finding.PDB, m.Workload, fmt.Sprintf("PDB %s (%s) allows no eviction of %s.", pdb.Key(), rule(pdb), m.Title()),
-				"Delete the pod yourself, or take it out of the PDB. "+OnlyWaits)
+			c.add(finding.PDB.ForWorkload(m.Workload, fmt.Sprintf("PDB %s (%s) allows no eviction of %s.", pdb.Key(), rule(pdb), m.Title()),
+				"Delete the pod yourself, or take it out of the PDB.").NeedingFix(OnlyWaits))
 		}
 	}
 }
@@ -74,7 +76,7 @@ func (c *checker) reportBlockedWhileDegraded(m move, pdb *cluster.PDB) {
 	} else if m.view.CanSurge {
 		fix = "Use --surge, fix its other pods, or loosen the PDB."
 	}
-	c.obstacle(m, finding.PDB, message, fix+" "+OnlyWaits, pod.Ready() && m.view.CanSurge)
+	c.obstacle(m, finding.PDB.ForWorkload(m.Workload, message, fix).NeedingFix(OnlyWaits), pod.Ready() && m.view.CanSurge)
 }
 
 // heldBy returns a pod that a blocking PDB keeps on the pool, an unready one if there is one, or else nil.
@@ -92,17 +94,6 @@ func (m move) heldBy(pdb *cluster.PDB) *cluster.Pod {
 		}
 	}
 	return held
-}
-
-func (m move) loosen(pdb *cluster.PDB) string {
-	ways := []string{"loosen the PDB"}
-	if pdb.MinAvailable != nil && pdb.DesiredHealthy(m.view.Replicas+1) <= m.view.Replicas {
-		ways = append(ways, "raise the number of replicas that it keeps")
-	}
-	if m.view.CanSurge {
-		ways = slices.Insert(ways, 0, "use --surge to start a replacement first")
-	}
-	return display.Capitalize(strings.Join(ways, ", or ")) + "."
 }
 
 func rule(pdb *cluster.PDB) string {

@@ -174,29 +174,37 @@ func (c *checker) reportMisfit(w *cluster.Workload, candidate fit.Candidate, s *
 		where += " or on any other pool"
 	}
 	message := fmt.Sprintf("%s cannot run on %s: %s.", w.Title(), where, misfit.Message)
-	severity, fix := finding.Blocker, c.fixForMisfit(w, candidate, s, misfit)
+	found := drain.PlacementKind(misfit.Cause).ForWorkload(w, message, c.fixForMisfit(w, candidate, s, misfit))
+	found.RetargetAvoids = misfit.Cause == fit.Selector && !c.undoing && !s.pool.Strategy.UpdatesInPlace() && c.editable(w) && c.pinnedByNameAlone(candidate, s)
 	evicted := misfit.Cause == fit.Taint && s.pool.Disruption(plan.Forward).Evicts
 	switch {
+	case !makesNodes(s.pool) && w.Kind == cluster.KindDaemonSet && misfit.Cause == fit.Selector:
+		found.Message += " Its controller deletes its pods on those nodes."
+		if !s.pool.InPlaceByDefault {
+			found.Severity = finding.Warning
+		}
 	case !makesNodes(s.pool) && !evicted:
-		severity = finding.Warning
-		message += " Pods that are running stay, but a new one would find no node."
+		if !s.pool.InPlaceByDefault || w.Kind == cluster.KindDaemonSet {
+			found.Severity = finding.Warning
+		}
+		found.Message += " Pods that are running stay, but a new one would find no node."
 	case w.Kind == cluster.KindDaemonSet && misfit.Cause == fit.Taint:
 		// Keeping pods out is what a taint is for, and nothing waits for this one.
-		severity = finding.Warning
+		found.Severity = finding.Warning
 	case w.Kind == cluster.KindDaemonSet && misfit.Cause == fit.Selector:
-		fix += " If you accept this, those nodes run without it."
+		found.Fix += " If you accept this, those nodes run without it."
 	case w.Kind == cluster.KindDaemonSet:
-		fix += " " + OnlyWaits
+		found = found.NeedingFix(OnlyWaits)
 	case candidate.Without == nil:
-		fix += " It has no pod to move now; if you accept this, any that it starts stays Pending."
+		found.Fix += " It has no pod to move now; if you accept this, any that it starts stays Pending."
 	case s.pool.Strategy.UpdatesInPlace():
-		fix += " " + StoppedAnyway
+		found = found.NeedingFix(StoppedAnyway)
 	case misfit.Cause == fit.DiskType:
-		fix += " If you accept this, one pod is evicted and the run waits for a replacement that cannot start there."
+		found = found.NeedingFix("If you accept this, one pod is evicted and the run waits for a replacement that cannot start there.")
 	default:
-		fix += " " + SchedulerDecides
+		found = found.NeedingFix(SchedulerDecides)
 	}
-	c.add(drain.PlacementKind(misfit.Cause).ForWorkload(w, message, fix).As(severity))
+	c.add(found)
 }
 
 func (c *checker) fixForMisfit(w *cluster.Workload, candidate fit.Candidate, s *destination, misfit *fit.Misfit) string {
@@ -222,7 +230,7 @@ func (c *checker) unpin(w *cluster.Workload, candidate fit.Candidate, s *destina
 	if candidate.Spec.NodeName != "" {
 		return "Take nodeName out of its pod template."
 	}
-	switch byOtherLabel := !namesPool(candidate.Spec, s.pool.Name) || !c.suitsAny(candidate, s.renamed); {
+	switch byOtherLabel := !c.pinnedByNameAlone(candidate, s); {
 	case c.undoing:
 		return "Change its selector."
 	case byOtherLabel && !selectsOwnLabel(candidate.Spec):
@@ -238,6 +246,10 @@ func (c *checker) unpin(w *cluster.Workload, candidate fit.Candidate, s *destina
 		ways = append(ways, "use --strategy in-place")
 	}
 	return display.Capitalize(strings.Join(ways, ", or ")) + "."
+}
+
+func (c *checker) pinnedByNameAlone(candidate fit.Candidate, s *destination) bool {
+	return namesPool(candidate.Spec, s.pool.Name) && c.suitsAny(candidate, s.renamed)
 }
 
 func selectsOwnLabel(spec *corev1.PodSpec) bool {

@@ -47,9 +47,9 @@ func TestOnlyWhatFitsNowAndWouldNotAfterwardsIsBlocked(t *testing.T) {
 			b.State().SetNode(node)
 			selecting("tier", "db")(b)
 		}, want: []string{pinned, "warning set-by-hand:web"}, says: []string{": label tier=db (1 node), taint slow:PreferNoSchedule (1 node)."}},
-		{name: "a new taint", build: deployment(twin.App{Replicas: 2}), change: addTaint, want: []string{"blocker untolerated:shop/deployment/cart"}, says: []string{"team=a:NoSchedule"}},
+		{name: "a new taint", build: deployment(twin.App{Replicas: 2}), change: addTaint, want: []string{"blocker untolerated:shop/deployment/cart", "warning pods-stay:web"}, says: []string{"team=a:NoSchedule"}},
 		{name: "a new taint and GKE's own pods", build: func(b *twin.Builder) { b.Deployment(twin.App{Name: "gmp-system/operator", Replicas: 2}) }, change: addTaint,
-			want: []string{"blocker untolerated:gmp-system/deployment/operator"}, says: []string{"keep one pool without the taint"}},
+			want: []string{"blocker untolerated:gmp-system/deployment/operator", "warning pods-stay:web"}, says: []string{"keep one pool without the taint"}},
 		{name: "Arm", build: deployment(twin.App{Replicas: 2}), change: "set: {config: {machineType: t2a-standard-4}}",
 			want: []string{"blocker untolerated:shop/deployment/cart"}, says: []string{"arm64"}},
 		{name: "larger than a node", build: deployment(twin.App{Replicas: 2, MilliCPU: 3000}), change: "set: {config: {machineType: n2-standard-2}}", want: []string{"blocker no-room:shop/deployment/cart"}},

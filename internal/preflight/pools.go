@@ -56,9 +56,21 @@ func (c *checker) checkMachineType(pool *plan.Pool) {
 	fix := fmt.Sprintf("Choose another machine type, or keep the pool to the other zones with %s.", display.ShellCommand("--set", "locations=["+strings.Join(offering, ",")+"]"))
 	if len(offering) == 0 {
 		fix = "Check the spelling, or choose one that `" + display.ShellCommand("gcloud", "compute", "machine-types", "list", "--zones", strings.Join(zones, ",")) + "` shows."
+		known := display.Each(machine.Catalog(), func(m cluster.Machine) string { return m.Name })
+		if nearest := display.Nearest(name, known); nearest != "" && nearest != name {
+			fix = "Did you mean " + nearest + "? " + fix
+		}
 	}
-	c.aboutPool(finding.MachineType, pool,
-		fmt.Sprintf("Machine type %s, which pool %s would have, is not offered in %s.", name, pool.Name, strings.Join(missing, ", ")), fix+" "+googleDecides)
+	c.add(finding.MachineType.New(pool.Name,
+		fmt.Sprintf("Machine type %s, which pool %s would have, is not offered in %s.", name, pool.Name, strings.Join(missing, ", ")), fix).NeedingFix(googleDecides))
+}
+
+// OfferedNowhere reports whether none of a pool's zones has the machine type that it is to get.
+func OfferedNowhere(state *cluster.State, pool *plan.Pool) bool {
+	return !slices.ContainsFunc(state.Zones(pool.Target.NodePool), func(zone string) bool {
+		described, asked := state.Facts.Machines[cluster.Zonal{Zone: zone, Name: machine.TypeOf(pool.Target.GetConfig())}]
+		return !asked || described != nil
+	})
 }
 
 func (c *checker) checkBootDisk(pool *plan.Pool) {
@@ -67,9 +79,9 @@ func (c *checker) checkBootDisk(pool *plan.Pool) {
 	presentType, _ := machine.BootDisk(pool.Original.GetConfig())
 	switch machine.Boots(name, diskType) {
 	case machine.No:
-		c.aboutPool(finding.BootDisk, pool,
+		c.add(finding.BootDisk.New(pool.Name,
 			fmt.Sprintf("Pool %s would boot %s machines from %s disks, which they cannot use.", pool.Name, name, diskType),
-			fmt.Sprintf("Add --disk-type %s. %s", machine.BootDiskTypes(name)[0], googleDecides))
+			"Add --disk-type "+machine.BootDiskTypes(name)[0]+".").NeedingFix(googleDecides))
 	case machine.Unknown:
 		if changesFamily(pool) || diskType != presentType {
 			c.notChecked("boot-disk/"+pool.Name, fmt.Sprintf("Whether %s boots from %s", name, diskType),
@@ -97,8 +109,8 @@ func (c *checker) checkReservation(pool *plan.Pool) {
 		default:
 			continue
 		}
-		c.aboutPool(finding.Reservation, pool, fmt.Sprintf("Pool %s must use reservation %s, which %s.", pool.Name, name, cause),
-			"Reserve the new machines and name that reservation, or add --set config.reservationAffinity=null. "+googleDecides)
+		c.add(finding.Reservation.New(pool.Name, fmt.Sprintf("Pool %s must use reservation %s, which %s.", pool.Name, name, cause),
+			"Reserve the new machines and name that reservation, or add --set config.reservationAffinity=null.").NeedingFix(googleDecides))
 	}
 }
 

@@ -77,7 +77,8 @@ func TestCapacityBlocksOnlyAPoolThatCannotGoAlone(t *testing.T) {
 func TestStrategiesAreWeighed(t *testing.T) {
 	app := deployment(twin.App{Replicas: 4})
 	runScenarios(t, []scenario{
-		{name: "labels need no drain", build: app, change: "set: {config: {labels: {a: b}}}", want: []string{"note in-place:web"}, says: []string{"No drain is needed", "moves 4 pods twice and adds 3 nodes"}},
+		{name: "labels are changed in place", build: app, change: "set: {config: {labels: {a: b}}}", want: []string{"note in-place:web"}, says: []string{"--strategy recreate"}},
+		{name: "labels need no drain", build: app, top: "strategy: recreate", change: "set: {config: {labels: {a: b}}}", want: []string{"note in-place:web"}, says: []string{"No drain is needed", "moves 4 pods twice and adds 3 nodes"}},
 		{name: "GKE could roll it", build: app, want: []string{"note in-place:web"}, says: []string{"after an hour"}},
 		{name: "no temporary pool", build: app, top: "temporaryNodes: 0", want: []string{"warning no-temporary-pool:web"}},
 	})

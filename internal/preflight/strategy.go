@@ -22,6 +22,7 @@ func (c *checker) checkStrategy(pool *plan.Pool) {
 	rolls, immutable := plan.ClassifyInPlace(pool.Changes)
 	if pool.Strategy.UpdatesInPlace() {
 		c.checkInPlace(pool)
+		c.checkInPlaceByDefault(pool)
 		return
 	}
 	pods := c.movablePods(pool)
@@ -54,6 +55,21 @@ func (c *checker) checkStrategy(pool *plan.Pool) {
 		fmt.Sprintf("GKE can also make the change to pool %s in place: it moves each pod once and adds %s at a time, but %s. %s, keeps every PDB and can be rolled back.",
 			pool.Name, display.Count(surge, "node"), rollRisks, ours),
 		"Use --strategy in-place if that risk is acceptable.")
+}
+
+// checkInPlaceByDefault says what the operator, who chose no strategy, may not expect.
+func (c *checker) checkInPlaceByDefault(pool *plan.Pool) {
+	if !pool.InPlaceByDefault {
+		return
+	}
+	const fix = "To make the pool anew and have its pods scheduled again, add --strategy recreate."
+	c.aboutPool(finding.InPlace, pool, fmt.Sprintf("GKE changes pool %s in place. That replaces no node and evicts no pod.", pool.Name), fix)
+	for _, taint := range pool.Target.GetConfig().GetTaints() {
+		if !plan.HasTaint(pool.Original.NodePool, taint) && len(c.movablePods(pool)) > 0 {
+			c.aboutPool(finding.PodsStay, pool,
+				fmt.Sprintf("The pods that are on pool %s stay there, whether or not they tolerate the new taint %s.", pool.Name, plan.FormatTaint(taint)), fix)
+		}
+	}
 }
 
 func (c *checker) movablePods(pool *plan.Pool) []*cluster.Pod {

@@ -20,7 +20,7 @@ func (c *checker) checkVersion(pool *plan.Pool) {
 	if valid := plan.CreatableVersions(c.State, pool.Target.NodePool); len(valid) > 0 {
 		message, suggested = message+" GKE can create "+display.Some(valid, 4)+".", valid[0]
 	}
-	c.aboutPool(finding.Version, pool, message, fmt.Sprintf("Choose another, as in --set version=%s. %s", suggested, googleDecides))
+	c.add(finding.Version.New(pool.Name, message, "Choose another, as in --set version="+suggested+".").NeedingFix(googleDecides))
 }
 
 // checkRollbackVersion only warns, since changing the version is the very fix for a pool that is too far behind.

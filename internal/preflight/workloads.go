@@ -81,11 +81,10 @@ func (c *checker) settling(w *cluster.Workload) bool {
 }
 
 // obstacle is a blocker, unless it will be gone once the workload's starting pods are Ready.
-func (c *checker) obstacle(m move, kind finding.Kind, message, fix string, surgeAvoids bool) {
-	found := kind.ForWorkload(m.Workload, message, fix)
+func (c *checker) obstacle(m move, found finding.Finding, surgeAvoids bool) {
 	found.SurgeAvoids = surgeAvoids
 	if m.settling {
-		found.Severity = finding.Warning
+		found.Severity, found.NeedsFix = finding.Warning, false
 		found.Message += " That passes if the pods that are starting become Ready."
 	}
 	c.add(found)
@@ -102,7 +101,7 @@ func (c *checker) reportDowntime(m move) {
 		message += " A surge cannot avoid it: " + m.view.WhyNoSurge + "."
 		fix = "Add a replica if it can have one, or accept the downtime."
 	}
-	c.obstacle(m, finding.Downtime, message, fix, m.view.CanSurge)
+	c.obstacle(m, finding.Downtime.ForWorkload(m.Workload, message, fix), m.view.CanSurge)
 }
 
 func (c *checker) reportJob(m move) {

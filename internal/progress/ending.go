@@ -52,6 +52,9 @@ func (m *Monitor) End(result Result, status *Status, inDoubt map[string]bool) Re
 	now := m.state.Now
 	if result.Outcome != Stopped {
 		result.Outcome, result.Message = outcomeOf(m.run), finishedMessage(m.run)
+		for _, pool := range m.run.Kept {
+			result.Message += " Pool " + pool.FinalName + " keeps its change."
+		}
 	} else if !result.TakenOver {
 		result.RollbackEstimate = status.RollbackEstimate
 	}
@@ -59,7 +62,7 @@ func (m *Monitor) End(result Result, status *Status, inDoubt map[string]bool) Re
 		result.Situation = m.describeSituation(status, inDoubt)
 	}
 	result.Seconds, result.DrainSeconds = now.Sub(m.started).Seconds(), (m.run.DrainTimeAt(now) - m.drainedBefore).Seconds()
-	result.Lanes, result.Workloads, result.Strays = status.Lanes, m.closeRecords(), m.strays
+	result.Lanes, result.Workloads, result.Strays = status.Lanes, m.closeRecords(result.TakenOver || m.isUpdating()), m.strays
 	result.PeakNodes, result.PeakCPUs, result.InitialNodeCounts = m.peakNodes, m.peakCPUs, map[string]int{}
 	for _, pool := range status.Pools {
 		lane := m.run.Lane(pool.Lane)
@@ -75,6 +78,9 @@ func (m *Monitor) End(result Result, status *Status, inDoubt map[string]bool) Re
 		}
 	}
 	m.Emit(Event{Type: EventEnded, Message: result.Message, RollbackEstimate: result.RollbackEstimate})
+	for i, shown := range status.Workloads {
+		status.Workloads[i].WorkloadRecord = m.records[shown.ID()].record()
+	}
 	status.Events, status.Result = append(status.Events, m.recent[len(m.recent)-1]), &result
 	return result
 }
@@ -84,6 +90,9 @@ func (m *Monitor) describeSituation(status *Status, inDoubt map[string]bool) []s
 	var lines []string
 	if status.Outage != "" {
 		lines = append(lines, "This is as last seen, at "+display.Clock(status.StaleSince)+".")
+	}
+	for _, wait := range status.Down {
+		lines = append(lines, fmt.Sprintf("%s is DOWN: it has had no ready pod since %s.", wait.Object, display.Clock(wait.Since)))
 	}
 	for _, lane := range m.run.AllLanes {
 		for _, pool := range status.Pools {

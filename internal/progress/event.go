@@ -19,9 +19,11 @@ type Event struct {
 	Object string `json:"object,omitempty"`
 	// Message is a whole line for people. It can hold text from the cluster, so it is not yet safe for a terminal.
 	Message string `json:"message"`
+	// LeftBehind is set for a warning about something that outlasts the run.
+	LeftBehind bool `json:"leftBehind,omitempty"`
 	// Workload is set for EventWorkload.
 	Workload *WorkloadRecord `json:"workload,omitempty"`
-	// RollbackEstimate is set for EventWayBack, and for the EventEnded of a migration that has stopped.
+	// RollbackEstimate is set for EventRollbackEstimate, and for the EventEnded of a migration that has stopped.
 	RollbackEstimate *RollbackEstimate `json:"rollback,omitempty"`
 }
 
@@ -41,6 +43,8 @@ const (
 	// EventWaiting is a new reason for waiting that is more than a pod on its way.
 	EventWaiting EventType = "waiting"
 	EventStalled EventType = "stalled"
+	// EventDown is a workload that has had no ready pod for much longer than was forecast.
+	EventDown EventType = "down"
 	// EventOperator is a confirmation, an acceptance, a pause or its end.
 	EventOperator EventType = "operator"
 	// Nothing is observed from an EventOutage to the next EventRecovered. Another EventOutage between them has a new cause.

@@ -27,6 +27,11 @@ type Monitor struct {
 	// records are by workload ID. followed saves spelling the ID on every change.
 	records  map[string]*tracked
 	followed map[*cluster.Workload]*tracked
+	// down are the records of the workloads that have no ready pod now.
+	down    map[*tracked]bool
+	earlier Earlier
+	// forecastDowntime is by workload ID.
+	forecastDowntime map[string]time.Duration
 	// updates are the updates in place that have begun, by pool. GKE moves those pods, so the moves have to be watched for.
 	updates             map[string]plan.Disruption
 	peakNodes, peakCPUs int
@@ -41,15 +46,18 @@ type Monitor struct {
 
 const eventsKept = 300
 
-// NewMonitor carries on from the past events of a run. It gives each new event to onEvent.
-func NewMonitor(state *cluster.State, run *history.Run, past []Event, onEvent func(Event)) *Monitor {
+// NewMonitor carries on from what is known of a run's earlier invocations. It gives each new event to onEvent.
+func NewMonitor(state *cluster.State, run *history.Run, earlier Earlier, forecast []WorkloadRecord, onEvent func(Event)) *Monitor {
 	m := &Monitor{
-		state: state, run: run, onEvent: onEvent, recent: slices.Clone(past[max(len(past)-eventsKept, 0):]),
-		steps: map[string][]StepStatus{}, updates: map[string]plan.Disruption{},
-		records: map[string]*tracked{}, followed: map[*cluster.Workload]*tracked{},
+		state: state, run: run, onEvent: onEvent, earlier: earlier, recent: slices.Clone(earlier.Events[max(len(earlier.Events)-eventsKept, 0):]),
+		steps: map[string][]StepStatus{}, updates: map[string]plan.Disruption{}, forecastDowntime: map[string]time.Duration{},
+		records: map[string]*tracked{}, followed: map[*cluster.Workload]*tracked{}, down: map[*tracked]bool{},
 	}
-	for _, record := range Workloads(past) {
+	for _, record := range earlier.Workloads {
 		m.records[record.ID()] = &tracked{WorkloadRecord: record}
+	}
+	for _, record := range forecast {
+		m.forecastDowntime[record.ID()] = time.Duration(record.DowntimeSeconds * float64(time.Second))
 	}
 	return m
 }
@@ -65,6 +73,7 @@ func (m *Monitor) Start() {
 		verb = "Resuming"
 	}
 	m.Emit(Event{Type: EventStarted, Message: fmt.Sprintf("%s %s on %s", verb, m.run.ID, m.run.Plan.Cluster)})
+	m.resumeRecords()
 }
 
 // Emit dates an event and passes it on.
@@ -75,6 +84,9 @@ func (m *Monitor) Emit(event Event) {
 			m.recent = slices.Delete(m.recent, 0, eventsKept)
 		}
 		m.recent = append(m.recent, event)
+	}
+	if event.isNotable() {
+		m.earlier.Notable = append(m.earlier.Notable, event)
 	}
 	m.onEvent(event)
 }
@@ -112,7 +124,9 @@ func (m *Monitor) StepDone(lane *history.Lane, stage plan.Stage, withEstimate bo
 	}
 	m.strays = append(m.strays, strays...)
 	for _, sentence := range describeStrays(strays) {
-		m.Emit(stageEvent(lane, stage, EventWarning, "", sentence))
+		event := stageEvent(lane, stage, EventWarning, "", sentence)
+		event.LeftBehind = true
+		m.Emit(event)
 	}
 	if !withEstimate || m.run.RollingBack {
 		return
@@ -138,6 +152,7 @@ func (m *Monitor) Complete(status *Status, isEmptying func(*cluster.Node) bool) 
 	status.Run, status.Cluster, status.RollingBack = m.run.ID, m.run.Plan.Cluster, m.run.RollingBack
 	status.Time, status.Started, status.Pools = m.state.Now, m.started, m.pools()
 	status.Events = slices.Clone(m.recent[max(len(m.recent)-eventsKept, 0):])
+	status.Notable = slices.Clone(m.earlier.Notable)
 	waits := map[string]*waiting.Wait{}
 	for i, lane := range m.run.AllLanes {
 		if m.steps[lane.Name] == nil {
@@ -149,7 +164,7 @@ func (m *Monitor) Complete(status *Status, isEmptying func(*cluster.Node) bool) 
 			waits[wait.Object] = cmp.Or(waits[wait.Object], &shown.Waits[j])
 		}
 	}
-	status.Workloads = m.workloadStatuses(waits, isEmptying)
+	status.Workloads, status.Down = m.workloadStatuses(waits, isEmptying), m.downWaits()
 	pods := observedPods(m.run, status.Pools)
 	status.RollbackEstimate = estimateRollback(m.run, pods, m.state.Now)
 	if q := status.Question; q != nil && q.Kind == waiting.AskDelete && m.run.Lane(q.Lane).Current().Kind == plan.Delete {
@@ -197,17 +212,14 @@ func (m *Monitor) nodes(pool string) []NodeStatus {
 }
 
 func (m *Monitor) workloadStatuses(waits map[string]*waiting.Wait, isEmptying func(*cluster.Node) bool) []WorkloadStatus {
-	updating := false
-	for pool, disruption := range m.updates {
-		updating = updating || disruption.Any() && m.run.Lane(pool).Current().Kind == plan.Update
-	}
+	updating := m.isUpdating()
 	var statuses []WorkloadStatus
 	for _, id := range slices.Sorted(maps.Keys(m.records)) {
 		t := m.records[id]
 		if t.workload == nil {
 			continue
 		}
-		status := WorkloadStatus{WorkloadRecord: t.WorkloadRecord, Ready: servingPods(t.workload), Wait: waits[id]}
+		status := WorkloadStatus{WorkloadRecord: t.record(), Ready: servingPods(t.workload), Wait: waits[id]}
 		if replicas, scaled := m.state.Replicas(t.workload); scaled {
 			status.Replicas = replicas
 		}

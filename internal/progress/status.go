@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/waiting"
 )
@@ -26,12 +27,16 @@ type Status struct {
 	Pools []PoolStatus
 	// Workloads are those that the run moves or has moved, by ID.
 	Workloads []WorkloadStatus
+	// Down has a wait for each workload that has no ready pod, the longest down first. One that is overdue is Blocked.
+	Down []waiting.Wait
 	// Question is the one that the operator should answer now, if any.
 	Question *waiting.Question
-	// RollbackEstimate is nil during a rollback. WayBackAfter is set while the Question is about deleting a pool.
+	// RollbackEstimate is nil during a rollback. RollbackAfterDelete is set while the Question is about deleting a pool.
 	RollbackEstimate, RollbackAfterDelete *RollbackEstimate
 	// Events are the latest few hundred, oldest first.
 	Events []Event
+	// Notable are those of the whole run that the change record needs.
+	Notable []Event
 	// Inspected answers the latest Inspect command, once the answer has come.
 	Inspected *Inspection
 	// Result is set once the loop has ended.
@@ -91,34 +96,37 @@ const UnknownRole plan.Role = "unknown"
 
 // PoolStatus is one pool and its nodes.
 type PoolStatus struct {
-	Lane, Name  string
-	Role        plan.Role
-	MachineType string
+	Lane        string    `json:"lane"`
+	Name        string    `json:"name"`
+	Role        plan.Role `json:"role"`
+	MachineType string    `json:"machineType"`
 	// State is GKE's word for it in lower case, such as "provisioning", "running" or "stopping".
-	State string
+	State string `json:"state"`
 	// WantedNodes is how many it should have, which during a create is more than len(Nodes).
-	WantedNodes int
-	Nodes       []NodeStatus
+	WantedNodes int          `json:"wantedNodes"`
+	Nodes       []NodeStatus `json:"nodes"`
 }
 
 // NodeStatus is one node.
 type NodeStatus struct {
-	Name, Zone      string
-	Ready, Cordoned bool
+	Name     string `json:"name"`
+	Zone     string `json:"zone"`
+	Ready    bool   `json:"ready"`
+	Cordoned bool   `json:"cordoned,omitempty"`
 	// Pods counts those that a drain would have to move.
-	Pods int
+	Pods int `json:"pods"`
 	// Load is the larger of the requested shares of CPU and memory, from 0 to 1.
-	Load float64
+	Load float64 `json:"load"`
 }
 
 // WorkloadStatus is one workload's progress.
 type WorkloadStatus struct {
 	WorkloadRecord
-	Ready int
+	Ready int `json:"ready"`
 	// Remaining counts its pods on nodes that are to be emptied.
-	Remaining int
+	Remaining int `json:"remaining"`
 	// Wait is set while it holds up a drain.
-	Wait *waiting.Wait
+	Wait *waiting.Wait `json:"-"`
 }
 
 // WorkloadRecord is what a workload has been through. Its JSON is part of the result.
@@ -129,6 +137,10 @@ type WorkloadRecord struct {
 	Replicas        int     `json:"replicas"`
 	MinReady        int     `json:"minReady"`
 	DowntimeSeconds float64 `json:"downtimeSeconds"`
+	// LowerBound is set if there may have been more downtime, at a time when nothing watched the workload.
+	LowerBound bool `json:"lowerBound,omitempty"`
+	// DownSince is set while it has no ready pod. DowntimeSeconds does not have the time since then.
+	DownSince time.Time `json:"downSince,omitzero"`
 	// Moves counts its evicted pods, and those that an update in place was seen to stop.
 	Moves int `json:"moves"`
 	// DrainSeconds sums, over the drains, the time from the cordon until this workload was available again.
@@ -137,6 +149,19 @@ type WorkloadRecord struct {
 
 // ID is the workload's ID.
 func (w WorkloadRecord) ID() string { return cluster.ObjectID(w.Namespace, w.Kind, w.Name) }
+
+// Downtime is for people. It never says "none" of a time that was not observed.
+func (w WorkloadRecord) Downtime() string {
+	switch {
+	case w.LowerBound && w.DowntimeSeconds == 0:
+		return "unknown"
+	case w.LowerBound:
+		return "at least " + display.Seconds(w.DowntimeSeconds)
+	case w.DowntimeSeconds == 0:
+		return "none"
+	}
+	return display.Seconds(w.DowntimeSeconds)
+}
 
 // Inspection is the Kubernetes events of a workload and its troubled pods.
 type Inspection struct {

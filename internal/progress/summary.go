@@ -17,6 +17,8 @@ type Summary struct {
 	// Lanes are the steps towards the present goal, and Forward those of the migration once it is being rolled back.
 	// They have no Waits.
 	Lanes, Forward []Lane
+	// Alive is for the caller to set, if it knows that a process works on the run.
+	Alive bool
 	// Next says what resuming would do first.
 	Next string
 	// RollbackEstimate is set for a migration that is not over.

@@ -6,13 +6,11 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/machine"
-	"poolmigrate/internal/plan"
 	"poolmigrate/internal/workload"
 )
 
@@ -23,28 +21,17 @@ type tracked struct {
 	// served is set once it has been seen with a ready pod. One that never was has no downtime to speak of.
 	served      bool
 	servedParts []types.UID
-	downSince   time.Time
+	// moving is set from a cordon until it is available again. Its record is a lower bound meanwhile, and so stays one
+	// if the process dies.
+	moving bool
+	// alarmed is set once its present downtime has had an EventDown.
+	alarmed bool
 	// drainStart is the cordon of its latest drain, and drainsBefore the time of the drains before that.
 	drainStart   time.Time
 	drainsBefore float64
 	unreported   bool
 	// awaitingUpdate are its pods that an update in place may still move.
 	awaitingUpdate []*cluster.Pod
-}
-
-// Workloads folds an event log into each workload's latest record, by ID.
-func Workloads(events []Event) []WorkloadRecord {
-	latest := map[string]WorkloadRecord{}
-	for _, event := range events {
-		if event.Workload != nil {
-			latest[event.Workload.ID()] = *event.Workload
-		}
-	}
-	records := make([]WorkloadRecord, 0, len(latest))
-	for _, id := range slices.Sorted(maps.Keys(latest)) {
-		records = append(records, latest[id])
-	}
-	return records
 }
 
 func servingPods(w *cluster.Workload) int {
@@ -57,24 +44,64 @@ func servingPods(w *cluster.Workload) int {
 	return ready
 }
 
-// Follow starts the records of workloads. Jobs and bare pods have no replicas to keep up, so they get none.
+// Follow notes that workloads may be moved from now on.
 func (m *Monitor) Follow(workloads []*cluster.Workload) {
 	for _, w := range workloads {
-		if m.followed[w] != nil || workload.LifecycleOf(m.state, w) != workload.Replicated {
-			continue
-		}
-		t := m.records[w.ID()]
-		if t == nil {
-			replicas, scaled := m.state.Replicas(w)
-			if !scaled {
-				replicas = len(w.Pods)
-			}
-			t = &tracked{WorkloadRecord: WorkloadRecord{Namespace: w.Namespace, Kind: w.Kind, Name: w.Name, Replicas: replicas, MinReady: servingPods(w)}}
-			m.records[w.ID()] = t
+		if t := m.track(w); t != nil && !t.moving {
+			t.moving = true
 			m.report(t)
 		}
-		t.workload, t.served, m.followed[w] = w, t.served || t.Moves > 0 && t.MinReady > 0, t
-		m.observeWorkload(t)
+	}
+}
+
+// track starts a workload's record, unless it has one. Jobs and bare pods have no replicas to keep up, so they get none.
+func (m *Monitor) track(w *cluster.Workload) *tracked {
+	if m.followed[w] != nil || workload.LifecycleOf(m.state, w) != workload.Replicated {
+		return m.followed[w]
+	}
+	t := m.records[w.ID()]
+	if t == nil {
+		replicas, scaled := m.state.Replicas(w)
+		if !scaled {
+			replicas = len(w.Pods)
+		}
+		t = &tracked{WorkloadRecord: WorkloadRecord{Namespace: w.Namespace, Kind: w.Kind, Name: w.Name, Replicas: replicas, MinReady: servingPods(w)}}
+		m.records[w.ID()] = t
+	}
+	t.workload, m.followed[w] = w, t
+	t.served = t.served || t.MinReady > 0 || t.DowntimeSeconds > 0 || t.Moves > 0 && m.run.Baselines[w.UID].Unavailable == 0
+	m.observeWorkload(t)
+	return t
+}
+
+// resumeRecords watches again what earlier invocations moved, since any of it may still be down.
+func (m *Monitor) resumeRecords() {
+	if len(m.records) == 0 && !m.earlier.Incomplete {
+		return
+	}
+	for _, w := range m.state.Workloads() {
+		known := m.records[w.ID()] != nil
+		moved := m.earlier.Incomplete && slices.ContainsFunc(m.run.AllLanes, func(lane *history.Lane) bool { return lane.Moved.Has(w) })
+		if !known && !moved {
+			continue
+		}
+		if t := m.track(w); t != nil && moved {
+			t.LowerBound, t.served = true, t.served || m.run.Baselines[w.UID].Unavailable == 0
+			m.observeWorkload(t)
+		}
+	}
+	if m.earlier.Elsewhere {
+		// From here on, this machine's log has all that is known.
+		for _, id := range slices.Sorted(maps.Keys(m.records)) {
+			m.report(m.records[id])
+		}
+	}
+}
+
+// NoteUnobserved says that the cluster cannot be read, so that downtime of what is moving may be missed.
+func (m *Monitor) NoteUnobserved() {
+	for _, t := range m.records {
+		t.LowerBound = t.LowerBound || t.moving
 	}
 }
 
@@ -84,7 +111,7 @@ func (m *Monitor) Observe(changes cluster.Changes) {
 		t := m.followed[w]
 		if t == nil && w.Owner == nil && m.records[w.ID()] != nil {
 			// A custom kind's workload comes back as a new value after a moment with no pods.
-			m.Follow([]*cluster.Workload{w})
+			m.track(w)
 		} else if t != nil && t.workload == w {
 			m.observeWorkload(t)
 		}
@@ -102,11 +129,13 @@ func (m *Monitor) observeWorkload(t *tracked) {
 	ready := servingPods(w)
 	down := m.partIsDown(t) || ready == 0
 	switch {
-	case (!down || unwanted) && !t.downSince.IsZero():
+	case (!down || unwanted) && !t.DownSince.IsZero():
 		t.endDowntime(m.state.Now)
+		delete(m.down, t)
 		m.report(t)
-	case down && !unwanted && t.served && t.downSince.IsZero():
-		t.downSince = m.state.Now
+	case down && !unwanted && t.served && t.DownSince.IsZero():
+		t.DownSince, t.alarmed, t.MinReady, m.down[t] = m.state.Now, false, min(t.MinReady, ready), true
+		m.report(t)
 	}
 	t.served = t.served || ready > 0
 	if ready < t.MinReady && !unwanted {
@@ -130,8 +159,8 @@ func (m *Monitor) partIsDown(t *tracked) bool {
 }
 
 func (t *tracked) endDowntime(now time.Time) {
-	t.DowntimeSeconds += now.Sub(t.downSince).Seconds()
-	t.downSince, t.unreported = time.Time{}, true
+	t.DowntimeSeconds += now.Sub(t.DownSince).Seconds()
+	t.DownSince, t.unreported = time.Time{}, true
 }
 
 func (m *Monitor) observePools() {
@@ -152,6 +181,10 @@ func (m *Monitor) CountMove(w *cluster.Workload) {
 	if t := m.followed[w]; t != nil {
 		t.Moves++
 		t.unreported = true
+		if !t.moving {
+			t.moving = true
+			m.report(t)
+		}
 	}
 }
 
@@ -164,14 +197,21 @@ func (m *Monitor) NoteAvailable(lane *history.Lane, workloads []*cluster.Workloa
 				t.drainStart, t.drainsBefore = since, t.DrainSeconds
 			}
 			t.DrainSeconds = t.drainsBefore + m.state.Now.Sub(since).Seconds()
+			t.moving = false
 			m.report(t)
 		}
 	}
 }
 
+func (t *tracked) record() WorkloadRecord {
+	record := t.WorkloadRecord
+	record.LowerBound = t.LowerBound || t.moving || !t.DownSince.IsZero()
+	return record
+}
+
 func (m *Monitor) report(t *tracked) {
 	t.unreported = false
-	record := t.WorkloadRecord
+	record := t.record()
 	m.Emit(Event{
 		Type: EventWorkload, Object: t.ID(), Workload: &record,
 		Message: fmt.Sprintf("%s: at least %d of %d ready so far", t.ID(), t.MinReady, t.Replicas),
@@ -179,12 +219,17 @@ func (m *Monitor) report(t *tracked) {
 }
 
 // closeRecords ends the downtimes that are still open, since nothing is observed from here on.
-func (m *Monitor) closeRecords() []WorkloadRecord {
+// With goesOn, pods may still be stopped by GKE or by another process.
+func (m *Monitor) closeRecords(goesOn bool) []WorkloadRecord {
 	records := make([]WorkloadRecord, 0, len(m.records))
 	for _, id := range slices.Sorted(maps.Keys(m.records)) {
 		t := m.records[id]
-		if !t.downSince.IsZero() {
+		if !t.DownSince.IsZero() {
 			t.endDowntime(m.state.Now)
+			t.LowerBound = true
+		}
+		if t.moving {
+			t.LowerBound, t.moving, t.unreported = t.LowerBound || goesOn, false, true
 		}
 		if t.unreported {
 			m.report(t)
@@ -192,51 +237,4 @@ func (m *Monitor) closeRecords() []WorkloadRecord {
 		records = append(records, t.WorkloadRecord)
 	}
 	return records
-}
-
-// countDepartures counts a pod as moved if it stops on a node that is being drained, which leaves out a rollout
-// elsewhere in the pool. A pod is kept until it is gone, since news of its node can come after its own.
-func (m *Monitor) countDepartures(t *tracked) {
-	if len(m.updates) == 0 {
-		return
-	}
-	t.awaitingUpdate = slices.DeleteFunc(t.awaitingUpdate, func(pod *cluster.Pod) bool {
-		node := m.state.Node(pod.Node)
-		stopped := pod.Gone() || pod.Terminating() || node == nil
-		if stopped && isBeingDrained(node) {
-			m.CountMove(t.workload)
-			return true
-		}
-		return pod.Gone() || !stopped
-	})
-	for _, pod := range t.workload.Pods {
-		if m.updates[pod.Pool()].Any() && pod.Live() && pod.Movable() {
-			t.awaitingUpdate = append(t.awaitingUpdate, pod)
-		}
-	}
-}
-
-func isBeingDrained(node *cluster.Node) bool {
-	evicts := func(taint corev1.Taint) bool { return taint.Effect == corev1.TaintEffectNoExecute }
-	return node == nil || node.Unschedulable || slices.ContainsFunc(node.Taints, evicts)
-}
-
-// WatchUpdate starts to follow the workloads of a pool that is updated in place, unless they are followed already.
-func (m *Monitor) WatchUpdate(pool *plan.Pool) {
-	if _, watched := m.updates[pool.Name]; !watched {
-		m.updates[pool.Name] = pool.Disruption(m.run.Direction())
-		m.Follow(m.state.WorkloadsOn(pool.Name))
-	}
-}
-
-// awaitsUpdate reports whether GKE has yet to empty the node.
-func (m *Monitor) awaitsUpdate(node *cluster.Node) bool {
-	disruption := m.updates[node.Pool()]
-	if len(disruption.Drains) == 0 {
-		return false
-	}
-	step := m.run.Lane(node.Pool()).Step(plan.Update)
-	// A node's time is in whole seconds.
-	isOld := step == nil || node.Created.Before(step.Started.Truncate(time.Second))
-	return !step.Done() && (node.Unschedulable || disruption.Replaces && isOld)
 }

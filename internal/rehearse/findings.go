@@ -10,6 +10,8 @@ import (
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/drain"
 	"poolmigrate/internal/finding"
+	"poolmigrate/internal/plan"
+	"poolmigrate/internal/preflight"
 	"poolmigrate/internal/progress"
 )
 
@@ -85,4 +87,13 @@ func outlastsCloudShell(expected time.Duration) finding.Finding {
 	return finding.CloudShell.New("session",
 		fmt.Sprintf("The run should take about %.0f minutes, and Cloud Shell ends a session that looks idle.", expected.Minutes()),
 		"Run it from a VM or a workstation. If the session does end, poolmigrate resume goes on from there.")
+}
+
+// unknownMachineTypes are the open blockers about a machine type that no zone has. That is most likely a typing mistake,
+// and all other findings would be about a guess at the machine.
+func unknownMachineTypes(state *cluster.State, p *plan.Plan, findings []finding.Finding) []finding.Finding {
+	return slices.DeleteFunc(slices.Clone(findings), func(f finding.Finding) bool {
+		kind, pool := finding.ParseID(f.ID)
+		return kind != finding.MachineType || !f.Blocks() || !preflight.OfferedNowhere(state, p.Pool(pool))
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/finding"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
@@ -42,6 +43,24 @@ func (r *Review) FirstRecord(id, operator, reason string, reasons map[string]str
 // Blockers are the findings that keep the run from starting.
 func (r *Review) Blockers() []finding.Finding {
 	return slices.DeleteFunc(slices.Clone(r.Findings), func(f finding.Finding) bool { return !f.Blocks() })
+}
+
+// Stall says where a run that started now would wait for a person. It is empty if the run should reach its end, and only
+// then may anything call the run ready or give it a finishing time. An open blocker is left out, since it keeps the run
+// from starting.
+func (r *Review) Stall() string {
+	stalling := slices.DeleteFunc(slices.Clone(r.Findings), func(f finding.Finding) bool { return f.Blocks() || !f.Stalls() })
+	if len(stalling) == 0 {
+		if r.Forecast.Incomplete != "" {
+			return "The rehearsal does not reach the end"
+		}
+		return ""
+	}
+	where := ""
+	if step := stalling[0].StallsAt; step != "" {
+		where = " at step " + step
+	}
+	return "Will stall" + where + " on " + display.Some(display.Each(stalling, func(f finding.Finding) string { return f.ID }), 3)
 }
 
 // Forecast is how the run is expected to go if its blockers are accepted or fixed.

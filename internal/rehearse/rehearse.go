@@ -3,6 +3,7 @@ package rehearse
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
@@ -45,6 +46,10 @@ func Rehearse(ctx context.Context, request Request) (*Review, error) {
 	}
 	if !review.Plan.Empty() {
 		accepted, _ := finding.Accept(review.Findings, request.Accept)
+		if unknown := unknownMachineTypes(request.State, review.Plan, accepted); len(unknown) > 0 && summary == nil {
+			review.Findings, review.Forecast.Incomplete = unknown, "Nothing else is checked until the machine type is right."
+			return review, nil
+		}
 		found, forecast, err := newAssumedCluster(request, review, accepted).explore(ctx)
 		if err != nil {
 			return nil, err
@@ -63,6 +68,10 @@ func Rehearse(ctx context.Context, request Request) (*Review, error) {
 		review.Findings = append(review.Findings, outlastsCloudShell(expected))
 	}
 	review.Findings, review.AcceptLater = finding.Accept(review.Findings, request.Accept)
+	if review.Plan.Empty() {
+		// A runbook that has been carried out still has its acceptances.
+		review.Findings = slices.DeleteFunc(review.Findings, func(f finding.Finding) bool { return f.Kind() == finding.UnmatchedAccept })
+	}
 	if request.Journal == nil && !review.Plan.Empty() {
 		if err := checkJournalFits(request, review); err != nil {
 			return nil, err
@@ -86,7 +95,7 @@ func check(request Request) (*Review, *progress.Summary, error) {
 func DryRun(request Request, review *Review, runID string, speed float64) (engine.Config, error) {
 	config := engine.Config{
 		World:  twin.New(request.State, twin.Options{Speed: speed}).Connect(),
-		Holder: rehearser, Operator: rehearser, Rollback: request.Rollback, StepSeconds: review.Forecast.StepSeconds(),
+		Holder: rehearser, Operator: rehearser, Rehearsal: true, Rollback: request.Rollback, StepSeconds: review.Forecast.StepSeconds(),
 	}
 	if request.Journal != nil {
 		config.Settings, config.Accept = &review.Settings, review.Accepted()

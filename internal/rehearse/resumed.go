@@ -69,6 +69,8 @@ func withConsents(findings []finding.Finding, summary *progress.Summary, rollbac
 		if !f.Accepted || found[f.ID] {
 			continue
 		}
+		// Whether it is still in the way is for the simulations to say.
+		f.NeedsFix, f.StallsAt = false, ""
 		if rollback {
 			f.Message = "Accepted for the migration: " + f.Message
 		}

@@ -81,7 +81,7 @@ func (s *assumedCluster) simulate(ctx context.Context, number int) (*simulation,
 		return nil, err
 	}
 	p.run, err = engine.New(engine.Config{
-		World: p.twin.Connect(), Journal: scratch, Holder: rehearser, Operator: rehearser,
+		World: p.twin.Connect(), Journal: scratch, Holder: rehearser, Operator: rehearser, Rehearsal: true,
 		Rollback: s.request.Rollback, Settings: &settings, Accept: s.accepted, Yes: true,
 		OnEvent: p.note, OnStall: p.removeStall,
 	})

@@ -73,13 +73,21 @@ func (s stall) certain() finding.Finding {
 		found.Severity = finding.Warning
 		found.Fix = "GKE's autoscaler, which the rehearsal leaves out, should add nodes for it up to the pool's maximum. Until then its pods are Pending."
 	case kind == finding.NoRoom && s.inPlace:
-		found.Fix = s.roomFix() + " " + preflight.StoppedAnyway
+		found.Fix = s.roomFix()
+		found = found.NeedingFix(preflight.StoppedAnyway)
 	case kind == finding.NoRoom:
-		found.Fix = s.roomFix() + " " + preflight.SchedulerDecides
+		found.Fix = s.roomFix()
+		found = found.NeedingFix(preflight.SchedulerDecides)
 	case kind == finding.PDB && s.Obstacle != "":
-		found.Fix = "Give its pods somewhere to go with --temporary-nodes, or delete the PDB for the length of the run. " + preflight.OnlyWaits
+		found.Fix = "Give its pods somewhere to go with --temporary-nodes, or delete the PDB for the length of the run."
+		found = found.NeedingFix(preflight.OnlyWaits)
 	case kind == finding.Stall, kind == finding.PDB:
-		found.Fix = strings.TrimSpace(s.Fix + " " + preflight.OnlyWaits)
+		found = found.NeedingFix(preflight.OnlyWaits)
+	case kind == finding.Pinned, kind == finding.Untolerated, kind == finding.DiskType, kind == finding.LocalVolume && s.Obstacle != "":
+		found = found.NeedingFix(preflight.SchedulerDecides)
+	}
+	if found.Severity == finding.Blocker {
+		found.StallsAt = s.step
 	}
 	return found
 }
@@ -89,6 +97,7 @@ func (s stall) possible(stalled, simulations int) finding.Finding {
 	found := s.certain()
 	if found.Severity == finding.Blocker {
 		found.ID, found.Severity = finding.CloseFit.ID(strings.ReplaceAll(s.Object, " ", "/")), finding.Warning
+		found.NeedsFix, found.StallsAt = false, ""
 		found.Fix = s.roomFix() + " Otherwise the run may have to wait there."
 	}
 	found.Message = fmt.Sprintf("Whether %s gets through step %s depends on the order of the moves and on how the scheduler breaks ties. In %d of %d simulations, %s",

@@ -128,15 +128,15 @@ func shopHistory(taint string) History {
 				{ID: "verify", Title: "Verify", State: progress.StepPending},
 			}}},
 		},
-		Events: []progress.Event{
+		Earlier: progress.Earlier{Workloads: shopWorkloads(taint), Events: []progress.Event{
 			{Type: progress.EventStarted, Time: at(0), Message: "Run started"},
 			{Type: progress.EventStepStarted, Time: at(1), Pool: "web", Step: "drain-original", Message: "Drain pool web"},
 			{Type: progress.EventOutage, Time: at(2), Message: "The API server is away" + taint},
 			{Type: progress.EventRecovered, Time: at(5), Message: "The API server is back"},
 			{Type: progress.EventEvicted, Time: at(6), Pool: "web" + taint, Step: "drain-original", Message: "Evicted shop/cart-1" + taint},
-		},
-		Workloads: shopWorkloads(taint), Forecast: shopWorkloads(taint)[:1],
-		Advice: []display.Advice{{Text: "Change the code:" + taint, Lines: []string{`machine_type = "n2-standard-8"` + taint}}},
+		}},
+		Forecast: shopWorkloads(taint)[:1],
+		Advice:   []display.Advice{{Text: "Change the code:" + taint, Lines: []string{`machine_type = "n2-standard-8"` + taint}}},
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"math"
+	"reflect"
 	"time"
 
 	"poolmigrate/internal/plan"
@@ -18,12 +19,14 @@ const schema = 1
 func JSON(out io.Writer, now func() time.Time) Printer {
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
-	return &jsonPrinter{encoder, now}
+	return &jsonPrinter{encoder: encoder, now: now}
 }
 
 type jsonPrinter struct {
 	encoder *json.Encoder
 	now     func() time.Time
+	// watched is the last run of a watch, less what changes by the clock alone.
+	watched RunInfo
 }
 
 type heading struct {
@@ -131,6 +134,14 @@ func (p *jsonPrinter) Status(run RunInfo) {
 		heading
 		RunInfo
 	}{p.heading("run"), run})
+}
+
+func (p *jsonPrinter) Watched(run RunInfo, _ time.Time) {
+	timeless := run
+	if timeless.SeenAt = (time.Time{}); !reflect.DeepEqual(timeless, p.watched) {
+		p.watched = timeless
+		p.Status(run)
+	}
 }
 
 func (p *jsonPrinter) Record(record *Record) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -21,6 +22,9 @@ func (p *textPrinter) Record(record *Record) {
 	doc.section("Summary", "", []string{"Cluster", "Cluster ID", "State", "Started", "Last change", "Last operator"}, [][]string{{
 		record.Cluster.String(), record.ClusterID, record.stateText(), timestamp(record.Started), timestamp(record.Updated), record.Operator,
 	}})
+	if record.Reason != "" {
+		fmt.Fprintf(doc, "\nReason: %s\n", literal(record.Reason))
+	}
 	doc.changes(record)
 	doc.section("Forecast against outcome", "", []string{"", "Forecast", "Observed"}, [][]string{
 		{"Working time", display.Seconds(record.Forecast.Seconds) + " to " + display.Seconds(record.Forecast.AtMostSeconds), display.Seconds(record.Observed.Seconds)},
@@ -29,9 +33,12 @@ func (p *textPrinter) Record(record *Record) {
 	if record.RollingBack {
 		fmt.Fprintln(doc, "\nThe forecast is of the migration. The working time includes the rollback, and the draining time is the rollback's.")
 	}
-	doc.section("Workloads", "None was seen to move from this machine.",
+	doc.section("Workloads", "None was seen to move.",
 		[]string{"Workload", "Replicas", "Moves", "Fewest ready", "Downtime", "Forecast fewest ready", "Forecast downtime"},
 		rowsOf(record.Workloads, outcomeCells))
+	if record.Incomplete {
+		fmt.Fprintln(doc, "\nThe downtime of any workload that is not listed is unknown, since the last holder did not publish all that it saw.")
+	}
 	doc.section("Not observed", "The workloads were watched throughout.", []string{"From", "To", "Why"},
 		rowsOf(record.Unobserved, func(p Period) []string { return []string{timestamp(p.From), timestamp(p.To), p.Reason} }))
 	doc.section("Accepted findings", "None.", []string{"Finding", "By", "When", "Why"}, rowsOf(record.Accepted, func(a Acceptance) []string {
@@ -48,14 +55,20 @@ func (p *textPrinter) Record(record *Record) {
 type markdown struct{ io.Writer }
 
 func (doc markdown) changes(record *Record) {
-	rows := rowsOf(record.Changes, func(c plan.Change) []string {
-		return []string{c.Pool, c.Field, cmp.Or(c.From, "(not set)"), cmp.Or(c.To, "(not set)")}
-	})
 	title := "Changes"
 	if record.State == State(progress.RolledBack) {
 		title = "Changes (rolled back)"
 	}
-	doc.section(title, "None.", []string{"Pool", "Field", "From", "To"}, rows)
+	doc.section(title, "None.", changeColumns, rowsOf(record.Changes, changeCells))
+	if len(record.Kept) > 0 {
+		doc.section("Changes that stay", "", changeColumns, rowsOf(record.Kept, changeCells))
+	}
+}
+
+var changeColumns = []string{"Pool", "Field", "From", "To"}
+
+func changeCells(c plan.Change) []string {
+	return []string{c.Pool, c.Field, cmp.Or(c.From, "(not set)"), cmp.Or(c.To, "(not set)")}
 }
 
 func (doc markdown) leftBehind(record *Record) {
@@ -92,7 +105,7 @@ func outcomeCells(w WorkloadOutcome) []string {
 	if w.Forecast == nil {
 		return append(workloadCells(w.WorkloadRecord), "-", "-")
 	}
-	return append(workloadCells(w.WorkloadRecord), strconv.Itoa(w.Forecast.MinReady), downtime(*w.Forecast))
+	return append(workloadCells(w.WorkloadRecord), strconv.Itoa(w.Forecast.MinReady), w.Forecast.Downtime())
 }
 
 func rowsOf[T any](items []T, cells func(T) []string) [][]string {
@@ -104,18 +117,20 @@ func rowsOf[T any](items []T, cells func(T) []string) [][]string {
 }
 
 func (doc markdown) section(title, ifEmpty string, header []string, rows [][]string) {
+	var table strings.Builder
+	for _, cells := range rows {
+		table.WriteString("| " + strings.Join(display.Each(cells, literal), " | ") + " |\n")
+	}
+	doc.table(title, ifEmpty, header, table.String())
+}
+
+func (doc markdown) table(title, ifEmpty string, header []string, rows string) {
 	fmt.Fprintf(doc, "\n## %s\n\n", title)
-	if len(rows) == 0 {
+	if rows == "" {
 		fmt.Fprintln(doc, ifEmpty)
 		return
 	}
-	fmt.Fprintf(doc, "| %s |\n|%s\n", strings.Join(header, " | "), strings.Repeat("---|", len(header)))
-	for _, cells := range rows {
-		for _, cell := range cells {
-			fmt.Fprintf(doc, "| %s ", literal(cell))
-		}
-		fmt.Fprintln(doc, "|")
-	}
+	fmt.Fprintf(doc, "| %s |\n|%s\n%s", strings.Join(header, " | "), strings.Repeat("---|", len(header)), rows)
 }
 
 // markup is what could format, link or embed. Bare addresses are among it, since GitHub links them.
@@ -124,5 +139,10 @@ var markup = strings.NewReplacer(
 	"<", "&lt;", ">", "&gt;", "&", "&amp;", "://", `\://`, "www.", `www\.`,
 )
 
+// mention is an @ that GitHub would take for the start of someone's name.
+var mention = regexp.MustCompile(`\B@`)
+
 // literal makes text read as itself in Markdown.
-func literal(text string) string { return markup.Replace(display.Printable(text)) }
+func literal(text string) string {
+	return mention.ReplaceAllString(markup.Replace(display.Printable(text)), "@&NoBreak;")
+}

@@ -13,13 +13,19 @@ import (
 // Record is the change record of a run, for the ticket.
 type Record struct {
 	RunInfo
-	ClusterID string        `json:"clusterId,omitempty"`
-	Changes   []plan.Change `json:"changes"`
-	Forecast  Figures       `json:"forecast"`
+	ClusterID string `json:"clusterId,omitempty"`
+	// Reason is the --reason with which the run began.
+	Reason  string        `json:"reason,omitempty"`
+	Changes []plan.Change `json:"changes"`
+	// Kept are the changes of the pools that a rollback left out.
+	Kept     []plan.Change `json:"kept,omitempty"`
+	Forecast Figures       `json:"forecast"`
 	// Observed.Seconds leaves out the time during which the run was stopped.
 	Observed  Figures           `json:"observed"`
 	Workloads []WorkloadOutcome `json:"workloads"`
-	Accepted  []Acceptance      `json:"accepted"`
+	// Incomplete is set if a workload may have been down and not be among the Workloads.
+	Incomplete bool         `json:"incomplete,omitempty"`
+	Accepted   []Acceptance `json:"accepted"`
 	// Findings are those of the plan.
 	Findings   []finding.Finding `json:"findings"`
 	Unobserved []Period          `json:"unobserved"`
@@ -64,14 +70,14 @@ type TimelineEntry struct {
 	Message string    `json:"message"`
 }
 
-// History is what is known of a run. Only the Summary is certain to be there: the rest stays on the machine that ran it.
+// History is what is known of a run. Only the Summary is certain to be there: most of the rest stays on the machine that ran it.
 type History struct {
 	Summary *progress.Summary
 	Alive   bool
-	Events  []progress.Event
-	// Workloads are the observed records, and Forecast those that the rehearsal gave.
-	Workloads, Forecast []progress.WorkloadRecord
-	Advice              []display.Advice
+	progress.Earlier
+	// Forecast are the records that the rehearsal gave.
+	Forecast []progress.WorkloadRecord
+	Advice   []display.Advice
 }
 
 // RollbackEstimate is the one that was counted when the run stopped, if nothing has happened since, and otherwise the journal's.
@@ -90,15 +96,23 @@ func NewRecord(h History) *Record {
 	record := &Record{
 		RunInfo: Describe(summary, h.Alive), ClusterID: summary.Plan.ClusterID, Changes: list(changes(summary.Plan, false)),
 		Forecast: Figures(summary.Expected), Findings: list(summary.Findings), Advice: list(h.Advice),
-		Workloads: []WorkloadOutcome{}, Accepted: []Acceptance{},
-		Unobserved: list(unobserved(summary, h.Events)), Timeline: list(timeline(summary, h.Events)),
+		Workloads: []WorkloadOutcome{}, Accepted: []Acceptance{}, Incomplete: h.Incomplete,
+		Unobserved: list(unobserved(summary, h.Events)), Timeline: list(timeline(summary, h.Earlier)), Reason: summary.Consent.Reason,
+	}
+	for _, pool := range summary.Kept {
+		record.Kept = append(record.Kept, pool.Changes...)
+	}
+	for _, event := range h.Notable {
+		if event.LeftBehind {
+			record.LeftBehind = append(record.LeftBehind, event.Message)
+		}
 	}
 	record.Observed = Figures{Seconds: workingTime(summary, record.Timeline).Seconds(), DrainSeconds: summary.DrainTimeAt(summary.Updated).Seconds()}
 	forecasts := map[string]*progress.WorkloadRecord{}
 	for _, forecast := range h.Forecast {
 		forecasts[forecast.ID()] = &forecast
 	}
-	for _, observed := range worstFirst(h.Workloads) {
+	for _, observed := range WorstFirst(h.Workloads) {
 		record.Workloads = append(record.Workloads, WorkloadOutcome{observed, forecasts[observed.ID()]})
 	}
 	for _, consent := range summary.Consents {
@@ -128,9 +142,10 @@ func workingTime(summary *progress.Summary, moments []TimelineEntry) time.Durati
 	return total
 }
 
-// timeline is the event log, filled in from the journal for the times that another machine held the run.
-func timeline(summary *progress.Summary, events []progress.Event) []TimelineEntry {
+// timeline is the event log, filled in from the cluster for the times that another machine held the run.
+func timeline(summary *progress.Summary, earlier progress.Earlier) []TimelineEntry {
 	var moments []TimelineEntry
+	events := earlier.Events
 	for _, event := range events {
 		if event.Type != progress.EventEvicted && event.Type != progress.EventWorkload && event.Type != progress.EventRollbackEstimate {
 			moments = append(moments, TimelineEntry{event.Time.UTC(), event.Pool, event.Message})
@@ -144,8 +159,11 @@ func timeline(summary *progress.Summary, events []progress.Event) []TimelineEntr
 			moments = append(moments, TimelineEntry{at.UTC(), pool, message})
 		}
 	}
+	for _, event := range earlier.Notable {
+		fromJournal(event.Time, event.Pool, event.Message)
+	}
 	for _, invocation := range summary.Invocations {
-		fromJournal(invocation.Time, "", invocation.Operator+" took up the run from "+invocation.Holder)
+		fromJournal(invocation.Time, "", invocation.Operator+" began to work on the run, on "+invocation.Holder)
 	}
 	for _, lane := range slices.Concat(summary.Forward, summary.Lanes) {
 		for _, step := range lane.Steps {

@@ -28,6 +28,8 @@ type Printer interface {
 	Check(selftest.Check)
 	Runs([]RunInfo)
 	Status(RunInfo)
+	// Watched prints a run if it reads differently from the last time.
+	Watched(run RunInfo, now time.Time)
 	Record(*Record)
 	// Result is the last thing that is printed.
 	Result(Result)
@@ -69,6 +71,9 @@ type Result struct {
 // Forecast is the result of a review, with the forecast for its figures.
 func Forecast(review *rehearse.Review, outcome progress.Outcome, message string) Result {
 	forecast := review.Forecast
+	if review.Stall() != "" {
+		forecast.Total, forecast.Drain = rehearse.Span{}, rehearse.Span{}
+	}
 	return Result{
 		Outcome: outcome, Message: message, Cluster: review.Plan.Cluster,
 		Seconds: forecast.Total.Expected.Seconds(), AtMostSeconds: forecast.Total.AtMost.Seconds(),

@@ -71,7 +71,7 @@ func TestALongTableLeavesOutOnlyWorkloadsWithNoDowntime(t *testing.T) {
 		records = append(records, progress.WorkloadRecord{Kind: "Deployment", Name: fmt.Sprint("w", i), DowntimeSeconds: float64(i % 2 * 7)})
 	}
 	var out bytes.Buffer
-	newPage(&out, 0).workloads(records)
+	newPage(&out, 0).workloads(records, observedRows, false)
 	if strings.Count(out.String(), " 7s\n") != 50 || !strings.Contains(out.String(), "and 50 more workloads") {
 		t.Errorf("got:\n%s", &out)
 	}

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -207,13 +206,10 @@ func (p *page) forecast(review *rehearse.Review) {
 	}
 	if len(forecast.Workloads) > 0 {
 		p.blank()
-		p.workloads(forecast.Workloads)
+		p.workloads(forecast.Workloads, plannedRows, true)
 	}
 	if len(forecast.Assumptions) > 0 {
-		p.blank()
-	}
-	for _, assumption := range forecast.Assumptions {
-		p.paragraph(p.faint, 2, assumption)
+		p.paragraph(p.faint, 2, strings.Join(forecast.Assumptions, " "))
 	}
 }
 
@@ -224,12 +220,14 @@ type Figure struct{ Label, Value string }
 func ForecastFigures(review *rehearse.Review) []Figure {
 	forecast := review.Forecast
 	figures := []Figure{{"In all", Span(forecast.Total)}}
-	if forecast.Drains() {
+	if stall := review.Stall(); stall != "" {
+		figures[0].Value = "unknown. " + stall + "."
+	} else if forecast.Drains() {
 		figures = append(figures, Figure{"Draining", Span(forecast.Drain)})
 	}
 	figures = append(figures, Figure{"At the peak", Peak(forecast.PeakNodes, forecast.PeakCPUs)})
 	if forecast.Pacesetter != "" {
-		figures = append(figures, Figure{"Pace set by", forecast.Pacesetter})
+		figures = append(figures, Figure{"Slowest", forecast.Pacesetter})
 	}
 	return append(figures, Figure{"Settings", settingsText(review.Settings)})
 }
@@ -285,45 +283,4 @@ func (p *page) headroom(limits [][]string) {
 	}
 	p.blank()
 	p.table(2, rows)
-}
-
-func (p *page) findings(all []finding.Finding, severity finding.Severity) {
-	byNamespace, count := map[string][]finding.Finding{}, 0
-	for _, finding := range all {
-		if finding.Severity == severity {
-			byNamespace[finding.Namespace] = append(byNamespace[finding.Namespace], finding)
-			count++
-		}
-	}
-	if count == 0 {
-		return
-	}
-	p.heading(display.Count(count, string(severity)))
-	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
-		if namespace == "" {
-			p.line(p.plain, 2, "Cluster and pools")
-		} else {
-			p.line(p.plain, 2, "Namespace "+namespace)
-		}
-		for _, finding := range byNamespace[namespace] {
-			p.finding(finding)
-		}
-	}
-}
-
-func (p *page) finding(found finding.Finding) {
-	switch {
-	case found.Accepted:
-		p.line(p.good, 4, found.ID+" (accepted)")
-	case found.Severity == finding.Blocker:
-		p.line(p.bad, 4, found.ID)
-	case found.Severity == finding.Warning:
-		p.line(p.caution, 4, found.ID)
-	default:
-		p.line(p.strong, 4, found.ID)
-	}
-	p.paragraph(p.plain, 6, cmp.Or(found.Message, "-"))
-	if found.Fix != "" && !found.Accepted {
-		p.paragraph(p.plain, 6, "Fix: "+found.Fix)
-	}
 }

@@ -39,11 +39,24 @@ type RunInfo struct {
 	Next string `json:"next"`
 	// RollbackEstimate is what a rollback would do, for a migration that is not over.
 	RollbackEstimate *progress.RollbackEstimate `json:"rollback,omitempty"`
-	// Problem is why the run is Unreadable.
+	// Problem is why the run is Unreadable or, in a watch, why this may be out of date.
 	Problem    string   `json:"problem,omitempty"`
 	LeftBehind []string `json:"leftBehind,omitempty"`
+	// PodsLeft and Waits are what the holder last published, at SeenAt. Whatever is down comes first.
+	PodsLeft int                      `json:"podsLeft,omitempty"`
+	Waits    []progress.PublishedWait `json:"waits,omitempty"`
+	SeenAt   time.Time                `json:"seenAt,omitzero"`
+	Paused   bool                     `json:"paused,omitempty"`
 
 	lanes []progress.Lane
+}
+
+// With returns an unfinished run with what its holder last published, which may be nil.
+func (r RunInfo) With(published *progress.Published) RunInfo {
+	if published != nil && (r.State == Running || r.State == Stopped) {
+		r.PodsLeft, r.Waits, r.SeenAt, r.Paused = published.PodsLeft, published.Waits, published.Time, published.Paused && r.State == Running
+	}
+	return r
 }
 
 // Describe sums up a run. A run is alive while a process works on it.
@@ -102,6 +115,9 @@ func currentSteps(lanes []progress.Lane) string {
 }
 
 func (r RunInfo) stateText() string {
+	if r.Paused {
+		return "paused"
+	}
 	if r.RollingBack && (r.State == Running || r.State == Stopped) {
 		return string(r.State) + " (rolling back)"
 	}
@@ -135,8 +151,12 @@ func (p *textPrinter) Status(run RunInfo) {
 	if run.RollbackEstimate != nil {
 		rollbackEstimate = run.RollbackEstimate.Sentences("It")
 	}
+	down, waits := run.waitFields()
+	p.fields(down)
+	p.fields([][2]string{{"Run", run.ID}, {"Cluster", run.Cluster.String()}, {"State", run.stateText()}, {"Step", run.progress()}})
+	p.fields(waits)
 	p.fields([][2]string{
-		{"Run", run.ID}, {"Cluster", run.Cluster.String()}, {"State", run.stateText()}, {"Step", run.progress()}, {"Holder", run.Holder},
+		{"Holder", run.Holder},
 		{"Operator", run.Operator}, {"Started", timestamp(run.Started) + " UTC"}, {"Updated", timestamp(run.Updated) + " UTC"},
 		{"Next", run.Next}, {"Rollback", rollbackEstimate},
 	})
@@ -156,7 +176,49 @@ func (r RunInfo) progress() string {
 		return ""
 	}
 	done, all := CountSteps(r.lanes)
-	return fmt.Sprintf("%s (%d of %d steps done)", r.Step, done, all)
+	text := fmt.Sprintf("%s (%d of %d steps done)", r.Step, done, all)
+	if r.PodsLeft > 0 {
+		text += ", " + display.Count(r.PodsLeft, "pod") + " left to move"
+	}
+	return text
+}
+
+// waitFields has all that is down, and the first few other waits.
+func (r RunInfo) waitFields() (down, waits [][2]string) {
+	const waitsShown = 2
+	lastSeen := ""
+	if r.State != Running {
+		lastSeen = " (as last seen, at " + display.Clock(r.SeenAt) + ")"
+	}
+	for _, wait := range r.Waits {
+		switch {
+		case wait.Down:
+			down = append(down, [2]string{"DOWN", wait.String() + lastSeen})
+		case len(waits) < waitsShown && (wait.Problem || r.State == Running):
+			waits = append(waits, [2]string{"Waiting", wait.String() + lastSeen})
+		}
+	}
+	return down, waits
+}
+
+// Watched prints one line about a run that is being watched.
+func (p *textPrinter) Watched(run RunInfo, now time.Time) {
+	p.begun = true
+	down, waits := run.waitFields()
+	var parts []string
+	for _, field := range down {
+		parts = append(parts, "DOWN: "+field[1])
+	}
+	parts = append(parts, strings.TrimSuffix(run.stateText()+": "+run.progress(), ": "))
+	if run.Problem != "" {
+		parts = append(parts, run.Problem)
+	} else if len(waits) > 0 {
+		parts = append(parts, "waiting for "+waits[0][1])
+	}
+	if line := strings.Join(parts, "; "); line != p.watched {
+		p.watched = line
+		p.line(p.plain, 0, now.UTC().Format(time.TimeOnly+"Z ")+line)
+	}
 }
 
 // CountSteps counts a skipped step as done.

@@ -24,6 +24,8 @@ type textPrinter struct {
 	diagnostics *page
 	// begun is set once something stands above the result, and flowing while that is an event.
 	begun, flowing bool
+	// watched is the last line of a watch.
+	watched string
 }
 
 func (p *textPrinter) Notice(message string) { p.diagnostics.line(p.diagnostics.faint, 0, message) }
@@ -55,8 +57,8 @@ func (p *textPrinter) Event(event progress.Event) {
 		style, label = p.caution, strings.ToUpper(string(event.Type))+": "
 	case progress.EventRollbackEstimate:
 		style = p.faint
-	case progress.EventStalled:
-		style, label = p.bad, "STALLED: "
+	case progress.EventStalled, progress.EventDown:
+		style, label = p.bad, strings.ToUpper(string(event.Type))+": "
 	}
 	if p.begun && !p.flowing {
 		p.blank()
@@ -79,7 +81,7 @@ func (p *textPrinter) Result(result Result) {
 	}
 	if result.Observed && len(result.Workloads) > 0 {
 		p.heading("Workloads")
-		p.workloads(result.Workloads)
+		p.workloads(result.Workloads, observedRows, false)
 		p.begun = true
 	}
 	if p.begun {
@@ -143,14 +145,15 @@ func (p *page) closing(result Result) {
 	}
 }
 
-// workloadRows is as many as a table shows of the workloads that have no downtime.
-const workloadRows = 25
+// These are as many workloads as a table shows.
+const plannedRows, observedRows = 6, 25
 
-func (p *page) workloads(records []progress.WorkloadRecord) {
+// workloads goes past the limit for those that have downtime, unless findings name each of them anyway.
+func (p *page) workloads(records []progress.WorkloadRecord, limit int, namedElsewhere bool) {
 	rows := []row{styled(p.faint, "WORKLOAD", "REPLICAS", "MOVES", "FEWEST READY", "DOWNTIME")}
-	sorted := worstFirst(records)
+	sorted := WorstFirst(records)
 	for i, record := range sorted {
-		if i >= workloadRows && record.DowntimeSeconds == 0 {
+		if i >= limit && (record.DowntimeSeconds == 0 || namedElsewhere) {
 			break
 		}
 		style := p.plain
@@ -160,24 +163,26 @@ func (p *page) workloads(records []progress.WorkloadRecord) {
 		rows = append(rows, styled(style, workloadCells(record)...))
 	}
 	p.table(2, rows)
-	if left := len(sorted) - (len(rows) - 1); left > 0 {
-		p.line(p.faint, 2, "and "+display.Count(left, "more workload")+" with no downtime (-o json lists all)")
+	rest := sorted[len(rows)-1:]
+	if len(rest) == 0 {
+		return
 	}
+	downtime := "no downtime seen"
+	if longest := rest[0].DowntimeSeconds; longest > 0 {
+		downtime = "at most " + display.Seconds(longest) + " of downtime each"
+	} else if namedElsewhere {
+		downtime = "no downtime"
+	}
+	p.line(p.faint, 2, "and "+display.Count(len(rest), "more workload")+" with "+downtime+" (-o json lists all)")
 }
 
-func worstFirst(records []progress.WorkloadRecord) []progress.WorkloadRecord {
+// WorstFirst puts the longest downtime first.
+func WorstFirst(records []progress.WorkloadRecord) []progress.WorkloadRecord {
 	return slices.SortedFunc(slices.Values(records), func(a, b progress.WorkloadRecord) int {
 		return cmp.Or(cmp.Compare(b.DowntimeSeconds, a.DowntimeSeconds), cmp.Compare(a.ID(), b.ID()))
 	})
 }
 
 func workloadCells(record progress.WorkloadRecord) []string {
-	return []string{record.ID(), strconv.Itoa(record.Replicas), strconv.Itoa(record.Moves), strconv.Itoa(record.MinReady), downtime(record)}
-}
-
-func downtime(record progress.WorkloadRecord) string {
-	if record.DowntimeSeconds == 0 {
-		return "none"
-	}
-	return display.Seconds(record.DowntimeSeconds)
+	return []string{record.ID(), strconv.Itoa(record.Replicas), strconv.Itoa(record.Moves), strconv.Itoa(record.MinReady), record.Downtime()}
 }

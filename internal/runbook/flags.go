@@ -17,13 +17,13 @@ import (
 type ChangeFlags struct {
 	Pool                             string
 	MachineType, DiskType, ImageType string
-	NewName                          string
+	NewName, ServiceAccount          string
 	// Each of these may hold several items with commas between them, as gcloud's flags do.
 	Labels, RemoveLabels, Taints, RemoveTaints []string
 	// Set are PATH=VALUE assignments.
-	Set                []string
-	DiskSize, NumNodes *int
-	Spot               *bool
+	Set                                    []string
+	DiskSize, NumNodes, MinNodes, MaxNodes *int
+	Spot                                   *bool
 }
 
 // Runbook returns the runbook that says the same. Its errors are *InputError.
@@ -144,6 +144,13 @@ func (f ChangeFlags) edits() ([]edit, error) {
 	if f.DiskSize != nil {
 		set("--disk-size", "config.diskSizeGb", strconv.Itoa(*f.DiskSize))
 		add("--disk-size", nil, checkDiskSize(int64(*f.DiskSize)))
+	}
+	set("--service-account", "config.serviceAccount", f.ServiceAccount)
+	if f.MinNodes != nil {
+		set("--min-nodes", "autoscaling.minNodeCount", strconv.Itoa(*f.MinNodes))
+	}
+	if f.MaxNodes != nil {
+		set("--max-nodes", "autoscaling.maxNodeCount", strconv.Itoa(*f.MaxNodes))
 	}
 	if f.Spot != nil {
 		set("--spot", "config.spot", strconv.FormatBool(*f.Spot))

@@ -98,6 +98,7 @@ func (r *Runbook) binding() binding {
 		{"soak", optional(&r.Soak, durations.always)},
 		{"healthCheck", texts.value(&r.HealthCheck)},
 		{"deadline", deadlines.value(&r.Deadline)},
+		{"notify", optional(&r.Notify, texts.always)},
 	}, r.keys(), []key{
 		{"pools", listOf(&r.Pools, func(c **PoolChange) binding { return optional(c, (*PoolChange).binding) })},
 		{"nodeGroups", listOf(&r.Groups, func(c **GroupChange) binding { return optional(c, (*GroupChange).binding) })},

@@ -73,7 +73,12 @@ func (r *Runbook) resolvePools(state *cluster.State) (*plan.Plan, error) {
 	p.Origin.Concerns = slices.Clone(r.Origin.Concerns)
 	recreates := false
 	for _, change := range r.Pools {
-		options := change.or(r.PoolOptions).or(PoolOptions{Strategy: plan.Recreate})
+		options := change.or(r.PoolOptions)
+		if pool := r.inPlaceByDefault(change, state, options); pool != nil {
+			p.Pools = append(p.Pools, pool)
+			continue
+		}
+		options.Strategy = cmp.Or(options.Strategy, plan.Recreate)
 		recreates = recreates || options.Strategy.UsesTemporary()
 		pool, err := change.resolve(state, options)
 		switch {
@@ -89,6 +94,20 @@ func (r *Runbook) resolvePools(state *cluster.State) (*plan.Plan, error) {
 		return nil, position{file: r.file}.wrap("", errNoTemporaryPool)
 	}
 	return p, r.name(p, state)
+}
+
+// inPlaceByDefault returns nil unless nothing asks for a recreate, and GKE can make the change without replacing a node
+// or evicting a pod.
+func (r *Runbook) inPlaceByDefault(change *PoolChange, state *cluster.State, options PoolOptions) *plan.Pool {
+	if options.Strategy != "" || r.Until != "" || options.TemporaryNodes != nil || valueOr(options.Retarget, false) {
+		return nil
+	}
+	pool, err := change.resolve(state, PoolOptions{Strategy: plan.InPlace})
+	if err != nil || len(pool.Changes) == 0 || pool.Disruption(plan.Forward).Any() {
+		return nil
+	}
+	pool.InPlaceByDefault = true
+	return pool
 }
 
 var errNoTemporaryPool = errors.New("--temporary-nodes (temporaryNodes) is for the recreate strategy, the only one with a temporary pool: leave it out")
@@ -250,7 +269,7 @@ func (c *PoolChange) checkStrategy(strategy plan.Strategy) error {
 	switch {
 	case c.asksNothing():
 		return errors.New("no change is asked for: give --machine-type, --label, --remove-label, --taint, --remove-taint, --disk-type, " +
-			"--disk-size, --image-type, --spot, --num-nodes or --set, or set in a runbook")
+			"--disk-size, --image-type, --spot, --num-nodes, --min-nodes, --max-nodes, --service-account or --set, or set in a runbook")
 	case renamed && !strategy.Renames():
 		return fmt.Errorf("the %s strategy keeps the name: for --name, newName or namePrefix, use the replace strategy", strategy)
 	case !renamed && strategy.Renames():

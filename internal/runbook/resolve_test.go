@@ -89,10 +89,10 @@ func TestSizes(t *testing.T) {
 		final, temporary plan.Size
 	}{
 		"below an unchanged minimum": {scaled, spot, false, free(3), free(3)},
-		"a new minimum":              {"{}", "set: " + scaled, false, free(4), free(4)},
+		"a new minimum":              {"{}", "strategy: recreate, set: " + scaled, false, free(4), free(4)},
 		"above the maximum":          {"{autoscaling: {enabled: true, maxNodeCount: 2}}", spot, false, free(2), free(2)},
 		"a total maximum":            {"{autoscaling: {enabled: true, totalMaxNodeCount: 5}}", spot, false, free(2), free(2)},
-		"a count":                    {"{}", "numNodes: 5", false, fixed(5), fixed(5)},
+		"a count":                    {"{}", "strategy: recreate, numNodes: 5", false, fixed(5), fixed(5)},
 		"a count of none":            {"{}", "numNodes: 0", false, fixed(0), fixed(0)},
 		"a larger initial count":     {"{}", "set: {initialNodeCount: 6}", false, free(6), free(6)},
 		"a smaller initial count":    {"{}", "set: {initialNodeCount: 2}", false, free(3), free(3)},

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"time"
 
@@ -42,6 +43,8 @@ type Options struct {
 	Reasons map[string]string
 	// Deadline stays as it was typed, since 05:30 means another moment each day.
 	Until, HealthCheck, Deadline string
+	// Notify is the URL of a chat webhook. An empty one drops the one that would be inherited.
+	Notify *string
 	// PoolOptions apply to each pool that does not have its own.
 	PoolOptions
 }
@@ -125,7 +128,7 @@ func (r *Runbook) Override(flags Options) error {
 		MaxMoving: cmp.Or(flags.MaxMoving, r.MaxMoving), MaxConcurrent: cmp.Or(flags.MaxConcurrent, r.MaxConcurrent),
 		Accept: accept, Reason: cmp.Or(flags.Reason, r.Reason), Reasons: reasons,
 		Until: cmp.Or(flags.Until, r.Until), HealthCheck: cmp.Or(flags.HealthCheck, r.HealthCheck), Deadline: cmp.Or(flags.Deadline, r.Deadline),
-		PoolOptions: flags.or(r.PoolOptions),
+		Notify: cmp.Or(flags.Notify, r.Notify), PoolOptions: flags.or(r.PoolOptions),
 	}
 	return nil
 }
@@ -162,13 +165,20 @@ func (o Options) Gates(now time.Time) (plan.Gates, error) {
 func (o Options) Check() error {
 	_, deadline := o.Gates(time.Time{})
 	return position{}.wrap("", cmp.Or(
-		deadline, o.check(),
+		deadline, o.check(), checkWebhook(valueOr(o.Notify, "")),
 		failIf(valueOr(o.StallTimeout, time.Second) <= 0, "--stall-timeout (stallTimeout) must be longer than zero, such as 15m"),
 		failIf(valueOr(o.Soak, 0) < 0, "--soak cannot be negative"),
 		failIf(valueOr(o.MaxMoving, 0) < 0, "--max-moving cannot be negative: give a number of pods, or 0 for no limit"),
 		failIf(valueOr(o.MaxConcurrent, 0) < 0, "--max-concurrent cannot be negative: give a number of pools, or 0 for all at once"),
 		failIf(slices.Contains(o.Accept, ""), "--accept is empty: give the ID of a finding, as the plan prints it"),
 	))
+}
+
+// checkWebhook leaves the address out of its error, since it is a secret.
+func checkWebhook(address string) error {
+	parsed, err := url.Parse(address)
+	valid := err == nil && parsed.Hostname() != "" && (parsed.Scheme == "http" || parsed.Scheme == "https")
+	return failIf(address != "" && !valid, "--notify (notify) is not a valid URL: give the incoming webhook's whole address, with https://, in quotes")
 }
 
 func (o PoolOptions) check() error {

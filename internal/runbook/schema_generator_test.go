@@ -135,6 +135,7 @@ var descriptions = map[string]string{
 	"cluster.name":                          "The cluster's name.",
 	"cluster.project":                       "The project's ID.",
 	"deadline":                              "Start nothing new after this: 05:30, 2027-01-31T05:30:00Z or 2h.",
+	"notify":                                "The URL of a Slack or Google Chat incoming webhook. It is a secret.",
 	"healthCheck":                           "A URL that must answer 2xx, or a command that must exit 0.",
 	"kind":                                  "The kind of file.",
 	"maxMoving":                             "The most pods in flight at once. 0 is no limit.",

@@ -32,6 +32,8 @@ type Run struct {
 	Alive bool
 	// Holder is whoever last held the run.
 	Holder string
+	// Published is what a holder last kept in the cluster. It may be nil.
+	Published *progress.Published
 
 	stored []byte
 	seenIn cluster.Ref
@@ -42,8 +44,9 @@ type Copy struct {
 	ID, Holder string
 	Alive      bool
 	// Journal is nil for a damaged copy. Damage is set unless the local journal is known to have all that it had.
-	Journal []byte
-	Damage  error
+	Journal   []byte
+	Damage    error
+	Published *progress.Published
 }
 
 // Cluster is the run's cluster. It is zero if nothing readable names it.
@@ -56,6 +59,14 @@ func (r *Run) Cluster() cluster.Ref {
 
 // Over reports whether the run is known to be done or rolled back.
 func (r *Run) Over() bool { return r.Summary != nil && r.Summary.Outcome != "" }
+
+// LastSeen is when a process is last known to have worked on the run, which must be readable.
+func (r *Run) LastSeen() time.Time {
+	if r.Published != nil && r.Published.Time.After(r.Summary.Updated) {
+		return r.Published.Time
+	}
+	return r.Summary.Updated
+}
 
 // NeverBegan reports whether there is no trace of the run ever having begun.
 func (r *Run) NeverBegan() bool { return errors.Is(r.Err, errNoRecord) && !r.Copied }
@@ -113,7 +124,7 @@ func Merge(known []*Run, ref cluster.Ref, copies []Copy) []*Run {
 			run.Summary, run.Err = nil, fmt.Errorf("the copy in the cluster is the journal of run %s", run.Summary.ID)
 		}
 		run.Copied, run.seenIn, run.Holder = true, ref, cmp.Or(copied.Holder, run.Holder)
-		run.Alive = run.Alive || copied.Alive
+		run.Alive, run.Published = run.Alive || copied.Alive, copied.Published
 	}
 	return latestFirst(known)
 }

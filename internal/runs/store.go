@@ -40,6 +40,8 @@ type Local struct {
 	Connection Connection `json:"connection"`
 	// HealthCheck is run as a command, so it may come from nowhere that others can write to.
 	HealthCheck string `json:"healthCheck,omitempty"`
+	// Notify is the URL of a webhook, which is a secret.
+	Notify string `json:"notify,omitempty"`
 	// Forecast is the rehearsal's record of each workload. It is too large for the journal.
 	Forecast []progress.WorkloadRecord `json:"forecast,omitempty"`
 	// InitialNodeCounts are those of the run's latest result.

@@ -57,7 +57,7 @@ func TestAConsentToDriftCoversOnlyTheDifferenceThatWasShown(t *testing.T) {
 }
 
 func TestAConsentToOnePoolsDifferenceDoesNotCoverTheNext(t *testing.T) {
-	r, _ := withCart(t, "pools: [{name: web, set: {config: {labels: {tier: front}}}}]")
+	r, _ := withCart(t, "pools: [{name: web, strategy: recreate, set: {config: {labels: {tier: front}}}}]")
 	r.Intercept(func(action cluster.Action, _ func() cluster.Result) (cluster.Result, bool) {
 		if create, is := action.(*cluster.CreatePool); is {
 			create.Spec.Config.Labels["tier"] = "wrong"

@@ -59,7 +59,7 @@ func TestNothingIsEvictedThatHasNowhereToGo(t *testing.T) {
 		runbook string
 	}{
 		"pinned:":      {twin.App{Selector: map[string]string{cluster.PoolLabel: "web"}}, toN2},
-		"untolerated:": {twin.App{}, "pools: [{name: web, set: {config: {taints: [{key: team, value: a, effect: NO_SCHEDULE}]}}}]"},
+		"untolerated:": {twin.App{}, "pools: [{name: web, strategy: recreate, set: {config: {taints: [{key: team, value: a, effect: NO_SCHEDULE}]}}}]"},
 		"no-room:":     {twin.App{MilliCPU: 3000}, "pools: [{name: web, set: {config: {machineType: e2-standard-2}}}]"},
 		"disk-type:":   {twin.App{Disk: "pd-balanced"}, "pools: [{name: web, set: {config: {machineType: c4-standard-4, diskType: hyperdisk-balanced}}}]"},
 	} {

@@ -64,7 +64,7 @@ func (t *Twin) carryOut(action cluster.Action) cluster.Result {
 	case *cluster.ReadEvents:
 		return cluster.Result{Events: t.eventsOf(a.Objects)}
 	}
-	return failure(cluster.Invalid, "the twin cannot "+action.String())
+	return failure(cluster.Invalid, "the simulated cluster cannot "+action.String())
 }
 
 func (t *Twin) setCordon(name string, uid types.UID, closed bool, run string) cluster.Result {

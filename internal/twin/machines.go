@@ -193,7 +193,7 @@ func (t *Twin) recountAround(node string, change func()) {
 		t.countServing(pod, +1)
 	}
 	for _, pod := range t.state.PodsOn(node) {
-		t.noteFewest(pod.Workload())
+		t.noteServing(pod.Workload())
 	}
 	t.changed = true
 }

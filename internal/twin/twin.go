@@ -129,7 +129,7 @@ func (t *Twin) editPod(pod *cluster.Pod, edit func(*cluster.Pod)) {
 
 func (t *Twin) notePod(pod *cluster.Pod) {
 	t.countServing(pod, +1)
-	t.noteFewest(pod.Workload())
+	t.noteServing(pod.Workload())
 	t.wakeFor(pod)
 	t.changed = true
 }
@@ -140,7 +140,7 @@ func (t *Twin) removePod(pod *cluster.Pod) {
 		return
 	}
 	t.countServing(pod, -1)
-	t.noteFewest(pod.Workload())
+	t.noteServing(pod.Workload())
 	t.wakeFor(pod)
 	t.state.RemovePod(pod.UID)
 	t.changed = true

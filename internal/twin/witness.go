@@ -1,6 +1,8 @@
 package twin
 
 import (
+	"time"
+
 	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/internal/cluster"
@@ -15,7 +17,12 @@ type witness struct {
 }
 
 // served is how many pods of a workload are serving, and the least that this has been.
-type served struct{ now, fewest int }
+type served struct {
+	now, fewest int
+	// downSince is when it lost its last serving pod, and down the time that it had none before that.
+	downSince time.Time
+	down      time.Duration
+}
 
 func (t *Twin) startWitness(workloads []*cluster.Workload) {
 	t.blipping, t.created, t.permitted = map[*cluster.Pod]bool{}, map[string]*creation{}, map[types.UID]bool{}
@@ -35,9 +42,15 @@ func (t *Twin) countServing(pod *cluster.Pod, change int) {
 	}
 }
 
-func (t *Twin) noteFewest(w *cluster.Workload) {
+func (t *Twin) noteServing(w *cluster.Workload) {
 	count := t.serving.Of(w)
 	count.fewest = min(count.fewest, count.now)
+	switch isDown := !count.downSince.IsZero(); {
+	case count.now == 0 && !isDown:
+		count.downSince = t.state.Now
+	case count.now > 0 && isDown:
+		count.down, count.downSince = count.down+t.state.Now.Sub(count.downSince), time.Time{}
+	}
 }
 
 // servedOf takes a workload of the snapshot too.
@@ -53,3 +66,12 @@ func (t *Twin) Ready(w *cluster.Workload) int { return t.servedOf(w).now }
 
 // FewestReady is the least that Ready has been, at any moment.
 func (t *Twin) FewestReady(w *cluster.Workload) int { return t.servedOf(w).fewest }
+
+// Downtime is how long Ready has been zero, in all.
+func (t *Twin) Downtime(w *cluster.Workload) time.Duration {
+	count := t.servedOf(w)
+	if count.downSince.IsZero() {
+		return count.down
+	}
+	return count.down + t.state.Now.Sub(count.downSince)
+}

@@ -53,6 +53,9 @@ const (
 	ForHealthCheck
 	ForTurn
 	ForSoak
+	// ForDowntime is for a workload that has no ready pod, and ForAnswer for a question that is asked elsewhere.
+	ForDowntime
+	ForAnswer
 )
 
 // Wait is one thing that is waited for.
