@@ -28,7 +28,7 @@ e2e: control-plane opentofu
 	POOLMIGRATE_PLANES=3 go test ./e2e -count 1 -parallel 3 -timeout 90m
 
 bench: control-plane
-	go test ./e2e -run '^$$' -bench Drain -benchtime 1x -timeout 30m
+	go test ./e2e -run '^$$' -bench 'Drain|Images' -benchtime 1x -timeout 30m
 
 scale: control-plane
 	go test ./internal/rehearse -run '^$$' -bench . -benchtime 1x -timeout 30m

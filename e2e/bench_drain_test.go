@@ -75,18 +75,20 @@ func benchLastPath(events []harness.PodEvent) (path benchPath) {
 	return path
 }
 
+var benchLegs = []struct {
+	name  string
+	drain func(*testing.B, *harness.Cluster)
+}{
+	{"poolmigrate", benchPoolmigrate},
+	{"kubectl-node-by-node", benchKubectlInTurn},
+	{"kubectl-all-at-once", benchKubectlAtOnce},
+}
+
 // BenchmarkDrain empties the same pool with poolmigrate and with kubectl drain, used in both of the usual ways.
 // Each is one long run, so it takes -benchtime 1x.
 func BenchmarkDrain(b *testing.B) {
 	var all []benchFigures
-	for _, leg := range []struct {
-		name  string
-		drain func(*testing.B, *harness.Cluster)
-	}{
-		{"poolmigrate", benchPoolmigrate},
-		{"kubectl-node-by-node", benchKubectlInTurn},
-		{"kubectl-all-at-once", benchKubectlAtOnce},
-	} {
+	for _, leg := range benchLegs {
 		b.Run(leg.name, func(b *testing.B) {
 			figures := benchMeasure(b, leg.drain)
 			figures.name = leg.name
@@ -131,12 +133,13 @@ func benchMeasure(b *testing.B, drain func(*testing.B, *harness.Cluster)) benchF
 
 // benchPoolmigrate is charged with all its calls, from its checks and its rehearsal to the end of the drain.
 func benchPoolmigrate(_ *testing.B, c *harness.Cluster) {
+	c.DefaultSettle = true
 	c.Run("run", "--pool", "web", "--machine-type", benchTarget, "--yes", "--until", "drain-original").Expect(4, "stopped")
 }
 
 // benchKubectl adds the pool to move to and cordons the whole original, so that no pod moves twice.
 func benchKubectl(b *testing.B, c *harness.Cluster) (drain func(which string) *harness.Process) {
-	target := harness.Pool("next", benchNodes)
+	target := harness.Pool("next", len(c.Nodes("web")))
 	target.Config.MachineType = benchTarget
 	c.AddPool(target)
 	c.Settle()

@@ -22,6 +22,7 @@ import (
 const (
 	rolesOfARun = iota
 	rolesToEdit
+	rolesToCreatePods
 )
 
 var ownLockNamespace = []string{"--lock-namespace", "poolmigrate"}
@@ -65,16 +66,18 @@ func accessOf(namespace string, rule rbacv1.PolicyRule) authv1.ResourceAttribute
 
 func asPrinted(*rbacv1.ClusterRole) {}
 
-func (m mishap) expectNothingForbidden(result *harness.Result) {
+func (m mishap) expectNothingForbidden(result *harness.Result, unchecked ...string) {
 	m.t.Helper()
 	for _, call := range m.Calls() {
 		if call.Code == http.StatusForbidden || call.User != harness.RestrictedUser {
 			m.t.Errorf("%+v", call)
 		}
 	}
-	for _, prefix := range []string{"not-checked", "permissions"} {
-		if finding := result.Finding(prefix); finding != nil {
-			m.t.Errorf("%+v", finding)
+	// Only loopback registries are asked here.
+	unchecked = append(unchecked, "not-checked:images")
+	for _, found := range result.Findings {
+		if kind, _, _ := strings.Cut(found.ID, ":"); (kind == "not-checked" || kind == "permissions") && !slices.Contains(unchecked, found.ID) {
+			m.t.Errorf("%+v", found)
 		}
 	}
 }
@@ -84,7 +87,7 @@ func TestDocumentedRolesAreEnoughForARun(t *testing.T) {
 	m := newMishap(t)
 	m.grantDocumented(rolesOfARun, asPrinted)
 	m.migrate(append(ownLockNamespace, "--until", "drain-original")...).Wait().Expect(4, "stopped")
-	m.expectNothingForbidden(m.Run("resume", slices.Concat(ownLockNamespace, m.elsewhere(), []string{"--take-over"})...).Expect(0, "done"))
+	m.expectNothingForbidden(m.Run("resume", slices.Concat(ownLockNamespace, m.elsewhere(), []string{"--take-over"})...).Expect(0, "done"), "not-checked:admission")
 	m.expectMigrated(2)
 }
 
@@ -103,8 +106,32 @@ func TestDocumentedRolesAreEnoughToSurgeAndRetarget(t *testing.T) {
 	m.ExpectNoChange()
 
 	m.grantDocumented(rolesToEdit, asPrinted)
-	m.expectNothingForbidden(m.migrate(flags...).Wait().Expect(0, "done"))
+	m.expectNothingForbidden(m.migrate(flags...).Wait().Expect(0, "done"), "not-checked:admission")
 	m.expectMigrated(2)
+}
+
+func TestTheRightToCreatePodsIsOptional(t *testing.T) {
+	t.Parallel()
+	harness.Long(t)
+	m := newMishap(t)
+	m.Apply(harness.Deployment("single", 1))
+	m.Settle()
+	flags := append([]string{"--accept", "downtime:*"}, ownLockNamespace...)
+	m.grantDocumented(rolesOfARun, func(role *rbacv1.ClusterRole) {
+		released := []string{"", "apps", "batch", "policy", "storage.k8s.io", "autoscaling", "admissionregistration.k8s.io"}
+		role.Rules = slices.DeleteFunc(role.Rules, func(rule rbacv1.PolicyRule) bool { return !slices.Contains(released, rule.APIGroups[0]) })
+	})
+	result := m.migrate(flags...).Wait().Expect(0, "done")
+	expectFinding(t, result, "note", "not-checked:admission", "may not create pods")
+	expectFinding(t, result, "note", "not-checked:image-pulls", "shop/deployment/single")
+
+	m.grantDocumented(rolesOfARun, asPrinted)
+	m.grantDocumented(rolesToCreatePods, asPrinted)
+	m.ForgetCalls()
+	m.expectNothingForbidden(m.migrate(append(flags, "--machine-type", harness.MachineType)...).Wait().Expect(0, "done"))
+	if !slices.ContainsFunc(m.Writes(), func(call harness.Call) bool { return call.Kind() == "create pods" }) || len(m.pullPods()) > 0 {
+		t.Errorf("no image was pulled ahead, or %d pull pods are left", len(m.pullPods()))
+	}
 }
 
 func TestViewerCanPlanAndIsToldWhatWasNotChecked(t *testing.T) {

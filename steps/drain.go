@@ -114,10 +114,7 @@ func (s step) acceptedLosses(pool string) []string {
 		if s.Run.Accepted.Cover(finding.Downtime.ID(w.ID())) {
 			down = append(down, w.Namespace+"/"+w.Name)
 		}
-		loses := func(loss workload.Loss) bool {
-			return loss.Kind.LosesData() && s.Run.Accepted.Cover(loss.Consent.ID, loss.Consent.Covers...)
-		}
-		if slices.ContainsFunc(workload.Losses(s.State, w, w.Pods), loses) {
+		if s.acceptedDataLoss(w) != nil {
 			erased = append(erased, w.Namespace+"/"+w.Name)
 		}
 	}
@@ -129,6 +126,33 @@ func (s step) acceptedLosses(pool string) []string {
 		sentences = append(sentences, "Downtime is accepted for "+display.Some(down, named)+".")
 	}
 	return sentences
+}
+
+func (s step) acceptedDataLoss(w *cluster.Workload) *workload.Loss {
+	for _, loss := range workload.Losses(s.State, w, w.Pods) {
+		if loss.Kind.LosesData() && s.Run.Accepted.Cover(loss.Consent.ID, loss.Consent.Covers...) {
+			return &loss
+		}
+	}
+	return nil
+}
+
+func (s step) outagesQuestion(pool string, outages []*cluster.Workload) *waiting.Question {
+	question := &waiting.Question{Kind: waiting.AskOutages, Subject: pool, Text: "Stop " + outages[0].ID() + " now?"}
+	if len(outages) > 1 {
+		question.Text = fmt.Sprintf("Take these %d outages now, one at a time?", len(outages))
+	}
+	for i, w := range outages {
+		line := fmt.Sprintf("%d. %s", i+1, w.ID())
+		if forecast := s.Downtime(w.ID()); forecast > 0 {
+			line += ": about " + display.Duration(forecast) + " down in this run"
+		}
+		if loss := s.acceptedDataLoss(w); loss != nil {
+			line += ". It " + loss.Description
+		}
+		question.Detail = append(question.Detail, line+".")
+	}
+	return question
 }
 
 // cordonNodes cordons those that are not cordoned yet, among them any that have just joined or been repaired.
@@ -148,7 +172,11 @@ func (s step) cordonNodes(nodes cluster.NodeSet) Decision {
 func (s step) evacuate(request drain.Request) Decision {
 	decision := s.cordonNodes(request.Nodes)
 	request.Lane, request.Moved, request.Hold = s.Lane.Name, s.Lane.Moved, request.Hold || s.Hold || s.HoldEvictions
+	request.HoldOutages = !s.Confirmed(waiting.AskOutages, request.Nodes.Pool)
 	report := s.Drainer.Next(request)
+	if report.Outages != nil {
+		decision.Question = s.outagesQuestion(request.Nodes.Pool, report.Outages)
+	}
 	decision.Drain, decision.Wake, decision.Evicts = report, report.Wake, !report.Moved
 	decision.Actions, decision.Record = append(decision.Actions, report.Actions...), s.noteMoving(report.Joined)
 	return decision

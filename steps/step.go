@@ -23,6 +23,8 @@ type Input struct {
 	Drainer *drain.Drainer
 	// Hold is set while no action would be started, and HoldEvictions while none that stops a pod may be asked for.
 	Hold, HoldEvictions bool
+	// Downtime is the forecast for the workload with this ID, or zero.
+	Downtime func(id string) time.Duration
 	// Confirmed reports whether the operator has said yes to the lane's question of this kind and subject.
 	Confirmed func(kind waiting.QuestionKind, subject string) bool
 }
@@ -42,7 +44,7 @@ type Decision struct {
 	Outcome Outcome
 	// Record is journaled first. The fields below it count only while the step is Unfinished.
 	Record []history.Entry
-	// Actions has at most one cloud action. There are none while a Question is open.
+	// Actions has at most one cloud action. That does not come with a Question.
 	Actions  []cluster.Action
 	Question *waiting.Question
 	Waits    []waiting.Wait

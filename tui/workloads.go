@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/engine"
@@ -160,10 +161,10 @@ func (p *runPage) itemRow(i item, selected bool, label string, nameWidth, width 
 		}
 		row = paint.Join(row, p.fresh(tone).Bar(share, barWidth), p.fresh(tone).Textf(" %d/%d", w.Ready, w.Replicas).Fit(countWidth))
 	}
-	return paint.Join(row, i.state(width-row.Width()))
+	return paint.Join(row, i.state(width-row.Width(), p.status.Time))
 }
 
-func (i item) state(width int) paint.Line {
+func (i item) state(width int, now time.Time) paint.Line {
 	roomy := width >= 24
 	switch {
 	case troubled(i.wait) && (roomy || i.workload == nil):
@@ -175,10 +176,15 @@ func (i item) state(width int) paint.Line {
 		if i.workload.Remaining == 0 {
 			left = paint.Plain.Text("waiting")
 		}
+		if i.wait != nil && i.wait.Until.After(now) {
+			left = paint.Plain.Text("in " + display.Duration(i.wait.Until.Sub(now).Round(time.Second)))
+		}
 		if i.wait != nil && roomy {
 			return paint.Join(left, dot, paint.Muted.Text(i.wait.Reason))
 		}
 		return left
+	case i.workload.DowntimeSeconds > 0 && !roomy:
+		return paint.Warn.Text("↓" + i.workload.Downtime())
 	case i.workload.DowntimeSeconds > 0:
 		return paint.Warn.Text("downtime " + i.workload.Downtime())
 	}
@@ -233,7 +239,7 @@ func (p *runPage) keepWaiting() {
 }
 
 func (p *runPage) explanation(i item, width int) []paint.Line {
-	why := []paint.Line{paint.Good.Text("✓ Nothing is waiting for it.")}
+	why := []paint.Line{paint.Good.Text("✓ It is not waiting for anything.")}
 	if i.wait != nil {
 		why = p.waitText(*i.wait, width)
 	}
@@ -277,7 +283,9 @@ func (p *runPage) waitLine(w waiting.Wait, width int) []paint.Line {
 	} else if w.Cause == waiting.ForDowntime {
 		lead, tone = "! Down", paint.Warn
 	}
-	if !w.Since.IsZero() {
+	if left := w.Until.Sub(p.status.Time); left > 0 {
+		lead += " " + display.Duration(left.Round(time.Second)) + " more"
+	} else if !w.Since.IsZero() {
 		lead += " " + display.Duration(p.since(w.Since))
 	}
 	return paint.Plain.Follow(paint.Join(tone.Text(lead), dot), text, width)

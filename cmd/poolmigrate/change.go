@@ -39,10 +39,29 @@ func (a *cli) readChange(ctx context.Context) (*app.Change, error) {
 		return c, err
 	}
 	book, err := c.Apply(nil)
+	if err == nil && len(book.Pools)+len(book.Groups) == 0 && book.Origin.Tool == "" {
+		return nil, display.BadInput("%s asks for no change: name a pool under pools, or give the change with flags", f.runbook)
+	}
 	if err == nil && !f.noHealthCheck {
 		err = live.ValidateHealthCheck(book.HealthCheck)
 	}
 	return c, err
+}
+
+// readWorkloads is -f for a run that has begun, whose pools no runbook can change.
+func (a *cli) readWorkloads(ctx context.Context) error {
+	if a.flags.runbook == "" {
+		return nil
+	}
+	return a.withFile(ctx, a.flags.runbook, func(name string, file io.Reader) error {
+		book, err := readRunbook(name, file)
+		if err == nil && len(book.Workloads) == 0 {
+			return display.BadInput("%s has no workloads, and a run that has begun takes nothing else from a runbook: leave -f out", name)
+		} else if err == nil {
+			a.app.Options.Workloads = book.Workloads
+		}
+		return err
+	})
 }
 
 func readRunbook(name string, file io.Reader) (*runbook.Runbook, error) {
@@ -50,7 +69,16 @@ func readRunbook(name string, file io.Reader) (*runbook.Runbook, error) {
 	if err != nil {
 		return nil, display.BadInput("cannot read %s: %v", name, app.WithoutPath(err))
 	}
-	return runbook.Parse(name, data)
+	book, err := runbook.Parse(name, data)
+	if err != nil {
+		return nil, err
+	}
+	for _, w := range book.Workloads {
+		if err := live.ValidateHealthCheck(w.HealthCheck); err != nil {
+			return nil, display.BadInput("%s: workloads entry %q: %v", name, w.Name(), err)
+		}
+	}
+	return book, nil
 }
 
 // withFile gives up when ctx ends, since a pipe or a terminal can keep a read waiting for ever.

@@ -146,6 +146,7 @@ func (a *cli) continuing(rollback bool, command *cobra.Command) *cobra.Command {
 	})
 	command.Flags().BoolVar(&a.flags.dryRun, "dry-run", false, "show its rehearsal, and only read")
 	command.Flags().BoolVar(&a.flags.commands, "commands", false, "with --dry-run, "+commandsUsage)
+	command.Flags().VarP(&once{value: &a.flags.runbook}, "file", "f", "`RUNBOOK` take its workloads, with their health checks, in place of the run's")
 	command.Flags().BoolVar(&a.flags.takeOver, "take-over", false, "take the run from another machine, once its holder has gone silent")
 	a.flags.addSettings(command)
 	return command

@@ -136,6 +136,8 @@ func (f *flags) addSettings(command *cobra.Command) {
 	addFlags(command, "Drain", func(set *pflag.FlagSet) {
 		optionalBool(set, &o.Surge, "surge", "start a replacement first where eviction would cause downtime")
 		optionalDuration(set, &o.StallTimeout, "stall-timeout", "`DURATION` stop, or ask, after this long without progress (default 15m)")
+		optionalDuration(set, &o.Settle, "settle", "`DURATION` how long a replacement must stay available before the next member, or the last old pod, goes (default 30s)")
+		optionalBool(set, &o.CheckImages, "check-images", "with =false, ask no registry and pull no image ahead (default true)")
 		optionalInt(set, &o.MaxMoving, "max-moving", "`N` pods in flight at most (default: what the PDBs allow)")
 	})
 	addFlags(command, "Consent", func(set *pflag.FlagSet) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -72,7 +73,7 @@ func (a *cli) openChange(ctx context.Context, writes bool, check func() error) (
 
 func (a *cli) resumeOrRollBack(ctx context.Context, id string, rollback bool) (ending, error) {
 	keyboard := a.keyboard()
-	if err := a.answerable(keyboard); err != nil {
+	if err := cmp.Or(a.answerable(keyboard), a.readWorkloads(ctx)); err != nil {
 		return ending{}, err
 	}
 	found, err := a.app.FindRuns(ctx, id, false)

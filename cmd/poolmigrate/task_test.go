@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -103,7 +104,7 @@ func TestAResumeInheritsSettingsAndConsentsButNotUntil(t *testing.T) {
 		t.Fatalf("%+v", ended)
 	}
 	summary := must(task.Backend.Find(t.Context(), task.RunID)).Summary
-	if want := (plan.Settings{MaxMoving: 5, Soak: time.Minute, StallTimeout: plan.DefaultStallTimeout}); summary.Settings != want {
+	if want := (plan.Settings{MaxMoving: 5, Soak: time.Minute, StallTimeout: plan.DefaultStallTimeout}); !reflect.DeepEqual(summary.Settings, want) {
 		t.Errorf("settings are %+v", summary.Settings)
 	}
 	if consents := summary.Consents; len(consents) != 1 || consents[0].Finding != downtimeID || consents[0].Reason != "agreed" {

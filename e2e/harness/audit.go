@@ -19,7 +19,8 @@ type Call struct {
 	// Resource includes the subresource, as in pods/eviction. For a request that is about no resource it is the path.
 	Resource, Namespace, Name string
 	// Code is zero while there is no reply.
-	Code int
+	Code   int
+	DryRun bool
 }
 
 // Kind is the verb and the resource.
@@ -72,15 +73,15 @@ func (l auditLine) call() Call {
 	if resource == "" {
 		resource, _, _ = strings.Cut(l.RequestURI, "?")
 	}
-	return Call{l.RequestReceivedTimestamp, l.User.Username, l.Verb, resource, l.ObjectRef.Namespace, l.ObjectRef.Name, l.ResponseStatus.Code}
+	return Call{l.RequestReceivedTimestamp, l.User.Username, l.Verb, resource, l.ObjectRef.Namespace, l.ObjectRef.Name, l.ResponseStatus.Code, strings.Contains(l.RequestURI, "dryRun=All")}
 }
 
-// Writes are the calls that could store something, refused ones and dry runs too. Asking about one's own permissions is
-// a create that cannot.
+// Writes are the calls that could store something, refused ones too. A dry run cannot, and neither can the create
+// that asks about one's own permissions.
 func (c *Cluster) Writes() []Call {
 	c.t.Helper()
 	return slices.DeleteFunc(c.Calls(), func(call Call) bool {
-		return slices.Contains([]string{"get", "list", "watch"}, call.Verb) || strings.HasPrefix(call.Resource, "selfsubject")
+		return call.DryRun || slices.Contains([]string{"get", "list", "watch"}, call.Verb) || strings.HasPrefix(call.Resource, "selfsubject")
 	})
 }
 

@@ -53,6 +53,8 @@ type Cluster struct {
 	Server *standin.Server
 	// Kubeconfig and StateDir are passed to poolmigrate. A test may change them between commands.
 	Kubeconfig, StateDir string
+	// DefaultSettle keeps Command from giving --settle 0s, which spares most tests half a minute.
+	DefaultSettle bool
 
 	t     testing.TB
 	ctx   context.Context

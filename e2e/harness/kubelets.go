@@ -47,7 +47,13 @@ const (
 	finishes
 	// failsProbe keeps running, and is not Ready.
 	failsProbe
+	// failsSoon is Ready for shortLife, and then fails its probe.
+	failsSoon
+	// neverReady runs, and does not turn Ready if it is not so yet.
+	neverReady
 )
+
+const shortLife = 3 * time.Second
 
 // rule overrides the fate of an app's pods.
 type rule struct {
@@ -63,7 +69,8 @@ type kubelets struct {
 	queue  workqueue.TypedDelayingInterface[cache.ObjectName]
 	rules  guarded[[]*rule]
 	// since is when each pod was first seen bound or terminating. The API's own timestamps are whole seconds.
-	since guarded[map[milestone]time.Time]
+	since  guarded[map[milestone]time.Time]
+	images images
 }
 
 type milestone struct {
@@ -139,16 +146,20 @@ func (k *kubelets) work(ctx context.Context) {
 
 // due reports whether this long has passed since the pod's latest milestone. If not, the pod is looked at again then.
 func (k *kubelets) due(pod *corev1.Pod, after time.Duration) bool {
-	var left time.Duration
-	k.since.update(func(since *map[milestone]time.Time) {
-		key := milestone{pod.UID, pod.DeletionTimestamp != nil}
-		(*since)[key] = cmp.Or((*since)[key], time.Now())
-		left = after - time.Since((*since)[key])
-	})
+	left := after - time.Since(k.seenAt(pod))
 	if left > 0 {
 		k.queue.AddAfter(cache.MetaObjectToName(pod), left)
 	}
 	return left <= 0
+}
+
+func (k *kubelets) seenAt(pod *corev1.Pod) (at time.Time) {
+	k.since.update(func(since *map[milestone]time.Time) {
+		key := milestone{pod.UID, pod.DeletionTimestamp != nil}
+		at = cmp.Or((*since)[key], time.Now())
+		(*since)[key] = at
+	})
+	return at
 }
 
 func annotatedTime(pod *corev1.Pod, key string, usual time.Duration) time.Duration {
@@ -178,11 +189,21 @@ func (k *kubelets) tend(ctx context.Context, pod *corev1.Pod) error {
 	case finished(pod):
 		return nil
 	}
-	return k.run(ctx, pod, k.fateOf(pod, node))
+	switch pulledAfter, failure := k.images.pull(pod, node, k.seenAt(pod)); {
+	case failure != nil:
+		return k.setStatus(ctx, pod, corev1.PodPending, corev1.ContainerState{Waiting: failure})
+	case slices.Contains(pod.Spec.Containers[0].Command, "/poolmigrate-only-pulls-this-image"):
+		if !k.due(pod, pulledAfter) {
+			return nil
+		}
+		return k.setStatus(ctx, pod, corev1.PodFailed, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "StartError", ExitCode: 128}})
+	default:
+		return k.run(ctx, pod, k.fateOf(pod, node), pulledAfter)
+	}
 }
 
-func (k *kubelets) run(ctx context.Context, pod *corev1.Pod, fate fate) error {
-	start, runsFor := annotatedTime(pod, startsInKey, usualStart), annotatedTime(pod, runsForKey, 0)
+func (k *kubelets) run(ctx context.Context, pod *corev1.Pod, fate fate, pulledAfter time.Duration) error {
+	start, runsFor := pulledAfter+annotatedTime(pod, startsInKey, usualStart), annotatedTime(pod, runsForKey, 0)
 	switch started := pod.Status.Phase == corev1.PodRunning; {
 	case !k.due(pod, start):
 		return nil
@@ -192,7 +213,11 @@ func (k *kubelets) run(ctx context.Context, pod *corev1.Pod, fate fate) error {
 		return k.setStatus(ctx, pod, corev1.PodRunning, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{
 			Reason: "CrashLoopBackOff", Message: "back-off 40s restarting failed container",
 		}})
-	case fate == failsProbe && started:
+	case fate == neverReady && !started:
+		return k.setStatus(ctx, pod, corev1.PodRunning, corev1.ContainerState{})
+	case fate == neverReady && !podReady(pod):
+		return nil
+	case started && (fate == failsProbe || fate == failsSoon && k.due(pod, start+shortLife)):
 		return k.failProbe(ctx, pod)
 	case started && (fate == finishes || runsFor > 0 && k.due(pod, start+runsFor)):
 		return k.setStatus(ctx, pod, corev1.PodSucceeded, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "Completed"}})
@@ -243,14 +268,19 @@ func (k *kubelets) setStatus(ctx context.Context, pod *corev1.Pod, phase corev1.
 		pod.Status.Conditions = slices.Concat(others, []corev1.PodCondition{{Type: kind, Status: conditionStatus(ready), LastTransitionTime: now}})
 	}
 	var restarts int32
-	if phase == corev1.PodRunning && !ready {
+	if phase == corev1.PodRunning && state.Waiting != nil {
 		restarts = 3
 	}
 	pod.Status.ContainerStatuses = nil
 	for _, container := range pod.Spec.Containers {
 		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{
-			Name: container.Name, Image: container.Image, State: state, Ready: ready, Started: &ready, RestartCount: restarts,
+			Name: container.Name, Image: container.Image, ImageID: k.images.idOf(container.Image, state), State: state, Ready: ready, Started: &ready, RestartCount: restarts,
 		})
+	}
+	pod.Status.InitContainerStatuses = nil
+	for _, container := range pod.Spec.InitContainers {
+		status := corev1.ContainerStatus{Name: container.Name, Image: container.Image, ImageID: k.images.idOf(container.Image, state)}
+		pod.Status.InitContainerStatuses = append(pod.Status.InitContainerStatuses, status)
 	}
 	_, err := k.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	return err
@@ -295,6 +325,16 @@ func (c *Cluster) Break(app, machineType string) (mend func()) {
 // FailProbe makes an app's running pods on a machine type unready, with no restart, until pass is called.
 func (c *Cluster) FailProbe(app, machineType string) (pass func()) {
 	return c.kubelets.impose(&rule{app, machineType, failsProbe})
+}
+
+// FailSoon makes an app's pods on a machine type turn unready for good, 3 seconds after they were Ready.
+func (c *Cluster) FailSoon(app, machineType string) {
+	c.kubelets.impose(&rule{app, machineType, failsSoon})
+}
+
+// HoldReadiness lets the new pods of an app run but not turn Ready, as a standby does, until release is called.
+func (c *Cluster) HoldReadiness(app string) (release func()) {
+	return c.kubelets.impose(&rule{app, anyMachine, neverReady})
 }
 
 // Finish lets the pods of a Job or a bare pod run to their end.

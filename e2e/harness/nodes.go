@@ -225,13 +225,5 @@ func (c *Cluster) Cordon(node string, closed bool) {
 // SetNodeReady sets a node's Ready condition. The kubelet of a node that is not ready starts and stops nothing.
 func (c *Cluster) SetNodeReady(name string, ready bool) {
 	c.t.Helper()
-	must(c.t, retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		node, err := c.Client.CoreV1().Nodes().Get(c.ctx, name, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		node.Status.Conditions = nodeConditions(ready)
-		_, err = c.Client.CoreV1().Nodes().UpdateStatus(c.ctx, node, metav1.UpdateOptions{})
-		return err
-	}))
+	c.EditNode(name, func(node *corev1.Node) { node.Status.Conditions = nodeConditions(ready) })
 }

@@ -1,10 +1,13 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -16,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/util/retry"
 
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/twin/cloud"
@@ -41,6 +45,41 @@ func (c *Cluster) Apply(objects ...runtime.Object) {
 		}
 		must(c.t, err)
 	}
+}
+
+// ApplyFile creates the objects of a manifest, after an edit of its text. A namespaced one that names no namespace goes
+// to Namespace.
+func (c *Cluster) ApplyFile(path string, replacements ...string) {
+	c.t.Helper()
+	text, err := os.ReadFile(path)
+	must(c.t, err)
+	for manifest := range strings.SplitSeq(strings.NewReplacer(replacements...).Replace(string(text)), "---\n") {
+		object, kind, err := scheme.Codecs.UniversalDeserializer().Decode([]byte(manifest), nil, nil)
+		must(c.t, err)
+		named := object.(metav1.Object)
+		if !slices.Contains([]string{"Namespace", "PriorityClass", "DeviceClass", "ResourceSlice"}, kind.Kind) {
+			named.SetNamespace(cmp.Or(named.GetNamespace(), Namespace))
+		}
+		c.Apply(object)
+	}
+}
+
+// EditNode changes a node, as an agent or an administrator might.
+func (c *Cluster) EditNode(name string, edit func(*corev1.Node)) {
+	c.t.Helper()
+	must(c.t, retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		node, err := c.Client.CoreV1().Nodes().Get(c.ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		edit(node)
+		status := node.Status
+		if node, err = c.Client.CoreV1().Nodes().Update(c.ctx, node, metav1.UpdateOptions{}); err == nil {
+			node.Status = status
+			_, err = c.Client.CoreV1().Nodes().UpdateStatus(c.ctx, node, metav1.UpdateOptions{})
+		}
+		return err
+	}))
 }
 
 func (c *Cluster) ensureNamespace(name string) {

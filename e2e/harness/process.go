@@ -132,7 +132,11 @@ func (c *Cluster) Flags() []string {
 // Command is a command of poolmigrate's with the Flags, which later arguments override. It is for a terminal, or stdin.
 func (c *Cluster) Command(command string, args ...string) *exec.Cmd {
 	c.t.Helper()
-	return Command(c.t, slices.Concat([]string{command}, c.Flags(), args)...)
+	flags := c.Flags()
+	if (command == "run" || command == "plan") && !c.DefaultSettle {
+		flags = append(flags, "--settle", "0s")
+	}
+	return Command(c.t, slices.Concat([]string{command}, flags, args)...)
 }
 
 // Start starts a Command with -o json, which a later -o overrides.

@@ -25,7 +25,7 @@ var swept = strings.Fields(`
 	replicationcontrollers.v1. pods.v1. nodes.v1. controllerrevisions.v1.apps services.v1. resourcequotas.v1. limitranges.v1.
 	volumeattachments.v1.storage.k8s.io persistentvolumeclaims.v1. persistentvolumes.v1. csinodes.v1.storage.k8s.io
 	csidrivers.v1.storage.k8s.io storageclasses.v1.storage.k8s.io priorityclasses.v1.scheduling.k8s.io runtimeclasses.v1.node.k8s.io
-	resourceclaimtemplates.v1.resource.k8s.io resourceclaims.v1.resource.k8s.io
+	resourceclaimtemplates.v1.resource.k8s.io resourceclaims.v1.resource.k8s.io resourceslices.v1.resource.k8s.io deviceclasses.v1.resource.k8s.io
 	configmaps.v1. leases.v1.coordination.k8s.io rolebindings.v1.rbac.authorization.k8s.io roles.v1.rbac.authorization.k8s.io
 	clusterrolebindings.v1.rbac.authorization.k8s.io clusterroles.v1.rbac.authorization.k8s.io`)
 

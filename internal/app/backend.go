@@ -18,6 +18,8 @@ type Backend interface {
 	// Observe returns a snapshot. survey returns one with the facts that a plan needs.
 	Observe(context.Context) (*cluster.State, error)
 	survey(context.Context, cluster.Survey) (*cluster.State, error)
+	// asker returns the Ask of a rehearse.Request.
+	asker(context.Context) func([]cluster.Action) []cluster.Result
 	// begin records a new run, and resume takes up one that exists. Either is refused while someone else holds the cluster.
 	begin(context.Context, *history.Planned, runs.Local) (*runLock, error)
 	resume(ctx context.Context, id string, takeOver bool, local runs.Local) (*runLock, error)

@@ -38,6 +38,8 @@ func (s *DemoBackend) survey(ctx context.Context, _ cluster.Survey) (*cluster.St
 	return s.Observe(ctx)
 }
 
+func (*DemoBackend) asker(context.Context) func([]cluster.Action) []cluster.Result { return nil }
+
 func (s *DemoBackend) begin(ctx context.Context, first *history.Planned, local runs.Local) (_ *runLock, err error) {
 	if s.journal, err = journal.InMemory(nil); err == nil {
 		err = history.Begin(s.journal, s.Simulation.Twin.State().Now, first)

@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"fmt"
+	"maps"
 	"time"
 
 	"poolmigrate/internal/display"
@@ -41,5 +42,21 @@ func (t *Task) setGates() (err error) {
 	case t.Run != nil && t.gates.HealthCheck == "" && !t.beginsRollback():
 		t.gates.HealthCheck = t.Run.Local.HealthCheck
 	}
+	t.gates.WorkloadChecks = t.workloadChecks()
 	return err
+}
+
+// workloadChecks are those of the runbook that was given or, for a run that has begun, those that it had on this machine.
+func (t *Task) workloadChecks() map[string]string {
+	if t.Run != nil && t.Options.Workloads == nil {
+		return t.Run.Local.WorkloadChecks
+	}
+	return t.Options.WorkloadChecks()
+}
+
+// workloadURLs are the checks that a review may try.
+func (t *Task) workloadURLs() map[string]string {
+	urls := maps.Clone(t.workloadChecks())
+	maps.DeleteFunc(urls, func(_, check string) bool { return !live.IsURL(check) })
+	return urls
 }

@@ -69,6 +69,10 @@ func (s *liveBackend) survey(ctx context.Context, survey cluster.Survey) (*clust
 	return s.world.Snapshot(), nil
 }
 
+func (s *liveBackend) asker(ctx context.Context) func([]cluster.Action) []cluster.Result {
+	return func(actions []cluster.Action) []cluster.Result { return s.client.Ask(ctx, actions) }
+}
+
 func (s *liveBackend) Find(ctx context.Context, id string) (*runs.Run, error) {
 	known, err := s.store.List()
 	if err == nil {

@@ -31,6 +31,7 @@ func (t *Task) Review(ctx context.Context, choices Choices) (*rehearse.Review, e
 	}
 	request.Accept = slices.Concat(request.Accept, choices.Accept)
 	request.Real, request.CloudShell = t.Writes, os.Getenv("CLOUD_SHELL") == "true"
+	request.HealthChecks, request.Ask = t.workloadURLs(), t.Backend.asker(ctx)
 	review, err := rehearse.Rehearse(ctx, request)
 	if err != nil && !t.gated() && ctx.Err() == nil {
 		review, err = unrehearsed(t.Run.Summary, request, err), nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"reflect"
 	"time"
 
 	"poolmigrate/internal/engine"
@@ -40,7 +41,7 @@ func (t *Task) Start(ctx context.Context, typed map[string]string, watcher func(
 	if t.Run != nil {
 		config.Published, config.OnlyPools = t.Run.Published, t.onlyPools
 		config.Accept, config.Rollback, config.Reason, config.Reasons = t.Latest.Accepted(), t.rollback, t.Options.Reason, reasons
-		if t.Latest.Settings != t.Run.Summary.Settings {
+		if !reflect.DeepEqual(t.Latest.Settings, t.Run.Summary.Settings) {
 			config.Settings = &t.Latest.Settings
 		}
 	}
@@ -73,14 +74,16 @@ func (t *Task) webhook() string {
 func (t *Task) lock(ctx context.Context, reasons map[string]string) (*runLock, error) {
 	if t.Run != nil {
 		local := t.Run.Local
-		local.HealthCheck, local.Notify = t.gates.HealthCheck, t.webhook()
+		local.HealthCheck, local.WorkloadChecks, local.Notify = t.gates.HealthCheck, t.gates.WorkloadChecks, t.webhook()
 		return t.Backend.resume(ctx, t.RunID, t.TakeOver, local)
 	}
 	if t.RunID != "" {
 		return nil, errors.New("run " + t.RunID + " has been started already: resume it or roll it back")
 	}
 	first := t.Latest.FirstRecord(plan.NewRunID(t.Latest.Plan, t.request.State.Now), t.Backend.operator(), t.Options.Reason, reasons)
-	held, err := t.Backend.begin(ctx, first, runs.Local{HealthCheck: t.gates.HealthCheck, Notify: t.webhook(), Forecast: t.Latest.Forecast.Workloads})
+	held, err := t.Backend.begin(ctx, first, runs.Local{
+		HealthCheck: t.gates.HealthCheck, WorkloadChecks: t.gates.WorkloadChecks, Notify: t.webhook(), Forecast: t.Latest.Forecast.Workloads,
+	})
 	if err == nil {
 		t.RunID = first.ID
 	}

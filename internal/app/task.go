@@ -93,6 +93,11 @@ func (a *App) TaskForRun(ctx context.Context, run *runs.Run, rollback, takeOver 
 		run.Local.HealthCheck+a.Options.HealthCheck == "" && !a.NoHealthCheck {
 		a.Notice("Warning: the run had a health check, which is known only where it was given. Give --health-check to have one here.")
 	}
+	for _, rule := range run.Summary.Settings.Workloads {
+		if rule.HealthChecked && a.Options.Workloads == nil && run.Local.WorkloadChecks[rule.Name()] == "" {
+			a.Notice("Warning: the health check of " + rule.Name() + " is known only where it was given, so those workloads will wait. Give it again with -f RUNBOOK.")
+		}
+	}
 	return task, nil
 }
 

@@ -31,6 +31,9 @@ const (
 	DetachedFromAnnotation = "poolmigrate/detached-from"
 	// DetachedHashAnnotation keeps the TemplateHashLabel that the surge removed.
 	DetachedHashAnnotation = "poolmigrate/detached-hash"
+	// PullPodLabel is on a pod that only pulls images, and PullPodPrefix starts its name.
+	PullPodLabel  = "poolmigrate/pulls-images"
+	PullPodPrefix = "poolmigrate-pull-"
 )
 
 // Ref names a GKE cluster.

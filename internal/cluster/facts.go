@@ -63,6 +63,7 @@ const (
 	TopicWebhooks       Topic = "webhooks"
 	TopicAutoscalers    Topic = "autoscalers"
 	TopicNamespaces     Topic = "namespaces"
+	TopicDevices        Topic = "devices"
 )
 
 // Machine is a Compute machine type.

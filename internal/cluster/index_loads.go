@@ -7,6 +7,8 @@ type loadIndex struct {
 	loads   map[string]*load
 	sites   map[nodeSummary]*nodeSummary
 	unbound int
+	// belowZero counts the pods of negative priority.
+	belowZero int
 }
 
 // load is the pods that name one node. It lasts while there are any, or the node exists.
@@ -35,6 +37,9 @@ func (s *State) PodsOn(node string) []*Pod {
 
 // RoomEdits rises whenever what a node has free may have grown.
 func (s *State) RoomEdits() int { return s.unbound }
+
+// MayHavePlaceholders is false if no pod has a negative priority.
+func (s *State) MayHavePlaceholders() bool { return s.belowZero > 0 }
 
 // Requested is the sum of the requests of a node's unfinished pods.
 func (s *State) Requested(node string) Resources {
@@ -91,6 +96,9 @@ func (s *State) bind(pod *Pod) {
 	pod.links.load, pod.links.nodeSlot = on, int32(len(on.pods))
 	on.locate(pod)
 	on.pods = append(on.pods, pod)
+	if Priority(pod.Spec) < 0 {
+		s.belowZero++
+	}
 	if !pod.Finished() {
 		on.requested = on.requested.Plus(pod.Requests)
 	}
@@ -98,6 +106,9 @@ func (s *State) bind(pod *Pod) {
 
 func (s *State) unbind(pod *Pod) {
 	s.unbound++
+	if Priority(pod.Spec) < 0 {
+		s.belowZero--
+	}
 	on := pod.links.load
 	on.pods = vacate(on.pods, pod, func(p *Pod) *int32 { return &p.links.nodeSlot })
 	if !pod.Finished() {

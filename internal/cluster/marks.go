@@ -15,6 +15,8 @@ type Marks struct {
 	Detached []string
 	// Tainted are the pools with a node that has the SteeringTaint.
 	Tainted []string
+	// PullPods are those that were pulling images.
+	PullPods []string
 }
 
 // MarksOf finds the marks in a State, which needs only its nodes and pods.
@@ -30,6 +32,10 @@ func MarksOf(state *State) Marks {
 			}
 		}
 	}
+	for key := range state.PullPods {
+		marks.PullPods = append(marks.PullPods, key.String())
+	}
+	slices.Sort(marks.PullPods)
 	slices.Sort(marks.Detached)
 	return marks
 }
@@ -45,6 +51,9 @@ func (m Marks) Sentences() []string {
 	if m.Tainted != nil {
 		sentences = append(sentences, fmt.Sprintf(
 			"The taint %s:PreferNoSchedule is still on nodes of %s. A resume or a rollback removes it.", SteeringTaint, display.Some(m.Tainted, 8)))
+	}
+	if m.PullPods != nil {
+		sentences = append(sentences, "Pods that only pull images are left: "+display.Some(m.PullPods, 8)+". A resume or a rollback removes them.")
 	}
 	return sentences
 }

@@ -29,6 +29,8 @@ type Node struct {
 	// CordonedBy is the value of CordonAnnotation.
 	CordonedBy string
 	ProviderID string
+	// ExternalIP is empty for a private node.
+	ExternalIP string
 }
 
 // heldNode saves a State's own nodes the look into their labels, which in a large cluster is seldom in the CPU's cache.
@@ -56,6 +58,11 @@ func (n *Node) Label(key string) (value string, has bool) {
 	}
 	value, has = n.Labels[key]
 	return value, has
+}
+
+// HasTaint reports whether the node has a taint of this key and effect.
+func (n *Node) HasTaint(taint corev1.Taint) bool {
+	return slices.ContainsFunc(n.Taints, func(own corev1.Taint) bool { return own.MatchTaint(&taint) })
 }
 
 // VM is the name of the node's VM, which on Windows is not the node's own.

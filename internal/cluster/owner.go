@@ -51,8 +51,9 @@ type Owner struct {
 	Problem Problem
 
 	// Of a Deployment.
-	Recreate       bool
-	Paused         bool
+	Recreate bool
+	Paused   bool
+	// Of a Deployment or a StatefulSet.
 	MaxUnavailable intstr.IntOrString
 
 	// Of a StatefulSet or a DaemonSet, as JSON.

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,6 +36,9 @@ type Pod struct {
 	Finalizers        []string
 	Restarts          int
 	ContainersRunning bool
+	// GateTimedOut is set if its load balancer's readiness gate passed only because GKE stopped waiting.
+	GateTimedOut bool
+	Digests      []ImageDigest
 	// Problem is the scheduler's or the kubelet's reason why the pod is not running. Merely starting is no problem.
 	Problem Problem
 }
@@ -115,6 +119,24 @@ func (p *Pod) PerNode() bool { return p.Mirror() || p.links.workload.Kind == Kin
 
 // Movable reports whether the pod has to leave before its node may be deleted.
 func (p *Pod) Movable() bool { return !p.Finished() && !p.PerNode() }
+
+// Placeholder reports whether the pod exists only to hold room until another pod preempts it: it has a negative priority,
+// and shows no sign of doing any work.
+func (p *Pod) Placeholder() bool {
+	if Priority(p.Spec) >= 0 {
+		return false
+	}
+	serves := func(c corev1.Container) bool { return len(c.Ports) > 0 || c.ReadinessProbe != nil }
+	return p.Controller.Kind == KindReplicaSet && len(p.PDBs()) == 0 && len(p.Spec.Volumes) == 0 && !slices.ContainsFunc(p.Spec.Containers, serves)
+}
+
+// Priority is the one that admission has given a pod.
+func Priority(spec *corev1.PodSpec) int32 {
+	if spec == nil || spec.Priority == nil {
+		return 0
+	}
+	return *spec.Priority
+}
 
 // Claims names the PersistentVolumeClaims that the pod mounts.
 func (p *Pod) Claims() []Key {

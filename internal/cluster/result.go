@@ -17,6 +17,10 @@ type Result struct {
 	Operation string
 	// Events answers ReadEvents, oldest first.
 	Events []string
+	// Manifest answers LookUpImage.
+	Manifest *Manifest
+	// Fields answers ReadFields, by path. One that the object lacks is empty.
+	Fields map[string]string
 }
 
 // Fault is the kind of a failure. Every fault but Unknown means that the action had no effect.
@@ -37,6 +41,8 @@ const (
 	Forbidden       Fault = "forbidden"
 	// Invalid: the request is refused for a reason that repeating it will not cure. Also a failed Probe.
 	Invalid Fault = "invalid"
+	// Unchecked: a question could not be put, or its answer is about us and not about its subject.
+	Unchecked Fault = "unchecked"
 )
 
 // Faults of a cloud action.
@@ -58,3 +64,8 @@ const (
 	WebhookUnreachable   Fault = "webhook-unreachable"
 	WebhookDenied        Fault = "webhook-denied"
 )
+
+// Passing reports whether the fault is one of the connection or the server, so that the same request may well succeed.
+func (f Fault) Passing() bool {
+	return f == NotSent || f == Unknown || f == Throttled || f == Unauthenticated
+}

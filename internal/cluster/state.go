@@ -37,6 +37,10 @@ type State struct {
 	Namespaces  map[string]Namespace
 	// Webhooks are keyed by the kind and name of their configuration.
 	Webhooks map[string][]Webhook
+	PullPods map[Key]PullPod
+	// DeviceClaims and DeviceSlices are empty where they cannot be read.
+	DeviceClaims map[Key]DeviceClaim
+	DeviceSlices map[string]DeviceSlice
 
 	nodeIndex
 	loadIndex
@@ -60,7 +64,8 @@ func NewState(ref Ref, now time.Time) *State {
 		},
 		Claims: map[Key]Claim{}, Volumes: map[string]Volume{}, Drivers: map[string]Drivers{},
 		Services: map[Key]Service{}, Autoscalers: map[Key]Autoscaler{}, Namespaces: map[string]Namespace{},
-		Webhooks:  map[string][]Webhook{},
+		Webhooks: map[string][]Webhook{}, PullPods: map[Key]PullPod{},
+		DeviceClaims: map[Key]DeviceClaim{}, DeviceSlices: map[string]DeviceSlice{},
 		nodeIndex: nodeIndex{nodes: map[string]*Node{}, byPool: map[string][]*Node{}},
 		loadIndex: loadIndex{loads: map[string]*load{}, sites: map[nodeSummary]*nodeSummary{}},
 		podIndex: podIndex{
@@ -86,6 +91,7 @@ func (s *State) Clone() *State {
 	c.Claims, c.Volumes, c.Drivers = maps.Clone(s.Claims), maps.Clone(s.Volumes), maps.Clone(s.Drivers)
 	c.Services, c.Autoscalers = maps.Clone(s.Services), maps.Clone(s.Autoscalers)
 	c.Namespaces, c.Webhooks = maps.Clone(s.Namespaces), maps.Clone(s.Webhooks)
+	c.PullPods, c.DeviceClaims, c.DeviceSlices = maps.Clone(s.PullPods), maps.Clone(s.DeviceClaims), maps.Clone(s.DeviceSlices)
 	for _, node := range s.Nodes() {
 		c.SetNode(*node)
 	}

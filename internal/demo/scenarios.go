@@ -45,7 +45,7 @@ func stuckPDB() *Scenario {
 			b.PDB("shop/checkout", checkout, "3", "")
 		}),
 		script: func(s *Simulation) {
-			const untilFixed = 4 * time.Minute
+			const untilFixed = 3 * time.Minute
 			crashed := false
 			s.react = func(event progress.Event) {
 				if event.Type == progress.EventStepStarted && event.Stage == plan.Cordon && !crashed {

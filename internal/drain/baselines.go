@@ -52,6 +52,7 @@ func (d *Drainer) updateBaseline(w *cluster.Workload) {
 		missing := counts.Replicas - counts.Available - counts.Stopping - len(counts.Detached)
 		baseline.UnreadyAccepted, baseline.Unavailable = true, max(baseline.Unavailable, missing)
 	}
+	baseline.GatesTimedOut = baseline.GatesTimedOut || d.accepted(finding.Unhealthy, w)
 	d.setBaseline(w, baseline)
 }
 

@@ -20,15 +20,18 @@ func (n *nodeDrain) dispatch() {
 		return
 	}
 	n.startWave(Harmless)
-	n.checkCanary()
-	if n.needsCanary() {
+	if n.checkCanary(); n.needsCanary() {
 		n.startCanary()
-		return
-	}
-	n.startWave(KeepsServing)
-	if n.totals.holdingDisruptive == 0 {
+	} else if n.startWave(KeepsServing); n.totals.holdingDisruptive == 0 {
 		n.startWave(Disruptive)
+		for n.startOutage() {
+		}
 	}
+	n.startPulls()
+	for _, i := range n.toAsk {
+		n.ask(i)
+	}
+	n.toAsk = nil
 }
 
 // startWave makes every move of a wave that the limits on pods in flight allow.
@@ -76,7 +79,9 @@ func (n *nodeDrain) checkCanary() {
 		return
 	}
 	n.canaryPassed = n.canaries >= maxCanaries && n.totals.onTrial == 0
-	started := func(pod *cluster.Pod) bool { return pod.Movable() && workload.Available(n.state, pod) }
+	started := func(pod *cluster.Pod) bool {
+		return pod.Movable() && workload.Available(n.state, pod) && !pod.Placeholder() && !pod.GateTimedOut
+	}
 	for _, node := range n.state.NodesOf(n.request.Target.Pool) {
 		n.canaryPassed = n.canaryPassed || slices.ContainsFunc(n.state.PodsOn(node.Name), started)
 	}
@@ -85,6 +90,10 @@ func (n *nodeDrain) checkCanary() {
 // startCanary moves one pod, of the workload that can best spare one and starts soonest.
 func (n *nodeDrain) startCanary() {
 	d := n.drainer
+	// What is on trial may be an outage that ends only once another is taken.
+	if n.totals.onTrial > 0 && len(n.inOutage) > 0 {
+		n.startOutage()
+	}
 	for _, wave := range []Wave{KeepsServing, Disruptive} {
 		if n.totals.onTrial > 0 || d.movingAlone != "" || d.freeSlots() == 0 || wave == Disruptive && n.totals.holdingDisruptive > 0 {
 			return
@@ -106,6 +115,7 @@ func (n *nodeDrain) startCanary() {
 			}
 		}
 	}
+	n.startOutage()
 }
 
 func (n *nodeDrain) rankCanaries(wave Wave) []*workloadDrain {
@@ -194,7 +204,8 @@ func (n *nodeDrain) send(w *workloadDrain, pod *cluster.Pod) {
 	}
 	n.drainer.requests.add(pod, action)
 	n.report.Actions = append(n.report.Actions, action)
-	w.anyEvicted, w.misfit = true, nil
+	w.anyEvicted, w.misfit, w.stoppedIn = true, nil, w.status.move.Wave
+	w.epoch++
 	n.round++
 	if w.status.move.Alone {
 		n.drainer.movingAlone = w.workload.UID

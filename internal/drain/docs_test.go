@@ -15,8 +15,11 @@ const (
 	rowCanary       = "the canary"
 	rowKeepsServing = "no downtime"
 	rowDisruptive   = "disruptive"
+	rowOutages      = "outages"
 
-	rowUnderPDB   = "under a PDB"
+	rowUnderPDB   = "any other under a PDB"
+	rowRunbook    = "with `maxUnavailable` in the runbook"
+	rowMembers    = "a StatefulSet, or an operator's database"
 	rowDeployment = "a Deployment with no PDB, or with a PDB that would let every pod go"
 	rowOthers     = "anything else with no PDB, or only partly under one"
 	rowCritical   = "cluster DNS, and backends of fail-closed pod webhooks"
@@ -27,6 +30,9 @@ const (
 
 	rowRollingOut     = "It is rolling out, or has more pods than it wants"
 	rowEarlierOrdinal = "It is an ordered StatefulSet, and an earlier pod is not Ready"
+	rowSettling       = "A member has not settled, or it has one old pod left and no new one has"
+	rowPeer           = "A workload that it takes turns with has a pod down"
+	rowHealth         = "Its operator or its health check does not say that it is healthy"
 	rowTurnsUnready   = "A pod turns unready during the run (for up to 2 minutes)"
 
 	rowOwnsSets        = "ReplicaSets or StatefulSets, as an Argo Rollout does"

@@ -14,15 +14,16 @@ import (
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/finding"
 	"poolmigrate/internal/fit"
+	"poolmigrate/internal/plan"
 	"poolmigrate/internal/workload"
 )
 
 // Settings are what the operator has allowed.
 type Settings struct {
-	Surge bool
-	// MaxMoving limits the pods in flight across all drains. Zero is no limit.
-	MaxMoving int
-	Accepted  finding.Consents
+	plan.Settings
+	Accepted finding.Consents
+	// HealthChecks are those of the Workloads, by the rules' names.
+	HealthChecks map[string]string
 	// Began is when the baselines were first taken.
 	Began time.Time
 }
@@ -45,6 +46,17 @@ type Drainer struct {
 	emptying, emptyingInPass map[string]cluster.NodeSet
 	nodes                    nodeCache
 	steering                 steering
+
+	// inquiries are those that await their answers.
+	inquiries map[cluster.Action]*inquiry
+	// pulls are by their pods' names. requestedPulls are those whose pods may be on their way, and pullPodsSeen are the
+	// State's as of the last pass.
+	pulls          map[cluster.Key]*pull
+	requestedPulls map[*pull]bool
+	pullPodsSeen   map[cluster.Key]cluster.PullPod
+	groups         map[workload.Group][]*cluster.Workload
+	// deviceHolds are the devices that are set aside for a replacement, by the pod that it replaces.
+	deviceHolds map[types.UID]deviceHold
 
 	requests  requestLog
 	movements cluster.Table[movement]
@@ -70,7 +82,8 @@ type movement struct {
 // New returns a Drainer that acts on what the state shows.
 func New(state *cluster.State, settings Settings, baselines workload.Baselines) *Drainer {
 	d := &Drainer{
-		state: state, placer: fit.New(state), describer: workload.NewDescriber(state), settings: settings,
+		state: state, placer: fit.New(state), describer: workload.NewDescriber(state, settings.Settings), settings: settings,
+		inquiries: map[cluster.Action]*inquiry{}, pulls: map[cluster.Key]*pull{}, requestedPulls: map[*pull]bool{}, deviceHolds: map[types.UID]deviceHold{},
 		baselines: workload.Baselines{}, changedBaselines: workload.Baselines{}, drains: map[string]*nodeDrain{},
 		emptying: map[string]cluster.NodeSet{}, emptyingInPass: map[string]cluster.NodeSet{},
 		nodes: nodeCache{wereReady: map[types.UID]bool{}}, steering: resumeSteering(state),
@@ -81,9 +94,9 @@ func New(state *cluster.State, settings Settings, baselines workload.Baselines) 
 	return d
 }
 
-// SetSettings applies new settings, such as one more accepted finding.
-func (d *Drainer) SetSettings(settings Settings) {
-	d.settings = settings
+// SetAccepted applies new consents.
+func (d *Drainer) SetAccepted(accepted finding.Consents) {
+	d.settings.Accepted = accepted
 	for _, drain := range d.drains {
 		drain.markAllStale()
 	}
@@ -100,6 +113,7 @@ func (d *Drainer) Observe(changes cluster.Changes) {
 			continue
 		}
 		d.tightenBaseline(w)
+		d.noteGroups(w)
 		if d.movements.Of(w).followed {
 			d.updateMovement(w, d.count(w))
 		}
@@ -110,6 +124,7 @@ func (d *Drainer) Observe(changes cluster.Changes) {
 	for _, drain := range d.drains {
 		drain.noteRoom(changes)
 	}
+	d.observePulls()
 }
 
 // EndPass returns the baselines that have to be journaled.
@@ -133,6 +148,7 @@ func (d *Drainer) End(lane string) {
 	delete(d.drains, lane)
 	for _, w := range ended.workloads {
 		followed := false
+		w.pulls = nil
 		for _, other := range d.drains {
 			followed = followed || *other.byWorkload.Of(w.workload) != nil
 		}
@@ -188,6 +204,7 @@ func (d *Drainer) releaseRoom(m *movement, pod types.UID) {
 	if i := slices.Index(m.reserved, pod); i >= 0 {
 		m.reserved = slices.Delete(m.reserved, i, i+1)
 		d.placer.Release(pod)
+		delete(d.deviceHolds, pod)
 	}
 }
 

@@ -66,7 +66,8 @@ var drainCases = []drainCase{
 		f.add(app{name: "started", replicas: 1, pod: func(_ int, pod *cluster.Pod) { pod.Node = "new-0" }})
 		wantActions(t, f.pass(d, untried).Actions, "evict db-2", "evict pair-0", "evict web-2")
 	}},
-	{rowDisruptive, "downtime waits for all that moves without", func(t *testing.T, f *fixture) {
+	{rowOutages, "downtime waits for all that moves without", func(t *testing.T, f *fixture) {
+		f.settings.SkipImages = true
 		f.settings.Accepted.Add(finding.Consent{ID: webDowntime})
 		f.add(app{replicas: 1})
 		f.add(app{name: "pair", replicas: 2})

@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/finding"
+	"poolmigrate/internal/fit"
 	"poolmigrate/internal/waiting"
 	"poolmigrate/internal/workload"
 )
@@ -33,6 +35,12 @@ func (w *workloadDrain) explain(verdict Verdict) waiting.Wait {
 	switch verdict.Await {
 	case AwaitController:
 		return w.explainController()
+	case AwaitSettling:
+		return w.explainSettling()
+	case AwaitPeer:
+		return *w.peerWait
+	case AwaitHealth:
+		return *w.health.wait
 	case AwaitPDB:
 		return w.explainPDB(verdict.Pods[0].Object)
 	case AwaitJob:
@@ -142,11 +150,23 @@ func (w *workloadDrain) explainReplacement() waiting.Wait {
 	if failure := w.explainFailure(); lacksPods && failure != nil {
 		// With only the detached pod serving, accepting unready would not help: that pod is the last, and is not evicted.
 		if view.Available > 0 || len(view.Detached) == 0 {
-			failure.Finding = w.offer(finding.Unready)
+			failure.Finding = cmp.Or(failure.Finding, w.offer(finding.Unready))
 		}
 		return *failure
 	}
+	if extra, stuckAt := w.unreadyExtraCopy(); extra != nil && extra.Phase == corev1.PodRunning {
+		return w.explainExtraCopy(extra, stuckAt)
+	}
 	return w.explainPodsOnTheirWay(lacksPods)
+}
+
+func (w *workloadDrain) explainExtraCopy(pod *cluster.Pod, stuckAt time.Time) waiting.Wait {
+	wait := podWait(waiting.ForPods, waiting.Untimed, pod, "pod "+pod.Name+" is running beside the old pod, and is not Ready yet")
+	if w.accepted(finding.Downtime) {
+		wait.Level, wait.Until, wait.Reason = waiting.Timed, stuckAt, wait.Reason+". Unless it turns Ready, the old pod is stopped first"
+		return wait
+	}
+	return wait.WithFix("If only its leader is ever Ready, accept its downtime, and the old pod is stopped first.").WithFinding(finding.Downtime.ID(w.view.ID))
 }
 
 func (w *workloadDrain) explainPodsOnTheirWay(lacksPods bool) waiting.Wait {
@@ -203,6 +223,10 @@ func (w *workloadDrain) explainFailure() *waiting.Wait {
 			wait.Level = waiting.Blocked
 		}
 		return new(wait.WithFixOrRollback("Fix the workload, and the run goes on."))
+	case pod != nil && pod.Ready() && pod.GateTimedOut && !w.view.Baseline.GatesTimedOut:
+		reason := "the load balancer has not found pod " + pod.Name + " healthy: its readiness gate passed only by timing out"
+		wait := podWait(waiting.ForPods, waiting.Blocked, pod, reason).WithFinding(finding.Unhealthy.ID(w.view.ID))
+		return new(wait.WithFixOrRollback("Let the load balancer's health check reach the new nodes, then delete the pod. Or accept the finding to count such pods."))
 	case pod != nil && pod.Ready() && !pod.Serving():
 		return new(podWait(waiting.ForNodes, waiting.Failing, pod, fmt.Sprintf("node %s of pod %s is gone or not Ready", pod.Node, pod.Name)))
 	}
@@ -253,6 +277,9 @@ func (w *workloadDrain) explainMisfit() waiting.Wait {
 	case request.AllowPending:
 		wait.Finding = finding.Downtime.ID(w.view.ID)
 		return wait.WithFix("Make room on another pool, or accept that it is down until the final pool is ready.")
+	case m.Cause == fit.Devices:
+		wait.Level = waiting.Failing
+		return wait.WithFixOrRollback("See that the new nodes have the devices and run their DRA driver, or accept the finding to let the scheduler try.")
 	case kind == finding.NoRoom:
 		wait.Level = waiting.Failing
 		return wait.WithFix("Add nodes or free some room, or accept the finding to let the scheduler try.")

@@ -28,6 +28,8 @@ type Request struct {
 	Target   Target
 	// Hold keeps new moves from starting.
 	Hold bool
+	// HoldOutages keeps accepted downtime from starting, until the operator has seen the list.
+	HoldOutages bool
 	// RollingBack is as in Rules.
 	RollingBack bool
 	// AllowPending lets the pods of a workload whose downtime is accepted go with no node to take them.
@@ -59,6 +61,8 @@ type Report struct {
 	Joined, Available []*cluster.Workload
 	// News are the waits that have become worth telling in this pass.
 	News []waiting.Wait
+	// Outages are the workloads that HoldOutages keeps waiting, in their order. It is nil until their turn has come.
+	Outages []*cluster.Workload
 	// MoreNodes is how many nodes the target lacks for pods that would fit on more of the same.
 	MoreNodes int
 	// Wake is when time alone calls for another pass. It is zero if it never does.
@@ -81,7 +85,10 @@ type nodeDrain struct {
 	timers     timers
 	totals     totals
 	// queues hold the workloads that could move a pod, by wave, in the order in which they became able to.
-	queues [Disruptive + 1][]*workloadDrain
+	queues [Outage + 1][]*workloadDrain
+	// inOutage are those that are down and expected back, and failingPulls those whose images a node cannot pull.
+	inOutage, failingPulls map[*workloadDrain]bool
+	toAsk                  []*inquiry
 	// round rises with every pass and every request, either of which can change any verdict.
 	round int
 	// progressSeen is the progress of all drains as of the last report.
@@ -147,7 +154,8 @@ func (d *Drainer) begin(request Request) *nodeDrain {
 	d.End(request.Lane)
 	n := &nodeDrain{
 		drainer: d, state: d.state, request: request, progressSeen: d.progress,
-		lackingRoom: map[*workloadDrain]bool{}, totals: totals{waits: map[waiting.Level]int{}},
+		lackingRoom: map[*workloadDrain]bool{}, inOutage: map[*workloadDrain]bool{}, failingPulls: map[*workloadDrain]bool{},
+		totals: totals{waits: map[waiting.Level]int{}},
 	}
 	d.drains[request.Lane] = n
 	for _, w := range d.state.Workloads() {
@@ -206,7 +214,8 @@ func (n *nodeDrain) markStale(w *workloadDrain) {
 const roomRecheck = time.Second
 
 func (n *nodeDrain) noteRoom(changes cluster.Changes) {
-	n.roomChanged = n.roomChanged || changes.Nodes || changes.RoomFreed || len(changes.Workloads) > 0
+	// No change of a ResourceSlice is reported, so a wait for a device is looked at all the time.
+	n.roomChanged = n.roomChanged || len(n.state.DeviceClaims) > 0 || changes.Nodes || changes.RoomFreed || len(changes.Workloads) > 0
 	if changes.Nodes {
 		n.roomChecked = time.Time{}
 	}
@@ -245,12 +254,12 @@ func (n *nodeDrain) update(w *workloadDrain) {
 	if before.unmoved && !status.unmoved {
 		n.report.Available = append(n.report.Available, w.workload)
 	}
-	if w.misfit != nil || status.crowdedOut != nil {
-		n.lackingRoom[w] = true
-	} else {
-		delete(n.lackingRoom, w)
-	}
-	if move := status.move; move != nil && !w.queued[move.Wave] {
+	file(n.lackingRoom, w, w.misfit != nil || status.crowdedOut != nil)
+	file(n.inOutage, w, status.inOutage)
+	file(n.failingPulls, w, len(w.pulls) > 0 && !status.wantsOutage)
+	if status.wantsOutage && !w.queued[Outage] {
+		n.queueOutage(w)
+	} else if move := status.move; move != nil && !w.queued[move.Wave] {
 		w.queued[move.Wave], n.queues[move.Wave] = true, append(n.queues[move.Wave], w)
 	}
 	if !status.recheckAt.IsZero() && !status.recheckAt.Equal(w.timerAt) {
@@ -266,13 +275,22 @@ func (n *nodeDrain) update(w *workloadDrain) {
 	}
 }
 
+func file(set map[*workloadDrain]bool, w *workloadDrain, belongs bool) {
+	if belongs {
+		set[w] = true
+	} else if len(set) > 0 {
+		delete(set, w)
+	}
+}
+
 // dateWait keeps the start of a wait that goes on, and reports one that is new and more than a pod on its way.
 func (n *nodeDrain) dateWait(wait, before *waiting.Wait) {
 	wait.Since = n.state.Now
 	if before != nil && before.Pod == wait.Pod && before.IsProblem() == wait.IsProblem() {
 		wait.Since = before.Since
 	}
-	notable := wait.IsProblem() || wait.Level == waiting.Timed && (wait.Finding != "" || wait.Code != "")
+	notable := wait.IsProblem() || wait.Level == waiting.Timed && (wait.Finding != "" || wait.Code != "") ||
+		wait.Code != "" && (wait.Cause == waiting.ForSignal || wait.Cause == waiting.ForImage)
 	if notable && (before == nil || !wait.Repeats(*before)) {
 		n.report.News = append(n.report.News, *wait)
 	}
@@ -296,9 +314,9 @@ func (n *nodeDrain) finishReport() *Report {
 	report.Progressed = report.Progressed || report.Level < waiting.Failing && n.drainer.progress != n.progressSeen
 	n.progressSeen = n.drainer.progress
 	if len(n.timers) > 0 {
-		report.Wake = n.timers[0].at
+		report.Wake = cluster.Earlier(report.Wake, n.timers[0].at)
 	}
-	if n.roomChanged && len(n.lackingRoom) > 0 {
+	if (n.roomChanged || len(n.state.DeviceClaims) > 0) && len(n.lackingRoom) > 0 {
 		report.Wake = cluster.Earlier(report.Wake, n.roomChecked.Add(roomRecheck))
 	}
 	if until := n.drainer.requests.pausedUntil; until.After(n.state.Now) {
@@ -314,15 +332,18 @@ func (n *nodeDrain) onlyQueued() bool { return n.totals.unfinished > 0 && len(n.
 func (r *Report) Waits() []waiting.Wait {
 	n := r.drain
 	waits := slices.Clone(n.nodeWaits)
+	var queued []waiting.Wait
 	for _, w := range sortedWorkloads(slices.Values(n.workloads)) {
 		if w.status.wait != nil {
 			waits = append(waits, *w.status.wait)
+		} else if w.status.wantsOutage && !n.request.Hold {
+			queued = append(queued, waiting.New(waiting.ForTurn, waiting.Timed, w.view.ID, "its downtime starts once all that can move without any has moved, and the outages before it are over"))
 		}
 	}
 	if !n.request.Hold && n.onlyQueued() {
 		waits = append(waits, waiting.New(waiting.ForTurn, waiting.Untimed, "pool "+n.request.Lane, "its pods wait their turn behind others that are moving"))
 	}
-	return waits
+	return append(waits, queued...)
 }
 
 func sortedWorkloads(all iter.Seq[*workloadDrain]) []*workloadDrain {

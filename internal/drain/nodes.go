@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/finding"
 	"poolmigrate/internal/fit"
+	"poolmigrate/internal/machine"
 	"poolmigrate/internal/waiting"
 )
 
@@ -61,7 +63,7 @@ func (d *Drainer) anyNotYetCordoned() bool {
 
 // Joining returns a wait for each node of a pool that has not yet been ready for pods. A node is Ready before its
 // DaemonSet pods are, and an application that starts ahead of them fails. The nodes of the pool named like show which
-// CSI drivers to expect.
+// CSI drivers to expect, and which taints will be taken off.
 func (d *Drainer) Joining(pool, like string) map[*cluster.Node]waiting.Wait {
 	nodes, known := d.nodes.joining[pool]
 	if !known {
@@ -71,9 +73,9 @@ func (d *Drainer) Joining(pool, like string) map[*cluster.Node]waiting.Wait {
 	if d.nodes.joining[pool] = nodes; len(nodes) == 0 {
 		return nil
 	}
-	waits, drivers := map[*cluster.Node]waiting.Wait{}, d.commonDrivers(like)
+	waits, drivers, startup := map[*cluster.Node]waiting.Wait{}, d.commonDrivers(like), machine.StartupTaints(d.state, like)
 	for _, node := range nodes {
-		if wait := d.awaitNode(node, drivers); wait != nil {
+		if wait := cmp.Or(d.awaitNode(node, drivers), d.awaitStartupTaints(node, startup)); wait != nil {
 			waits[node] = *wait
 		} else {
 			d.nodes.wereReady[node.UID] = true
@@ -100,6 +102,16 @@ func (d *Drainer) awaitNode(node *cluster.Node, drivers []string) *waiting.Wait 
 		if _, registered := d.state.Drivers[node.Name][driver]; !registered && !d.settings.Accepted.Cover(wait.Finding) {
 			wait.Reason = "CSI driver " + driver + " has not registered on it yet"
 			return &wait
+		}
+	}
+	return nil
+}
+
+func (d *Drainer) awaitStartupTaints(node *cluster.Node, taints []corev1.Taint) *waiting.Wait {
+	for _, taint := range taints {
+		if id := finding.Unready.ID("taint/" + taint.Key); node.HasTaint(taint) && !d.settings.Accepted.Cover(id) {
+			wait := waiting.New(waiting.ForNodes, waiting.Untimed, "node "+node.Name, "it still has the startup taint "+taint.ToString())
+			return new(wait.WithFixOrRollback("Look at the agent that should take it off.").WithFinding(id))
 		}
 	}
 	return nil

@@ -23,6 +23,19 @@ type Rules struct {
 	RolloutMayGoOn bool
 	// LacksRoom is set if its next pod fitted nowhere. NoRoomToSurge adds that it would fit once the old pod is gone.
 	LacksRoom, NoRoomToSurge bool
+	// Unsettled is how many of its available members have yet to settle.
+	Unsettled int
+	// Relapsed is set while a pod that restarted or lost its readiness before it had settled has not settled since.
+	Relapsed bool
+	// OldPodsToKeep is 1 until a pod has settled on machines that are new to it. OldPods are its available pods on all
+	// the nodes that are being emptied.
+	OldPodsToKeep, OldPods int
+	// PeerIsDown is set while a workload that it takes turns with lacks a pod.
+	PeerIsDown bool
+	// HealthUnproven is set until its operator's signal and its health checks have passed since its last move.
+	HealthUnproven bool
+	// ExtraCopyStuck is set once a surge's replacement has run for long without turning Ready.
+	ExtraCopyStuck bool
 }
 
 // Wave orders moves by what they cost.
@@ -34,8 +47,10 @@ const (
 	Harmless Wave = iota
 	// KeepsServing moves leave the workload with available pods.
 	KeepsServing
-	// Disruptive moves cause downtime, lose something for good, or are likely to be in vain.
+	// Disruptive moves lose something for good, are likely to be in vain, or cause downtime that cannot wait its turn.
 	Disruptive
+	// Outage moves cause accepted downtime, or are made by a person. They are taken one at a time.
+	Outage
 )
 
 // Await is what keeps a workload from moving a pod.
@@ -54,6 +69,10 @@ const (
 	AwaitLossConsent
 	AwaitReturnsConsent
 	AwaitDowntimeConsent
+	AwaitSettling
+	AwaitPeer
+	AwaitHealth
+	AwaitPerson
 )
 
 // Verdict is a workload's next move, or else what it waits for.
@@ -84,6 +103,18 @@ const (
 
 // Decide is the drain's whole policy for one workload. docs/drain.md describes it for users.
 func Decide(w *workload.View, r Rules) Verdict {
+	verdict := decideIfHealthy(w, r)
+	if verdict.Await != Nothing || !r.HealthUnproven {
+		return verdict
+	}
+	// The pod may be the very reason why the signal is bad.
+	if r.RollingBack && (!verdict.Pods[0].Serving || verdict.Pods[0].Unsettled) {
+		return verdict
+	}
+	return Verdict{Await: AwaitHealth, Wave: verdict.Wave, Pods: verdict.Pods}
+}
+
+func decideIfHealthy(w *workload.View, r Rules) Verdict {
 	switch {
 	case len(w.Surged) > 0:
 		return finishSurge(w, r)
@@ -93,6 +124,8 @@ func Decide(w *workload.View, r Rules) Verdict {
 		return Verdict{Await: AwaitNamespaceDeletion, Pods: w.ToMove}
 	case unacceptedLoss(w.Losses, r.Accepted) != nil:
 		return Verdict{Await: AwaitLossConsent}
+	case w.Manual:
+		return Verdict{Await: AwaitPerson, Wave: Outage, Pods: leaderLast(w.ToMove)}
 	case w.Lifecycle == workload.RunsToCompletion && !r.accepts(finding.Job, w):
 		return Verdict{Await: AwaitJob, Pods: w.ToMove}
 	case cannotLeave(w, r.Returns):
@@ -118,11 +151,21 @@ func moveAvailablePod(w *workload.View, r Rules) Verdict {
 	// The extra pods of a stuck rollout are not spare, so no more count as available than are wanted.
 	down := w.Required - min(w.Available, w.Replicas)
 	surges := Surges(w, r.Surge)
-	available := keep(w.ToMove, func(pod workload.Pod) bool { return pod.Available })
+	available := keep(leaderLast(w.ToMove), func(pod workload.Pod) bool { return pod.Available })
 	atLimit := down >= maxUnavailable(w)
 	oneAtATime := surges || r.ReplacementFailing
 	if atLimit || oneAtATime && down > 0 || len(available) == 0 {
 		return Verdict{Await: AwaitReplacement}
+	}
+	if r.Relapsed || r.Unsettled > 0 && max(down, 0)+r.Unsettled >= maxUnavailable(w) {
+		// A rollback takes back the very pod that has not settled, which may never do so where it is.
+		available = keep(w.ToMove, func(pod workload.Pod) bool { return pod.Available && pod.Unsettled })
+		if !r.RollingBack || len(available) == 0 {
+			return Verdict{Await: AwaitSettling}
+		}
+	}
+	if r.PeerIsDown {
+		return Verdict{Await: AwaitPeer}
 	}
 	verdict := Verdict{Wave: KeepsServing, Pods: keep(available, func(pod workload.Pod) bool { return !pod.WaitsForEarlierOrdinal })}
 	if w.MayReturn() {
@@ -135,28 +178,51 @@ func moveAvailablePod(w *workload.View, r Rules) Verdict {
 	case surges && !r.NoRoomToSurge:
 		verdict.Surge = true
 		return verdict
+	case len(spare) > 0 && r.keepsLastOldPod():
+		return Verdict{Await: AwaitSettling}
 	case len(spare) > 0:
-		verdict.Pods, verdict.AlsoEvict = spare, moreAtOnce(w, down)
+		verdict.Pods, verdict.AlsoEvict = spare, moreAtOnce(w, r, down)
 		return evictWithinPDB(verdict)
 	case down > 0:
 		return Verdict{Await: AwaitReplacement}
 	}
-	permitted := keep(verdict.Pods, func(pod workload.Pod) bool { return mayStop(w, r, pod) })
-	if len(permitted) == 0 {
-		return Verdict{Await: AwaitDowntimeConsent, Pods: verdict.Pods}
-	}
-	return evictWithinPDB(Verdict{Pods: permitted, Wave: Disruptive, Alone: w.Webhook != nil})
+	return stopLastPod(w, r, verdict.Pods)
 }
 
-// finishSurge evicts a detached pod once the workload is available without it.
+func stopLastPod(w *workload.View, r Rules, pods []workload.Pod) Verdict {
+	permitted := keep(pods, func(pod workload.Pod) bool { return mayStop(w, r, pod) })
+	if len(permitted) == 0 {
+		return Verdict{Await: AwaitDowntimeConsent, Pods: pods}
+	}
+	verdict := Verdict{Pods: permitted, Wave: Outage, Alone: w.Webhook != nil}
+	if RestartsInAnyUpgrade(w) {
+		verdict.Wave = Disruptive
+	}
+	return evictWithinPDB(verdict)
+}
+
+// leaderLast leaves the leader out for as long as another pod has to move.
+func leaderLast(pods []workload.Pod) []workload.Pod {
+	if followers := keep(pods, func(pod workload.Pod) bool { return !pod.Leader }); len(followers) > 0 {
+		return followers
+	}
+	return pods
+}
+
+func (r Rules) keepsLastOldPod() bool { return r.OldPodsToKeep > 0 && r.OldPods <= r.OldPodsToKeep }
+
+// finishSurge evicts a detached pod once the workload is available without it. Where only a leader is ever Ready, that
+// never happens, and the pod goes once the downtime is accepted.
 func finishSurge(w *workload.View, r Rules) Verdict {
 	switch {
-	case w.Missing() > 0:
+	case w.Missing() > 0 && (!r.ExtraCopyStuck || !r.accepts(finding.Downtime, w)):
 		return Verdict{Await: AwaitReplacement}
 	case unacceptedLoss(w.Losses, r.Accepted) != nil:
 		return Verdict{Await: AwaitLossConsent}
 	case !mayStop(w, r, w.Surged[0]):
 		return Verdict{Await: AwaitReplacement}
+	case w.Available > 0 && (r.Relapsed || r.keepsLastOldPod()):
+		return Verdict{Await: AwaitSettling}
 	}
 	return evictWithinPDB(Verdict{Pods: w.Surged, Wave: Harmless, NeedsNoRoom: true})
 }
@@ -200,21 +266,26 @@ func Surges(w *workload.View, surge bool) bool { return surge && w.CanSurge && N
 // maxUnavailable is how many pods may be unavailable at once by the drain's own rule. A PDB can only lower it.
 func maxUnavailable(w *workload.View) int {
 	switch {
+	case w.MaxUnavailable > 0:
+		return w.MaxUnavailable
 	case w.Webhook != nil || w.DNS:
 		return 1
-	case w.PDB.SetsThePace:
+	case w.PDB.SetsThePace && !w.Members:
 		return max(w.Replicas, 1)
 	}
-	return w.MaxUnavailable
+	return w.RolloutUnavailable
 }
 
 // moreAtOnce saves work for a large Deployment: it is how many more pods may be evicted along with the first, without
 // asking Decide again. The first eviction always goes alone, because some checks apply only once a pod is down.
-func moreAtOnce(w *workload.View, down int) int {
-	if w.Replicas <= maxReplicasByTurns || down <= 0 || w.Live >= w.Replicas || !w.Interchangeable || w.MayReturn() {
+func moreAtOnce(w *workload.View, r Rules, down int) int {
+	if w.Replicas <= maxReplicasByTurns || down <= 0 || w.Live >= w.Replicas || !w.Interchangeable || w.MayReturn() || len(w.HealthChecks) > 0 {
 		return 0
 	}
 	atOnce := min(maxUnavailable(w)-down, w.Available-1, w.PDB.AllowedForItAlone)
+	if r.OldPodsToKeep > 0 {
+		atOnce = min(atOnce, r.OldPods-r.OldPodsToKeep)
+	}
 	return max(atOnce-1, 0)
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/finding"
+	"poolmigrate/internal/plan"
 	"poolmigrate/internal/workload"
 )
 
@@ -34,8 +35,10 @@ type policyCase struct {
 	build    func(*fixture) *cluster.Workload
 	baseline workload.Baseline
 	rules    Rules
-	accept   []string
-	want     outcome
+	// rule is an entry of the runbook for every workload.
+	rule   plan.WorkloadRule
+	accept []string
+	want   outcome
 }
 
 const webDowntime = "downtime:shop/deployment/web"
@@ -65,7 +68,39 @@ var policyCases = []policyCase{
 
 	{row: rowKeepsServing, name: "two replicas", app: app{replicas: 2}, want: evicts(1, KeepsServing)},
 
-	{row: rowDisruptive, name: "accepted downtime", app: app{replicas: 1}, accept: []string{webDowntime}, want: evicts(1, Disruptive)},
+	{row: rowOutages, name: "accepted downtime", app: app{replicas: 1}, accept: []string{webDowntime}, want: evicts(1, Outage)},
+	{row: rowOutages, name: "moved by hand", app: app{replicas: 3}, rule: plan.WorkloadRule{Manual: true}, want: outcome{Then: AwaitPerson}},
+	{row: rowDisruptive, name: "placeholders", app: app{replicas: 3, pod: priority(-10)}, want: evicts(3, Disruptive)},
+	{row: rowUnderPDB, name: "a negative priority and a PDB", app: app{replicas: 3, pod: priority(-10)}, setUp: underPDB(1), want: outcome{Evicted: 1, Wave: KeepsServing, Then: AwaitPDB}},
+
+	{row: rowMembers, name: "whatever the PDB allows", app: members(5), setUp: underPDB(4), want: evicts(1, KeepsServing)},
+	{row: rowMembers, name: "its own rollout", app: app{kind: cluster.KindStatefulSet, replicas: 5, owner: rolloutAllows(2)}, want: evicts(2, KeepsServing)},
+	{row: rowMembers, name: "an operator's StatefulSets", build: twoSetsOf(3), setUp: underPDB(4), want: evicts(1, KeepsServing)},
+	{
+		row: rowMembers, name: "the leader waits for the others", rule: plan.WorkloadRule{MoveLast: "role=leader"}, setUp: func(f *fixture) { f.addPDB("role", "follower", 0) },
+		app:  app{kind: cluster.KindStatefulSet, replicas: 3, pod: func(i int, pod *cluster.Pod) { pod.Labels["role"] = []string{"follower", "leader", "follower"}[i] }},
+		want: outcome{Then: AwaitPDB},
+	},
+	{row: rowRunbook, name: "more than one", app: members(5), rule: plan.WorkloadRule{MaxUnavailable: 2}, want: evicts(2, KeepsServing)},
+	{row: rowRunbook, name: "fewer than the PDB", app: app{replicas: 8}, setUp: underPDB(4), rule: plan.WorkloadRule{MaxUnavailable: 2}, want: evicts(2, KeepsServing)},
+	{
+		row: rowRunbook, name: "never more than the PDB", app: members(5), setUp: underPDB(1), rule: plan.WorkloadRule{MaxUnavailable: 3},
+		want: outcome{Evicted: 1, Wave: KeepsServing, Then: AwaitPDB},
+	},
+	{row: rowSettling, name: "a member", app: members(3), rules: Rules{Unsettled: 1}, want: outcome{Then: AwaitSettling}},
+	{row: rowSettling, name: "the last old pod", app: app{replicas: 3}, rules: Rules{OldPods: 1, OldPodsToKeep: 1}, want: outcome{Then: AwaitSettling}},
+	{row: rowSettling, name: "a relapse", app: app{replicas: 8, owner: rolloutAllows(4)}, rules: Rules{Relapsed: true}, want: outcome{Then: AwaitSettling}},
+	{row: rowPeer, name: "a peer", app: members(3), rules: Rules{PeerIsDown: true}, want: outcome{Then: AwaitPeer}},
+	{row: rowHealth, name: "a bad signal", app: members(3), rules: Rules{HealthUnproven: true}, want: outcome{Then: AwaitHealth}},
+	{
+		row: rowHealth, name: "a bad signal holds a failed member too", rules: Rules{HealthUnproven: true}, want: outcome{Then: AwaitHealth},
+		app: app{kind: cluster.KindStatefulSet, replicas: 3, pod: unready(runStart)},
+	},
+	{
+		row: rowHealth, name: "but not in a rollback", rules: Rules{HealthUnproven: true, RollingBack: true}, want: evicts(1, Harmless),
+		app: app{kind: cluster.KindStatefulSet, replicas: 3, pod: unready(runStart)},
+	},
+	{name: "a gate that timed out", app: app{replicas: 2, pod: func(i int, pod *cluster.Pod) { pod.GateTimedOut = i == 1 }}, want: evicts(1, Harmless)},
 	{row: rowDisruptive, name: "a bare pod", app: app{kind: cluster.KindPod, replicas: 1}, want: outcome{Then: AwaitLossConsent}},
 	{
 		row: rowDisruptive, name: "an accepted bare pod", app: app{kind: cluster.KindPod, replicas: 1},
@@ -74,8 +109,8 @@ var policyCases = []policyCase{
 	{row: rowDisruptive, name: "pods that may come back", app: app{replicas: 2, pod: toleratesAll}, want: evicts(1, Disruptive)},
 	{name: "pods that keep coming back", app: app{replicas: 2, pod: toleratesAll}, rules: Rules{Returns: 3}, want: outcome{Then: AwaitReturnsConsent}},
 	{
-		row: rowDisruptive, name: "the only backend of a webhook", app: app{replicas: 1}, setUp: func(f *fixture) { f.addWebhookServedBy("web") },
-		accept: []string{webDowntime}, want: outcome{Evicted: 1, Wave: Disruptive, Alone: true, Then: AwaitReplacement},
+		row: rowOutages, name: "the only backend of a webhook", app: app{replicas: 1}, setUp: func(f *fixture) { f.addWebhookServedBy("web") },
+		accept: []string{webDowntime}, want: outcome{Evicted: 1, Wave: Outage, Alone: true, Then: AwaitReplacement},
 	},
 
 	{
@@ -142,6 +177,14 @@ var policyCases = []policyCase{
 	{row: rowOneReplica, name: "a PDB that never allows", app: app{replicas: 3}, setUp: underPDB(0), want: outcome{Then: AwaitPDB}},
 	{row: rowOneReplica, name: "such a PDB, with surge", app: app{replicas: 3}, setUp: underPDB(0), rules: Rules{Surge: true}, want: surges},
 	{name: "no surge where eviction is harmless", app: app{replicas: 3}, rules: Rules{Surge: true}, want: evicts(1, KeepsServing)},
+	{
+		name: "a surge of a leader, whose downtime is accepted", build: func(f *fixture) *cluster.Workload { return f.addSurged(false) },
+		rules: Rules{ExtraCopyStuck: true}, accept: []string{webDowntime}, want: evicts(1, Harmless),
+	},
+	{
+		name: "a surge of a leader, with no consent", build: func(f *fixture) *cluster.Workload { return f.addSurged(false) },
+		rules: Rules{ExtraCopyStuck: true}, want: outcome{Then: AwaitReplacement},
+	},
 	{name: "a surge whose replacement is starting", build: func(f *fixture) *cluster.Workload { return f.addSurged(false) }, want: outcome{Then: AwaitReplacement}},
 	{
 		row: rowSurgeUnderPDB, name: "the extra pod of a surge", build: func(f *fixture) *cluster.Workload { return f.addSurged(true) },
@@ -190,6 +233,12 @@ func neverReady(i int, pod *cluster.Pod) {
 	}
 }
 
+func members(replicas int) app { return app{kind: cluster.KindStatefulSet, replicas: replicas} }
+
+func priority(value int32) func(int, *cluster.Pod) {
+	return func(_ int, pod *cluster.Pod) { pod.Spec.Priority = &value }
+}
+
 func toleratesAll(_ int, pod *cluster.Pod) {
 	pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 }
@@ -220,23 +269,24 @@ func TestPolicy(t *testing.T) {
 			for _, id := range c.accept {
 				c.rules.Accepted.Add(finding.Consent{ID: id})
 			}
-			if diff := cmp.Diff(c.want, decideUntilItWaits(f.State, w, c.baseline, c.rules)); diff != "" {
+			if diff := cmp.Diff(c.want, decideUntilItWaits(f.State, w, c)); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
 			}
 		})
 	}
 }
 
-func decideUntilItWaits(state *cluster.State, w *cluster.Workload, baseline workload.Baseline, rules Rules) (got outcome) {
-	describer, sent := workload.NewDescriber(state), map[*cluster.Pod]workload.Request{}
+func decideUntilItWaits(state *cluster.State, w *cluster.Workload, c policyCase) (got outcome) {
+	c.rule.Match = []string{"*"}
+	describer, sent := workload.NewDescriber(state, plan.Settings{Workloads: []plan.WorkloadRule{c.rule}}), map[*cluster.Pod]workload.Request{}
 	requests := func(pod *cluster.Pod) workload.Request { return sent[pod] }
 	for {
 		toMove := slices.DeleteFunc(slices.SortedFunc(slices.Values(w.Pods), compareForEviction), func(pod *cluster.Pod) bool {
 			return pod.Pool() != "old" || pod.Detached() || sent[pod] != workload.NoRequest
 		})
-		view := describer.Describe(w, baseline, requests)
+		view := describer.Describe(w, c.baseline, requests)
 		describer.AddPods(&view, w, toMove, runStart, requests)
-		verdict := Decide(&view, rules)
+		verdict := Decide(&view, c.rules)
 		if got.Then = verdict.Await; got.Then != Nothing {
 			return got
 		}

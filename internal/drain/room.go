@@ -2,7 +2,9 @@ package drain
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"poolmigrate/internal/cluster"
@@ -39,7 +41,14 @@ func (n *nodeDrain) reserveRoom(pod *cluster.Pod, candidate fit.Candidate, surge
 	if surge {
 		candidate.Without = nil
 	}
+	devices := n.state.DevicesOf(pod)
 	node, why := d.placer.Place(candidate, d.isOpen)
+	if node != nil && len(devices) > 0 {
+		if node, _ = d.placer.Place(candidate, d.offersDevices(devices)); node == nil {
+			drivers := strings.Join(slices.Sorted(maps.Keys(devices)), " and ")
+			return &misfit{Misfit: fit.Misfit{Cause: fit.Devices, Message: "no node with room publishes a free device of " + drivers}, pod: pod}
+		}
+	}
 	if node == nil {
 		m := &misfit{Misfit: *why, pod: pod, growthHelps: n.fitsNewNode(candidate)}
 		if surge && !m.growthHelps {
@@ -59,10 +68,39 @@ func (n *nodeDrain) reserveRoom(pod *cluster.Pod, candidate fit.Candidate, surge
 		return &misfit{pod: pod, spotPool: spot.Pool()}
 	}
 	d.placer.Hold(pod.UID, candidate, node)
+	if len(devices) > 0 {
+		d.deviceHolds[pod.UID] = deviceHold{node.Name, devices}
+	}
 	if m := d.movements.Of(pod.Workload()); !slices.Contains(m.reserved, pod.UID) {
 		m.reserved = append(m.reserved, pod.UID)
 	}
 	return nil
+}
+
+// deviceHold is a number of devices of one node, by driver.
+type deviceHold struct {
+	node    string
+	devices map[string]int
+}
+
+// offersDevices picks the open nodes that have this many free devices of each driver.
+func (d *Drainer) offersDevices(wanted map[string]int) func(*cluster.Node) bool {
+	free := d.state.FreeDevices()
+	for _, hold := range d.deviceHolds {
+		for driver, count := range hold.devices {
+			if free[hold.node] != nil {
+				free[hold.node][driver] -= count
+			}
+		}
+	}
+	return func(node *cluster.Node) bool {
+		for driver, count := range wanted {
+			if free[node.Name][driver] < count {
+				return false
+			}
+		}
+		return d.isOpen(node)
+	}
 }
 
 func (n *nodeDrain) fitsNewNode(candidate fit.Candidate) bool {

@@ -25,7 +25,7 @@ type workloadDrain struct {
 	round  int
 
 	stale    bool
-	queued   [Disruptive + 1]bool
+	queued   [Outage + 1]bool
 	timerAt  time.Time
 	lastWait *waiting.Wait
 
@@ -42,6 +42,24 @@ type workloadDrain struct {
 	otherPoolsVersion int
 	// leastWork and fewestPods are the best that it has been.
 	leastWork, fewestPods int
+
+	// epoch rises with each request and each change in its available pods, after which an earlier answer is void.
+	epoch    int
+	settling settling
+	health   health
+	// peerWait is nil unless it waits for a workload that it takes turns with.
+	peerWait *waiting.Wait
+	// stoppedIn is the wave of its latest move, until it is whole again.
+	stoppedIn Wave
+	// pulls are those that its outage waits for. cannotPull is set once a pull pod has been refused.
+	pulls      []*pull
+	failedPull *pull
+	cannotPull bool
+	admission  *inquiry
+	// personsTurn is set once a workload that is moved by hand has reached the head of the queue.
+	personsTurn bool
+	// checkedAfterLast is set once its health checks have passed with nothing left to move.
+	checkedAfterLast bool
 }
 
 // workloadStatus is what the drain needs to know of a workload between two refreshes.
@@ -54,6 +72,8 @@ type workloadStatus struct {
 	onTrial bool
 	// inFlight is set while pods of it are being replaced, and nothing is wrong with that.
 	inFlight bool
+	// wantsOutage is set if its next move is in the Outage wave, and nothing is wrong. inOutage is set until it is back from one.
+	wantsOutage, inOutage bool
 	// move is what it could do once its wave's turn has come. It can have a wait as well, for its earlier moves.
 	move      *Verdict
 	wait      *waiting.Wait
@@ -69,10 +89,13 @@ func (w *workloadDrain) refresh() {
 	d, request, view := w.drainer, w.drain.request, &w.view
 	refused := d.requests.backingOff(w.workload, d.state.Now)
 	d.updateBaseline(w.workload)
+	availableBefore := view.Available
 	*view = d.describe(w.workload)
 	d.updateMovement(w.workload, view.Counts)
 	toMove, goWithNodes := w.classifyPods()
-	view.Available -= goWithNodes
+	if view.Available -= goWithNodes; view.Available != availableBefore {
+		w.epoch++
+	}
 	w.noteProgress(len(toMove))
 	if view.Unschedulable && request.AllowPending && w.accepted(finding.Downtime) {
 		view.Required = min(view.Required, view.Available)
@@ -80,9 +103,14 @@ func (w *workloadDrain) refresh() {
 	awaited := view.Required - view.Available - w.excusedPods(len(toMove))
 	w.status = workloadStatus{recheckAt: view.ChangesAt, mustHave: min(view.Required, view.Available+awaited)}
 	status, replacing := &w.status, awaited > 0 || len(view.Detached) > 0
-	status.unmoved = len(toMove) > 0 || replacing
-	status.unfinished = status.unmoved || len(w.stopping) > 0
-	if !status.unfinished {
+	status.unmoved, status.inOutage, w.pulls = len(toMove) > 0 || replacing, w.isInOutage(awaited), nil
+	if status.unmoved {
+		w.checkedAfterLast = false
+	} else if w.awaitsLastCheck() {
+		status.unmoved, status.unfinished, status.wait = true, true, w.health.wait
+		return
+	}
+	if status.unfinished = status.unmoved || len(w.stopping) > 0; !status.unfinished {
 		return
 	}
 
@@ -94,8 +122,14 @@ func (w *workloadDrain) refresh() {
 	} else {
 		status.move, status.wait = w.decide()
 	}
+	if status.move != nil && status.move.Wave == Outage {
+		w.prepareOutage()
+	}
 	if status.wait == nil && awaited > 0 {
 		status.wait = new(w.explainReplacement())
+	}
+	if wait := status.wait; w.rules.Relapsed && wait != nil && !wait.IsProblem() {
+		status.wait = new(w.explainSettling())
 	}
 	if status.wait != nil {
 		status.wait.Object = view.ID
@@ -107,6 +141,20 @@ func (w *workloadDrain) refresh() {
 	status.onTrial = replacing && w.drain.needsCanary() && (w.drain.canary == w || w.hasPodUnderWay())
 	status.inFlight = replacing && (status.wait == nil || !status.wait.IsProblem())
 	status.holdsDisruptive = status.unmoved && w.goesBeforeDisruptive()
+}
+
+// awaitsLastCheck reports whether the workload's health checks have yet to pass, now that all of its pods have moved.
+func (w *workloadDrain) awaitsLastCheck() bool {
+	request := w.drain.request
+	// A rollback must get past machines on which the check fails, and what is left Pending cannot pass it.
+	if len(w.view.HealthChecks) == 0 || w.checkedAfterLast || request.Target.GivenUp || w.view.Available == 0 {
+		return false
+	}
+	w.judgeHealth(true)
+	if w.checkedAfterLast = w.health.wait == nil; !w.checkedAfterLast {
+		w.pollHealth(true)
+	}
+	return !w.checkedAfterLast
 }
 
 func (w *workloadDrain) recheckAt(at time.Time) {
@@ -122,6 +170,15 @@ func (w *workloadDrain) setRules() {
 		ReplacementFailing: w.view.Missing() > 0 && w.explainFailure() != nil,
 		LacksRoom:          w.misfit != nil, NoRoomToSurge: w.misfit != nil && w.misfit.onlyWithoutSurge,
 	}
+	w.followSettling()
+	w.judgeHealth(false)
+	w.peerWait = w.awaitPeers()
+	w.rules.HealthUnproven, w.rules.PeerIsDown = w.health.wait != nil, w.peerWait != nil
+	if extra, stuckAt := w.unreadyExtraCopy(); extra != nil {
+		if w.rules.ExtraCopyStuck = !w.drain.state.Now.Before(stuckAt); !w.rules.ExtraCopyStuck {
+			w.recheckAt(stuckAt)
+		}
+	}
 	if !w.view.Baseline.Changing {
 		return
 	}
@@ -129,6 +186,17 @@ func (w *workloadDrain) setRules() {
 		w.rules.RolloutMayGoOn = true
 		w.recheckAt(stuckAt)
 	}
+}
+
+// unreadyExtraCopy is a surge's replacement that runs with no error and is not Ready, while the old pod is all that
+// serves. It may be waiting for a Lease that the old pod holds, which is taken to be so from stuckAt.
+func (w *workloadDrain) unreadyExtraCopy() (pod *cluster.Pod, stuckAt time.Time) {
+	pod = w.view.LeastHealthy
+	if len(w.view.Detached) == 0 || w.view.Available > 0 || pod == nil || !pod.NeverReady() || pod.Node == "" || pod.Problem.Code != "" {
+		return nil, time.Time{}
+	}
+	const margin = 30 * time.Second
+	return pod, cmp.Or(pod.Scheduled, pod.Created).Add(2*w.workload.StartTime() + margin)
 }
 
 // rolloutStuckAt is when a rollout from before the run will count as stuck. It is zero if a pod is failing already.
@@ -150,8 +218,16 @@ func (w *workloadDrain) rolloutStuckAt() (at time.Time) {
 // decide applies the policy, and then what is known of room. It returns a move or a wait.
 func (w *workloadDrain) decide() (*Verdict, *waiting.Wait) {
 	verdict, request := Decide(&w.view, w.rules), w.drain.request
+	if len(w.view.ToMove)+len(w.view.Surged) > 0 && !w.view.Manual {
+		w.pollHealth(false)
+	}
 	switch misfit := w.misfit; {
+	case verdict.Await == AwaitPerson:
+		w.status.wantsOutage = true
+		return nil, w.explainPerson(verdict.Pods[0].Object)
 	case verdict.Await != Nothing:
+		// An outage keeps its place in the queue while its health is being read.
+		w.status.wantsOutage = verdict.Wave == Outage && w.health.wait.Finding == ""
 		return nil, new(w.explain(verdict))
 	case misfit == nil, misfit.onlyWithoutSurge && !verdict.Surge:
 		return &verdict, nil
@@ -166,7 +242,8 @@ func (w *workloadDrain) decide() (*Verdict, *waiting.Wait) {
 	if w.view.Missing() > 0 && verdict.Wave != Harmless || w.view.Stopping > 0 {
 		return nil, new(w.explainReplacement())
 	}
-	verdict.NeedsNoRoom, verdict.AlsoEvict = true, 0
+	// It may have to go along with others, or stay down until there is a pool for it, so it takes no turn.
+	verdict.NeedsNoRoom, verdict.AlsoEvict, verdict.Wave = true, 0, min(verdict.Wave, Disruptive)
 	return &verdict, nil
 }
 
@@ -313,7 +390,8 @@ func (w *workloadDrain) hasPodUnderWay() bool {
 func (w *workloadDrain) goesBeforeDisruptive() bool {
 	view, move := &w.view, w.status.move
 	hasDowntime := view.Required == 1 && !Surges(view, w.rules.Surge)
-	isDisruptive := view.Lifecycle != workload.Replicated || hasDowntime || view.MayReturn() || move != nil && move.Wave == Disruptive
+	isDisruptive := view.Lifecycle != workload.Replicated || hasDowntime || view.MayReturn() || move != nil && move.Wave >= Disruptive ||
+		w.status.wantsOutage || w.status.inOutage || len(w.pulls) > 0
 	mayFollowOne := w.misfit != nil && w.misfit.Cause == fit.PodAffinity
 	return !isDisruptive && !mayFollowOne
 }

@@ -57,7 +57,7 @@ func (e *Engine) applyCommands(ctx context.Context) {
 			e.setPaused(false, "Continued by "+e.config.Operator)
 		case Accept:
 			e.accept([]finding.Consent{command.Consent}, command.Reason, nil)
-			e.drainer.SetSettings(e.drainSettings())
+			e.drainer.SetAccepted(e.run.Accepted)
 		case Inspect:
 			e.inspect(ctx, command.Workload)
 		case Stop:

@@ -100,10 +100,16 @@ func (e *Engine) end(ctx context.Context) progress.Result {
 	return result
 }
 
-// cleanUp journals the replies that are on their way, and leaves no pod without an owner and no taint on another pool.
+// cleanUp journals the replies that are on their way, and leaves no pod without an owner, no pull pod and no taint on another pool.
 // A resume would cope without it.
 func (e *Engine) cleanUp(ctx context.Context) {
-	anyInFlight := func() bool { return len(e.outbox.inFlight) > 0 }
+	// A health check may take long, and its answer is of no use now.
+	anyInFlight := func() bool {
+		return slices.ContainsFunc(slices.Collect(maps.Keys(e.outbox.inFlight)), func(action cluster.Action) bool {
+			_, isProbe := action.(*cluster.Probe)
+			return !isProbe
+		})
+	}
 	e.awaitWhile(ctx, anyInFlight)
 	for _, l := range e.lanes {
 		// Left open, a refused create would make the next process adopt whatever pool it found under that name.
@@ -137,7 +143,11 @@ func (e *Engine) cleanUp(ctx context.Context) {
 	})
 	e.awaitWhile(ctx, func() bool {
 		defer e.flush(ctx)
-		return !e.ending.noWrites && !e.steer(true)
+		if e.ending.noWrites {
+			return false
+		}
+		unseen, untainted, removed := e.drainer.UnseenPullPods(), e.steer(true), e.removePullPods(true)
+		return unseen > 0 || !untainted || !removed
 	})
 }
 

@@ -20,6 +20,8 @@ import (
 	"poolmigrate/internal/waiting"
 	"poolmigrate/internal/workload"
 	"poolmigrate/journal"
+
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // World is a cluster, real or simulated. It never repeats a mutation by itself. An outage is no error: it shows in the
@@ -78,6 +80,8 @@ type Config struct {
 	Rehearsal bool
 	// OnEvent is called on the loop. An error stops the run before its next action.
 	OnEvent func(progress.Event) error
+	// MoveByHand stands in, on a twin, for the person whose turn it is to move a pod of a workload.
+	MoveByHand func(workload, pod string)
 	// OnStall lets a rehearsal look past a stall. It is called in place of stopping an unattended run, and may change
 	// the world.
 	OnStall func([]waiting.Wait) (goOn bool)
@@ -97,6 +101,7 @@ type Engine struct {
 	health   healthCheck
 	steering steering
 	outage   outage
+	removals map[types.UID]*removal
 
 	// quietUntil is when whatever a killed process had sent has arrived.
 	quietUntil time.Time
@@ -125,7 +130,7 @@ func New(config Config) (*Engine, error) {
 		return nil, fmt.Errorf("run %s was planned for an earlier cluster named %s, which has since been replaced", run.ID, run.Plan.Cluster)
 	}
 	e := &Engine{
-		config: config, state: state, run: run, inspecting: map[cluster.Action]string{},
+		config: config, state: state, run: run, inspecting: map[cluster.Action]string{}, removals: map[types.UID]*removal{},
 		outbox:   outbox{inFlight: map[cluster.Action]*lane{}, attempts: map[attemptKey]*attempt{}},
 		steering: steering{patches: map[string]*taintPatch{}, announced: map[string]bool{}},
 	}
@@ -213,7 +218,15 @@ func (e *Engine) begin() {
 }
 
 func (e *Engine) drainSettings() drain.Settings {
-	return drain.Settings{Surge: e.run.Settings.Surge, MaxMoving: e.run.Settings.MaxMoving, Accepted: e.run.Accepted, Began: e.run.BaselinesTaken}
+	settings := drain.Settings{Settings: e.run.Settings, Accepted: e.run.Accepted, Began: e.run.BaselinesTaken, HealthChecks: e.config.Gates.WorkloadChecks}
+	if e.config.Rehearsal {
+		// A twin cannot show what a check would say.
+		settings.Workloads = slices.Clone(settings.Workloads)
+		for i := range settings.Workloads {
+			settings.Workloads[i].HealthChecked = false
+		}
+	}
+	return settings
 }
 
 // pass is one turn of the loop, up to the waiting.
@@ -240,6 +253,7 @@ func (e *Engine) pass(ctx context.Context) {
 	e.probeIfDue()
 	finished := !slices.ContainsFunc(e.lanes, func(l *lane) bool { return l.state != progress.LaneDone })
 	finished = e.steer(finished) && finished
+	finished = e.removePullPods(finished) && finished
 	if finished && !e.run.Finished {
 		e.record(&history.Finished{})
 	}

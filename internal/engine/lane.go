@@ -77,6 +77,7 @@ func (e *Engine) advance(l *lane) *waiting.Question {
 		hold := e.paused || e.outbox.commitError != nil || unhealthy != nil && !e.run.RollingBack
 		decision := steps.Next(steps.Input{
 			State: e.state, Run: e.run, Lane: l.Lane, Drainer: e.drainer, Hold: hold, HoldEvictions: unhealthy != nil,
+			Downtime: e.monitor.ForecastDowntime,
 			Confirmed: func(kind waiting.QuestionKind, subject string) bool {
 				return e.config.Yes || l.confirmed[confirmation{kind, subject}]
 			},
@@ -189,6 +190,9 @@ func (e *Engine) noteDrain(l *lane, report *drain.Report) {
 	e.monitor.NoteAvailable(l.Lane, report.Available)
 	for _, wait := range report.News {
 		e.monitor.EmitFor(l.Lane, progress.EventWaiting, wait.Object, wait.String())
+		if wait.Cause == waiting.ForPerson && e.config.MoveByHand != nil {
+			e.config.MoveByHand(wait.Object, wait.Pod)
+		}
 	}
 	if report.Progressed {
 		l.stall.elapsed = 0

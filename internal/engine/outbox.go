@@ -18,7 +18,7 @@ import (
 // outbox holds a pass's actions until all that the pass journaled is in the cluster.
 type outbox struct {
 	queued []posted
-	// ungated are reads, and the removal of our own taints. Neither needs a commit, nor waits for a pause to end.
+	// ungated are reads, and the removal of our own taints and pods. Neither needs a commit, nor waits for a pause to end.
 	ungated []cluster.Action
 	// inFlight gives the lane of each action whose result has not come.
 	inFlight map[cluster.Action]*lane
@@ -82,7 +82,7 @@ func (e *Engine) post(l *lane, actions []cluster.Action) {
 		switch action := action.(type) {
 		case cluster.CloudAction:
 			e.postCall(l, action)
-		case *cluster.Evict, *cluster.Detach:
+		case *cluster.Evict, *cluster.Detach, *cluster.CreatePullPod, *cluster.DryRunPod, *cluster.ReadFields, *cluster.Probe:
 			e.outbox.queue(l, action)
 		default:
 			e.postOnce(l, action)
@@ -159,7 +159,18 @@ func (e *Engine) commit(ctx context.Context) {
 
 // settle takes in one result.
 func (e *Engine) settle(result cluster.Result) {
-	switch result.Action.(type) {
+	if l := e.outbox.inFlight[result.Action]; l != nil {
+		if answered, warning := e.drainer.Answer(result); answered {
+			if delete(e.outbox.inFlight, result.Action); warning != "" {
+				e.monitor.EmitFor(l.Lane, progress.EventWarning, "", warning)
+			}
+			return
+		}
+	}
+	switch action := result.Action.(type) {
+	case *cluster.RemovePullPod:
+		e.settleRemoval(action, result)
+		return
 	case *cluster.Probe:
 		e.settleProbe(result)
 		return

@@ -2,6 +2,7 @@ package finding
 
 import (
 	"fmt"
+	"poolmigrate/internal/display"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,7 +16,7 @@ import (
 func Accept(findings []Finding, patterns []string) (marked []Finding, later []string) {
 	marked = slices.Clone(findings)
 	for _, pattern := range slices.Compact(slices.Sorted(slices.Values(patterns))) {
-		matches, matched := matcher(pattern), false
+		matches, matched := Matcher(pattern), false
 		for i, finding := range findings {
 			if matches(finding.ID) {
 				marked[i].Accepted, matched = true, true
@@ -32,7 +33,8 @@ func Accept(findings []Finding, patterns []string) (marked []Finding, later []st
 	return Sorted(marked), later
 }
 
-func matcher(pattern string) func(string) bool {
+// Matcher returns the test for a pattern in which a * stands for any text.
+func Matcher(pattern string) func(string) bool {
 	parts := strings.Split(strings.ToValidUTF8(pattern, "?"), "*")
 	for i, part := range parts {
 		parts[i] = regexp.QuoteMeta(part)
@@ -50,18 +52,19 @@ func unmatched(pattern string, findings []Finding) Finding {
 	case KindOf(pattern).Itemized():
 		warning.Message = fmt.Sprintf("No finding has the ID %q. Its consent covers only what has been shown, so it accepts nothing.", pattern)
 	}
-	if nearest := nearestID(pattern, findings); nearest != "" {
+	if nearest := Nearest(pattern, display.Each(findings, func(f Finding) string { return f.ID })); nearest != "" {
 		warning.Message += " The nearest ID is " + nearest + "."
 		warning.Fix = "Correct it, or remove it if it is no longer needed."
 	}
 	return warning
 }
 
-func nearestID(pattern string, findings []Finding) string {
+// Nearest is the ID that differs least from a pattern, or "" if there is none.
+func Nearest(pattern string, ids []string) string {
 	nearest, least := "", 0
-	for _, finding := range findings {
-		if distance := levenshtein.ComputeDistance(pattern, finding.ID); nearest == "" || distance < least {
-			nearest, least = finding.ID, distance
+	for _, id := range ids {
+		if distance := levenshtein.ComputeDistance(pattern, id); nearest == "" || distance < least {
+			nearest, least = id, distance
 		}
 	}
 	return nearest

@@ -44,9 +44,9 @@ func (q *query) noteIfTooLarge() {
 	}
 }
 
-// needsOpenRoom is false for a candidate that can use a cordoned node, or the room of the pod that it replaces.
+// needsOpenRoom is false for a candidate that can use a cordoned node, or the room of a placeholder or of the pod that it replaces.
 func (q *query) needsOpenRoom() bool {
 	pod, hold := q.gone[0], q.gone[1]
 	leavesOpenNode := pod != nil && pod.Host() != nil && !pod.Host().Unschedulable
-	return hold == nil && !leavesOpenNode && !q.tolerates(&cordonTaint)
+	return hold == nil && !q.preempts && !leavesOpenNode && !q.tolerates(&cordonTaint)
 }

@@ -1,6 +1,6 @@
 // Package fit answers whether a pod can run somewhere and, if not, why. It filters nodes as kube-scheduler's default
-// profile does and ranks them much as it does. It never changes the State. Preemption is not modelled: a pod that
-// could run only by pushing others out does not fit.
+// profile does and ranks them much as it does. It never changes the State. A pod may take the room of placeholders. One
+// that could run only by preempting other pods does not fit.
 package fit
 
 import (
@@ -105,6 +105,39 @@ func (p *Placer) Place(c Candidate, open func(*cluster.Node) bool) (*cluster.Nod
 	if c.Spec.NodeName != "" {
 		return q.placeByName(open)
 	}
+	node, misfit := q.search(open)
+	if node == nil && q.mayPreempt() {
+		q.preempts = true
+		return q.search(open)
+	}
+	return node, misfit
+}
+
+// Feasible lists all the nodes that Place could choose, by name.
+func (p *Placer) Feasible(c Candidate, open func(*cluster.Node) bool) []*cluster.Node {
+	q := p.newQuery(c)
+	q.preempts = q.mayPreempt()
+	return slices.DeleteFunc(slices.Clone(p.state.Nodes()), func(node *cluster.Node) bool { return !open(node) || q.filter(node) != passed })
+}
+
+// Victims are the placeholders that have to leave a node for the candidate to fit there.
+func (p *Placer) Victims(c Candidate, n *cluster.Node) []*cluster.Pod {
+	if !p.state.MayHavePlaceholders() {
+		return nil
+	}
+	q := p.newQuery(c)
+	free := n.Allocatable.Minus(q.requested(n))
+	var victims []*cluster.Pod
+	for _, pod := range p.state.PodsOn(n.Name) {
+		if lacking(c.Requests, free) != "" && q.outranks(pod) {
+			victims, free = append(victims, pod), free.Plus(pod.Requests)
+		}
+	}
+	return victims
+}
+
+func (q *query) search(open func(*cluster.Node) bool) (*cluster.Node, *Misfit) {
+	p := q.Placer
 	nodes := p.state.Nodes()
 	enough := len(nodes)
 	if enough > smallCluster {

@@ -38,6 +38,8 @@ const (
 	DiskType        Cause = "disk-type"
 	// CordonedSpread is a Spread that counts a cordoned node as a place to put pods.
 	CordonedSpread Cause = "cordoned-spread"
+	// Devices is for a caller that looks at ResourceSlices, which this package does not.
+	Devices Cause = "devices"
 )
 
 type rejection struct {

@@ -47,6 +47,17 @@ type query struct {
 	neighbours *neighbours
 	// agents stand for the pods of a node that does not exist yet.
 	agents []*cluster.Pod
+	// preempts is set if the room of placeholders counts as free.
+	preempts bool
+}
+
+func (q *query) mayPreempt() bool {
+	never := q.Spec.PreemptionPolicy != nil && *q.Spec.PreemptionPolicy == corev1.PreemptNever
+	return q.state.MayHavePlaceholders() && !never
+}
+
+func (q *query) outranks(pod *cluster.Pod) bool {
+	return pod.Placeholder() && q.counts(pod) && cluster.Priority(pod.Spec) < cluster.Priority(q.Spec)
 }
 
 func (p *Placer) newQuery(c Candidate) *query {
@@ -209,6 +220,13 @@ func (q *query) requested(n *cluster.Node) cluster.Resources {
 	}
 	for _, agent := range q.agents {
 		sum = sum.Plus(agent.Requests)
+	}
+	if q.preempts {
+		for _, pod := range q.state.PodsOn(n.Name) {
+			if q.outranks(pod) {
+				sum = sum.Minus(pod.Requests)
+			}
+		}
 	}
 	return sum
 }

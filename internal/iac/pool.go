@@ -48,6 +48,25 @@ func (b *builder) standalonePool(res *resource) {
 	}
 }
 
+// warnOfEndlessReplace finds a replace that is forced by an attribute which the pool cannot take on, because the ID in
+// cluster overrides it. It reports whether there is one.
+func (b *builder) warnOfEndlessReplace(d declared) bool {
+	ref, _ := d.res.locate()
+	for _, attribute := range []struct{ name, actual string }{{"location", ref.Location}, {"project", ref.Project}} {
+		written := d.res.after.attr(attribute.name).String()
+		if d.block == "" && d.res.action == replace && slices.Contains(d.res.forcedBy, attribute.name) && written != "" && written != attribute.actual {
+			b.concern(plan.Concern{
+				ID: finding.CodeReplaces.ID(d.name), Blocks: true,
+				Message: fmt.Sprintf("No migration can help pool %q: its %s is %q in the code, but the ID in cluster makes it %q. "+
+					"The next update will still replace the pool, and so will every one after it.", d.name, attribute.name, written, attribute.actual),
+				Fix: fmt.Sprintf("Set %s to %q in %s, or leave it out. Do not apply this plan.", attribute.name, attribute.actual, d.res.address),
+			})
+			return true
+		}
+	}
+	return false
+}
+
 // pool adds the change of one pool to the runbook.
 func (b *builder) pool(d declared) {
 	pool := b.state.Pools[d.name]
@@ -82,8 +101,11 @@ func (b *builder) pool(d declared) {
 
 	counted := proto.CloneOf(live)
 	counted.InitialNodeCount = target.GetInitialNodeCount()
+	endless := b.warnOfEndlessReplace(d)
 	if runbook.PatchBetween(counted, target).Empty() && entry.NumNodes == nil && entry.NewName == "" {
-		b.explainNeedlessReplace(d, count)
+		if !endless {
+			b.explainNeedlessReplace(d, count)
+		}
 		return
 	}
 	if count.differs() && entry.NumNodes == nil {
@@ -167,9 +189,13 @@ func (b *builder) explainNeedlessReplace(d declared, count change) {
 			Fix: fmt.Sprintf("Add to %s: %s", d.res.address, tool.IgnoreChanges(join(d.block, "initial_node_count"))),
 		})
 	case d.block == "":
+		cause := ""
+		if len(d.res.forcedBy) > 0 {
+			cause = " for its " + display.Some(d.res.forcedBy, 4)
+		}
 		b.concern(plan.Concern{
 			ID:      finding.CodeReplaces.ID(d.name),
-			Message: fmt.Sprintf("The plan replaces %s, but pool %q already is as the code asks. Applying this plan would destroy it.", d.res.address, d.name),
+			Message: fmt.Sprintf("The plan replaces %s%s, but pool %q already is as the code asks. Applying this plan would destroy it.", d.res.address, cause, d.name),
 			Fix:     "Refresh the state and plan again. If the resource is tainted, untaint it.",
 		})
 	}

@@ -29,15 +29,13 @@ func (w *World) act(ctx context.Context, action cluster.Action) cluster.Result {
 	case *cluster.FollowOperation:
 		w.poller.follow(cluster.Operation{ID: action.ID}, action.Zone)
 		return cluster.Result{Operation: action.ID}
-	case *cluster.Probe:
-		return Probe(ctx, action.Check)
-	case *cluster.ReadEvents:
-		return w.client.readEvents(ctx, action)
 	case cluster.CloudAction:
 		return w.changeCloud(ctx, action)
-	default:
-		return w.changeObject(ctx, action)
 	}
+	if result, isInquiry := w.client.inquire(ctx, action); isInquiry {
+		return result
+	}
+	return w.changeObject(ctx, action)
 }
 
 // clearToSend is the last step before every mutation. It fetches the token first, because that can take longer than

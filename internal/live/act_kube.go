@@ -19,10 +19,6 @@ import (
 const kubeWriteLimit = 35 * time.Second
 
 func (w *World) changeObject(ctx context.Context, action cluster.Action) cluster.Result {
-	request := w.client.requestFor(action)
-	if request == nil {
-		return unknownAction(action)
-	}
 	select {
 	case w.slots <- struct{}{}:
 		defer func() { <-w.slots }()
@@ -31,12 +27,23 @@ func (w *World) changeObject(ctx context.Context, action cluster.Action) cluster
 	if held := w.clearToSend(ctx, w.client.kubeTokens); held != nil {
 		return *held
 	}
-	// client-go would repeat a request that is answered with Retry-After, by when the pod may be another.
-	result := kubeResult(request.MaxRetries(0).Timeout(kubeWriteLimit).Do(w.life).Error())
+	result := w.client.send(w.life, action)
 	if result.Fault == cluster.Unknown || result.Fault == cluster.Unauthenticated {
 		signal(w.lease.nudge)
 	}
 	return result
+}
+
+func (c *Client) send(ctx context.Context, action cluster.Action) cluster.Result {
+	if pull, is := action.(*cluster.CreatePullPod); is {
+		return c.createPod(ctx, pullPodOf(pull), false)
+	}
+	request := c.requestFor(action)
+	if request == nil {
+		return unknownAction(action)
+	}
+	// client-go would repeat a request that is answered with Retry-After, by when the pod may be another.
+	return kubeResult(request.MaxRetries(0).Timeout(kubeWriteLimit).Do(ctx).Error())
 }
 
 func (c *Client) requestFor(action cluster.Action) *rest.Request {
@@ -47,6 +54,9 @@ func (c *Client) requestFor(action cluster.Action) *rest.Request {
 			ObjectMeta:    metav1.ObjectMeta{Namespace: a.Pod.Namespace, Name: a.Pod.Name},
 			DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &a.UID}},
 		})
+	case *cluster.RemovePullPod:
+		// This needs no right to delete pods. No PDB holds a pod that is Pending or has ended.
+		return c.requestFor(&cluster.Evict{Pod: a.Pod, UID: a.UID})
 	case *cluster.Cordon:
 		return patchNode(core, a.Node, a.UID, &a.Run)
 	case *cluster.Uncordon:

@@ -11,6 +11,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
+	"poolmigrate/internal/live/registry"
 )
 
 // Client is a connection to one cluster: to Google's APIs and to its API server.
@@ -21,6 +22,10 @@ type Client struct {
 	kube          kubernetes.Interface
 	// kubeTokens is nil unless the kubeconfig has an exec plugin.
 	kubeTokens *tokenCache
+	registries *registry.Client
+	// podCreation says whether we may create pods, by namespace. preferredVersions are by API group.
+	podCreation       memo[bool]
+	preferredVersions memo[string]
 }
 
 // Connect finds the cluster in GKE and makes sure that the kubeconfig points at it.
@@ -36,6 +41,11 @@ func Connect(ctx context.Context, o Options) (*Client, error) {
 	if c.googleAPIs, err = dialGoogle(ctx, o, c.ref.Project); err != nil {
 		return nil, err
 	}
+	var googleToken func(context.Context) (string, error)
+	if !c.standIn {
+		googleToken = c.gkeTokens.get
+	}
+	c.registries = registry.New(userAgent, googleToken)
 	if err := c.connectKubernetes(ctx, o); err != nil {
 		c.Close()
 		return nil, err

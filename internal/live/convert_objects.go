@@ -28,6 +28,11 @@ func nodeOf(node *corev1.Node) cluster.Node {
 		Allocatable: cluster.ResourcesOf(node.Status.Allocatable), Created: node.CreationTimestamp.Time,
 		Unschedulable: node.Spec.Unschedulable, CordonedBy: node.Annotations[cluster.CordonAnnotation], ProviderID: node.Spec.ProviderID,
 	}
+	for _, address := range node.Status.Addresses {
+		if address.Type == corev1.NodeExternalIP {
+			converted.ExternalIP = cmp.Or(converted.ExternalIP, address.Address)
+		}
+	}
 	for _, condition := range node.Status.Conditions {
 		switch {
 		case condition.Type != corev1.NodeReady:

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"poolmigrate/internal/cluster"
 )
@@ -117,6 +118,7 @@ func (t *specTable) statefulSet(set *appsv1.StatefulSet) cluster.Owner {
 	strategy, partition := set.Spec.UpdateStrategy, 0
 	if strategy.RollingUpdate != nil {
 		partition = countOr(strategy.RollingUpdate.Partition, 0)
+		owner.MaxUnavailable = ptr.Deref(strategy.RollingUpdate.MaxUnavailable, owner.MaxUnavailable)
 	}
 	// The counters leave terminating pods out of one number and not the other, so the revisions have to differ too.
 	outdated := set.Status.CurrentRevision != set.Status.UpdateRevision && int(set.Status.UpdatedReplicas) < owner.Replicas-partition

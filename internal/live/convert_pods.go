@@ -60,6 +60,9 @@ func trimSpec(full *corev1.PodSpec) *corev1.PodSpec {
 	spec := *full
 	spec.Hostname, spec.Subdomain, spec.HostAliases, spec.DNSConfig = "", "", nil, nil
 	spec.EphemeralContainers, spec.SecurityContext = nil, nil
+	if security := full.SecurityContext; security != nil && len(security.Sysctls) > 0 {
+		spec.SecurityContext = &corev1.PodSecurityContext{Sysctls: security.Sysctls}
+	}
 	spec.Containers, spec.InitContainers = trimContainers(full.Containers), trimContainers(full.InitContainers)
 	spec.Volumes = slices.DeleteFunc(slices.Clone(full.Volumes), func(v corev1.Volume) bool { return isTokenVolume(v.Name) })
 	return &spec
@@ -121,6 +124,8 @@ func (t *specTable) pod(full *corev1.Pod) cluster.Pod {
 		case condition.Type == corev1.PodReady && condition.Status != corev1.ConditionTrue:
 			pod.LostReadiness = lostReadiness(condition, full.Status.StartTime)
 		case condition.Status != corev1.ConditionTrue:
+		case condition.Type == loadBalancerGate:
+			pod.GateTimedOut = condition.Reason == "LoadBalancerNegTimeout"
 		case condition.Type == corev1.PodScheduled:
 			pod.Scheduled = condition.LastTransitionTime.Time
 		case condition.Type == corev1.PodReady:
@@ -132,7 +137,27 @@ func (t *specTable) pod(full *corev1.Pod) cluster.Pod {
 		pod.Restarts += int(container.RestartCount)
 		pod.ContainersRunning = pod.ContainersRunning || container.State.Running != nil
 	}
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		// An ID with no @ is the runtime's own name for the image, which no registry knows.
+		if _, digest, has := strings.Cut(imageIDOf(full, container.Name), "@"); has {
+			pod.Digests = append(pod.Digests, cluster.ImageDigest{Image: container.Image, Digest: digest})
+		}
+	}
 	return pod
+}
+
+// loadBalancerGate is the readiness gate of a pod behind a network endpoint group.
+const loadBalancerGate = "cloud.google.com/load-balancer-neg-ready"
+
+func imageIDOf(pod *corev1.Pod, container string) string {
+	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
+		for i := range statuses {
+			if statuses[i].Name == container {
+				return statuses[i].ImageID
+			}
+		}
+	}
+	return ""
 }
 
 // lostReadiness is zero for a pod that never was Ready. The kubelet's first status of a pod sets its start time just
@@ -149,7 +174,8 @@ func problemOf(pod *corev1.Pod) cluster.Problem {
 		return cluster.Problem{Code: pod.Status.Reason, Message: pod.Status.Message}
 	}
 	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+		// A pod that has been nominated only waits for those that it preempts to stop.
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse && pod.Status.NominatedNodeName == "" {
 			return cluster.Problem{Code: cmp.Or(condition.Reason, corev1.PodReasonUnschedulable), Message: condition.Message}
 		}
 	}

@@ -110,7 +110,7 @@ func (c *Client) readPlacement(ctx context.Context) (*cluster.State, error) {
 	}); err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
-	if _, err := eachListed(ctx, core, "pods", func(pod *corev1.Pod) { now.SetPod(specs.pod(pod)) }); err != nil {
+	if _, err := eachListed(ctx, core, "pods", func(pod *corev1.Pod) { specs.podEntry(pod).set(now) }); err != nil {
 		return nil, err
 	}
 	_, err := eachListed(ctx, core, "nodes", func(node *corev1.Node) { now.SetNode(nodeOf(node)) })

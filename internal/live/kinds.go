@@ -5,10 +5,12 @@ import (
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
 	"poolmigrate/internal/cluster"
 )
@@ -54,6 +56,8 @@ func watchedKinds(kube kubernetes.Interface) []*kind {
 		kindOf(core, "persistentvolumes", cluster.TopicVolumes, volumeEntry),
 		kindOf(storage, "volumeattachments", cluster.TopicVolumes, attachmentEntry),
 		kindOf(storage, "csinodes", cluster.TopicVolumes, driversEntry),
+		kindOf(kube.ResourceV1().RESTClient(), "resourceclaims", cluster.TopicDevices, deviceClaimEntry),
+		kindOf(kube.ResourceV1().RESTClient(), "resourceslices", cluster.TopicDevices, deviceSliceEntry),
 		kindOf(core, "services", cluster.TopicServices, serviceEntry),
 		kindOf(core, "namespaces", cluster.TopicNamespaces, namespaceEntry),
 		kindOf(kube.AutoscalingV1().RESTClient(), "horizontalpodautoscalers", cluster.TopicAutoscalers, autoscalerEntry),
@@ -78,6 +82,9 @@ func nodeEntry(object *corev1.Node) entry {
 }
 
 func (t *specTable) podEntry(object *corev1.Pod) entry {
+	if isPullPod(object) {
+		return mapEntry(func(s *cluster.State) map[cluster.Key]cluster.PullPod { return s.PullPods }, keyOf(object), pullStatusOf(object), true)
+	}
 	pod := t.pod(object)
 	return entry{set: func(s *cluster.State) { s.SetPod(pod) }, remove: func(s *cluster.State) { s.RemovePod(pod.UID) }}
 }
@@ -110,6 +117,27 @@ func volumeEntry(object *corev1.PersistentVolume) entry {
 
 func driversEntry(object *storagev1.CSINode) entry {
 	return mapEntry(func(s *cluster.State) map[string]cluster.Drivers { return s.Drivers }, object.Name, driversOf(object), true)
+}
+
+func deviceClaimEntry(object *resourcev1.ResourceClaim) entry {
+	var claim cluster.DeviceClaim
+	if allocation := object.Status.Allocation; allocation != nil {
+		for _, device := range allocation.Devices.Results {
+			claim.Devices = append(claim.Devices, cluster.Device{Driver: device.Driver, Pool: device.Pool, Name: device.Device})
+		}
+	}
+	for _, consumer := range object.Status.ReservedFor {
+		claim.ReservedFor = append(claim.ReservedFor, consumer.UID)
+	}
+	return mapEntry(func(s *cluster.State) map[cluster.Key]cluster.DeviceClaim { return s.DeviceClaims }, keyOf(object), claim, claim.Devices != nil)
+}
+
+func deviceSliceEntry(object *resourcev1.ResourceSlice) entry {
+	slice := cluster.DeviceSlice{Node: ptr.Deref(object.Spec.NodeName, "")}
+	for _, device := range object.Spec.Devices {
+		slice.Devices = append(slice.Devices, cluster.Device{Driver: object.Spec.Driver, Pool: object.Spec.Pool.Name, Name: device.Name})
+	}
+	return mapEntry(func(s *cluster.State) map[string]cluster.DeviceSlice { return s.DeviceSlices }, object.Name, slice, true)
 }
 
 func serviceEntry(object *corev1.Service) entry {

@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"poolmigrate/internal/cluster"
 )
@@ -92,4 +95,33 @@ var faultsByCode = map[int32]cluster.Fault{
 	http.StatusRequestTimeout:  cluster.Unknown,
 	http.StatusConflict:        cluster.Conflict,
 	http.StatusTooManyRequests: cluster.Throttled,
+}
+
+// exceededQuota is how CheckRequest in the ResourceQuota plugin refuses. It gives no cause that could be read instead.
+var exceededQuota = regexp.MustCompile(`exceeded quota: \S+, requested: \S+, used: (\S+), limited: (\S+)`)
+
+// creationResult is kubeResult for the creation of a pod.
+func creationResult(err error) cluster.Result {
+	result := kubeResult(err)
+	switch quota := exceededQuota.FindStringSubmatch(result.Message); {
+	case quota != nil && result.Fault == cluster.Forbidden && !exceeds(quota[1], quota[2]):
+		result.Fault = cluster.NoQuota
+	case apierrors.IsBadRequest(err) && strings.Contains(result.Message, "does not support dry run"):
+		result.Fault = cluster.Unchecked
+	}
+	return result
+}
+
+// exceeds compares two lists such as cpu=2,pods=3. Where more is used than allowed, even the room that a pod frees is
+// not enough for its replacement.
+func exceeds(used, limited string) bool {
+	amounts, _ := labels.ConvertSelectorToLabelsMap(used)
+	limits, _ := labels.ConvertSelectorToLabelsMap(limited)
+	for name, text := range amounts {
+		amount, _ := resource.ParseQuantity(text)
+		if limit, err := resource.ParseQuantity(limits[name]); err == nil && amount.Cmp(limit) > 0 {
+			return true
+		}
+	}
+	return false
 }

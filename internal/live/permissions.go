@@ -18,7 +18,9 @@ import (
 func (s *surveyor) permissions(ctx context.Context, kinds []*kind) {
 	admin, err := s.allowed(ctx, authv1.ResourceAttributes{Verb: "*", Group: "*", Resource: "*"})
 	var denied []string
-	if err == nil && !admin {
+	if admin {
+		s.podCreation.set(metav1.NamespaceAll, true)
+	} else if err == nil {
 		denied, err = s.denied(ctx, s.neededAccess(kinds))
 	}
 	if err != nil {
@@ -50,11 +52,11 @@ func (s *surveyor) denied(ctx context.Context, needs []authv1.ResourceAttributes
 	return slices.DeleteFunc(denied, func(name string) bool { return name == "" }), err
 }
 
-func (s *surveyor) allowed(ctx context.Context, access authv1.ResourceAttributes) (bool, error) {
+func (c *Client) allowed(ctx context.Context, access authv1.ResourceAttributes) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, kubeCallLimit)
 	defer cancel()
 	review := &authv1.SelfSubjectAccessReview{Spec: authv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &access}}
-	review, err := s.kube.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+	review, err := c.kube.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 	return err == nil && review.Status.Allowed, err
 }
 

@@ -81,8 +81,6 @@ func (c *Client) readBetaPool(ctx context.Context, name string) (betaPool, error
 // computeClasses finds the pools that GKE's ComputeClasses list by name. An older cluster has no such resource.
 func (s *surveyor) computeClasses(ctx context.Context) {
 	s.calls.Go(func() error {
-		ctx, cancel := context.WithTimeout(ctx, kubeCallLimit)
-		defer cancel()
 		var list struct {
 			Items []struct {
 				Metadata struct{ Name string }
@@ -91,7 +89,7 @@ func (s *surveyor) computeClasses(ctx context.Context) {
 				}
 			}
 		}
-		body, err := s.kube.CoreV1().RESTClient().Get().AbsPath("/apis/cloud.google.com/v1/computeclasses").SetHeader("Accept", "application/json").DoRaw(ctx)
+		body, err := s.readJSON(ctx, "/apis/cloud.google.com/v1/computeclasses")
 		if err == nil {
 			err = json.Unmarshal(body, &list)
 		}

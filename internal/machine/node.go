@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
+	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -39,12 +41,33 @@ func Node(s *cluster.State, spec *containerpb.NodePool, zone, name string) clust
 	m, sized := Lookup(s.Facts, zone, TypeOf(spec.GetConfig()))
 	node.Allocatable = Allocatable(m, spec)
 	if relative, siblings := closestPool(s, spec); relative != nil {
+		startup := StartupTaints(s, relative.GetName())
+		node.Taints = slices.DeleteFunc(node.Taints, func(taint corev1.Taint) bool { return slices.Contains(startup, taint) })
 		siblings = siblings[:min(len(siblings), enoughSiblings)]
 		node.Labels = inheritedLabels(s, relative, siblings)
 		node.Allocatable = inheritedAllocatable(node.Allocatable, sized, spec, relative, siblings[0])
 	}
 	maps.Copy(node.Labels, Labels(s, spec, zone, name))
 	return node
+}
+
+// An agent has this long to take a startup taint off a new node.
+const startupTime = 5 * time.Minute
+
+// StartupTaints are those of a pool that none of its nodes has, so that some agent must take them off as a node joins.
+func StartupTaints(s *cluster.State, name string) []corev1.Taint {
+	pool := s.Pools[name]
+	// During an update, the spec is ahead of the nodes.
+	if pool == nil || len(pool.Spec.GetConfig().GetTaints()) == 0 || pool.Spec.GetStatus() == containerpb.NodePool_RECONCILING {
+		return nil
+	}
+	nodes := s.NodesOf(name)
+	isNew := func(node *cluster.Node) bool { return s.Now.Sub(node.Created) < startupTime }
+	allNew := !slices.ContainsFunc(nodes, func(node *cluster.Node) bool { return !isNew(node) })
+	own := Taints(pool.Spec)[:len(pool.Spec.GetConfig().GetTaints())]
+	return slices.DeleteFunc(own, func(taint corev1.Taint) bool {
+		return len(nodes) == 0 || slices.ContainsFunc(nodes, func(node *cluster.Node) bool { return node.HasTaint(taint) && (allNew || !isNew(node)) })
+	})
 }
 
 // closestPool picks the pool with nodes that the spec was most likely cloned from.
@@ -123,8 +146,8 @@ func inheritedAllocatable(estimate cluster.Resources, sized bool, spec, pool *co
 	if before.Storage == estimate.Storage && live.Allocatable.Storage > 0 {
 		estimate.Storage = live.Allocatable.Storage
 	}
-	// Device plugins and huge pages follow the DaemonSets and the settings, which a clone shares.
-	extended := maps.Clone(live.Allocatable.Extended)
+	// Device plugins follow the DaemonSets, which a clone shares.
+	extended := withHugePages(maps.Clone(live.Allocatable.Extended), spec, pool)
 	if gpus := estimate.Extended[GPUResource]; gpus != before.Extended[GPUResource] || extended[GPUResource] == 0 {
 		delete(extended, GPUResource)
 		if gpus > 0 {
@@ -134,6 +157,18 @@ func inheritedAllocatable(estimate cluster.Resources, sized bool, spec, pool *co
 	}
 	estimate.Extended = extended
 	return estimate
+}
+
+// withHugePages gives a node of the pool the huge pages of the spec, where the two differ.
+func withHugePages(extended map[corev1.ResourceName]int64, spec, pool *containerpb.NodePool) map[corev1.ResourceName]int64 {
+	pages := spec.GetConfig().GetLinuxNodeConfig().GetHugepages()
+	if proto.Equal(pages, pool.GetConfig().GetLinuxNodeConfig().GetHugepages()) {
+		return extended
+	}
+	changed := map[corev1.ResourceName]int64{}
+	maps.Copy(changed, extended)
+	changed["hugepages-2Mi"], changed["hugepages-1Gi"] = int64(pages.GetHugepageSize2M())<<21, int64(pages.GetHugepageSize1G())<<30
+	return changed
 }
 
 // Labels are the labels that follow from a pool's spec: its own, and those that GKE derives.

@@ -29,6 +29,7 @@ var unreadable = map[cluster.Topic]struct{ unchecked, needs string }{
 	cluster.TopicHosts:          {"Sole-tenant hosts", "compute.nodeGroups.get and compute.nodeTemplates.get"},
 	cluster.TopicPermissions:    {"Your Kubernetes permissions", "create on selfsubjectaccessreviews"},
 	cluster.TopicVolumes:        {"Volumes", "list on persistentvolumes, persistentvolumeclaims, volumeattachments and csinodes"},
+	cluster.TopicDevices:        {"Whether a node has a free device before a pod that holds one is evicted", "list on resourceclaims and resourceslices, which Kubernetes has from 1.34"},
 	cluster.TopicServices:       {"Services", "list on services"},
 	cluster.TopicWebhooks:       {"Admission webhooks", "list on validating and mutating webhook configurations"},
 	cluster.TopicAutoscalers:    {"HorizontalPodAutoscalers", "list on horizontalpodautoscalers"},
@@ -37,6 +38,9 @@ var unreadable = map[cluster.Topic]struct{ unchecked, needs string }{
 
 func (c *checker) checkUnread() {
 	for _, topic := range slices.Sorted(maps.Keys(c.State.Facts.Unread)) {
+		if topic == cluster.TopicDevices && !c.anyPodClaimsDevices() {
+			continue
+		}
 		about := unreadable[topic]
 		c.notChecked(string(topic), cmp.Or(about.unchecked, string(topic)), c.State.Facts.Unread[topic],
 			"To have it checked, get "+cmp.Or(about.needs, "the right to read it")+".")
@@ -45,6 +49,12 @@ func (c *checker) checkUnread() {
 			c.findings[len(c.findings)-1].Severity = finding.Note
 		}
 	}
+}
+
+func (c *checker) anyPodClaimsDevices() bool {
+	return slices.ContainsFunc(c.State.Nodes(), func(node *cluster.Node) bool {
+		return slices.ContainsFunc(c.State.PodsOn(node.Name), func(pod *cluster.Pod) bool { return len(pod.Spec.ResourceClaims) > 0 })
+	})
 }
 
 // notChecked keeps a check that could not be made from passing in silence. It never blocks.

@@ -17,13 +17,17 @@ func CheckUnderWay(in Input) []finding.Finding {
 	return finding.Sorted(c.findings)
 }
 
-// CheckStillToMove returns what emptying these pools would lose. Their pods may be newer than the run's plan.
+// CheckStillToMove returns what emptying these pools would lose, and what is not healthy. Their pods may be newer than the run's plan.
 func CheckStillToMove(in Input, pools map[string]bool) []finding.Finding {
 	c := newChecker(in)
-	c.toMove = withPods(in.State.Workloads(), func(pod *cluster.Pod) bool {
+	c.workloads = in.State.Workloads()
+	c.toMove = withPods(c.workloads, func(pod *cluster.Pod) bool {
 		return pools[pod.Pool()] && pod.Live() && pod.Movable() && !pod.Detached()
 	})
 	c.checkLosses()
+	c.checkRules()
+	c.checkHealth()
+	c.askAll()
 	return finding.Sorted(c.findings)
 }
 
@@ -49,6 +53,8 @@ func CheckUndoing(in Input, changed func(*plan.Pool) bool) []finding.Finding {
 	}
 	c.checkLocalVolumes()
 	c.checkLosses()
+	c.checkReplacements()
+	c.askAll()
 	return finding.Sorted(c.findings)
 }
 

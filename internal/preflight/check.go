@@ -30,6 +30,11 @@ type Input struct {
 	Settings plan.Settings
 	// Real is set when a run will follow, which cannot do without its write permissions.
 	Real bool
+	// HealthChecks are the URLs among the checks of the Settings' Workloads, by the rules' names.
+	HealthChecks map[string]string
+	// Ask puts questions that change nothing to the cluster and to registries, and returns a result for each. It is nil
+	// where there is nobody to ask, as on a twin.
+	Ask func([]cluster.Action) []cluster.Result
 }
 
 // Check returns the findings that need no rehearsal, in the order of Sorted. The plan must have been through Size.
@@ -55,6 +60,8 @@ func Check(in Input) []finding.Finding {
 		c.checkPlacement(pool)
 		c.checkUnknownDisks(pool)
 		c.checkRetargets(pool)
+		c.checkStartupTaints(pool)
+		c.checkNodeAddresses(pool)
 	}
 	c.checkMoves()
 	c.checkLocalVolumes()
@@ -62,6 +69,10 @@ func Check(in Input) []finding.Finding {
 	c.checkLocalTraffic()
 	c.checkOperators()
 	c.checkCustomSchedulers()
+	c.checkRules()
+	c.checkHealth()
+	c.checkReplacements()
+	c.askAll()
 	return finding.Sorted(c.findings)
 }
 
@@ -81,6 +92,10 @@ type checker struct {
 	// undoing is set when the plan is the reverse of a finished run's.
 	undoing bool
 
+	// questions wait for askAll, which then calls what is in afterAnswers.
+	questions    []question
+	afterAnswers []func()
+
 	findings []finding.Finding
 	found    map[string]bool
 }
@@ -93,7 +108,7 @@ type workloadToMove struct {
 
 func newChecker(in Input) *checker {
 	c := &checker{
-		Input: in, planned: map[string]*plan.Pool{}, placer: fit.New(in.State), describer: workload.NewDescriber(in.State),
+		Input: in, planned: map[string]*plan.Pool{}, placer: fit.New(in.State), describer: workload.NewDescriber(in.State, in.Settings),
 		future: map[futurePool][]*cluster.Node{}, views: map[*cluster.Workload]*workload.View{}, found: map[string]bool{},
 	}
 	for _, pool := range in.Plan.Pools {

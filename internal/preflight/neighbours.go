@@ -82,11 +82,14 @@ func (c *checker) guardsItself(webhook cluster.Webhook, pod *cluster.Pod) bool {
 	return matches(webhook.NamespaceSelector, c.State.Namespaces[pod.Namespace].Labels) && matches(webhook.ObjectSelector, pod.Labels)
 }
 
+const strimziLabel = "strimzi.io/cluster"
+
 // reactsToCordon maps a label that an operator puts on its pods to what the operator does about a drain.
 var reactsToCordon = map[string]string{
-	"cnpg.io/cluster":       "CloudNativePG switches the primary over as soon as its node is cordoned",
-	"spilo-role":            "the Zalando operator switches the primary over as soon as its node is cordoned",
-	"strimzi.io/cluster":    "Strimzi's Drain Cleaner, if it is installed, refuses each eviction and has the operator restart the broker instead",
+	"cnpg.io/cluster": "once the primary's node is cordoned, CloudNativePG switches over as soon as every replica is Ready on a node that is not",
+	"spilo-role": "unless its node_readiness_label is on the nodes, the Zalando operator answers the cordon by deleting a replica and switching over to it, " +
+		"whatever the PDB allows, and it deletes a primary that has no replica",
+	strimziLabel:            "Strimzi's Drain Cleaner refuses each eviction and has the operator restart the broker instead",
 	"ceph-osd-id":           "Rook changes its PDBs when a node is cordoned, and lets one failure domain go at a time",
 	"longhorn.io/component": "Longhorn changes its PDBs when a node is cordoned, and keeps a node that holds a volume's last replica",
 }
@@ -105,10 +108,14 @@ func (c *checker) checkOperators() {
 	var others []string
 	for _, m := range c.toMove {
 		switch reaction := cordonReaction(m.podsToMove[0]); {
+		case m.podsToMove[0].Labels[strimziLabel] != "" && !c.hasDrainCleaner():
+			c.about(finding.Operator, m.Workload,
+				m.Title()+" is run by Strimzi, and no Drain Cleaner was found. A Kafka that is Ready may still have replicas that are not in sync.",
+				"Install Drain Cleaner, or give it a healthCheck in the runbook's workloads that fails while partitions are under-replicated.")
 		case reaction != "":
 			c.about(finding.Operator, m.Workload,
 				fmt.Sprintf("%s is run by an operator: %s. The rehearsal cannot simulate that, and assumes that its PDBs will allow evictions.", m.Title(), reaction),
-				"Tell its owners that the cordon itself is disruptive. All of a pool's nodes are cordoned at once.")
+				"Tell its owners before the run. All of a pool's nodes are cordoned at once.")
 		case m.Owner == nil && m.Kind != cluster.KindPod && !m.ManagedByGKE():
 			others = append(others, m.ID())
 		}

@@ -43,8 +43,16 @@ func (c *checker) checkMoves() {
 		m.surges = drain.Surges(m.view, c.Settings.Surge)
 		m.settling = m.unavailable() > 0 && c.settling(m.Workload)
 		switch {
+		case m.view.Manual:
+			c.reportManual(m)
+			continue
 		case m.view.Lifecycle == workload.RunsToCompletion:
 			c.reportJob(m)
+			continue
+		case m.view.Lifecycle == workload.Placeholder:
+			c.about(finding.Placeholder, m.Workload,
+				m.Title()+" has a negative priority and no ports, probes, volumes or PDB, so it is taken to only hold room. Its pods are evicted together, and may be left Pending.",
+				"If it does real work, give it a PDB.")
 			continue
 		case m.isBare():
 		case m.surges:

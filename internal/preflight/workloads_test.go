@@ -102,7 +102,7 @@ func TestPDBsBlockOnlyWhenWaitingCannotHelp(t *testing.T) {
 		}, want: []string{"warning budget:shop/deployment/cart"}},
 		{name: "an operator opens it", build: func(b *twin.Builder) {
 			b.Custom("Cluster", twin.App{Name: "data/pg", Replicas: 3, MinAvailable: "3", Labels: map[string]string{"cnpg.io/cluster": "pg"}})
-		}, want: []string{"warning operator:data/cluster/pg"}, says: []string{"switches the primary over"}},
+		}, want: []string{"warning operator:data/cluster/pg"}, says: []string{"every replica is Ready"}},
 	})
 }
 

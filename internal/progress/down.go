@@ -14,6 +14,9 @@ import (
 // leastOverrun is how far past its forecast even a short downtime may go before it needs a person.
 const leastOverrun = time.Minute
 
+// ForecastDowntime is how long the rehearsal had a workload down in the whole run. It is zero if that is not known.
+func (m *Monitor) ForecastDowntime(id string) time.Duration { return m.forecastDowntime[id] }
+
 func (m *Monitor) overdueAt(t *tracked) time.Time {
 	forecast := m.forecastDowntime[t.ID()]
 	return t.DownSince.Add(forecast + max(forecast, leastOverrun))

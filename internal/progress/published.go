@@ -37,6 +37,7 @@ type PublishedWait struct {
 	Reason string    `json:"reason"`
 	Fix    string    `json:"fix,omitempty"`
 	Since  time.Time `json:"since,omitzero"`
+	Until  time.Time `json:"until,omitzero"`
 	// Down is set for a workload with no ready pod, Problem if something is wrong, and NeedsPerson if waiting will not help.
 	Down        bool `json:"down,omitempty"`
 	Problem     bool `json:"problem,omitempty"`
@@ -81,7 +82,7 @@ func Publish(s *Status) *Published {
 func publishWaits(s *Status) []PublishedWait {
 	publish := func(pool string, w waiting.Wait) PublishedWait {
 		return PublishedWait{
-			Pool: pool, Object: w.Object, Reason: cut(w.Reason), Fix: cut(w.Fix), Since: w.Since.UTC(),
+			Pool: pool, Object: w.Object, Reason: cut(w.Reason), Fix: cut(w.Fix), Since: w.Since.UTC(), Until: w.Until.UTC(),
 			Down: w.Cause == waiting.ForDowntime, Problem: w.IsProblem(), NeedsPerson: w.Level >= waiting.Blocked || w.TimedOut,
 		}
 	}
@@ -148,7 +149,7 @@ func StatusOf(summary *Summary, p *Published, now time.Time) *Status {
 	}
 	s.Paused, s.Pools, s.Workloads, s.Events = p.Paused, p.Pools, slices.Clone(p.Workloads), p.Recent
 	for _, published := range p.Waits {
-		wait := waiting.Wait{Object: published.Object, Reason: published.Reason, Fix: published.Fix, Since: published.Since}
+		wait := waiting.Wait{Object: published.Object, Reason: published.Reason, Fix: published.Fix, Since: published.Since, Until: published.Until}
 		if published.NeedsPerson {
 			wait.Level = waiting.Blocked
 		} else if published.Problem {

@@ -84,7 +84,7 @@ func (s *assumedCluster) assumeFixed(consent finding.Consent, kind finding.Kind,
 		s.useBootableDisks()
 	case finding.Pinned, finding.Untolerated:
 		s.editPods(w, s.unpin)
-	case finding.LocalVolume, finding.DiskType:
+	case finding.LocalVolume, finding.DiskType, finding.SharedVolume:
 		s.editPods(w, dropClaims)
 	case finding.NoRoom:
 		s.editPods(w, s.fitAnywhere)

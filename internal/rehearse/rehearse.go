@@ -31,6 +31,9 @@ type Request struct {
 	Accept []string
 	// Real is set when a run will follow: a missing write permission then blocks, where it would only warn.
 	Real bool
+	// HealthChecks and Ask are as in preflight.Input.
+	HealthChecks map[string]string
+	Ask          func([]cluster.Action) []cluster.Result
 	// CloudShell is set in Cloud Shell, which ends idle sessions.
 	CloudShell bool
 }
@@ -82,7 +85,7 @@ func Rehearse(ctx context.Context, request Request) (*Review, error) {
 
 // check returns no summary for a fresh plan.
 func check(request Request) (*Review, *progress.Summary, error) {
-	in := preflight.Input{State: request.State, Plan: request.Plan, Settings: request.Settings, Real: request.Real}
+	in := preflight.Input{State: request.State, Plan: request.Plan, Settings: request.Settings, Real: request.Real, HealthChecks: request.HealthChecks, Ask: request.Ask}
 	if request.Journal == nil {
 		preflight.Size(in.State, in.Plan)
 		return &Review{Plan: in.Plan, Settings: in.Settings, Findings: preflight.Check(in)}, nil, nil
@@ -93,8 +96,9 @@ func check(request Request) (*Review, *progress.Summary, error) {
 // DryRun sets the reviewed run up on a twin of the cluster as it is, whose clock runs speed times faster than the real
 // one, or at once for 0. The caller adds how the run is attended and watched. Nothing of it is stored.
 func DryRun(request Request, review *Review, runID string, speed float64) (engine.Config, error) {
+	simulated := twin.New(request.State, twin.Options{Speed: speed})
 	config := engine.Config{
-		World:  twin.New(request.State, twin.Options{Speed: speed}).Connect(),
+		World: simulated.Connect(), MoveByHand: simulated.MoveByHand,
 		Holder: rehearser, Operator: rehearser, Rehearsal: true, Rollback: request.Rollback, StepSeconds: review.Forecast.StepSeconds(),
 	}
 	if request.Journal != nil {

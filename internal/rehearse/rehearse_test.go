@@ -135,7 +135,9 @@ func TestManyPodsMoveNoFasterThanTheClusterCreatesThem(t *testing.T) {
 		for i := range workloads {
 			b.Deployment(twin.App{Name: fmt.Sprint("app", i), Replicas: 2, MilliCPU: 10, MemoryMiB: 10, Start: time.Second})
 		}
-		f := reviewOf(t, requestFor(t, b.State(), newMachines)).Forecast
+		request := requestFor(t, b.State(), newMachines)
+		request.Settings.Settle = new(time.Duration(0))
+		f := reviewOf(t, request).Forecast
 		// Two pods of each workload move twice: at 20 a second, or else one after the other behind a canary.
 		want := max(float64(workloads)*2*2/20, 2*2+1)
 		said := slices.ContainsFunc(f.Assumptions, func(line string) bool { return strings.Contains(line, "20 pods a second") })

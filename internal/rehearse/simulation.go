@@ -65,6 +65,8 @@ type simulation struct {
 
 func (s *assumedCluster) simulate(ctx context.Context, number int) (*simulation, error) {
 	state, settings := s.state, s.request.Settings
+	// A pull costs a simulation many passes, and can show nothing on a twin.
+	settings.SkipImages = true
 	if number > slowestSimulation {
 		state = shuffled(state, uint64(number))
 		if number%2 == 0 {
@@ -83,7 +85,7 @@ func (s *assumedCluster) simulate(ctx context.Context, number int) (*simulation,
 	p.run, err = engine.New(engine.Config{
 		World: p.twin.Connect(), Journal: scratch, Holder: rehearser, Operator: rehearser, Rehearsal: true,
 		Rollback: s.request.Rollback, Settings: &settings, Accept: s.accepted, Yes: true,
-		OnEvent: p.note, OnStall: p.removeStall,
+		OnEvent: p.note, OnStall: p.removeStall, MoveByHand: p.twin.MoveByHand,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("start a rehearsal: %w", err)

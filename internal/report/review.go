@@ -245,6 +245,10 @@ func settingsText(s plan.Settings) string {
 	if s.Surge {
 		parts[0] = "surge"
 	}
+	parts = append(parts, "settle "+display.Duration(s.SettleTime()))
+	if s.SkipImages {
+		parts = append(parts, "images not checked")
+	}
 	if s.MaxMoving > 0 {
 		parts = append(parts, "at most "+display.Count(s.MaxMoving, "pod")+" moving")
 	}

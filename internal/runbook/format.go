@@ -36,6 +36,9 @@ func Parse(name string, data []byte) (*Runbook, error) {
 	for _, group := range runbook.Groups {
 		group.at.file = name
 	}
+	for _, workload := range runbook.Workloads {
+		workload.at.file = name
+	}
 	if err := runbook.check(); err != nil {
 		return nil, err
 	}
@@ -91,6 +94,8 @@ func (r *Runbook) binding() binding {
 		{"surge", optional(&r.Surge, booleans.always)},
 		{"stallTimeout", optional(&r.StallTimeout, durations.always)},
 		{"maxMoving", optional(&r.MaxMoving, counts.always)},
+		{"settle", optional(&r.Settle, durations.always)},
+		{"checkImages", optional(&r.CheckImages, booleans.always)},
 		{"accept", listOf(&r.Accept, texts.always)},
 		{"reason", texts.value(&r.Reason)},
 		{"reasons", textMap(&r.Reasons)},
@@ -102,6 +107,7 @@ func (r *Runbook) binding() binding {
 	}, r.keys(), []key{
 		{"pools", listOf(&r.Pools, func(c **PoolChange) binding { return optional(c, (*PoolChange).binding) })},
 		{"nodeGroups", listOf(&r.Groups, func(c **GroupChange) binding { return optional(c, (*GroupChange).binding) })},
+		{"workloads", listOf(&r.Workloads, func(w **Workload) binding { return optional(w, (*Workload).binding) })},
 		{"origin", originBinding(&r.Origin)},
 	})...)
 }

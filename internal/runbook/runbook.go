@@ -32,10 +32,11 @@ type Runbook struct {
 
 // Options are the keys of a runbook that are also flags. What is nil or empty was not given.
 type Options struct {
-	Surge              *bool
-	StallTimeout, Soak *time.Duration
-	MaxMoving          *int
-	MaxConcurrent      *int
+	Surge, CheckImages         *bool
+	StallTimeout, Soak, Settle *time.Duration
+	Workloads                  []*Workload
+	MaxMoving                  *int
+	MaxConcurrent              *int
 	// Accept are the IDs of findings, or patterns for them. Reason says why, for the change record.
 	Accept []string
 	Reason string
@@ -128,6 +129,7 @@ func (r *Runbook) Override(flags Options) error {
 		MaxMoving: cmp.Or(flags.MaxMoving, r.MaxMoving), MaxConcurrent: cmp.Or(flags.MaxConcurrent, r.MaxConcurrent),
 		Accept: accept, Reason: cmp.Or(flags.Reason, r.Reason), Reasons: reasons,
 		Until: cmp.Or(flags.Until, r.Until), HealthCheck: cmp.Or(flags.HealthCheck, r.HealthCheck), Deadline: cmp.Or(flags.Deadline, r.Deadline),
+		Settle: cmp.Or(flags.Settle, r.Settle), CheckImages: cmp.Or(flags.CheckImages, r.CheckImages), Workloads: r.Workloads,
 		Notify: cmp.Or(flags.Notify, r.Notify), PoolOptions: flags.or(r.PoolOptions),
 	}
 	return nil
@@ -144,7 +146,12 @@ func (o Options) Settings() plan.Settings {
 
 // Over returns the settings that a run has, with those that were given in their place.
 func (o Options) Over(base plan.Settings) plan.Settings {
+	if o.Workloads != nil {
+		base.Workloads = o.rules()
+	}
 	return plan.Settings{
+		Settle: cmp.Or(o.Settle, base.Settle), SkipImages: !valueOr(o.CheckImages, !base.SkipImages),
+		Workloads: base.Workloads, NeverTwice: o.neverTwice(base.NeverTwice),
 		Surge: valueOr(o.Surge, base.Surge), StallTimeout: valueOr(o.StallTimeout, base.StallTimeout),
 		MaxMoving: valueOr(o.MaxMoving, base.MaxMoving), Soak: valueOr(o.Soak, base.Soak),
 	}
@@ -152,7 +159,7 @@ func (o Options) Over(base plan.Settings) plan.Settings {
 
 // Gates are those of an invocation that starts now. A deadline with no time zone is in that of now.
 func (o Options) Gates(now time.Time) (plan.Gates, error) {
-	gates := plan.Gates{Until: o.Until, HealthCheck: o.HealthCheck}
+	gates := plan.Gates{Until: o.Until, HealthCheck: o.HealthCheck, WorkloadChecks: o.WorkloadChecks()}
 	if o.Deadline == "" {
 		return gates, nil
 	}
@@ -168,6 +175,7 @@ func (o Options) Check() error {
 		deadline, o.check(), checkWebhook(valueOr(o.Notify, "")),
 		failIf(valueOr(o.StallTimeout, time.Second) <= 0, "--stall-timeout (stallTimeout) must be longer than zero, such as 15m"),
 		failIf(valueOr(o.Soak, 0) < 0, "--soak cannot be negative"),
+		failIf(valueOr(o.Settle, 0) < 0, "--settle cannot be negative: give a time such as 30s, or 0s for none"),
 		failIf(valueOr(o.MaxMoving, 0) < 0, "--max-moving cannot be negative: give a number of pods, or 0 for no limit"),
 		failIf(valueOr(o.MaxConcurrent, 0) < 0, "--max-concurrent cannot be negative: give a number of pools, or 0 for all at once"),
 		failIf(slices.Contains(o.Accept, ""), "--accept is empty: give the ID of a finding, as the plan prints it"),
@@ -194,8 +202,12 @@ func (r *Runbook) check() error {
 	if err := r.Check(); err != nil {
 		return whole.wrap("", err)
 	}
-	if len(r.Pools)+len(r.Groups) == 0 && r.Origin.Tool == "" {
+	// One that has only workloads can go with flags for the change, or with a resume.
+	if len(r.Pools)+len(r.Groups)+len(r.Workloads) == 0 && r.Origin.Tool == "" {
 		return whole.wrap("", errors.New("no change is asked for: name a pool under pools, or a node group under nodeGroups"))
+	}
+	if err := checkWorkloads(r.Workloads); err != nil {
+		return err
 	}
 	pools := map[string]*PoolChange{}
 	for _, pool := range r.Pools {

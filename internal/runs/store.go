@@ -40,6 +40,8 @@ type Local struct {
 	Connection Connection `json:"connection"`
 	// HealthCheck is run as a command, so it may come from nowhere that others can write to.
 	HealthCheck string `json:"healthCheck,omitempty"`
+	// WorkloadChecks are as private. They are by the names of the runbook's rules.
+	WorkloadChecks map[string]string `json:"workloadChecks,omitempty"`
 	// Notify is the URL of a webhook, which is a secret.
 	Notify string `json:"notify,omitempty"`
 	// Forecast is the rehearsal's record of each workload. It is too large for the journal.

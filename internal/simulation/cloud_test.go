@@ -50,7 +50,7 @@ func TestLastingCloudFaultsStopInTimeAndResumeTriesAgain(t *testing.T) {
 				continue
 			}
 			t.Run(fmt.Sprint(kind, " ", pool), func(t *testing.T) {
-				r, w := withCart(t, "stallTimeout: 2m\n"+toN2)
+				r, w := withCart(t, "stallTimeout: 2m\nsettle: 0s\n"+toN2)
 				r.Cloud().Inject(cloud.Fault{Kind: kind, Verb: cluster.VerbCreatePool, Pool: pool, Times: cloud.Always})
 				var surfaced time.Time
 				r.onEvent = func(e progress.Event) {

@@ -38,8 +38,9 @@ func (f firstReleaseRun) name() string {
 }
 
 // stageAsFirstRelease has this build leave the cluster as the first release did, until its journal is swapped. That
-// release created the temporary pool with its nodes, and knew only GKE's resize.
+// release created the temporary pool with its nodes, knew only GKE's resize, and let no pod settle.
 func (s scenario) stageAsFirstRelease(t failer) (*rig, floors) {
+	s.runbook = "settle: 0s\n" + s.runbook
 	r, floors := s.stage(t, 1)
 	r.Cloud().GroupsReadOnly = true
 	r.Intercept(func(action cluster.Action, _ func() cluster.Result) (cluster.Result, bool) {

@@ -61,6 +61,14 @@ func (t *Twin) carryOut(action cluster.Action) cluster.Result {
 		return t.reattach(a)
 	case *cluster.EditOwner:
 		return t.applyEdit(a)
+	case *cluster.DryRunPod:
+		return t.dryRun(a)
+	case *cluster.CreatePullPod:
+		return t.createPullPod(a)
+	case *cluster.RemovePullPod:
+		return t.removePullPod(a)
+	case *cluster.ReadFields:
+		return failure(cluster.Unchecked, "")
 	case *cluster.ReadEvents:
 		return cluster.Result{Events: t.eventsOf(a.Objects)}
 	}

@@ -88,3 +88,18 @@ func (t *Twin) retryRefused() {
 	}
 	t.refused = nil
 }
+
+func (t *Twin) dryRun(a *cluster.DryRunPod) cluster.Result {
+	if len(t.webhooks) == 0 {
+		return cluster.Result{}
+	}
+	for pod := range t.state.PodsMatching(a.Source.Namespace, labels.Everything()) {
+		if pod.Name != a.Pod {
+			continue
+		}
+		if refusal := t.admit(pod); refusal != "" {
+			return failure(cluster.WebhookUnreachable, refusal)
+		}
+	}
+	return cluster.Result{}
+}

@@ -36,6 +36,9 @@ func (t *Twin) startScheduler() {
 func (t *Twin) schedule(pod *cluster.Pod) {
 	node, misfit := t.placer.Place(fit.Pending(pod), nil)
 	if node != nil {
+		for _, victim := range t.placer.Victims(fit.Pending(pod), node) {
+			t.removePod(victim)
+		}
 		t.bind(pod, node.Name)
 		t.retryUnschedulable()
 		return

@@ -57,6 +57,8 @@ type Twin struct {
 func New(snapshot *cluster.State, options Options) *Twin {
 	state := snapshot.Clone()
 	state.KubernetesOutage, state.CloudOutage = "", ""
+	// No driver runs here to publish the devices of a new node.
+	clear(state.DeviceClaims)
 	t := &Twin{
 		state: state, options: options, placer: fit.NewSeeded(state, options.Seed),
 		pacer: pacer{speed: options.Speed}, born: state.Now,

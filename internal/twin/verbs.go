@@ -90,6 +90,17 @@ func (t *Twin) removeWorkload(w *cluster.Workload, end func(*cluster.Pod)) {
 // DeletePod deletes one of the twin's pods, whatever its PDB says.
 func (t *Twin) DeletePod(pod *cluster.Pod) { t.terminate(pod) }
 
+// MoveByHand deletes the pod of this name a moment from now, as the workload's own administrator would.
+func (t *Twin) MoveByHand(workload, name string) {
+	t.After(tick, func() {
+		if w := t.Workload(workload); w != nil {
+			if i := slices.IndexFunc(w.Pods, func(pod *cluster.Pod) bool { return pod.Name == name }); i >= 0 {
+				t.terminate(w.Pods[i])
+			}
+		}
+	})
+}
+
 // SetPDB adds or changes a PDB. Its status is stale for a moment.
 func (t *Twin) SetPDB(pdb cluster.PDB) {
 	pdb.Status.Stale = true
@@ -124,6 +135,13 @@ func (t *Twin) failureOf(pod *cluster.Pod) (cluster.Problem, bool) {
 func (t *Twin) Crash(pod *cluster.Pod) {
 	if !pod.Gone() {
 		t.editPod(pod, func(p *cluster.Pod) { showFailure(p, CrashLoop) })
+	}
+}
+
+// Restart restarts a container of one of the twin's pods, too quickly for its readiness to show it.
+func (t *Twin) Restart(pod *cluster.Pod) {
+	if !pod.Gone() {
+		t.editPod(pod, func(p *cluster.Pod) { p.Restarts++ })
 	}
 }
 

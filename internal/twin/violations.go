@@ -74,7 +74,7 @@ func (t *Twin) poolIsAmong(name string, identities []cluster.Identity) bool {
 
 func (t *Twin) witnessSending(action cluster.Action) {
 	switch a := action.(type) {
-	case *cluster.RefreshCloud, *cluster.FollowOperation, *cluster.Probe, *cluster.ReadEvents, *cluster.Reattach:
+	case *cluster.RefreshCloud, *cluster.FollowOperation, *cluster.Probe, *cluster.ReadEvents, *cluster.Reattach, *cluster.RemovePullPod:
 		return
 	case *cluster.SetTaints:
 		if node := t.state.Node(a.Node); node == nil || len(a.Taints) <= len(node.Taints) {

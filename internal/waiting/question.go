@@ -28,5 +28,6 @@ const (
 	AskDrain
 	AskDelete
 	AskEdit
+	AskOutages
 	AskStalled
 )

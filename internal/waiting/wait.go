@@ -56,6 +56,12 @@ const (
 	// ForDowntime is for a workload that has no ready pod, and ForAnswer for a question that is asked elsewhere.
 	ForDowntime
 	ForAnswer
+	ForImage
+	ForAdmission
+	ForSettling
+	// ForSignal is for an operator's own account of a database, and ForPerson for a workload that is moved by hand.
+	ForSignal
+	ForPerson
 )
 
 // Wait is one thing that is waited for.
@@ -76,6 +82,8 @@ type Wait struct {
 	// Obstacle is set if the wait is for a node to take a pod.
 	Obstacle fit.Cause
 	Since    time.Time
+	// Until is when it should end, if that is known to the second.
+	Until time.Time
 	// TimedOut is set on the waits of a stalled lane that have no known end.
 	TimedOut bool
 }

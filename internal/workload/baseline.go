@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/plan"
 )
 
 // Baseline is what was wrong with a workload before the run, and so is not waited for. It is journaled, because after a
@@ -21,6 +22,8 @@ type Baseline struct {
 	Changing bool `json:"unsettled,omitempty"`
 	// UnreadyAccepted is set once an accepted unready finding has been added to Unavailable.
 	UnreadyAccepted bool `json:"waived,omitempty"`
+	// GatesTimedOut is set if its load balancer's readiness gate says nothing, since it passed for none of its pods.
+	GatesTimedOut bool `json:"gatesTimedOut,omitempty"`
 	// Size is how many pods a workload of unknown scale had when it was first to be moved.
 	Size int `json:"size,omitempty"`
 }
@@ -33,7 +36,7 @@ const allUnavailable = math.MaxInt32
 
 // TakeBaselines records what is wrong now.
 func TakeBaselines(state *cluster.State) Baselines {
-	describer, baselines := NewDescriber(state), Baselines{}
+	describer, baselines := NewDescriber(state, plan.Settings{}), Baselines{}
 	for _, w := range state.Workloads() {
 		if baseline := describer.baselineOf(w); baseline != (Baseline{}) {
 			baselines[w.UID] = baseline
@@ -43,7 +46,7 @@ func TakeBaselines(state *cluster.State) Baselines {
 }
 
 func (d *Describer) baselineOf(w *cluster.Workload) Baseline {
-	v := d.Describe(w, Baseline{}, NoRequests)
+	v := d.Describe(w, Baseline{GatesTimedOut: allGatesTimedOut(w)}, NoRequests)
 	switch {
 	case v.Lifecycle != Replicated:
 		return Baseline{}
@@ -53,7 +56,7 @@ func (d *Describer) baselineOf(w *cluster.Workload) Baseline {
 	case w.Kind == cluster.KindDaemonSet:
 		return Baseline{}
 	}
-	baseline := Baseline{Unavailable: v.Missing(), Changing: v.Changing()}
+	baseline := Baseline{Unavailable: v.Missing(), Changing: v.Changing(), GatesTimedOut: v.Baseline.GatesTimedOut}
 	for _, pod := range w.Pods {
 		if onlyTooYoung := pod.Serving() && !Available(d.state, pod); onlyTooYoung {
 			baseline.Unavailable = max(baseline.Unavailable-1, 0)
@@ -65,6 +68,20 @@ func (d *Describer) baselineOf(w *cluster.Workload) Baseline {
 	}
 	return baseline
 }
+
+func allGatesTimedOut(w *cluster.Workload) bool {
+	some := false
+	for _, pod := range w.Pods {
+		if pod.Serving() && !pod.GateTimedOut {
+			return false
+		}
+		some = some || pod.Serving()
+	}
+	return some
+}
+
+// Broken reports whether the workload was not whole before the run, or the operator has given up on pods of it.
+func (b Baseline) Broken() bool { return b.Unavailable > 0 || b.Crashing || b.UnreadyAccepted }
 
 // Changing reports whether the workload's own controller may be about to stop pods. After a scale-down the extra pods
 // look spare, but the controller and the drain would each take them.

@@ -70,7 +70,7 @@ func Count(state *cluster.State, w *cluster.Workload, baseline Baseline, request
 		case pod.Detached(), request == DetachRequested:
 			c.Detached = append(c.Detached, pod)
 		default:
-			c.addLive(state, pod)
+			c.addLive(state, pod, baseline)
 		}
 	}
 	replicas, scaled := state.Replicas(w)
@@ -88,14 +88,14 @@ func Count(state *cluster.State, w *cluster.Workload, baseline Baseline, request
 	return c
 }
 
-func (c *Counts) addLive(state *cluster.State, pod *cluster.Pod) {
+func (c *Counts) addLive(state *cluster.State, pod *cluster.Pod, baseline Baseline) {
 	c.Live++
 	if pod.Node != "" {
 		c.Scheduled++
 	} else if pod.Problem.Code != "" {
 		c.Unschedulable = true
 	}
-	if Available(state, pod) {
+	if Available(state, pod) && (!pod.GateTimedOut || baseline.GatesTimedOut) {
 		c.Available++
 		return
 	}
@@ -110,7 +110,7 @@ func (c *Counts) addLive(state *cluster.State, pod *cluster.Pod) {
 // health ranks the pods that are not available, the worst first.
 func health(pod *cluster.Pod) int {
 	switch {
-	case pod.Problem.Code != "":
+	case pod.Problem.Code != "", pod.GateTimedOut:
 		return 0
 	case !pod.Ready():
 		return 1

@@ -46,8 +46,8 @@ func Losses(state *cluster.State, w *cluster.Workload, pods []*cluster.Pod) []Lo
 		}
 		if len(pod.Spec.ResourceClaims) > 0 && !finishes {
 			found = append(found, Loss{
-				Kind: finding.ResourceClaim, Description: "holds devices through ResourceClaims, and whether another node has such a device free is not checked",
-				Fix: "Make sure that the new nodes will have the devices and their DRA driver, then accept this.",
+				Kind: finding.ResourceClaim, Description: "holds devices through ResourceClaims, and no plan can know whether the new nodes will publish such devices",
+				Fix: "Make sure that the new nodes will have the devices and their DRA driver, then accept this. Its pods then wait for a node with a free device.",
 			})
 		}
 		// Siblings mostly share their spec, and a drain asks this on every change. Only annotations set them apart.

@@ -19,6 +19,8 @@ func LifecycleOf(state *cluster.State, w *cluster.Workload) Lifecycle {
 		return Unmanaged
 	case w.Owner != nil && (w.Kind == cluster.KindJob || w.Kind == cluster.KindCronJob):
 		return RunsToCompletion
+	case w.Owner != nil && len(w.Pods) > 0 && w.Pods[0].Placeholder():
+		return Placeholder
 	case w.Owner != nil || len(w.Pods) == 0:
 		return Replicated
 	}
@@ -32,22 +34,30 @@ func LifecycleOf(state *cluster.State, w *cluster.Workload) Lifecycle {
 func (d *Describer) describeDeployment(w *cluster.Workload, v *View) {
 	v.Interchangeable, v.RollingOut = true, w.Owner.Rolling
 	if !w.Owner.Recreate {
-		// This rounds down, as ResolveFenceposts does in the Deployment controller. The API server has validated the value.
-		spare, _ := intstr.GetScaledValueFromIntOrPercent(&w.Owner.MaxUnavailable, v.Replicas, false)
-		v.MaxUnavailable = max(spare, 1)
+		v.RolloutUnavailable = rolloutUnavailable(w.Owner, v.Replicas)
 	}
 	v.WhyNoSurge, v.CanSurge = d.checkSurge(w, v)
+}
+
+// rolloutUnavailable rounds down, as ResolveFenceposts does in the Deployment controller.
+func rolloutUnavailable(owner *cluster.Owner, replicas int) int {
+	spare, _ := intstr.GetScaledValueFromIntOrPercent(&owner.MaxUnavailable, replicas, false) // The API server has validated it.
+	return max(spare, 1)
 }
 
 // describeSet is for a StatefulSet, a ReplicaSet and a ReplicationController.
 func describeSet(w *cluster.Workload, v *View) {
 	v.RollingOut, v.WhyNoSurge = w.Owner.Rolling, "a "+w.Kind+" cannot start a replacement first"
+	v.Members, v.RolloutUnavailable = w.Kind == cluster.KindStatefulSet, rolloutUnavailable(w.Owner, v.Replicas)
 }
 
 // describeCustom is for an operator's resource or an Argo Rollout, which may have StatefulSets or ReplicaSets below it.
 func (d *Describer) describeCustom(w *cluster.Workload, v *View) {
 	v.WhyNoSurge = "a " + w.Kind + " cannot start a replacement first"
-	for _, child := range d.state.Scalers(w) {
+	scalers := d.state.Scalers(w)
+	v.Members = v.Database != nil || len(scalers) == 0 && len(w.Pods) > 0 && len(w.Pods[0].LastingClaims()) > 0
+	for _, child := range scalers {
+		v.Members = v.Members || child.Kind == cluster.KindStatefulSet
 		live := 0
 		for _, pod := range w.Pods {
 			if pod.Owner() == child && pod.Live() {
@@ -65,6 +75,8 @@ func (d *Describer) checkSurge(w *cluster.Workload, v *View) (whyNot string, can
 		return "GKE manages it", false
 	case w.Owner.Recreate:
 		return "its strategy is Recreate, which forbids two copies", false
+	case d.settings.Surge && slices.Contains(d.settings.NeverTwice, v.ID):
+		return "its downtime is accepted by its full ID, so it is never run twice", false
 	}
 	if pdb := cmp.Or(v.PDB.Blocking, v.PDB.BlockingWhileDegraded); pdb != nil {
 		if expected := expectedPods(d.state, pdb); pdb.DesiredHealthy(expected) > expected-(v.Replicas-v.Required) {
@@ -72,11 +84,8 @@ func (d *Describer) checkSurge(w *cluster.Workload, v *View) (whyNot string, can
 		}
 	}
 	for pod := range distinctTemplates(w) {
-		for _, claim := range pod.LastingClaims() {
-			modes := d.state.Claims[claim].AccessModes
-			if !slices.Contains(modes, corev1.ReadWriteMany) && !slices.Contains(modes, corev1.ReadOnlyMany) {
-				return "only one node at a time can mount its claim " + claim.Name, false
-			}
+		if volumes := SingleNodeVolumes(d.state, pod); volumes != nil {
+			return "only one node at a time can mount its " + volumes[0].String(), false
 		}
 		if !pod.Detached() && pod.Labels[cluster.TemplateHashLabel] == "" {
 			return "its pods have no " + cluster.TemplateHashLabel + " label to release them by", false

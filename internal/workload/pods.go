@@ -15,6 +15,10 @@ type Pod struct {
 	Object *cluster.Pod
 	// Serving is Ready on a Ready node. Available adds that it has been so for its minReadySeconds.
 	Serving, Available bool
+	// Leader is set if it has to move after the others.
+	Leader bool
+	// Unsettled is set if it has not been available for the settling time. It is the drain that knows.
+	Unsettled bool
 	// Detached is set if a surge has taken it out of its ReplicaSet.
 	Detached bool
 	// PDBAllows is set if the Eviction API would accept its eviction.
@@ -48,7 +52,10 @@ func (d *Describer) AddPods(v *View, w *cluster.Workload, toMove []*cluster.Pod,
 		for i, pod := range pods {
 			p := &described[i]
 			p.Object, p.Detached, p.PDBAllows, p.Part = pod, detached, pdbs.allow(pod), parts[pod.Owner()]
-			if p.Serving = pod.Serving(); p.Serving {
+			p.Leader = v.leader != nil && v.IsLeader(pod)
+			// A pod that its load balancer never found healthy has failed, unless it is all that the workload has.
+			timedOut := pod.GateTimedOut && !v.Baseline.GatesTimedOut && v.Available > 0
+			if p.Serving = pod.Serving() && !timedOut; p.Serving {
 				p.Available = Available(d.state, pod)
 			} else if pod.Host() != nil {
 				since := pod.NotServingSince()

@@ -13,6 +13,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/fit"
+	"poolmigrate/internal/plan"
 )
 
 // Lifecycle says what becomes of a workload's pod once it is stopped.
@@ -26,6 +27,8 @@ const (
 	RunsToCompletion
 	// Unmanaged pods have no controller, so nothing replaces them.
 	Unmanaged
+	// Placeholder pods are replaced, but only hold room. They may be left Pending.
+	Placeholder
 )
 
 // View is all that the drain's policy knows of a workload.
@@ -34,8 +37,11 @@ type View struct {
 	Lifecycle Lifecycle
 	Baseline  Baseline
 	Counts
-	// MaxUnavailable is how many pods the owner's own rollout takes down at once. It is at least 1.
-	MaxUnavailable int
+	// RolloutUnavailable is how many pods the owner's own rollout takes down at once. It is at least 1.
+	RolloutUnavailable int
+	// Members is set if its pods may be the members of one store, which a PDB alone does not protect.
+	Members bool
+	*Pacing
 	// Interchangeable is set if the order in which its pods go does not matter.
 	Interchangeable bool
 	// RollingOut is set while its controller may be about to stop pods.
@@ -77,7 +83,10 @@ func (v *View) WhyItReturns() string {
 // Describer describes the workloads of one State. It indexes the Services and autoscalers, since going through all of
 // them for every workload would make a large cluster quadratic.
 type Describer struct {
-	state *cluster.State
+	state    *cluster.State
+	settings plan.Settings
+	pacings  cluster.Table[*Pacing]
+	matchers map[string]func(string) bool
 	// byHash are the Services that select on the template hash, as of the time indexed.
 	byHash  []cluster.Key
 	indexed time.Time
@@ -86,13 +95,15 @@ type Describer struct {
 }
 
 // NewDescriber returns a Describer that follows the state.
-func NewDescriber(state *cluster.State) *Describer { return &Describer{state: state} }
+func NewDescriber(state *cluster.State, settings plan.Settings) *Describer {
+	return &Describer{state: state, settings: settings, matchers: map[string]func(string) bool{}}
+}
 
 // Describe returns the view of a workload that has this baseline.
 func (d *Describer) Describe(w *cluster.Workload, baseline Baseline, requests Requests) View {
 	v := View{
 		ID: w.ID(), Lifecycle: LifecycleOf(d.state, w), Baseline: baseline, Counts: Count(d.state, w, baseline, requests),
-		MaxUnavailable: 1, AddOn: w.ManagedByGKE(), NamespaceTerminating: d.state.Namespaces[w.Namespace].Terminating,
+		RolloutUnavailable: 1, Pacing: d.Pacing(w), AddOn: w.ManagedByGKE(), NamespaceTerminating: d.state.Namespaces[w.Namespace].Terminating,
 	}
 	d.describeTemplates(w, &v)
 	if v.Lifecycle != Replicated {
@@ -112,8 +123,10 @@ func (d *Describer) Describe(w *cluster.Workload, baseline Baseline, requests Re
 
 // DescribeForPlan is the view that a run would have if it began now, with what only a review needs.
 func (d *Describer) DescribeForPlan(w *cluster.Workload) View {
-	now := Count(d.state, w, Baseline{}, NoRequests)
-	v := d.Describe(w, Baseline{Unavailable: max(now.Replicas-now.Available, 0)}, NoRequests)
+	baseline := Baseline{GatesTimedOut: allGatesTimedOut(w)}
+	now := Count(d.state, w, baseline, NoRequests)
+	baseline.Unavailable = max(now.Replicas-now.Available, 0)
+	v := d.Describe(w, baseline, NoRequests)
 	if v.Lifecycle == Replicated && v.PDB.Blocking == nil && v.PDB.BlockingWhileDegraded == nil {
 		v.PDB.BlockingAtMinimum = blockingAt(d.state, w, v.Replicas-d.MinReplicas(w, v.Replicas))
 	}

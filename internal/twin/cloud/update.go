@@ -216,6 +216,10 @@ func Relabel(s *cluster.State, node cluster.Node, before, after *containerpb.Nod
 	others := slices.DeleteFunc(slices.Clone(node.Taints), func(taint corev1.Taint) bool {
 		return slices.ContainsFunc(ours, func(t corev1.Taint) bool { return t.MatchTaint(&taint) })
 	})
-	node.Taints = slices.Concat(others, machine.Taints(after))
+	// What an agent has taken off stays off.
+	kept := slices.DeleteFunc(machine.Taints(after), func(taint corev1.Taint) bool {
+		return slices.Contains(machine.Taints(before), taint) && !node.HasTaint(taint)
+	})
+	node.Taints = slices.Concat(others, kept)
 	return node
 }
