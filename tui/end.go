@@ -49,8 +49,13 @@ func (p *runPage) resultText(width int) []paint.Line {
 		}
 		figures = append(figures, figure("At the peak", report.Peak(result.PeakNodes, result.PeakCPUs), width)...)
 	}
+	workloads := availability(result.Workloads, width)
+	if p.review.Rollback || result.Outcome == progress.RolledBack {
+		// The times are of the rollback alone, so the downtime would be taken to be too.
+		figures, workloads = slices.Concat(figures, paint.Muted.Wrap("The migration and its rollback together:", width), workloads), nil
+	}
 	return sections(paint.Accent.Wrap(p.followUp, width), append(account, paragraphs(paint.Plain, result.Situation, width)...), rollbackEstimate,
-		append(availability(result.Workloads, width), figures...), adviceText(p.advice, width), recordTable(result.Workloads, width))
+		append(workloads, figures...), adviceText(p.advice, width), recordTable(result.Workloads, width))
 }
 
 func adviceText(advice []display.Advice, width int) []paint.Line {

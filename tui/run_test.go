@@ -149,7 +149,7 @@ func TestAnExplanationNoticesTheFix(t *testing.T) {
 	d.shows(task.run, stuckOnPDB())
 	d.press("enter")
 	d.shows(task.run, draining(6))
-	d.sees("Nothing is waiting for it")
+	d.sees("It is not waiting for anything")
 	d.lacks("a accept")
 }
 

@@ -183,10 +183,11 @@ func (i item) state(width int, now time.Time) paint.Line {
 			return paint.Join(left, dot, paint.Muted.Text(i.wait.Reason))
 		}
 		return left
-	case i.workload.DowntimeSeconds > 0 && !roomy:
-		return paint.Warn.Text("↓" + i.workload.Downtime())
 	case i.workload.DowntimeSeconds > 0:
-		return paint.Warn.Text("downtime " + i.workload.Downtime())
+		if inFull := paint.Warn.Text("downtime " + i.workload.Downtime()); inFull.Width() <= width {
+			return inFull
+		}
+		return paint.Warn.Text("↓" + i.workload.Downtime())
 	}
 	return nil
 }

@@ -62,9 +62,13 @@ func (a *cli) dryRunUnattended(ctx context.Context, task *app.Task) (ending, err
 // verdict is the result of a task that went no further than its review or, if there is one, a rehearsal.
 func verdict(task *app.Task, review *rehearse.Review, rehearsal *progress.Result) report.Result {
 	outcome := progress.Planned
-	message := fmt.Sprintf("Nothing was changed. The forecast is %s, with no blocker.", report.Span(review.Forecast.Total))
-	if blockers := len(review.Blockers()); blockers > 0 {
-		message = fmt.Sprintf("Nothing was changed. The run can go on, but expect it to wait at %s.", display.Count(blockers, "blocker"))
+	blockers := "no blocker"
+	if slices.ContainsFunc(review.Findings, func(f finding.Finding) bool { return f.Severity == finding.Blocker }) {
+		blockers = "no blocker but those that are accepted"
+	}
+	message := fmt.Sprintf("Nothing was changed. The forecast is %s, with %s.", report.Span(review.Forecast.Total), blockers)
+	if open := len(review.Blockers()); open > 0 {
+		message = fmt.Sprintf("Nothing was changed. The run can go on, but expect it to wait at %s.", display.Count(open, "blocker"))
 	}
 	if stall := review.Stall(); stall != "" {
 		message = stall + ". Nothing was changed."

@@ -162,7 +162,7 @@ func (*once) Type() string     { return "string" }
 
 func (o *once) Set(text string) error {
 	if *o.value != "" && *o.value != text {
-		return errors.New("it can be given only once; one runbook can change several pools")
+		return errors.New("it can be given only once; to change several pools, list them in a runbook for -f, as docs/runbook.md shows")
 	}
 	*o.value = text
 	return nil

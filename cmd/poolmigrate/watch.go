@@ -18,7 +18,8 @@ func (a *cli) watchCommand() *cobra.Command {
 		Use:   "watch [ID]",
 		Short: "Follow a run that someone else is making",
 		Long: `Follow a run on the screen, or as a line for each change, until it ends or its holder stops it. It only
-reads, takes no lock, and exits as the run does. With no ID it takes the unfinished run, or else the latest.`,
+reads, takes no lock, and exits as the run does. With no ID it takes the unfinished run, or else the latest.
+On a terminal it waits for the first run, if there is none.`,
 		Example: `  poolmigrate watch
   poolmigrate watch web-20261225-k3f9 -o json`,
 		Args: cobra.MaximumNArgs(1), Run: a.action(a.watch),
@@ -26,11 +27,14 @@ reads, takes no lock, and exits as the run does. With no ID it takes the unfinis
 }
 
 func (a *cli) watch(ctx context.Context, args []string) (ending, error) {
+	keyboard := a.keyboard()
+	if keyboard != nil && len(args) == 0 {
+		a.app.AwaitRun(ctx)
+	}
 	run, _, err := a.history(ctx, cmp.Or(args...))
 	if err != nil {
 		return ending{}, err
 	}
-	keyboard := a.keyboard()
 	var printLine func(*runs.Run, *progress.Status)
 	if keyboard == nil {
 		printLine = func(run *runs.Run, status *progress.Status) {

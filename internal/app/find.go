@@ -39,6 +39,8 @@ type Inventory struct {
 	All []*runs.Run
 	// Unread gives the reason for each cluster that could not be read, whose runs may therefore be out of date.
 	Unread map[cluster.Ref]error
+
+	askedACluster bool
 }
 
 // FindRuns reads the state directory, and then the clusters that may know better. A run that this machine knows is
@@ -73,6 +75,7 @@ func (a *App) FindRuns(ctx context.Context, id string, everything bool) (*Invent
 			return nil, err
 		}
 	}
+	found.askedACluster = len(connections) > 0
 	a.mergeClusterCopies(ctx, found, connections)
 	found.All = runsWhere(found.All, func(run *runs.Run) bool { return !run.NeverBegan() || run.ID == id })
 	return found, ctx.Err()

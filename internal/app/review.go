@@ -39,7 +39,7 @@ func (t *Task) Review(ctx context.Context, choices Choices) (*rehearse.Review, e
 	if err != nil {
 		return nil, err
 	}
-	review.Identity = request.State.Facts.Identity
+	review.Identity, review.Reason = request.State.Facts.Identity, t.Options.Reason
 	// A deadline such as 05:30 is read once: at a later review it might mean tomorrow.
 	if t.Latest == nil {
 		if err := t.setGates(); err != nil {

@@ -37,6 +37,23 @@ func (a *App) Watch(ctx context.Context, run *runs.Run, onRead func(*runs.Run, *
 	return &Watcher{backend: backend, onRead: onRead, left: make(chan struct{}), run: run}, nil
 }
 
+// AwaitRun returns once there is a run to watch, or it is clear that none can be found.
+func (a *App) AwaitRun(ctx context.Context) {
+	for told := false; ; told = true {
+		if found, err := a.FindRuns(ctx, "", false); err != nil || len(found.All)+len(found.Unread) > 0 || !found.askedACluster {
+			return
+		}
+		if !told {
+			a.Notice("No run has begun yet. Waiting for one; Ctrl-C leaves.")
+		}
+		select {
+		case <-time.After(watchEvery):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
 // Run returns when the run is over or its holder has stopped it, or else as Interrupted. It goes on past a silent
 // holder, whose run someone may yet take over.
 func (w *Watcher) Run(ctx context.Context) progress.Result {
@@ -77,7 +94,7 @@ func (w *Watcher) Run(ctx context.Context) progress.Result {
 
 func resultOf(run *runs.Run, status *progress.Status) progress.Result {
 	result := progress.Result{
-		Outcome: cmp.Or(run.Summary.Outcome, progress.Stopped), Seconds: run.LastSeen().Sub(run.Summary.Started).Seconds(), Lanes: status.Lanes,
+		Outcome: cmp.Or(run.Summary.Outcome, progress.Stopped), Seconds: run.LastSeen().Sub(status.Started).Seconds(), Lanes: status.Lanes,
 		Workloads: progress.Recall(run.Summary.Run, nil, run.Published).Workloads,
 	}
 	result.Message = fmt.Sprintf("Run %s is %s.", run.ID, result.Outcome)

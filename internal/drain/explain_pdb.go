@@ -123,6 +123,6 @@ func FixForBlockingPDB(pdb *cluster.PDB, replicas int, offerSurge bool) string {
 		encoded, _ := value.MarshalJSON() // A number or a string always encodes.
 		return "`" + display.ShellCommand("kubectl", "patch", "pdb", pdb.Name, "-n", pdb.Namespace, "-p", fmt.Sprintf(`{"spec":{%q:%s}}`, field, encoded)) + "`"
 	}
-	ways = append(ways, "loosen the PDB with "+patch(new(intstr.FromInt(loose)))+" and afterwards restore it with "+patch(present))
+	ways = append(ways, "loosen the PDB with "+patch(new(intstr.FromInt(loose)))+" and, since every drain needs that, restore it only when the run is over with "+patch(present))
 	return display.Capitalize(strings.Join(ways, ", or ")) + "."
 }

@@ -71,6 +71,7 @@ func (*TurnedBack) apply(r *Run, _ time.Time) {
 	for _, lane := range r.AllLanes {
 		lane.Forward, lane.Steps = lane.Steps, map[string]*Step{}
 		lane.Stages, lane.Position = lane.StagesFor(plan.Back), 0
+		r.EarlierDrainTime += lane.DrainTime
 		lane.DrainingSince, lane.DrainTime = time.Time{}, 0
 	}
 }
@@ -82,7 +83,7 @@ func (e *Narrowed) apply(r *Run, _ time.Time) {
 		named := slices.Contains(e.Pools, lane.Name)
 		if named {
 			narrowed.Pools = append(narrowed.Pools, lane.Pool)
-		} else if lane.Finished() {
+		} else if r.EarlierDrainTime += lane.DrainTime; lane.Finished() {
 			r.Kept = append(r.Kept, lane.Pool)
 		}
 		return !named

@@ -32,6 +32,8 @@ type Run struct {
 	Differs bool
 	// Kept are the finished pools that a rollback of others has left as they are. The Plan no longer has them.
 	Kept []*plan.Pool
+	// EarlierDrainTime is that of the migration, once it is being rolled back.
+	EarlierDrainTime time.Duration
 	// Forecast is by lane. It is nil for a run that began without one.
 	Forecast map[string]LaneForecast
 

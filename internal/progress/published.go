@@ -24,6 +24,8 @@ type Published struct {
 	// Workloads have the longest downtimes first. Omitted counts those that did not fit.
 	Workloads []WorkloadStatus `json:"workloads,omitempty"`
 	Omitted   int              `json:"omitted,omitempty"`
+	// RollbackCost is counted from the pods, which the journal cannot show.
+	RollbackCost *RollbackCost `json:"rollbackCost,omitempty"`
 	// Pools are left out if they have too many nodes.
 	Pools   []PoolStatus `json:"pools,omitempty"`
 	Notable []Event      `json:"notable,omitempty"`
@@ -58,6 +60,9 @@ const (
 // Publish cuts a status down.
 func Publish(s *Status) *Published {
 	p := &Published{Time: s.Time.UTC(), Paused: s.Paused, Waits: publishWaits(s), Notable: lastOf(s.Notable, notablePublished), Recent: lastOf(s.Events, recentPublished)}
+	if s.RollbackEstimate != nil {
+		p.RollbackCost = s.RollbackEstimate.Estimate
+	}
 	if s.Result != nil {
 		p.Ended, p.Message = true, cut(s.Result.Message)
 	}
@@ -144,8 +149,14 @@ func StatusOf(summary *Summary, p *Published, now time.Time) *Status {
 		Run: summary.ID, Cluster: summary.Plan.Cluster, Time: now, Started: summary.Started, RollingBack: summary.RollingBack,
 		Lanes: slices.Clone(summary.Lanes), RollbackEstimate: summary.RollbackEstimate,
 	}
+	if n := len(summary.Invocations); n > 0 {
+		s.Started = summary.Invocations[n-1].Time
+	}
 	if p == nil {
 		return s
+	}
+	if s.RollbackEstimate != nil && p.RollbackCost != nil {
+		s.RollbackEstimate = &RollbackEstimate{Actions: s.RollbackEstimate.Actions, Estimate: p.RollbackCost}
 	}
 	s.Paused, s.Pools, s.Workloads, s.Events = p.Paused, p.Pools, slices.Clone(p.Workloads), p.Recent
 	for _, published := range p.Waits {

@@ -15,6 +15,8 @@ import (
 
 // Review is everything that an operator is shown before a run, a resume or a rollback.
 type Review struct {
+	// Reason is the operator's, for a ticket.
+	Reason   string
 	Plan     *plan.Plan
 	Settings plan.Settings
 	// Rollback is set when the review is of the rollback.

@@ -31,7 +31,7 @@ func (p *textPrinter) Record(record *Record) {
 		{"Draining", display.Seconds(record.Forecast.DrainSeconds), display.Seconds(record.Observed.DrainSeconds)},
 	})
 	if record.RollingBack {
-		fmt.Fprintln(doc, "\nThe forecast is of the migration. The working time includes the rollback, and the draining time is the rollback's.")
+		fmt.Fprintln(doc, "\nThe forecast is of the migration. The observed times include the rollback.")
 	}
 	doc.section("Workloads", "None was seen to move.",
 		[]string{"Workload", "Replicas", "Moves", "Fewest ready", "Downtime", "Forecast fewest ready", "Forecast downtime"},

@@ -30,7 +30,7 @@ func (p *markdownPlan) Review(review *rehearse.Review, _ bool) { p.review = revi
 const (
 	roomForVerdict, roomForSummary, roomForPools, roomForChanges = 3_000, 4_000, 2_000, 8_000
 	roomForDowntime, roomForDataLoss, roomForFindings            = 8_000, 12_000, 21_000
-	roomForSteps                                                 = 4_000
+	roomForSteps, roomForReason                                  = 4_000, 500
 )
 
 func (p *markdownPlan) Result(result Result) {
@@ -40,6 +40,9 @@ func (p *markdownPlan) Result(result Result) {
 		return
 	}
 	fmt.Fprintf(doc, "# Plan for cluster %s\n\n**%s**\n", literalWithin(review.Plan.Cluster.String(), 300), literalWithin(result.Message, roomForVerdict))
+	if review.Reason != "" {
+		fmt.Fprintf(doc, "\nReason: %s\n", literalWithin(review.Reason, roomForReason))
+	}
 	if !review.Plan.Empty() {
 		doc.changesAndLosses(review, result)
 	}

@@ -107,7 +107,7 @@ func NewRecord(h History) *Record {
 			record.LeftBehind = append(record.LeftBehind, event.Message)
 		}
 	}
-	record.Observed = Figures{Seconds: workingTime(summary, record.Timeline).Seconds(), DrainSeconds: summary.DrainTimeAt(summary.Updated).Seconds()}
+	record.Observed = Figures{Seconds: workingTime(summary, record.Timeline).Seconds(), DrainSeconds: (summary.EarlierDrainTime + summary.DrainTimeAt(summary.Updated)).Seconds()}
 	forecasts := map[string]*progress.WorkloadRecord{}
 	for _, forecast := range h.Forecast {
 		forecasts[forecast.ID()] = &forecast

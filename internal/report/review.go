@@ -229,6 +229,9 @@ func ForecastFigures(review *rehearse.Review) []Figure {
 	if forecast.Pacesetter != "" {
 		figures = append(figures, Figure{"Slowest", forecast.Pacesetter})
 	}
+	if review.Rollback && len(review.Plan.Pools) > 1 && len(review.Plan.Groups) == 0 {
+		figures = append(figures, Figure{"One pool", "poolmigrate rollback --pool NAME takes back only that one"})
+	}
 	return append(figures, Figure{"Settings", settingsText(review.Settings)})
 }
 

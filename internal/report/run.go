@@ -9,6 +9,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
+	"poolmigrate/internal/plan"
 	"poolmigrate/internal/progress"
 )
 
@@ -24,11 +25,13 @@ const (
 
 // RunInfo is a run as `list` and `status` show it.
 type RunInfo struct {
-	ID          string      `json:"run"`
-	Cluster     cluster.Ref `json:"cluster"`
-	Pools       []string    `json:"pools"`
-	State       State       `json:"state"`
-	RollingBack bool        `json:"rollingBack"`
+	ID      string      `json:"run"`
+	Cluster cluster.Ref `json:"cluster"`
+	Pools   []string    `json:"pools"`
+	// KeptPools were left out of the rollback, and keep their change.
+	KeptPools   []string `json:"keptPools,omitempty"`
+	State       State    `json:"state"`
+	RollingBack bool     `json:"rollingBack"`
 	// Step is the step that each pool under way has reached.
 	Step     string    `json:"step"`
 	Holder   string    `json:"holder"`
@@ -66,6 +69,7 @@ func Describe(summary *progress.Summary, alive bool) RunInfo {
 		RollingBack: summary.RollingBack, Started: summary.Started.UTC(), Updated: summary.Updated.UTC(),
 		LeftBehind: leftBehind(summary), lanes: summary.Lanes,
 	}
+	run.KeptPools = display.Each(summary.Kept, func(pool *plan.Pool) string { return pool.FinalName })
 	if len(summary.Invocations) > 0 {
 		last := summary.Invocations[len(summary.Invocations)-1]
 		run.Holder, run.Operator = last.Holder, last.Operator
@@ -120,6 +124,9 @@ func (r RunInfo) stateText() string {
 	}
 	if r.RollingBack && (r.State == Running || r.State == Stopped) {
 		return string(r.State) + " (rolling back)"
+	}
+	if r.KeptPools != nil {
+		return string(r.State) + ", except " + display.Some(r.KeptPools, 3)
 	}
 	return string(r.State)
 }

@@ -11,6 +11,8 @@ import (
 
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/progress"
+
+	"github.com/charmbracelet/x/ansi"
 )
 
 // Text returns the printer for people. Notices and errors go to diagnostics, so that out can be attached to a ticket.
@@ -80,7 +82,11 @@ func (p *textPrinter) Result(result Result) {
 		return
 	}
 	if result.Observed && len(result.Workloads) > 0 {
-		p.heading("Workloads")
+		title := "Workloads"
+		if result.Outcome == progress.RolledBack {
+			title += ", over the migration and its rollback"
+		}
+		p.heading(title)
 		p.workloads(result.Workloads, observedRows, false)
 		p.begun = true
 	}
@@ -160,7 +166,13 @@ func (p *page) workloads(records []progress.WorkloadRecord, limit int, namedElse
 		if record.DowntimeSeconds > 0 {
 			style = p.caution
 		}
-		rows = append(rows, styled(style, workloadCells(record)...))
+		cells := workloadCells(record)
+		// A row that wraps is hard to read, and the end of an ID tells most.
+		const otherColumns = 44
+		if over := ansi.StringWidth(cells[0]) + otherColumns - p.width; over > 0 && p.width > 3*otherColumns/2 {
+			cells[0] = ansi.TruncateLeft(cells[0], over+1, "…")
+		}
+		rows = append(rows, styled(style, cells...))
 	}
 	p.table(2, rows)
 	rest := sorted[len(rows)-1:]
