@@ -85,9 +85,10 @@ func (f *googleFront) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// run checks no image, since an HTTPS endpoint would have it ask the real registries.
 func (f *googleFront) run(t *testing.T, args ...string) *harness.Result {
 	t.Helper()
-	cmd := f.cluster.Command("run", slices.Concat(args, []string{"-o", "json", "--gke-endpoint", f.url, "--compute-endpoint", f.url})...)
+	cmd := f.cluster.Command("run", slices.Concat(args, []string{"-o", "json", "--gke-endpoint", f.url, "--compute-endpoint", f.url, "--check-images=false"})...)
 	cmd.Env = append(cmd.Env, f.env...)
 	return harness.Start(t, cmd).Wait()
 }

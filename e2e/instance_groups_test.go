@@ -51,7 +51,7 @@ func TestAVMIsAskedForOnceThoughTheProcessIsKilledAtTheRequest(t *testing.T) {
 			(<-started).Kill()
 		}
 	})
-	process, kills := c.Start("run", "--pool", "web", "--num-nodes", "2", "--yes"), 0
+	process, kills := c.Start("run", "--pool", "web", "--strategy", "recreate", "--num-nodes", "2", "--yes"), 0
 	for started <- process; process.Wait().Code < 0; started <- process {
 		process, kills = c.Start("resume", "--yes"), kills+1
 	}

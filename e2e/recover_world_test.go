@@ -285,7 +285,7 @@ func TestCommitSurvivesLostRepliesButNotASuccessor(t *testing.T) {
 		t.Errorf("after the takeover, the commit gave %v", err)
 	}
 	runs, err := successor.client.Runs(t.Context())
-	want := []live.StoredRun{{ID: "web-1", Holder: "laptop", Operator: "sre", Epoch: 2, Alive: true, Journal: []byte("updated")}}
+	want := []live.StoredRun{{ID: "web-1", Holder: "laptop", Operator: "sre", Epoch: 2, Alive: true, Journal: []byte("updated"), Statuses: []string{"", ""}}}
 	if diff := cmp.Diff(want, runs); diff != "" || err != nil {
 		t.Errorf("%v, runs (-want +got):\n%s", err, diff)
 	}

@@ -301,7 +301,6 @@ func TestScreenOffersInPlaceFirstForALabel(t *testing.T) {
 	harness.Long(t)
 	c := screenCluster(t)
 	s := sitAt(t, c.Command("run", "--pool", "web", "--label", "tier=frontend"))
-	s.on("This change needs no drain", terminal.Enter)
 	s.starts("No pod moves.")
 	s.agrees("✓ Done")
 	s.on("q quit", "q")

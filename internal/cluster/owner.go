@@ -64,6 +64,9 @@ type Owner struct {
 	// Partitioned is set when a rolling update leaves some of its pods on their earlier revision.
 	Partitioned bool
 
+	// Of a CronJob.
+	Suspended bool
+
 	// Of a Job. Deadline is zero if it has none.
 	RetriesLeft int
 	Deadline    time.Time

@@ -28,10 +28,7 @@ func (n *nodeDrain) dispatch() {
 		}
 	}
 	n.startPulls()
-	for _, i := range n.toAsk {
-		n.ask(i)
-	}
-	n.toAsk = nil
+	n.askAll()
 }
 
 // startWave makes every move of a wave that the limits on pods in flight allow.

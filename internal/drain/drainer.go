@@ -47,8 +47,9 @@ type Drainer struct {
 	nodes                    nodeCache
 	steering                 steering
 
-	// inquiries are those that await their answers.
-	inquiries map[cluster.Action]*inquiry
+	// inquiries are those that await their answers, and probing the health checks that are running.
+	inquiries map[cluster.Action][]*inquiry
+	probing   map[string]bool
 	// pulls are by their pods' names. requestedPulls are those whose pods may be on their way, and pullPodsSeen are the
 	// State's as of the last pass.
 	pulls          map[cluster.Key]*pull
@@ -83,7 +84,8 @@ type movement struct {
 func New(state *cluster.State, settings Settings, baselines workload.Baselines) *Drainer {
 	d := &Drainer{
 		state: state, placer: fit.New(state), describer: workload.NewDescriber(state, settings.Settings), settings: settings,
-		inquiries: map[cluster.Action]*inquiry{}, pulls: map[cluster.Key]*pull{}, requestedPulls: map[*pull]bool{}, deviceHolds: map[types.UID]deviceHold{},
+		inquiries: map[cluster.Action][]*inquiry{}, probing: map[string]bool{},
+		pulls: map[cluster.Key]*pull{}, requestedPulls: map[*pull]bool{}, deviceHolds: map[types.UID]deviceHold{},
 		baselines: workload.Baselines{}, changedBaselines: workload.Baselines{}, drains: map[string]*nodeDrain{},
 		emptying: map[string]cluster.NodeSet{}, emptyingInPass: map[string]cluster.NodeSet{},
 		nodes: nodeCache{wereReady: map[types.UID]bool{}}, steering: resumeSteering(state),

@@ -51,14 +51,39 @@ func (n *nodeDrain) poll(i *inquiry) {
 	}
 }
 
-// ask sends the question, if it is due.
-func (n *nodeDrain) ask(i *inquiry) {
+// askAll sends the questions that polls have left. A health check runs once at a time, however many workloads it is for:
+// those that ask in one pass share the answer, and those that ask while it runs wait for the next.
+func (n *nodeDrain) askAll() {
+	d, sent := n.drainer, map[string]cluster.Action{}
+	n.toAsk = slices.DeleteFunc(n.toAsk, func(i *inquiry) bool {
+		probe, isProbe := i.action.(*cluster.Probe)
+		switch {
+		case !isProbe || i.pending:
+			n.ask(i)
+		case sent[probe.Check] != nil:
+			d.awaitAnswer(i, sent[probe.Check])
+		case d.probing[probe.Check]:
+			return false
+		case n.ask(i):
+			sent[probe.Check], d.probing[probe.Check] = probe, true
+		}
+		return true
+	})
+}
+
+// ask sends the question, and reports whether it was due.
+func (n *nodeDrain) ask(i *inquiry) bool {
 	if i.pending || n.state.Now.Before(i.dueAt()) {
-		return
+		return false
 	}
-	i.pending, i.askedIn = true, i.asker.epoch
-	n.drainer.inquiries[i.action] = i
+	n.drainer.awaitAnswer(i, i.action)
 	n.report.Actions = append(n.report.Actions, i.action)
+	return true
+}
+
+func (d *Drainer) awaitAnswer(i *inquiry, to cluster.Action) {
+	i.pending, i.askedIn = true, i.asker.epoch
+	d.inquiries[to] = append(d.inquiries[to], i)
 }
 
 // Answer takes in the result of an action of a Report's that stops no pod. It reports whether it was one. A warning is
@@ -67,15 +92,17 @@ func (d *Drainer) Answer(result cluster.Result) (ours bool, warning string) {
 	if create, is := result.Action.(*cluster.CreatePullPod); is {
 		return true, d.answerPull(create, result)
 	}
-	i := d.inquiries[result.Action]
-	if i == nil {
-		return false, ""
-	}
+	askers := d.inquiries[result.Action]
 	delete(d.inquiries, result.Action)
-	i.asker.drain.markStale(i.asker)
-	if i.pending = false; result.Fault == cluster.Unchecked && result.Message != "" && (i.answer == nil || i.answer.Fault != cluster.Unchecked) {
-		warning = "Not checked for " + i.asker.view.ID + ": could not " + result.Action.String() + ": " + result.Message
+	if probe, is := result.Action.(*cluster.Probe); is && askers != nil {
+		delete(d.probing, probe.Check)
 	}
-	i.answer, i.answerOf, i.answeredAt = &result, i.askedIn, d.state.Now
-	return true, warning
+	for _, i := range askers {
+		i.asker.drain.markStale(i.asker)
+		if i.pending = false; result.Fault == cluster.Unchecked && result.Message != "" && (i.answer == nil || i.answer.Fault != cluster.Unchecked) {
+			warning = "Not checked for " + i.asker.view.ID + ": could not " + result.Action.String() + ": " + result.Message
+		}
+		i.answer, i.answerOf, i.answeredAt = &result, i.askedIn, d.state.Now
+	}
+	return askers != nil, warning
 }

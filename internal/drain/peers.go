@@ -40,6 +40,10 @@ func (d *Drainer) noteGroups(w *cluster.Workload) {
 
 // awaitPeers is nil unless a workload that this one takes turns with lacks a pod, or has a member that has not settled.
 func (w *workloadDrain) awaitPeers() *waiting.Wait {
+	if follower := w.followerOnOtherPool(); follower != nil {
+		w.recheckAt(w.drain.state.Now.Add(peerRecheck))
+		return new(waiting.New(waiting.ForTurn, waiting.Untimed, w.view.ID, "its leader goes last, after pod "+follower.Name+" has left pool "+follower.Pool()))
+	}
 	for _, group := range w.view.Groups {
 		for _, peer := range w.drainer.membersOf(group) {
 			if peer.UID == w.workload.UID {
@@ -54,12 +58,32 @@ func (w *workloadDrain) awaitPeers() *waiting.Wait {
 	return nil
 }
 
+// followerOnOtherPool is a pod that another drain has to move before this one moves the leader, or nil.
+func (w *workloadDrain) followerOnOtherPool() *cluster.Pod {
+	if len(w.view.ToMove) == 0 || !leaderLast(w.view.ToMove)[0].Leader {
+		return nil
+	}
+	for _, pod := range w.workload.Pods {
+		if pod.Live() && w.drainer.IsEmptying(pod.Host()) && !w.drain.mustMove(pod) && !w.view.IsLeader(pod) {
+			return pod
+		}
+	}
+	return nil
+}
+
 func (w *workloadDrain) awaitPeer(peer *cluster.Workload, group workload.Group) *waiting.Wait {
 	d, view := w.drainer, w.drainer.describe(peer)
 	wait := waiting.New(waiting.ForTurn, waiting.Untimed, w.view.ID, fmt.Sprintf("it takes turns with %s, in %s, which ", view.ID, group.Name))
 	switch leftPending := view.Unschedulable && w.drain.request.AllowPending && d.accepted(finding.Downtime, peer); {
 	case leftPending:
 		return nil
+	case view.Stopping == 0 && view.Missing() > 0 && view.LeastHealthy != nil && view.LeastHealthy.Problem.Code != "":
+		// The way back may be what cures it.
+		if w.drain.request.RollingBack || w.accepted(finding.Unhealthy) {
+			return nil
+		}
+		wait.Reason += "has a pod down: " + view.LeastHealthy.Problem.String()
+		return new(wait.WithFixOrRollback("Fix that pod, or accept the finding to have pods of both down at once.").WithFinding(finding.Unhealthy.ID(w.view.ID)))
 	case view.Missing() > 0 || view.Stopping > 0 || len(view.Detached) > 0:
 		wait.Reason += "has a pod down"
 		return &wait

@@ -130,6 +130,8 @@ func decideIfHealthy(w *workload.View, r Rules) Verdict {
 		return Verdict{Await: AwaitJob, Pods: w.ToMove}
 	case cannotLeave(w, r.Returns):
 		return Verdict{Await: AwaitReturnsConsent, Pods: w.ToMove}
+	case w.Lifecycle == workload.Placeholder && replacementIsUnderWay(w):
+		return Verdict{Await: AwaitReplacement}
 	case w.Lifecycle != workload.Replicated:
 		return evictWithinPDB(Verdict{Pods: w.ToMove, Wave: Disruptive, NeedsNoRoom: true})
 	case w.Replicas == 0:
@@ -142,6 +144,13 @@ func decideIfHealthy(w *workload.View, r Rules) Verdict {
 		}
 	}
 	return moveAvailablePod(w, r)
+}
+
+// replacementIsUnderWay is for placeholders, which may be real work after all. One that finds a node has to start there
+// before the next goes.
+func replacementIsUnderWay(w *workload.View) bool {
+	unavailableToMove := keep(w.ToMove, func(pod workload.Pod) bool { return !pod.Available })
+	return w.Stopping > 0 || w.Scheduled-w.Available > len(unavailableToMove)
 }
 
 func moveAvailablePod(w *workload.View, r Rules) Verdict {
@@ -224,7 +233,11 @@ func finishSurge(w *workload.View, r Rules) Verdict {
 	case w.Available > 0 && (r.Relapsed || r.keepsLastOldPod()):
 		return Verdict{Await: AwaitSettling}
 	}
-	return evictWithinPDB(Verdict{Pods: w.Surged, Wave: Harmless, NeedsNoRoom: true})
+	verdict := Verdict{Pods: w.Surged, Wave: Harmless, NeedsNoRoom: true}
+	if w.Missing() > 0 && w.Surged[0].Serving {
+		verdict.Wave = Outage
+	}
+	return evictWithinPDB(verdict)
 }
 
 // downtimeFinding is the last-pod rule. If stopping the pod would leave its workload, or its part of a custom resource,

@@ -70,7 +70,7 @@ var policyCases = []policyCase{
 
 	{row: rowOutages, name: "accepted downtime", app: app{replicas: 1}, accept: []string{webDowntime}, want: evicts(1, Outage)},
 	{row: rowOutages, name: "moved by hand", app: app{replicas: 3}, rule: plan.WorkloadRule{Manual: true}, want: outcome{Then: AwaitPerson}},
-	{row: rowDisruptive, name: "placeholders", app: app{replicas: 3, pod: priority(-10)}, want: evicts(3, Disruptive)},
+	{row: rowDisruptive, name: "placeholders", app: app{replicas: 3, pod: priority(-10)}, want: evicts(1, Disruptive)},
 	{row: rowUnderPDB, name: "a negative priority and a PDB", app: app{replicas: 3, pod: priority(-10)}, setUp: underPDB(1), want: outcome{Evicted: 1, Wave: KeepsServing, Then: AwaitPDB}},
 
 	{row: rowMembers, name: "whatever the PDB allows", app: members(5), setUp: underPDB(4), want: evicts(1, KeepsServing)},
@@ -179,7 +179,7 @@ var policyCases = []policyCase{
 	{name: "no surge where eviction is harmless", app: app{replicas: 3}, rules: Rules{Surge: true}, want: evicts(1, KeepsServing)},
 	{
 		name: "a surge of a leader, whose downtime is accepted", build: func(f *fixture) *cluster.Workload { return f.addSurged(false) },
-		rules: Rules{ExtraCopyStuck: true}, accept: []string{webDowntime}, want: evicts(1, Harmless),
+		rules: Rules{ExtraCopyStuck: true}, accept: []string{webDowntime}, want: evicts(1, Outage),
 	},
 	{
 		name: "a surge of a leader, with no consent", build: func(f *fixture) *cluster.Workload { return f.addSurged(false) },

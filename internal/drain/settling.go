@@ -14,7 +14,7 @@ import (
 // settling follows the pods of one workload from the moment when they are available until they have stayed so.
 type settling struct {
 	pods map[*cluster.Pod]*readiness
-	// oneHasSettled is set once the workload has a settled pod off the nodes that are being emptied.
+	// oneHasSettled is set once a pod that is new since the run began has settled, off the nodes that are being emptied.
 	oneHasSettled bool
 	// next is the pod that will be the first to settle, and relapsed one that failed to. Either may be nil.
 	next, relapsed *readiness
@@ -53,6 +53,8 @@ func (w *workloadDrain) followSettling() {
 		s.pods = nil
 		return
 	}
+	// An earlier pod on another pool counts only for now, since that pool may be the next to be drained.
+	anySettled := s.oneHasSettled
 	for _, pod := range w.workload.Pods {
 		if !pod.Live() || d.requests.of(pod).Evicts() {
 			continue
@@ -62,18 +64,20 @@ func (w *workloadDrain) followSettling() {
 			w.rules.OldPods++
 		}
 		if (view.Members || !old) && w.hasSettled(pod) && !old {
-			s.oneHasSettled = true
+			anySettled, s.oneHasSettled = true, s.oneHasSettled || pod.Created.After(d.settings.Began)
 		}
 	}
 	for i := range view.ToMove {
 		seen := s.pods[view.ToMove[i].Object]
 		view.ToMove[i].Unsettled = seen != nil && d.state.Now.Before(seen.settlesAt)
 	}
-	if onNewMachines && !s.oneHasSettled {
+	if onNewMachines && !anySettled {
 		w.rules.OldPodsToKeep = 1
 	}
-	w.rules.Relapsed = s.relapsed != nil
-	if s.next != nil && (view.Members || !s.oneHasSettled) {
+	if !view.Members && anySettled {
+		return
+	}
+	if w.rules.Relapsed = s.relapsed != nil; s.next != nil {
 		w.recheckAt(s.next.settlesAt)
 	}
 }

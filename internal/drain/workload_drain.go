@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/finding"
 	"poolmigrate/internal/fit"
@@ -192,7 +194,7 @@ func (w *workloadDrain) setRules() {
 // serves. It may be waiting for a Lease that the old pod holds, which is taken to be so from stuckAt.
 func (w *workloadDrain) unreadyExtraCopy() (pod *cluster.Pod, stuckAt time.Time) {
 	pod = w.view.LeastHealthy
-	if len(w.view.Detached) == 0 || w.view.Available > 0 || pod == nil || !pod.NeverReady() || pod.Node == "" || pod.Problem.Code != "" {
+	if len(w.view.Detached) == 0 || w.view.Available > 0 || pod == nil || !pod.NeverReady() || pod.Phase != corev1.PodRunning || pod.Problem.Code != "" {
 		return nil, time.Time{}
 	}
 	const margin = 30 * time.Second

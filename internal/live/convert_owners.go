@@ -151,5 +151,7 @@ func (t *specTable) job(job *batchv1.Job) cluster.Owner {
 }
 
 func (t *specTable) cronJob(cron *batchv1.CronJob) cluster.Owner {
-	return t.owner(cluster.KindCronJob, cron, &cron.Spec.JobTemplate.Spec.Template, 0)
+	owner := t.owner(cluster.KindCronJob, cron, &cron.Spec.JobTemplate.Spec.Template, 0)
+	owner.Suspended = cron.Spec.Suspend != nil && *cron.Spec.Suspend
+	return owner
 }

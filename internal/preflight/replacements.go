@@ -69,8 +69,9 @@ func (c *checker) newPods() []newPod {
 		if w.Kind != cluster.KindDaemonSet && w.Kind != cluster.KindCronJob || w.Owner == nil || w.Owner.Template == nil || w.Owner.Deleting || w.ManagedByGKE() {
 			continue
 		}
+		brokenAlready := w.Kind == cluster.KindDaemonSet && len(w.Pods) > 0 && !slices.ContainsFunc(w.Pods, (*cluster.Pod).Ready)
 		for _, pool := range c.Plan.Pools {
-			if makesNodes(pool) {
+			if makesNodes(pool) && !brokenAlready && !w.Owner.Suspended {
 				add(w, pool, nil, fit.FromTemplate(w.Owner))
 			}
 		}

@@ -50,10 +50,13 @@ func (g guard) RoundTrip(request *http.Request) (*http.Response, error) {
 
 func checkHost(host string, loopbackOnly bool) error {
 	address, _ := netip.ParseAddr(host)
-	switch loopback := address.Unmap().IsLoopback() || strings.EqualFold(host, "localhost"); {
+	loopback := address.Unmap().IsLoopback() || strings.EqualFold(host, "localhost")
+	// These reach this machine too, or may do.
+	alias := address.Unmap().IsUnspecified() || strings.HasSuffix("."+strings.TrimSuffix(strings.ToLower(host), "."), ".localhost")
+	switch {
 	case loopbackOnly && !loopback:
 		return guardError("--gke-endpoint is on loopback, so no other registry is asked")
-	case loopback && !loopbackOnly:
+	case (loopback || alias) && !loopbackOnly:
 		return guardError("a registry on a node's loopback is not the one on this machine's")
 	}
 	return checkLinkLocal(host)

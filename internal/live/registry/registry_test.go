@@ -45,6 +45,7 @@ func TestOnlyNoSuchImageMeansThatItIsGone(t *testing.T) {
 func TestWhichHostsMayBeContacted(t *testing.T) {
 	for host, want := range map[string][2]bool{
 		"registry.example.com": {true, false}, "10.0.0.8": {true, false}, "127.0.0.1": {false, true}, "LOCALHOST": {false, true}, "::1": {false, true},
+		"localhost.": {}, "registry.localhost": {}, "0.0.0.0": {}, "::": {},
 		"169.254.0.7": {}, "::ffff:169.254.0.7": {}, "fe80::1%eth0": {}, "fd20:ce::254": {}, "metadata": {}, "Metadata.Google.Internal.": {},
 	} {
 		if got := [2]bool{checkHost(host, false) == nil, checkHost(host, true) == nil}; got != want {
