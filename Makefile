@@ -29,6 +29,7 @@ e2e: control-plane opentofu
 
 bench: control-plane
 	go test ./e2e -run '^$$' -bench 'Drain|Images' -benchtime 1x -timeout 30m
+	go test ./internal/simulation -run '^$$' -bench Batches -benchtime 1x
 
 scale: control-plane
 	go test ./internal/rehearse -run '^$$' -bench . -benchtime 1x -timeout 30m

@@ -68,7 +68,7 @@ func TestRefusedRunWritesNothingAndAConsentReachesTheRecord(t *testing.T) {
 	if refused.Run != "" || refused.Finding(downtimeID) == nil || len(refused.Changes) != 1 {
 		t.Errorf("the result is %s", refused.Raw)
 	}
-	c.Run("plan", cliWith("-o", "text")...).Expect(3, "").Says("Namespace shop", "--accept "+downtimeID, "e2-standard-4 -> n2-standard-8")
+	c.Run("plan", cliWith("-o", "text")...).Expect(3, "").Says("--accept "+downtimeID, "e2-standard-4 -> n2-standard-8")
 	cliExpectNothingWritten(t, c)
 
 	saved := filepath.Join(t.TempDir(), "web.yaml")

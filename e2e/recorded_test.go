@@ -72,7 +72,7 @@ func TestEachRecordedPoolIsMigratedWithEveryOtherSettingKept(t *testing.T) {
 				pod.Spec.Tolerations = []corev1.Toleration{{Key: "originalKey", Operator: corev1.TolerationOpExists}}
 			}))
 			c.Settle()
-			c.Run("run", "--pool", want.GetName(), "--label", "migrated=yes", "--yes").Expect(0, "done")
+			c.Run("run", "--pool", want.GetName(), "--strategy", "recreate", "--label", "migrated=yes", "--yes").Expect(0, "done")
 
 			// The request is what a run answers for. What GKE would make of it is the stand-in's guess.
 			var sent *containerpb.NodePool

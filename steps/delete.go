@@ -6,6 +6,7 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
+	"poolmigrate/internal/drain"
 	"poolmigrate/internal/finding"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/waiting"
@@ -28,11 +29,15 @@ func (s step) delete() Decision {
 	if hold, holds := s.holdDeletion(source); holds {
 		decision.Waits, decision.Wake = hold.Waits, hold.Wake
 	} else if s.Confirmed(waiting.AskDelete, string(source.role)) {
-		decision.Actions = []cluster.Action{cmp.Or[cluster.CloudAction](s.withdrawal(source), deletionOf(source.live, decision.Drain))}
+		decision.Actions = []cluster.Action{s.withdrawalOrDeletion(source, decision.Drain)}
 	} else {
 		decision.Question = s.deleteQuestion(source)
 	}
 	return decision
+}
+
+func (s step) withdrawalOrDeletion(p poolInRole, emptied *drain.Report) cluster.CloudAction {
+	return cmp.Or[cluster.CloudAction](s.withdrawal(p), deletionOf(p.live, emptied))
 }
 
 // holdDeletion returns whatever stands between an empty pool and its deletion.
@@ -50,7 +55,10 @@ func (s step) holdDeletion(source poolInRole) (Decision, bool) {
 	}
 	until := s.Lane.Steps[s.stage.ID].Started.Add(s.Run.Settings.Soak)
 	soaking := waiting.New(waiting.ForSoak, waiting.Timed, source.object(), "it is empty, and soaking until "+display.Clock(until))
-	return Decision{Wake: until, Waits: []waiting.Wait{soaking}}, source.takesPods() && s.State.Now.Before(until)
+	if s.inBatches() {
+		soaking.Reason = "its first nodes are empty, and soaking until " + display.Clock(until)
+	}
+	return Decision{Wake: until, Waits: []waiting.Wait{soaking}}, source.takesPods() && len(s.remainingNodes(source)) > 0 && s.State.Now.Before(until)
 }
 
 func (s step) deleteQuestion(source poolInRole) *waiting.Question {
@@ -58,6 +66,10 @@ func (s step) deleteQuestion(source poolInRole) *waiting.Question {
 	question := &waiting.Question{
 		Kind: waiting.AskDelete, Subject: string(source.role), Text: fmt.Sprintf("Delete %s pool %s?", source.role, source.name),
 		Detail: []string{"No pod is left to move from its " + nodes + ", and every workload that left is available. Both are checked again just before."},
+	}
+	if s.inBatches() && s.stage.Kind == plan.Drain {
+		question.Text = fmt.Sprintf("Delete the nodes of %s pool %s as they are emptied, and then the pool?", source.role, source.name)
+		question.Detail = []string{"A VM is deleted only if no pod is left to move from it, and the pods that left have been replaced. Both are checked again just before."}
 	}
 	if source.role != plan.Temporary {
 		question.Typed = source.name

@@ -51,6 +51,9 @@ func (s step) haltOnDrift(p poolInRole) (Decision, bool) {
 	if s.rollingBack() {
 		changes = s.unaccepted(finding.Clone, p, plan.Unmet(p.name, s.pool.Target.NodePool, p.live.Spec))
 	}
+	if s.isOutOfStock(p) {
+		changes = slices.DeleteFunc(changes, func(c plan.Change) bool { return c.Field == plan.FieldMachineType })
+	}
 	if p.made != nil || s.switchedAutoscalerOff(p) {
 		changes = withoutAutoscaling(changes)
 	}

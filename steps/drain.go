@@ -39,9 +39,12 @@ func (s step) cordon() Decision {
 	case s.Hold:
 		return Decision{}
 	}
-	decision := s.cordonNodes(cluster.NodeSet{Pool: source.name})
-	if decision.Actions == nil {
-		decision = done
+	// In batches the drain cordons each node in its turn, so that the others can take an HPA's new pods until then.
+	decision := done
+	if !s.inBatches() {
+		if cordons := s.cordonNodes(cluster.NodeSet{Pool: source.name}); cordons.Actions != nil {
+			decision = cordons
+		}
 	}
 	if s.Lane.DrainingSince.IsZero() {
 		decision.Record = []history.Entry{&history.Draining{Lane: s.pool.Name}}
@@ -60,6 +63,9 @@ func (s step) drain() Decision {
 	source := s.find(s.stage.From)
 	if source.live == nil {
 		return s.withoutSource(source, skipped)
+	}
+	if decision, comesFirst := s.provideAgain(); comesFirst {
+		return decision
 	}
 	question := s.drainQuestion()
 	decision := s.movePods(question != nil)
@@ -98,11 +104,15 @@ func (s step) drainQuestion() *waiting.Question {
 		destination = target.object()
 	}
 	workloads := display.Count(len(s.State.WorkloadsOn(source.name)), "workload")
+	deletions := "No pool is deleted in this step."
+	if s.inBatches() {
+		deletions = "The nodes go a few at a time, and you are asked before the first is deleted."
+	}
 	return &waiting.Question{
 		Kind: waiting.AskDrain, Subject: string(source.role), Text: fmt.Sprintf("Cordon and drain %s pool %s?", source.role, source.name),
 		Detail: slices.Concat(
 			[]string{fmt.Sprintf("The pods of %s move to %s, each workload within its PDB.", workloads, destination)},
-			s.acceptedLosses(source.name), []string{"You can pause at any time. No pool is deleted in this step."},
+			s.acceptedLosses(source.name), []string{"You can pause at any time. " + deletions},
 		),
 	}
 }
@@ -216,8 +226,19 @@ func (s step) movePods(hold bool) Decision {
 		request.AllowPending = true
 		return s.evacuate(request)
 	}
-
+	if s.inBatches() {
+		return s.moveInBatches(request, source, target)
+	}
 	return s.moveAndGrow(request, source, target)
+}
+
+func (s step) targetOf(source, target poolInRole) drain.Target {
+	provenOnTemporary := source.role == plan.Temporary && s.madeThisWay(source) && s.machineTypeOf(source) == s.machineTypeOf(target)
+	return drain.Target{
+		Pool:    target.name,
+		Untried: target.made != nil && !provenOnTemporary,
+		GivenUp: target.role == plan.Temporary && !s.madeThisWay(target),
+	}
 }
 
 // moveAndGrow grows an autoscaled target that runs out of room: no moved pod goes Pending, so the autoscaler would never
@@ -228,14 +249,8 @@ func (s step) moveAndGrow(request drain.Request, source, target poolInRole) Deci
 		maxSize = 0
 	}
 	joining, shortages := s.awaitGrowth(target), waiting.ForShortages(target.live)
-	provenOnTemporary := source.role == plan.Temporary && s.madeThisWay(source)
-	request.Hold = request.Hold || joining != nil
-	request.Target = drain.Target{
-		Pool:    target.name,
-		Untried: target.made != nil && !provenOnTemporary,
-		MayGrow: !s.pool.SizeOf(target.role, s.direction).Fixed && (size < maxSize || joining != nil || shortages != nil),
-		GivenUp: target.role == plan.Temporary && !s.madeThisWay(target),
-	}
+	request.Hold, request.Target = request.Hold || joining != nil, s.targetOf(source, target)
+	request.Target.MayGrow = !s.pool.SizeOf(target.role, s.direction).Fixed && (size < maxSize || joining != nil || shortages != nil)
 	decision := s.evacuate(request)
 	if !decision.Drain.Moved {
 		decision.Waits = append(decision.Waits, joining...)
@@ -263,15 +278,19 @@ func (s step) moveAndGrow(request drain.Request, source, target poolInRole) Deci
 // A node that has not become ready for pods in this time is not worth holding a drain for.
 const joinTimeout = 5 * time.Minute
 
-// awaitGrowth waits for nodes that are joining the target, so that no pod lands on one ahead of its DaemonSet pods.
-func (s step) awaitGrowth(target poolInRole) []waiting.Wait {
+// awaitJoining waits for nodes that are joining the target, so that no pod lands on one ahead of its DaemonSet pods.
+func (s step) awaitJoining(target poolInRole) []waiting.Wait {
 	began := s.Lane.Steps[s.stage.ID].Started.Truncate(time.Second)
 	joining := s.Drainer.Joining(target.name, s.pool.NameOf(s.stage.From))
 	maps.DeleteFunc(joining, func(node *cluster.Node, _ waiting.Wait) bool {
 		return node.Created.Before(began) || s.State.Now.Sub(node.Created) > joinTimeout
 	})
-	waits := oneWaitPerObject(joining)
-	last := s.lastSizing(target)
+	return oneWaitPerObject(joining)
+}
+
+// awaitGrowth also waits for the nodes that have been asked for.
+func (s step) awaitGrowth(target poolInRole) []waiting.Wait {
+	waits, last := s.awaitJoining(target), s.lastSizing(target)
 	if last == nil || s.State.Now.Sub(last.Time) > joinTimeout || target.live.Shortages() != nil {
 		return waits
 	}

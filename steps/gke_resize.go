@@ -44,7 +44,7 @@ func (s step) announceResize(why string) (Decision, bool) {
 	mayWait := !s.rollingBack() && (s.pool.HasTemporaryNodes() || s.find(plan.Original).live != nil)
 	switch {
 	case s.groupsAreAway():
-		return wait(waiting.New(waiting.ForCloud, waiting.Failing, "Compute", "the instance groups cannot be read at present")), true
+		return wait(groupsAway), true
 	case found.Severity == finding.Blocker && mayWait && !s.Run.Accepted.Cover(found.ID):
 		return wait(halt(s.Lane.Object(), "its resize needs consent. "+found.Message).WithFix(found.Fix).WithFinding(found.ID)), true
 	}
@@ -55,6 +55,8 @@ func (s step) warnOnce(found finding.Finding) (Decision, bool) {
 	known := s.Run.Accepted.Cover(found.ID) || slices.ContainsFunc(s.Run.Findings, func(f finding.Finding) bool { return f.ID == found.ID })
 	return record(&history.Found{Finding: found.As(finding.Warning)}), !known
 }
+
+var groupsAway = waiting.New(waiting.ForCloud, waiting.Failing, "Compute", "the instance groups cannot be read at present")
 
 // groupsAreAway reports whether Compute, which has served this run before, is failing for the moment.
 func (s step) groupsAreAway() bool {
@@ -70,7 +72,7 @@ func (s step) lastGroupChange() *history.Call {
 func (s step) checkGroupAccess() (Decision, bool) {
 	from, to := s.direction.Ends()
 	temporary, goal := s.find(plan.Temporary), s.pool.Goal(s.direction)
-	if s.stage.From != from || temporary.live == nil || s.isDeleting() {
+	if s.stage.From != from || temporary.live == nil || s.isDeleting() || s.pool.InBatches() {
 		return Decision{}, false
 	}
 	why, resizes := s.whyNoGroups(temporary), s.neededSize(to) != int(goal.GetInitialNodeCount())

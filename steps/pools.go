@@ -66,7 +66,7 @@ func (s step) awaitOperation(p poolInRole) (Decision, bool) {
 // uncordon lifts our own cordons. A node that someone else had cordoned was never marked, so it stays as it is.
 func (s step) uncordon(p poolInRole) (Decision, bool) {
 	decision := wait(waiting.New(waiting.ForNodes, waiting.Untimed, p.object(), "its nodes are being uncordoned"))
-	for _, node := range s.State.NodesOf(p.name) {
+	for _, node := range s.remainingNodes(p) {
 		if node.CordonedBy == s.Run.ID {
 			decision.Actions = append(decision.Actions, &cluster.Uncordon{Node: node.Name, UID: node.UID})
 		}

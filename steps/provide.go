@@ -31,6 +31,9 @@ func (s step) provide() Decision {
 	if decision, waits := s.awaitOperation(p); waits {
 		return decision
 	}
+	if s.isOutOfStock(p) && !s.rollingBack() {
+		return s.deleteOutOfStock(p)
+	}
 	if s.isHalfMade(p) {
 		return s.deleteHalfMade(p)
 	}
@@ -50,11 +53,16 @@ func (s step) provide() Decision {
 	if decision, acts := s.uncordon(p); acts {
 		return decision
 	}
+	if s.inBatches() {
+		if decision, acts := s.provideFirstBatch(p); acts {
+			return decision
+		}
+	}
 	// A pool that carried pods earlier in the run is as ready as it is going to be.
 	if !s.madeThisWay(p) {
 		return done
 	}
-	if waits := s.awaitNodes(p); waits != nil {
+	if waits := s.awaitNodes(p); waits != nil && !s.inBatches() {
 		return wait(waits...)
 	}
 	if decision, halts := s.haltOnMismatch(p, withoutAutoscaling(unmet(p, s.plannedSpec(p)))); halts {
@@ -79,7 +87,9 @@ func (s step) create(p poolInRole) Decision {
 	spec.Version = s.creationVersion()
 	zones, cost := s.State.Zones(spec), "They cost money from now on."
 	nodes := display.Count(s.neededSize(p.role)*len(zones), "node")
-	if s.neededSize(p.role) == 0 && spec.GetInitialNodeCount() == 0 {
+	if s.inBatches() {
+		cost = "It gets them a few at a time, as those of pool " + source.name + " are deleted."
+	} else if s.neededSize(p.role) == 0 && spec.GetInitialNodeCount() == 0 {
 		cost = "An empty pool is free, and shows that GKE accepts these settings."
 	}
 	return s.askFirst(waiting.Question{
@@ -143,7 +153,7 @@ func (s step) deleteHalfMade(p poolInRole) Decision {
 // resizeNewPool takes a pool from its initialNodeCount to the size that it needs.
 func (s step) resizeNewPool(p poolInRole) (Decision, bool) {
 	last, size := s.lastSizing(p), s.neededSize(p.role)
-	if !s.madeThisWay(p) || last == nil {
+	if !s.madeThisWay(p) || last == nil || s.inBatches() {
 		return Decision{}, false
 	}
 	action := s.restOfGrowth(p, last)

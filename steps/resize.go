@@ -185,12 +185,15 @@ func (s step) awaitNodeCount(p poolInRole, perZone int) []waiting.Wait {
 			wanted = min(wanted, target)
 		}
 		if joined[zone] < wanted {
-			reason := fmt.Sprintf("%d of %s have joined in %s", joined[zone], display.Count(wanted, "node"), zone)
-			waits = append(waits, waiting.New(waiting.ForNodes, waiting.Untimed, p.object(), reason))
+			waits = append(waits, nodesJoined(p, joined[zone], wanted, zone))
 		}
 	}
 	if waits == nil {
 		return nil
 	}
 	return append(waiting.ForShortages(p.live), waits...)
+}
+
+func nodesJoined(p poolInRole, joined, wanted int, zone string) waiting.Wait {
+	return waiting.New(waiting.ForNodes, waiting.Untimed, p.object(), fmt.Sprintf("%d of %s have joined in %s", joined, display.Count(wanted, "node"), zone))
 }

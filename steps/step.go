@@ -71,6 +71,9 @@ func Next(in Input) Decision {
 	if entries := s.followUpgrades(); entries != nil {
 		return record(entries...)
 	}
+	if entry := s.fallBack(); entry != nil {
+		return record(entry)
+	}
 	return stepOfKind[s.stage.Kind](s)
 }
 

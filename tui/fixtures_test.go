@@ -117,7 +117,9 @@ func newDesk(edit func(*rehearse.Review)) *desk {
 			}
 			review.Settings.Surge = choices.Surge
 			review.Findings = slices.DeleteFunc(review.Findings, func(f finding.Finding) bool { return f.SurgeAvoids && choices.Surge })
-			review.Findings = slices.DeleteFunc(review.Findings, func(f finding.Finding) bool { return f.RetargetAvoids && choices.Retarget })
+			review.Findings = slices.DeleteFunc(review.Findings, func(f finding.Finding) bool {
+				return f.RetargetAvoids && choices.Retarget || f.SpareNodes != nil && choices.SpareNodes != nil
+			})
 			if choices.Recreate {
 				review.Plan.Pools[0].Strategy, review.Plan.Pools[0].InPlaceByDefault = plan.Recreate, false
 			}

@@ -99,6 +99,14 @@ func (p *reviewPage) toggleRetarget() {
 	p.switchTo(choices, "Retarget is "+onOff(choices.Retarget))
 }
 
+func (p *reviewPage) toggleBatches() {
+	choices := p.choices
+	if choices.SpareNodes = nil; p.choices.SpareNodes == nil {
+		choices.SpareNodes = p.review.SpareNodesThatFit()
+	}
+	p.switchTo(choices, "Batches are "+onOff(choices.SpareNodes != nil))
+}
+
 func (p *reviewPage) switchTo(choices app.Choices, change string) {
 	before := len(p.review.Blockers())
 	p.again(choices, func() {

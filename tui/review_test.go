@@ -123,6 +123,18 @@ func TestAKeyRecreatesAPoolThatWouldBeChangedInPlace(t *testing.T) {
 	same(t, "starts", []app.Choices{{Recreate: true}}, task.starts)
 }
 
+func TestAKeyTakesTheSpareNodesThatClearEveryShortage(t *testing.T) {
+	task := newDesk(func(r *rehearse.Review) {
+		r.Findings = []finding.Finding{
+			{ID: "quota:web/CPUS", Severity: finding.Blocker, SpareNodes: new(3)}, {ID: "ip-space:web/pods", Severity: finding.Blocker, SpareNodes: new(2)},
+		}
+	})
+	d := drive(t, Options{Task: &task.Task})
+	d.sees("b batches")
+	d.press("b", "r", "y")
+	same(t, "starts", []app.Choices{{SpareNodes: new(2)}}, task.starts)
+}
+
 func TestAKeyTurnsRetargetOn(t *testing.T) {
 	task := newDesk(func(r *rehearse.Review) {
 		r.Findings = []finding.Finding{{ID: "pinned:shop/deployment/cart", Severity: finding.Blocker, RetargetAvoids: true}}

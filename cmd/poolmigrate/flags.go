@@ -128,6 +128,7 @@ func (f *flags) addChange(command *cobra.Command) {
 		optionalBool(set, &o.Retarget, "retarget", "edit workloads that select the pool by name, for the length of the run")
 		optionalInt(set, &o.MaxConcurrent, "max-concurrent", "`N` pools under way at once; 0 is all (default 1)")
 		optionalInt(set, &o.TemporaryNodes, "temporary-nodes", "`N` nodes in each zone of the temporary pool; with 0 it only tests the settings")
+		set.StringArrayVar(&o.FallbackMachineTypes, "fallback-machine-type", nil, "`TYPE` take this if the machine type is out of stock (repeatable, in order of preference)")
 	})
 }
 
@@ -138,6 +139,8 @@ func (f *flags) addSettings(command *cobra.Command) {
 		optionalDuration(set, &o.StallTimeout, "stall-timeout", "`DURATION` stop, or ask, after this long without progress (default 15m)")
 		optionalDuration(set, &o.Settle, "settle", "`DURATION` how long a replacement must stay available before the next member, or the last old pod, goes (default 30s)")
 		optionalBool(set, &o.CheckImages, "check-images", "with =false, ask no registry and pull no image ahead (default true)")
+		set.Var(&optional[int]{&o.SpareNodes, runbook.ParseSpareNodes, "string", "a whole number of 0 or more, or auto"}, "spare-nodes",
+			"`N|auto` move in batches, with at most N nodes in all above the pool's size")
 		optionalInt(set, &o.MaxMoving, "max-moving", "`N` pods in flight at most (default: what the PDBs allow)")
 	})
 	addFlags(command, "Consent", func(set *pflag.FlagSet) {

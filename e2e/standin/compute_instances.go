@@ -19,7 +19,7 @@ func (c call) describeInstanceGroup(group cluster.InstanceGroup) *compute.Instan
 	failing := slices.ContainsFunc(group.Instances, func(vm cluster.Instance) bool { return vm.Problem.Code != "" })
 	return &compute.InstanceGroupManager{
 		Name: group.Name, SelfLink: c.link("zones", group.Zone, "instanceGroupManagers", group.Name), Zone: c.link("zones", group.Zone),
-		BaseInstanceName: group.BaseName, TargetSize: int64(group.Size), Status: &compute.InstanceGroupManagerStatus{IsStable: !failing},
+		BaseInstanceName: group.BaseName, TargetSize: int64(group.Size), Status: &compute.InstanceGroupManagerStatus{IsStable: !failing && group.Deleting == nil},
 		InstanceGroup: c.link("zones", group.Zone, "instanceGroups", group.Name), ForceSendFields: []string{"TargetSize"},
 	}
 }
@@ -66,6 +66,12 @@ func listInstances(c call) (*compute.InstanceGroupManagersListManagedInstancesRe
 			}}
 		}
 		page.ManagedInstances = append(page.ManagedInstances, member)
+	}
+	for _, name := range group.Deleting {
+		if next == "" {
+			page.ManagedInstances = append(page.ManagedInstances,
+				&compute.ManagedInstance{Instance: c.link("zones", group.Zone, "instances", name), CurrentAction: "DELETING", InstanceStatus: "STOPPING"})
+		}
 	}
 	return page, nil
 }

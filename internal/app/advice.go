@@ -2,6 +2,7 @@ package app
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"poolmigrate/internal/cluster"
@@ -32,10 +33,10 @@ func (a *App) AdviceAfter(t *Task, result progress.Result, brief bool) []display
 		run.Summary = &progress.Summary{Run: &history.Run{Planned: history.Planned{Plan: t.Latest.Plan}, RollingBack: t.Latest.Rollback}}
 		return append(iac.AdviseAtStop(t.Latest.Plan, result.InitialNodeCounts, t.Latest.Rollback), a.ResumeAdvice(run, result.Stalls)...)
 	}
-	advice := iac.Advise(t.Latest.Plan, result.InitialNodeCounts, result.Outcome == progress.RolledBack)
+	advice := iac.Advise(result.Plan, result.InitialNodeCounts, result.Outcome == progress.RolledBack)
 	record := display.Advice{Text: "For the change record:", Lines: []string{a.CommandFor("report", run)}}
 	// A pool that was changed by flags or a runbook may have no code at all, so a brief result keeps only the warnings.
-	if t.Latest.Plan.Origin.Tool == "" && brief && result.Outcome == progress.Done {
+	if result.Plan.Origin.Tool == "" && brief && result.Outcome == progress.Done {
 		advice = slices.DeleteFunc(advice, func(each display.Advice) bool { return !each.Warning })
 		record.Text = "If Terraform or Pulumi manages this, its next apply undoes the change. The change record has the lines to edit:"
 	}
@@ -66,7 +67,7 @@ func (a *App) ResumeAdvice(run *runs.Run, stalls []waiting.Wait) []display.Advic
 
 // AdviceOnBlockers says how to get past a review's blockers. It suggests no acceptance that would only lead to a stall.
 func AdviceOnBlockers(review *rehearse.Review) []display.Advice {
-	var surge, retarget int
+	var surge, retarget, batches int
 	var toFix, toAccept []string
 	for _, blocker := range review.Blockers() {
 		switch {
@@ -74,6 +75,8 @@ func AdviceOnBlockers(review *rehearse.Review) []display.Advice {
 			surge++
 		case blocker.RetargetAvoids:
 			retarget++
+		case blocker.SpareNodes != nil:
+			batches++
 		case blocker.NeedsFix:
 			toFix = append(toFix, blocker.ID)
 		default:
@@ -92,6 +95,9 @@ func AdviceOnBlockers(review *rehearse.Review) []display.Advice {
 	}
 	add(surge, "To move with no downtime, and clear "+display.Count(surge, "blocker")+", add:", "--surge")
 	add(retarget, "To have the selectors edited for you, and clear "+display.Count(retarget, "blocker")+", add:", "--retarget")
+	if spare := review.SpareNodesThatFit(); spare != nil {
+		add(batches, "To move in batches, and clear "+display.Count(batches, "blocker")+", add:", "--spare-nodes "+strconv.Itoa(*spare))
+	}
 	add(len(toFix), "Apply the fix of each of these, since accepting one only leads to a stall: "+strings.Join(toFix, ", ")+".")
 	add(len(toAccept), "Apply each fix. Or, to accept what a blocker names, add its flag:", toAccept...)
 	return advice

@@ -56,7 +56,7 @@ func TestAdviceOnCodeIsAPointerUnlessTheChangeCameFromCode(t *testing.T) {
 	a := &App{Store: must(runs.NewStore(t.TempDir()))}
 	task.Backend = &liveBackend{connection: runs.Connection{Ref: task.Backend.Ref()}}
 	said := func(counts map[string]int) string {
-		return strings.Join(adviceLines(a.AdviceAfter(task, progress.Result{Outcome: progress.Done, InitialNodeCounts: counts}, true)), "\n")
+		return strings.Join(adviceLines(a.AdviceAfter(task, progress.Result{Plan: task.Latest.Plan, Outcome: progress.Done, InitialNodeCounts: counts}, true)), "\n")
 	}
 	if got := said(nil); strings.Count(got, "\n") != 1 || !strings.Contains(got, "Terraform or Pulumi") || !strings.Contains(got, "poolmigrate report") {
 		t.Errorf("after flags:\n%s", got)

@@ -105,6 +105,7 @@ func (t *Task) requestForChange(ctx context.Context, choices Choices) (rehearse.
 // chosen is what was switched on from the screen.
 func chosen(choices Choices) runbook.Options {
 	var options runbook.Options
+	options.SpareNodes = choices.SpareNodes
 	if choices.Surge {
 		options.Surge = new(true)
 	}
@@ -121,6 +122,15 @@ func (t *Task) requestForRun(ctx context.Context, choices Choices) (rehearse.Req
 		inherited.Soak = 0
 	}
 	settings := chosen(choices).Over(t.Options.Over(inherited))
+	if spare := t.Options.SpareNodes; spare != nil {
+		switch {
+		case !slices.ContainsFunc(summary.Plan.Pools, (*plan.Pool).InBatches):
+			return rehearse.Request{}, display.BadInput("run %s does not move in batches, and cannot begin to: leave out --spare-nodes", t.RunID)
+		case *spare == plan.SpareAuto:
+			return rehearse.Request{}, display.BadInput("--spare-nodes auto is worked out when a run is planned: give a number, or leave it out to keep the run's limit")
+		}
+		settings.SpareNodes = spare
+	}
 	state, err := t.Backend.survey(ctx, summary.Plan.Survey(settings))
 	if err != nil {
 		return rehearse.Request{}, err

@@ -41,6 +41,8 @@ type Task struct {
 type Choices struct {
 	// Surge and Retarget turn those settings on.
 	Surge, Retarget bool
+	// SpareNodes, if set, has the pools move in batches.
+	SpareNodes *int
 	// Recreate makes recreate the strategy of every pool that names none.
 	Recreate bool
 	// Accept are the exact IDs of the findings that were accepted. Reasons say why, by ID, where the operator did.

@@ -17,6 +17,10 @@ type InstanceGroup struct {
 	Size int
 	// Instances leaves out those that are being deleted. It is read only for the pools of a plan.
 	Instances []Instance
+	// Deleting names those, which no longer count towards Size.
+	Deleting []string
+	// Bulk is set if the group gets its VMs all at once or not at all.
+	Bulk bool
 }
 
 // Instance is a VM that a group has, or is trying to create.

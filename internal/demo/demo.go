@@ -40,7 +40,7 @@ type Scenario struct {
 
 // Scenarios lists the scenarios. The first is the default.
 func Scenarios() []*Scenario {
-	return []*Scenario{shop(), stuckPDB(), pinnedPods(), stockout(), severalPools(), crash(), soleTenant()}
+	return []*Scenario{shop(), stuckPDB(), pinnedPods(), stockout(), fallback(), batches(), severalPools(), crash(), soleTenant()}
 }
 
 // Names are those of the Scenarios.

@@ -93,6 +93,10 @@ func TestEveryScenarioShowsWhatItPromisesWithNoDowntime(t *testing.T) {
 		"stockout": {[]progress.Outcome{progress.Stopped, progress.RolledBack}, func(p *performance) bool {
 			return p.machineOf(web) == "e2-standard-4" && p.said("does not have enough resources")
 		}},
+		"fallback": {done, func(p *performance) bool { return p.machineOf(web) == "n2d-standard-4" && p.said("is out of stock") }},
+		"batches": {done, func(p *performance) bool {
+			return p.machineOf("web-v2") != "" && p.said("Delete 1 VM of pool web") && p.Twin.Cloud().QuotaFailures == 0
+		}},
 		"several-pools": {done, func(p *performance) bool {
 			return changed(p) && p.machineOf("search") == "" && p.machineOf("search-v2") != "" && p.Twin.State().NodesOf("workers")[0].Labels["team"] != ""
 		}},

@@ -96,6 +96,38 @@ func stockout() *Scenario {
 	}
 }
 
+func batches() *Scenario {
+	return &Scenario{
+		Name:    "batches",
+		Summary: "a new service account, with quota for only three more nodes",
+		Lesson: "The quota has no room for a second pool, so the nodes go in batches: new ones join, as many old ones are emptied " +
+			"and deleted, and so on. Watch them leave one pool and join the other.",
+		runbook: `
+surge: true
+spareNodes: auto
+pools:
+  - name: web
+    strategy: replace
+    newName: web-v2
+    set: {config: {serviceAccount: web-nodes@shop.iam.gserviceaccount.com}}
+`,
+		build:  shopAnd(nil),
+		script: func(s *Simulation) { s.Twin.Cloud().SetHeadroom("CPUS", 12) },
+	}
+}
+
+func fallback() *Scenario {
+	return &Scenario{
+		Name:    "fallback",
+		Summary: "the machine type is out of stock, and the run takes the next",
+		Lesson: "The zones have none of the machines that were asked for. The plan has rehearsed a fallback, " +
+			"so the run goes on with that before any pod has moved.",
+		runbook: "fallbackMachineTypes: [n2d-standard-4]" + changeWeb,
+		build:   shopAnd(nil),
+		script:  func(s *Simulation) { s.Twin.Cloud().SetStock(newMachine, 0) },
+	}
+}
+
 func severalPools() *Scenario {
 	role := func(name string) map[string]string { return map[string]string{"role": name} }
 	return &Scenario{

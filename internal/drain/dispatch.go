@@ -202,6 +202,7 @@ func (n *nodeDrain) send(w *workloadDrain, pod *cluster.Pod) {
 	n.drainer.requests.add(pod, action)
 	n.report.Actions = append(n.report.Actions, action)
 	w.anyEvicted, w.misfit, w.stoppedIn = true, nil, w.status.move.Wave
+	w.unreplaced = append(w.unreplaced, pod.Node)
 	w.epoch++
 	n.round++
 	if w.status.move.Alone {

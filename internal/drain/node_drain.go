@@ -21,6 +21,8 @@ type Request struct {
 	Lane string
 	// Nodes may be empty. The drain then only waits for the Moved workloads.
 	Nodes cluster.NodeSet
+	// InBatches is set if the Nodes are some of a pool whose others will follow.
+	InBatches bool
 	// Moved are the workloads that an earlier process or an earlier drain moved, which must be available too.
 	Moved workload.Moved
 	// Outdated are StatefulSets whose pods move too, wherever they are, if they name other pools than their template does.
@@ -106,12 +108,16 @@ type nodeDrain struct {
 	steerUntil   time.Time
 	awaitsTaints bool
 	nodeWaits    []waiting.Wait
+
+	// movedOff has the workloads that have had pods on each node of a batch, and choseAt is when more nodes were last sought.
+	movedOff map[string]map[*workloadDrain]bool
+	choseAt  time.Time
 }
 
 // totals count the workloads that have each flag of a workloadStatus, or a wait of each level.
 type totals struct {
-	unfinished, unmoved, holdingDisruptive, onTrial, inFlight int
-	waits                                                     map[waiting.Level]int
+	unfinished, unmoved, holdingDisruptive, onTrial, inFlight, failing int
+	waits                                                              map[waiting.Level]int
 }
 
 func (t *totals) add(status workloadStatus, sign int) {
@@ -125,6 +131,7 @@ func (t *totals) add(status workloadStatus, sign int) {
 	count(&t.holdingDisruptive, status.holdsDisruptive)
 	count(&t.onTrial, status.onTrial)
 	count(&t.inFlight, status.inFlight)
+	count(&t.failing, status.failing)
 	if status.wait != nil {
 		if t.waits[status.wait.Level] += sign; t.waits[status.wait.Level] == 0 {
 			delete(t.waits, status.wait.Level)
@@ -136,7 +143,13 @@ func (t *totals) add(status workloadStatus, sign int) {
 func (d *Drainer) Next(request Request) *Report {
 	d.MarkEmptying(request.Nodes)
 	n := d.drains[request.Lane]
-	if n == nil || n.request.Nodes.Pool != request.Nodes.Pool || !slices.Equal(n.request.Nodes.Only, request.Nodes.Only) {
+	switch {
+	case n == nil || n.request.Nodes.Pool != request.Nodes.Pool || n.request.InBatches != request.InBatches:
+		n = d.begin(request)
+	case slices.Equal(n.request.Nodes.Only, request.Nodes.Only):
+	case request.InBatches:
+		n.takeNodes(request.Nodes)
+	default:
 		n = d.begin(request)
 	}
 	if request.Target != n.request.Target || request.AllowPending != n.request.AllowPending {
@@ -155,7 +168,12 @@ func (d *Drainer) begin(request Request) *nodeDrain {
 	n := &nodeDrain{
 		drainer: d, state: d.state, request: request, progressSeen: d.progress,
 		lackingRoom: map[*workloadDrain]bool{}, inOutage: map[*workloadDrain]bool{}, failingPulls: map[*workloadDrain]bool{},
-		totals: totals{waits: map[waiting.Level]int{}},
+		totals: totals{waits: map[waiting.Level]int{}}, movedOff: map[string]map[*workloadDrain]bool{},
+	}
+	for _, name := range request.Nodes.Only {
+		if node := d.state.Node(name); node != nil && node.CordonedBy == "" {
+			n.movedOff[name] = map[*workloadDrain]bool{}
+		}
 	}
 	d.drains[request.Lane] = n
 	for _, w := range d.state.Workloads() {
@@ -301,7 +319,7 @@ func (n *nodeDrain) finishReport() *Report {
 	n.report, n.nodeWaits = Report{}, nil
 	report.drain, report.Moved, report.MoreNodes, report.Level = n, n.totals.unmoved == 0, n.moreNodes(), waiting.Timed
 	if n.totals.unfinished == 0 {
-		n.nodeWaits = n.awaitStorage()
+		n.nodeWaits = n.awaitStorage(n.request.Nodes)
 		report.Empty = n.nodeWaits == nil
 	}
 	if n.nodeWaits != nil || n.onlyQueued() {

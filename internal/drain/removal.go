@@ -12,10 +12,20 @@ import (
 )
 
 // Vacated is all that the world must confirm before it removes the emptied nodes.
-func (r *Report) Vacated() cluster.Vacated {
-	n := r.drain
-	vacated := cluster.Vacated{Attached: slices.Sorted(maps.Keys(n.volumesThatStay()))}
-	for _, w := range sortedWorkloads(slices.Values(n.workloads)) {
+func (r *Report) Vacated() cluster.Vacated { return r.drain.vacated(r.drain.workloads) }
+
+// VacatedOf is Vacated for some of the Releasable nodes.
+func (r *Report) VacatedOf(nodes []*cluster.Node) cluster.Vacated {
+	var workloads []*workloadDrain
+	for _, node := range nodes {
+		workloads = append(workloads, r.drain.workloadsMovedOff(node.Name)...)
+	}
+	return r.drain.vacated(workloads)
+}
+
+func (n *nodeDrain) vacated(workloads []*workloadDrain) cluster.Vacated {
+	vacated := cluster.Vacated{Attached: slices.Sorted(maps.Keys(n.volumesThatStay(n.request.Nodes)))}
+	for _, w := range slices.Compact(sortedWorkloads(slices.Values(workloads))) {
 		for _, pod := range w.leftBehind {
 			vacated.Leave = append(vacated.Leave, pod.UID)
 		}
@@ -31,9 +41,9 @@ func (r *Report) Vacated() cluster.Vacated {
 }
 
 // volumesThatStay are those of the pods that go with the nodes, and those that the operator has given up on.
-func (n *nodeDrain) volumesThatStay() map[string]bool {
+func (n *nodeDrain) volumesThatStay(set cluster.NodeSet) map[string]bool {
 	stay := map[string]bool{}
-	for _, node := range n.state.NodesIn(n.request.Nodes) {
+	for _, node := range n.state.NodesIn(set) {
 		for _, volume := range n.state.AttachedTo(node.Name) {
 			mounts := func(pod *cluster.Pod) bool {
 				return !pod.Finished() && slices.ContainsFunc(pod.Claims(), func(claim cluster.Key) bool { return n.state.Claims[claim].Volume == volume })
@@ -47,9 +57,9 @@ func (n *nodeDrain) volumesThatStay() map[string]bool {
 }
 
 // awaitStorage lists what keeps the nodes once the pods have left. The data may be newer than the plan, and have no pod.
-func (n *nodeDrain) awaitStorage() []waiting.Wait {
+func (n *nodeDrain) awaitStorage(set cluster.NodeSet) []waiting.Wait {
 	var waits []waiting.Wait
-	nodes, stay := n.state.NodesIn(n.request.Nodes), n.volumesThatStay()
+	nodes, stay := n.state.NodesIn(set), n.volumesThatStay(set)
 	accepted := func(id string) bool { return n.drainer.settings.Accepted.Cover(id) }
 	for _, node := range nodes {
 		// Deleting a node under an attached volume costs the pod that needs it minutes, until the detach is forced.
@@ -60,7 +70,7 @@ func (n *nodeDrain) awaitStorage() []waiting.Wait {
 			}
 		}
 	}
-	for _, loss := range workload.LocalVolumeLosses(n.state, n.request.Nodes.Has) {
+	for _, loss := range workload.LocalVolumeLosses(n.state, set.Has) {
 		if loss.Claim != (cluster.Key{}) && !loss.NamedBy(n.state, accepted) {
 			reason := fmt.Sprintf("it holds the data of claim %s on node %s, and is deleted with the pool", loss.Claim, loss.Node.Name)
 			wait := waiting.New(waiting.ForConsent, waiting.Blocked, "volume "+loss.Name, reason)

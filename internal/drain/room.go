@@ -35,6 +35,15 @@ func PlacementKind(cause fit.Cause) finding.Kind {
 	return cmp.Or(placementKinds[cause], finding.NoRoom)
 }
 
+func (d *Drainer) leavesToScheduler(w *cluster.Workload) bool {
+	for _, kind := range placementKinds {
+		if d.accepted(kind, w) {
+			return true
+		}
+	}
+	return false
+}
+
 // reserveRoom finds a node for a pod's replacement and sets its room aside, or else says why it cannot.
 func (n *nodeDrain) reserveRoom(pod *cluster.Pod, candidate fit.Candidate, surge bool) *misfit {
 	d, afterEviction := n.drainer, candidate

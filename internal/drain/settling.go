@@ -59,7 +59,7 @@ func (w *workloadDrain) followSettling() {
 		if !pod.Live() || d.requests.of(pod).Evicts() {
 			continue
 		}
-		old := d.IsEmptying(pod.Host())
+		old := d.IsEmptying(pod.Host()) || request.InBatches && pod.Pool() == request.Nodes.Pool
 		if old && pod.Serving() {
 			w.rules.OldPods++
 		}

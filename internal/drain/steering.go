@@ -163,6 +163,14 @@ func (d *Drainer) Steered() (pools []string, until time.Time) {
 			clear(s.pools)
 		}
 	}
+	for _, n := range d.drains {
+		// The open nodes of a pool that goes in batches would otherwise be patched twice for each batch.
+		if source := n.request.Nodes.Pool; n.request.InBatches && n.request.Target.Pool != source {
+			s.pools[source] = true
+		} else if n.request.InBatches {
+			delete(s.pools, source)
+		}
+	}
 	for pool := range s.pools {
 		if !d.isReceiving(pool) && !s.refused[pool] {
 			pools = append(pools, pool)

@@ -2,7 +2,6 @@ package drain
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -37,6 +36,8 @@ type workloadDrain struct {
 	// returns is how many of its pods in a row came to the nodes after an eviction.
 	returns    int
 	anyEvicted bool
+	// unreplaced has the node of each pod that has been moved since the workload was last whole.
+	unreplaced []string
 	// misfit is why its next pod had nowhere to go when that was last tried.
 	misfit *misfit
 	// otherPools are those that its pods could land on, as of the steering's otherPoolsVersion.
@@ -84,6 +85,10 @@ type workloadStatus struct {
 	crowdedOut []*cluster.Pod
 	// mustHave is how many available pods it must have when the nodes are removed.
 	mustHave int
+	// awaited is how many it lacks, apart from those that have failedOnOpenNodes. failing is set if a replacement that
+	// has a node does not start or stay up.
+	awaited, failedOnOpenNodes int
+	failing                    bool
 }
 
 // refresh brings the workload's baseline, movement, view and status up to date.
@@ -102,8 +107,12 @@ func (w *workloadDrain) refresh() {
 	if view.Unschedulable && request.AllowPending && w.accepted(finding.Downtime) {
 		view.Required = min(view.Required, view.Available)
 	}
+	failed := w.excuseFailedOnOpenNodes()
 	awaited := view.Required - view.Available - w.excusedPods(len(toMove))
-	w.status = workloadStatus{recheckAt: view.ChangesAt, mustHave: min(view.Required, view.Available+awaited)}
+	if awaited <= 0 {
+		w.unreplaced = nil
+	}
+	w.status = workloadStatus{recheckAt: view.ChangesAt, mustHave: min(view.Required, view.Available+awaited), awaited: awaited, failedOnOpenNodes: failed}
 	status, replacing := &w.status, awaited > 0 || len(view.Detached) > 0
 	status.unmoved, status.inOutage, w.pulls = len(toMove) > 0 || replacing, w.isInOutage(awaited), nil
 	if status.unmoved {
@@ -118,6 +127,7 @@ func (w *workloadDrain) refresh() {
 
 	d.describer.AddPods(view, w.workload, toMove, d.settings.Began, d.requests.of)
 	w.setRules()
+	status.failing = w.rules.Relapsed || awaited > 0 && w.rules.ReplacementFailing && !view.Unschedulable
 	if refused != nil {
 		status.wait = new(explainRefusal(refused))
 		w.recheckAt(refused.retryAt)
@@ -237,7 +247,7 @@ func (w *workloadDrain) decide() (*Verdict, *waiting.Wait) {
 		return nil, new(w.explainMisfit())
 	case request.AllowPending && w.accepted(finding.Downtime):
 		verdict.Wave = Disruptive
-	case misfit.growthHelps && request.Target.MayGrow, !slices.ContainsFunc(slices.Collect(maps.Values(placementKinds)), w.accepted):
+	case misfit.growthHelps && request.Target.MayGrow, !w.drainer.leavesToScheduler(w.workload):
 		return nil, new(w.explainMisfit())
 	}
 	// The operator lets the scheduler try, which it does for one pod at a time.
@@ -333,7 +343,9 @@ func (w *workloadDrain) noteArrivals() {
 		if !w.drain.mustMove(pod) || known[pod] {
 			continue
 		}
-		w.seen = append(w.seen, pod)
+		if w.seen = append(w.seen, pod); w.drain.movedOff[pod.Node] != nil {
+			w.drain.movedOff[pod.Node][w] = true
+		}
 		if w.anyEvicted && pod.Host().Unschedulable {
 			w.returns++
 		}

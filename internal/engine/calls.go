@@ -16,6 +16,7 @@ import (
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/waiting"
+	"poolmigrate/steps"
 )
 
 // GKE has no idempotency token, so a call is made safe by this order: journal the intent, send, journal the operation,
@@ -116,14 +117,14 @@ func (e *Engine) awaitOperation(l *lane, call *history.Call) bool {
 	busyStatus, hasOne := statusDuring[verb]
 	stillChanging := hasOne && pool != nil && pool.Spec.GetStatus() == busyStatus && op.Error == ""
 	if call.Operation != "" && !op.Done || stillChanging {
-		l.waits = append(e.shortagesOf(call, pool), operationWait(call, op))
+		l.waits = append(e.shortagesOf(l, call, pool), operationWait(call, op))
 		return false
 	}
 	return e.recordEnd(l, call, op, pool)
 }
 
 // shortagesOf names what keeps a running operation from getting its VMs, long before the operation does.
-func (e *Engine) shortagesOf(call *history.Call, pool *cluster.Pool) []waiting.Wait {
+func (e *Engine) shortagesOf(l *lane, call *history.Call, pool *cluster.Pool) []waiting.Wait {
 	if !slices.Contains([]cluster.Verb{cluster.VerbCreatePool, cluster.VerbResizePool, cluster.VerbUpdatePool}, call.Target.Verb) {
 		return nil
 	}
@@ -133,6 +134,8 @@ func (e *Engine) shortagesOf(call *history.Call, pool *cluster.Pool) []waiting.W
 		if call.Direction != e.run.Direction() {
 			// The rollback needs none of these VMs, so all that it waits for has a known end.
 			waits[i].Level, waits[i].Fix = waiting.Timed, ""
+		} else if steps.FallsBack(e.state, e.run, l.Lane) {
+			waits[i].Level, waits[i].Fix = waiting.Timed, "The run then goes on with "+l.Pool.Fallbacks[0].MachineType+"."
 		}
 	}
 	return waits
@@ -176,6 +179,7 @@ func (e *Engine) recordEnd(l *lane, call *history.Call, op cluster.Operation, po
 	case settled.Error == "" && !settled.NoPool:
 		l.call.state = callSucceeded
 	case settled.Error == "" || call.Direction != e.run.Direction() || call.Target.Verb == cluster.VerbProbeGroup:
+	case addsNodes && steps.FallsBack(e.state, e.run, l.Lane):
 	case addsNodes && endedUnseen:
 		// A run stops at a stockout long before GKE gives up, so the resume is already the word to try again.
 		e.monitor.EmitFor(l.Lane, progress.EventWarning, callObject(call), "The request to "+call.Summary+" has failed meanwhile: "+settled.Error)

@@ -84,7 +84,7 @@ func (e *Engine) end(ctx context.Context) progress.Result {
 	}
 	e.monitor.Observe(e.state.TakeChanges())
 	result := progress.Result{
-		Message: e.ending.message, Stalls: e.ending.stalls, TakenOver: e.ending.takenOver, Interrupted: e.ending.interrupted,
+		Plan: e.run.Plan, Message: e.ending.message, Stalls: e.ending.stalls, TakenOver: e.ending.takenOver, Interrupted: e.ending.interrupted,
 		Steered: slices.Sorted(maps.Keys(e.steering.announced)),
 	}
 	if !e.ending.finished {

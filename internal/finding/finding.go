@@ -34,6 +34,8 @@ type Finding struct {
 	// SurgeAvoids and RetargetAvoids are set when the finding goes away with --surge or --retarget.
 	SurgeAvoids    bool `json:"surgeAvoids,omitempty"`
 	RetargetAvoids bool `json:"retargetAvoids,omitempty"`
+	// SpareNodes is set when the finding goes away with this value of --spare-nodes.
+	SpareNodes *int `json:"spareNodes,omitempty"`
 	// NeedsFix is set when accepting the finding lets the run start, but not get past it.
 	NeedsFix bool `json:"needsFix,omitempty"`
 	// StallsAt is the step at which the rehearsal stalled on it.

@@ -242,12 +242,22 @@ func (p *Placer) Suits(c Candidate, n *cluster.Node) *Misfit {
 
 // FitsAnotherNodeOf reports whether the candidate would fit on a node that growing the pool would add.
 func (p *Placer) FitsAnotherNodeOf(c Candidate, pool string) bool {
+	return len(p.ZonesOfAnotherNode(c, pool)) > 0
+}
+
+// ZonesOfAnotherNode are those in which it would.
+func (p *Placer) ZonesOfAnotherNode(c Candidate, pool string) (zones []string) {
 	if c.Spec.NodeName != "" {
-		return false
+		return nil
 	}
 	q := p.newQuery(c)
 	q.agents = p.agentsOf(pool)
-	return slices.ContainsFunc(p.nextNodesOf(pool), func(n *cluster.Node) bool { return q.filter(n) == passed })
+	for _, n := range p.nextNodesOf(pool) {
+		if q.filter(n) == passed {
+			zones = append(zones, n.Zone())
+		}
+	}
+	return zones
 }
 
 // nextNodesOf has a node of the pool for each of its zones.

@@ -4,9 +4,11 @@ package gcloud
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/display"
 	"poolmigrate/internal/plan"
 )
 
@@ -28,13 +30,24 @@ func (p Printer) Commands(pool *plan.Pool, stage plan.Stage) []string {
 	var commands []string
 	switch stage.Kind {
 	case plan.Provide:
+		if pool.InBatches() {
+			if size = int(goal.GetInitialNodeCount()); stage.To == plan.Temporary || !pool.KeepsInitialCount(p.Direction) {
+				goal.InitialNodeCount, size = 0, 0
+			}
+		}
 		return (&creation{showsMetadata: p.ShowMetadata}).commands(ref, stage.To, name, goal, size)
 	case plan.Cordon:
 		if pool.Original.GetAutoscaling().GetEnabled() || pool.Target.GetAutoscaling().GetEnabled() {
 			commands = append(commands, gcloudPools(ref, "update", name, "--no-enable-autoscaling"))
 		}
+		if pool.InBatches() {
+			return append(commands, "# each node is cordoned in its turn")
+		}
 		return append(commands, kubectlNodes("cordon", name))
 	case plan.Drain:
+		if pool.InBatches() {
+			return p.batchCommands(pool, stage)
+		}
 		return []string{kubectlNodes("drain", name, "--ignore-daemonsets", "--delete-emptydir-data")}
 	case plan.Delete:
 		return []string{gcloudPools(ref, "delete", name)}
@@ -51,6 +64,18 @@ func (p Printer) Commands(pool *plan.Pool, stage plan.Stage) []string {
 	default:
 	}
 	return append(commands, gcloudPools(ref, "describe", name))
+}
+
+func (p Printer) batchCommands(pool *plan.Pool, stage plan.Stage) []string {
+	onGroup := func(verb string, flags ...string) string {
+		return display.ShellCommand(slices.Concat([]string{"gcloud", "compute", "instance-groups", "managed", verb}, flags, []string{"--zone", "ZONE", "--project", p.Plan.Cluster.Project})...)
+	}
+	return []string{
+		fmt.Sprintf("# repeat until pool %s has no node, with at most %d in both pools", pool.NameOf(stage.From), pool.NodeLimit()),
+		onGroup("create-instance", "NEW-GROUP", "--instance", "NEW-VM"),
+		"kubectl drain NODE --ignore-daemonsets --delete-emptydir-data",
+		onGroup("delete-instances", "OLD-GROUP", "--instances", "NODE"),
+	}
 }
 
 func (p Printer) hostCommands(stage plan.Stage) []string {

@@ -192,6 +192,10 @@ func (e *Upgraded) apply(r *Run, _ time.Time) {
 	lane.upgrades = append(lane.upgrades, *e)
 }
 
+func (e *FellBack) apply(r *Run, _ time.Time) {
+	r.Lane(e.Lane).Pool.FallBack()
+}
+
 func (e *Found) apply(r *Run, _ time.Time) {
 	r.Findings = append(r.Findings, e.Finding)
 }

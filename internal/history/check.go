@@ -70,6 +70,10 @@ func (l *Lane) check(entry Entry) error {
 			return errors.New("the workload's earlier settings are not recorded")
 		}
 		return nil
+	case *FellBack:
+		if l.Pool == nil || len(l.Pool.Fallbacks) == 0 || l.Pool.Fallbacks[0].MachineType != e.To {
+			return errors.New("that machine type is not the pool's next fallback")
+		}
 	case *Intended:
 	default:
 		return nil

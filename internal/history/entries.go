@@ -217,6 +217,14 @@ type Upgraded struct {
 	To   string `json:"to"`
 }
 
+// FellBack says that a pool's machine type is out of stock in a zone, and that its next fallback takes its place.
+type FellBack struct {
+	Lane string `json:"lane"`
+	From string `json:"from"`
+	To   string `json:"to"`
+	Zone string `json:"zone"`
+}
+
 // Found is a warning that arose after the plan.
 type Found struct {
 	Finding finding.Finding `json:"finding"`
@@ -228,6 +236,11 @@ type Warning interface{ Warning() string }
 // Warning implements Warning.
 func (e *Upgraded) Warning() string {
 	return fmt.Sprintf("Pool %s has version %s, newer than %s. The pools that the run creates from now on get that version.", e.Pool, e.To, e.From)
+}
+
+// Warning implements Warning.
+func (e *FellBack) Warning() string {
+	return fmt.Sprintf("%s is out of stock in %s, so the run goes on with %s.", e.From, e.Zone, e.To)
 }
 
 // Warning implements Warning.
@@ -260,6 +273,7 @@ func (*Edited) kind() string      { return "edited" }
 func (*Unedited) kind() string    { return "unedited" }
 func (*Regrouped) kind() string   { return "regrouped" }
 func (*Upgraded) kind() string    { return "upgraded" }
+func (*FellBack) kind() string    { return "fell-back" }
 func (*Found) kind() string       { return "found" }
 func (*LeftBehind) kind() string  { return "left-behind" }
 
@@ -268,7 +282,7 @@ func blankEntry(kind string) Entry {
 	for _, entry := range []Entry{
 		&Planned{}, &Invoked{}, &Accepted{}, &TurnedBack{}, &Finished{}, &Baselined{}, &StepStarted{}, &StepDone{}, &Intended{},
 		&Sent{}, &Settled{}, &Draining{}, &Drained{}, &Moving{}, &Editing{}, &Edited{}, &Unedited{}, &LeftBehind{},
-		&Regrouped{}, &Upgraded{}, &Found{}, &Narrowed{},
+		&Regrouped{}, &Upgraded{}, &Found{}, &Narrowed{}, &FellBack{},
 	} {
 		if entry.kind() == kind {
 			return entry

@@ -93,7 +93,7 @@ func (a *advisor) initialCount(pool *plan.Pool, counts map[string]int, rolledBac
 		return
 	}
 	lines := display.Each(a.tools, func(tool plan.Tool) string { return tool.IgnoreChanges(join(block, "initial_node_count")) })
-	a.add(true, fmt.Sprintf("GKE changed the initialNodeCount of pool %q from %d to %d when it was resized. If the code sets initial_node_count, "+
+	a.add(true, fmt.Sprintf("The initialNodeCount of pool %q has gone from %d to %d. If the code sets initial_node_count, "+
 		"the next apply would destroy %s. Before any apply, add to %s:", name, want, got, destroyedFor(block), cmp.Or(a.plan.Origin.Addresses[pool.Name], "its resource")), lines...)
 }
 
@@ -102,6 +102,10 @@ func (a *advisor) codeToChange(tool plan.Tool) {
 	d := dialect{pulumi: tool == plan.Pulumi}
 	for _, pool := range a.plan.Pools {
 		address := a.plan.Origin.Addresses[pool.Name]
+		if address != "" && pool.OutOfStock != nil {
+			a.add(true, fmt.Sprintf("%s was out of stock, so pool %q has %s. Before any apply, see that %s has these lines:",
+				pool.OutOfStock[0].MachineType, pool.FinalName, pool.Target.GetConfig().GetMachineType(), address), d.pool(pool.AgainstFirstChoice())...)
+		}
 		switch {
 		case address == "":
 			a.add(false, fmt.Sprintf("If %s manages pool %q, change these lines, or its next apply undoes the change:", toolTexts[tool].title, pool.Name), d.pool(pool)...)

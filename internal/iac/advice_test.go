@@ -102,6 +102,18 @@ func TestCountThatWasNotKeptIsWarnedOfFirst(t *testing.T) {
 ! { ignoreChanges: ["initialNodeCount"] }`)
 }
 
+func TestCodeThatNamesAMachineTypeWhichWasOutOfStockIsToldTheOneObtained(t *testing.T) {
+	p := mustResolve(t, sample(t, updating), stateOf(prod, livePool("web")))
+	fallback := p.Pools[0].AsFallback()
+	fallback.MachineType = "n2d-standard-4"
+	p.Pools[0].Fallbacks = []plan.Fallback{fallback}
+	p.Pools[0].FallBack()
+	wantLines(t, Advise(p, nil, false), `
+! node_config {
+!   machine_type = "n2d-standard-4"
+! }`+refreshThenPlan)
+}
+
 func TestRenamedPoolComesWithItsStateCommands(t *testing.T) {
 	data := sample(t, "terraform/name-prefix-create-before-destroy", `resource_changes/0/address="google_container_node_pool.web[\"it's\"]"`, "applyable=")
 	p := mustResolve(t, data, stateOf(prod, livePool(prefixedPool)))

@@ -126,8 +126,8 @@ func (r *sizeReader) groupsOf(ctx context.Context, spec *containerpb.NodePool, w
 func (r *sizeReader) groupAt(ctx context.Context, url string, withMembers bool) (cluster.InstanceGroup, error) {
 	call := func(ctx context.Context) (cluster.InstanceGroup, error) {
 		group, stable, err := r.compute.InstanceGroup(ctx, url)
-		if err == nil && withMembers && group.Size > 0 {
-			group.Instances, err = r.membersOf(ctx, group, stable)
+		if err == nil && withMembers && (group.Size > 0 || !stable) {
+			group.Instances, group.Deleting, err = r.membersOf(ctx, group, stable)
 		}
 		return group, err
 	}
@@ -140,18 +140,17 @@ func (r *sizeReader) groupAt(ctx context.Context, url string, withMembers bool) 
 }
 
 // membersOf spares a large group that is at rest a list of many pages with every reading.
-func (r *sizeReader) membersOf(ctx context.Context, group cluster.InstanceGroup, stable bool) ([]cluster.Instance, error) {
+func (r *sizeReader) membersOf(ctx context.Context, group cluster.InstanceGroup, stable bool) (members []cluster.Instance, deleting []string, err error) {
 	r.mu.Lock()
-	members := r.settled[group.Zonal]
+	members = r.settled[group.Zonal]
 	delete(r.settled, group.Zonal)
 	r.mu.Unlock()
 	if !stable || len(members) != group.Size {
-		var err error
-		if members, err = r.compute.Instances(ctx, group.Zonal); transient(err) {
-			return nil, err
+		if members, deleting, err = r.compute.Instances(ctx, group.Zonal); transient(err) {
+			return nil, nil, err
 		} else if err != nil {
 			// The size is what a run cannot do without.
-			return nil, nil
+			return nil, nil, nil
 		}
 	}
 	r.mu.Lock()
@@ -159,7 +158,7 @@ func (r *sizeReader) membersOf(ctx context.Context, group cluster.InstanceGroup,
 	if stable {
 		r.settled[group.Zonal] = members
 	}
-	return members, nil
+	return members, deleting, nil
 }
 
 // readGroups leaves out the groups that do not exist.

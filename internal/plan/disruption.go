@@ -58,6 +58,7 @@ func (p *Pool) Reversed() *Pool {
 	back := *p
 	back.Original, back.Target, back.OriginalSize, back.Size = p.Target, p.Original, p.Size, p.OriginalSize
 	back.Name, back.FinalName, back.Changes = p.FinalName, p.Name, Directed(p.Changes, true)
+	back.Fallbacks = nil
 	if p.HasTemporaryNodes() {
 		back.TemporarySize = p.SizeOf(Temporary, Back)
 	}

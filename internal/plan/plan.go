@@ -62,6 +62,9 @@ func (p *Plan) Survey(settings Settings) cluster.Survey {
 	survey := cluster.Survey{EditsPods: settings.Surge}
 	for _, pool := range p.Pools {
 		survey.Pools = append(survey.Pools, pool.Original.NodePool, pool.Target.NodePool)
+		for _, fallback := range pool.Fallbacks {
+			survey.Pools = append(survey.Pools, pool.With(fallback).Target.NodePool)
+		}
 		survey.EditsWorkloads = survey.EditsWorkloads || pool.Retarget
 	}
 	for _, group := range p.Groups {
@@ -102,6 +105,12 @@ type Pool struct {
 	// Retarget lets workloads that select the pool by name be edited.
 	Retarget  bool      `json:"retarget,omitempty"`
 	Footprint Footprint `json:"footprint,omitzero"`
+
+	// SpareNodes is how many nodes the pools may have together beyond the size of one. It is nil unless they move in batches.
+	SpareNodes *int `json:"spareNodes,omitempty"`
+	// Fallbacks are in order of preference. OutOfStock are the machine types that the run has given up, as its journal says.
+	Fallbacks  []Fallback `json:"fallbacks,omitempty"`
+	OutOfStock []Fallback `json:"-"`
 }
 
 // HasTemporaryNodes reports whether the pool's pods go by way of a temporary pool.
@@ -189,12 +198,18 @@ type Footprint struct {
 	Final     Usage `json:"final,omitempty"`
 	// Created is the final pool at its initialNodeCount, if it is made larger than it ends.
 	Created Usage `json:"created,omitempty"`
+	// These are set only for a migration in batches.
+	OriginalLayout Layout `json:"originalLayout,omitzero"`
+	FinalLayout    Layout `json:"finalLayout,omitzero"`
 }
 
 // Peak is the most of a resource that the migration holds at once, beyond what the original held. For Back, that is the
 // rollback of a finished migration.
 func (p *Pool) Peak(d Direction, resource string) float64 {
 	original := p.Footprint.Original[resource]
+	if p.InBatches() {
+		return p.batchPeak(d, resource) - original
+	}
 	takes := map[Role]float64{Original: original, Temporary: p.Footprint.Temporary[resource], Final: p.Footprint.Final[resource]}
 	if d == Back && p.HasTemporaryNodes() {
 		takes[Temporary] = original

@@ -21,6 +21,8 @@ type Settings struct {
 	Soak      time.Duration `json:"soak,omitempty"`
 	// Settle is nil for the default.
 	Settle *time.Duration `json:"settle,omitempty"`
+	// SpareNodes is set once a resume or a rollback has given the pools that move in batches another limit.
+	SpareNodes *int `json:"spareNodes,omitempty"`
 	// SkipImages keeps registries from being asked, and images from being pulled ahead.
 	SkipImages bool `json:"skipImages,omitempty"`
 	// NeverTwice are the IDs of the workloads whose downtime finding was typed in full, and which are therefore not surged.

@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"cmp"
 	"fmt"
 
 	"poolmigrate/internal/cluster"
@@ -37,7 +38,11 @@ func CheckUndoing(in Input, changed func(*plan.Pool) bool) []finding.Finding {
 	reversed.Pools = nil
 	for _, pool := range in.Plan.Pools {
 		if changed(pool) && in.State.Pools[pool.FinalName] != nil {
-			reversed.Pools = append(reversed.Pools, pool.Reversed())
+			back := pool.Reversed()
+			if back.InBatches() {
+				back.SpareNodes = cmp.Or(in.Settings.SpareNodes, back.SpareNodes)
+			}
+			reversed.Pools = append(reversed.Pools, back)
 		}
 	}
 	in.Plan = &reversed

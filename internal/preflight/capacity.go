@@ -60,15 +60,21 @@ func (pr *pricer) shortage(pool *plan.Pool, resource string, free plan.Usage, se
 		message += fmt.Sprintf(" It is created with its initialNodeCount of %d per zone before it is resized.", pool.Target.GetInitialNodeCount())
 	}
 	fixes := []string{limit.more}
+	var spare *int
+	if fix, most := pr.batchesFix(pool, free); most != nil && (!settled || pool.InBatches()) {
+		fixes, spare = []string{fix, limit.more}, most
+	}
 	switch {
-	case settled:
+	case settled, pool.InBatches() && spare != nil:
 	case rolls && !pool.RollsBlueGreen() && pr.fitsWithoutSurge(pool, free):
 		fixes = append(fixes, "have GKE add no node meanwhile with --set upgradeSettings.maxSurge=0 --set upgradeSettings.maxUnavailable=1")
 	case !rolls:
 		verdict, smaller := pr.smallerWays(pool, free)
 		message, fixes = message+verdict, append(fixes, smaller...)
 	}
-	return limit.kind.New(pool.Name+"/"+limit.subject, message, display.Capitalize(strings.Join(fixes, ", or "))+".").NeedingFix(googleDecides)
+	found := limit.kind.New(pool.Name+"/"+limit.subject, message, display.Capitalize(strings.Join(fixes, ", or "))+".").NeedingFix(googleDecides)
+	found.SpareNodes = spare
+	return found
 }
 
 // fits reports whether the pool would, with these counts and this edit of its target.
@@ -105,7 +111,7 @@ func (pr *pricer) smallerWays(pool *plan.Pool, free plan.Usage) (verdict string,
 	default:
 		fixes = append(fixes, fmt.Sprintf("make the pool smaller with --num-nodes %d %s", most, lower))
 	}
-	if pool.HasTemporaryNodes() && fits(0, size, initial) {
+	if pool.HasTemporaryNodes() && !pool.InBatches() && fits(0, size, initial) {
 		most := largest(temporary, func(n int) bool { return fits(n, size, initial) })
 		fixes = append(fixes, fmt.Sprintf("limit the temporary pool alone with --temporary-nodes %d", most))
 	}

@@ -55,6 +55,7 @@ func Check(in Input) []finding.Finding {
 		c.checkShape(pool)
 		c.checkStrategy(pool)
 		c.checkResize(pool)
+		c.checkBatches(pool)
 		c.checkComputeClasses(pool)
 		c.checkSetByHand(pool)
 		c.checkPlacement(pool)

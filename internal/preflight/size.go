@@ -44,7 +44,9 @@ func Size(state *cluster.State, p *plan.Plan) {
 func price(state *cluster.State, p *plan.Plan) {
 	pr := newPricer(state)
 	for _, pool := range p.Pools {
+		pr.resolveAuto(pool)
 		pool.Footprint = pr.footprint(pool, pool.TemporarySize.PerZone, pool.Size.PerZone)
+		pr.sizeFallbacks(pool)
 	}
 	p.Headroom = pr.headroom()
 }
@@ -72,6 +74,10 @@ func (pr *pricer) footprint(pool *plan.Pool, temporary, final int) plan.Footprin
 		}
 	}
 	footprint.Final = pr.usage(pool.Target.NodePool, finalSizes)
+	if pool.InBatches() {
+		footprint.OriginalLayout, footprint.FinalLayout = pr.layout(pool.Original.NodePool, live), pr.layout(pool.Target.NodePool, finalSizes)
+		return footprint
+	}
 	if initial := int(pool.Target.GetInitialNodeCount()); !pool.Strategy.UpdatesInPlace() && initial > final {
 		footprint.Created = pr.usage(pool.Target.NodePool, evenly(zones, initial))
 	}

@@ -40,6 +40,9 @@ func (c *checker) checkStrategy(pool *plan.Pool) {
 	if pool.Strategy.UsesTemporary() {
 		extra = pool.TemporarySize.PerZone * zones
 	}
+	if pool.InBatches() {
+		extra = *pool.SpareNodes
+	}
 	if pool.HasTemporaryNodes() {
 		moves = "twice"
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
@@ -41,9 +42,19 @@ func finishedMessage(run *history.Run) string {
 	case run.RollingBack:
 		return fmt.Sprintf("%s %s back as before the run.", subject, display.AreOrIs(names))
 	case len(run.Plan.Pools) == 1 && run.Plan.Pools[0].Strategy.Renames():
-		return fmt.Sprintf("Pool %s is replaced by %s.", names[0], run.Plan.Pools[0].FinalName)
+		return fmt.Sprintf("Pool %s is replaced by %s.", names[0], run.Plan.Pools[0].FinalName) + describeFallbacks(run.Plan)
 	}
-	return fmt.Sprintf("%s %s changed as planned.", subject, display.AreOrIs(names))
+	return fmt.Sprintf("%s %s changed as planned.", subject, display.AreOrIs(names)) + describeFallbacks(run.Plan)
+}
+
+func describeFallbacks(p *plan.Plan) (sentences string) {
+	for _, pool := range p.Pools {
+		if pool.OutOfStock != nil {
+			lacking := display.Each(pool.OutOfStock, func(f plan.Fallback) string { return f.MachineType })
+			sentences += fmt.Sprintf(" Pool %s has the fallback %s, after a stockout of %s.", pool.FinalName, pool.Target.GetConfig().GetMachineType(), strings.Join(lacking, " and "))
+		}
+	}
+	return sentences
 }
 
 // End completes the result of an invocation, whose Outcome is Stopped or empty, and announces it. status is the last.

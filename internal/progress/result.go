@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"poolmigrate/internal/plan"
 	"poolmigrate/internal/waiting"
 )
 
@@ -24,6 +25,8 @@ type Result struct {
 	Outcome Outcome
 	// Message is one sentence or a few. For a stop it names the object and the cause.
 	Message string
+	// Plan is the run's as it stands, with any machine type that it has fallen back on.
+	Plan *plan.Plan
 	// Situation says what is true now, a sentence for each pool and for anything that is left behind.
 	Situation []string
 	// RollbackEstimate is set when a migration has stopped and is still ours.

@@ -73,6 +73,8 @@ func (r *laneRollback) addStage(stage plan.Stage) {
 	case plan.Provide:
 		switch {
 		case stage.To == plan.Temporary && !hasSource:
+		case hasTarget && pool.InBatches() && r.lane.Tried(cluster.VerbDeleteInstances, name):
+			add("grow "+name+" again", forward.Find(plan.Provide))
 		case hasTarget && wasCordoned(r.lane, stage.To):
 			add("uncordon "+name, forward.Find(plan.Cordon))
 		case hasTarget:

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/preflight"
 )
 
 const (
@@ -79,7 +80,10 @@ func (s *assumedCluster) hasRoomWith(ctx context.Context, index int, pool *plan.
 	trial.state = s.state.Clone()
 	trial.liftLimits()
 	trial.plan.Pools = slices.Clone(trial.plan.Pools)
-	trial.plan.Pools[index] = pool
+	if trial.plan.Pools[index] = pool; pool.InBatches() {
+		// Batches go by the layout, which has the sizes.
+		preflight.Size(s.state, &plan.Plan{Pools: []*plan.Pool{pool}})
+	}
 	simulations, err := simulate(&trial, ctx)
 	if err != nil {
 		return false, err
@@ -122,6 +126,7 @@ func (s *assumedCluster) asFlagsOrKeys(pool *plan.Pool, settings []setting) stri
 // enlarged returns a plan whose pools may have this many nodes in each zone, and the settings that would ask for it.
 func (s *assumedCluster) enlarged(pool *plan.Pool, zones, nodes int) (*plan.Pool, []setting) {
 	larger := *pool
+	larger.Fallbacks = nil
 	var settings []setting
 	switch {
 	case nodes <= s.mostNodes(pool):

@@ -47,6 +47,16 @@ func (r *Review) Blockers() []finding.Finding {
 	return slices.DeleteFunc(slices.Clone(r.Findings), func(f finding.Finding) bool { return !f.Blocks() })
 }
 
+// SpareNodesThatFit is the highest --spare-nodes that clears every open blocker which offers one, or nil.
+func (r *Review) SpareNodesThatFit() (spare *int) {
+	for _, blocker := range r.Blockers() {
+		if offered := blocker.SpareNodes; offered != nil && (spare == nil || *offered < *spare) {
+			spare = offered
+		}
+	}
+	return spare
+}
+
 // Stall says where a run that started now would wait for a person. It is empty if the run should reach its end, and only
 // then may anything call the run ready or give it a finishing time. An open blocker is left out, since it keeps the run
 // from starting.

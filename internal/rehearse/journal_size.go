@@ -25,6 +25,8 @@ const (
 	roomForBaseline = 96
 	// roomForEdit is for a workload whose node selector is edited.
 	roomForEdit = 384
+	// roomForBatchNode is for the calls that add one VM and delete another.
+	roomForBatchNode = 260
 )
 
 // checkJournalFits refuses a fresh plan whose journal could outgrow its copy in the cluster. No action starts before the
@@ -57,6 +59,10 @@ func roomForRecords(state *cluster.State, p *plan.Plan) int {
 	for _, pool := range p.Pools {
 		for _, node := range state.NodesOf(pool.Name) {
 			poolOfNode[node.Name] = pool
+		}
+		if pool.InBatches() {
+			drains := len(slices.DeleteFunc(slices.Concat(plan.Stages(pool, plan.Forward), plan.Stages(pool, plan.Back)), func(s plan.Stage) bool { return s.Kind != plan.Drain }))
+			room += roomForBatchNode * drains * (pool.NodeLimit() - *pool.SpareNodes)
 		}
 	}
 	for _, w := range state.Workloads() {

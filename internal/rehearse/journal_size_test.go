@@ -23,6 +23,16 @@ func TestTheRoomForRecordsHoldsARunAndItsRollback(t *testing.T) {
 			app.Replicas, app.Broken = 3, 1
 			b.Deployment(app)
 		}},
+		"batches": {"spareNodes: 1, ", func(b *twin.Builder, app twin.App) {
+			if app.Name == "app-0" {
+				for range 92 {
+					if _, err := b.Cloud().AddNode("web", "europe-west1-b"); err != nil {
+						panic(err)
+					}
+				}
+			}
+			b.Deployment(app)
+		}},
 		"custom": {"", func(b *twin.Builder, app twin.App) { b.Custom("Database", app) }},
 		"retargeted": {"retarget: true, ", func(b *twin.Builder, app twin.App) {
 			app.Selector = map[string]string{"cloud.google.com/gke-nodepool": "web"}

@@ -66,6 +66,12 @@ func Rehearse(ctx context.Context, request Request) (*Review, error) {
 		if request.Journal == nil && forecast.Incomplete == "" {
 			addDowntimes(review.Findings, forecast.Workloads)
 		}
+		if request.Journal == nil {
+			if found, err = checkFallbacks(ctx, request, review); err != nil {
+				return nil, err
+			}
+			review.Findings = finding.Sorted(append(review.Findings, found...))
+		}
 	}
 	if expected := review.Forecast.Total.Expected; request.CloudShell && expected >= longForCloudShell {
 		review.Findings = append(review.Findings, outlastsCloudShell(expected))

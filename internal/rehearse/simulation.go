@@ -217,6 +217,7 @@ func (p *simulation) stallOf(wait waiting.Wait) stall {
 		found.pool = slices.Collect(maps.Keys(p.stuckAt))[0]
 	}
 	if pool := p.assumed.plan.Pool(found.pool); pool != nil {
+		found.inBatches = pool.InBatches()
 		found.inPlace, found.autoscaled = pool.Strategy.UpdatesInPlace(), grows(pool) && p.assumed.mostNodes(pool) > pool.Size.PerZone
 	}
 	w := found.workload

@@ -21,6 +21,7 @@ type stall struct {
 	step, pool string
 	// inPlace is set if it is GKE that moves the pods, and autoscaled if the pool's autoscaler may add nodes.
 	inPlace, autoscaled bool
+	inBatches           bool
 	// begun is set for a resume and a rollback, whose sizes no flag can change.
 	begun bool
 	// enough are settings with which a simulation had room for the pods, if such were found.
@@ -31,7 +32,7 @@ type stall struct {
 func (s stall) hasFailed() bool { return s.Level >= waiting.Failing }
 
 func (s stall) lacksRoom() bool {
-	return s.hasFailed() && s.workload != nil && finding.KindOf(s.Finding) == finding.NoRoom
+	return s.hasFailed() && s.workload != nil && finding.KindOf(s.Finding) == finding.NoRoom && s.Cause != waiting.ForSpareNodes
 }
 
 func (s stall) fixable() bool { return s.hasFailed() && (s.workload != nil || s.Finding != "") }
@@ -108,6 +109,10 @@ func (s stall) possible(stalled, simulations int) finding.Finding {
 func (s stall) roomFix() string {
 	more := "add nodes with --num-nodes or --temporary-nodes"
 	switch {
+	case s.Cause == waiting.ForSpareNodes:
+		return s.Fix
+	case s.inBatches && s.enough == "":
+		more = "raise --spare-nodes or add nodes"
 	case s.begun:
 		more = "add nodes to a pool that the run leaves alone"
 	case s.enough != "":

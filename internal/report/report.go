@@ -3,6 +3,7 @@
 package report
 
 import (
+	"cmp"
 	"time"
 
 	"poolmigrate/internal/cluster"
@@ -87,7 +88,7 @@ func Observed(run string, review *rehearse.Review, ended progress.Result) Result
 	return Result{
 		Run: run, Outcome: ended.Outcome, Message: ended.Message, Cluster: review.Plan.Cluster, Observed: true,
 		Seconds: ended.Seconds, DrainSeconds: ended.DrainSeconds, PeakNodes: ended.PeakNodes, PeakCPUs: ended.PeakCPUs,
-		Changes: changes(review.Plan, review.Rollback), Findings: review.Findings, Workloads: ended.Workloads,
+		Changes: changes(cmp.Or(ended.Plan, review.Plan), review.Rollback), Findings: review.Findings, Workloads: ended.Workloads,
 		Situation: ended.Situation, RollbackEstimate: ended.RollbackEstimate,
 	}
 }

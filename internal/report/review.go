@@ -77,6 +77,17 @@ func Subjects(p *plan.Plan, rollback bool) []Subject {
 }
 
 func poolApproach(pool *plan.Pool, rollback bool) string {
+	approach := strategyText(pool, rollback)
+	if pool.InBatches() {
+		approach += ", in batches with " + display.Count(*pool.SpareNodes, "spare node")
+	}
+	if fallbacks := display.Each(pool.Fallbacks, func(f plan.Fallback) string { return fmt.Sprintf("%s (%d per zone)", f.MachineType, f.Size.PerZone) }); len(fallbacks) > 0 && !rollback {
+		approach += "; if out of stock, " + strings.Join(fallbacks, ", then ")
+	}
+	return approach
+}
+
+func strategyText(pool *plan.Pool, rollback bool) string {
 	size := display.Count(pool.Size.PerZone, "node") + " per zone"
 	if pool.Size.PerZone != pool.OriginalSize.PerZone {
 		size += fmt.Sprintf(" (now %d)", pool.OriginalSize.PerZone)

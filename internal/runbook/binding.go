@@ -39,6 +39,7 @@ const (
 	textValue valueKind = iota
 	boolValue
 	countValue
+	countOrAutoValue
 	durationValue
 	textMapValue
 	listValue

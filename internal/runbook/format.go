@@ -117,6 +117,8 @@ func (o *PoolOptions) keys() []key {
 		{"strategy", choices[plan.Strategy](plan.StrategyNames()...).value(&o.Strategy)},
 		{"retarget", optional(&o.Retarget, booleans.always)},
 		{"temporaryNodes", optional(&o.TemporaryNodes, counts.always)},
+		{"spareNodes", optional(&o.SpareNodes, spareCounts.always)},
+		{"fallbackMachineTypes", listOf(&o.FallbackMachineTypes, texts.always)},
 	}
 }
 

@@ -160,7 +160,7 @@ func (c *PoolChange) resolve(state *cluster.State, options PoolOptions) (*plan.P
 	if pool.Strategy.Renames() && (len(pool.Changes) > 0 || !madeFromPrefix(c.NamePrefix, c.Name)) {
 		pool.Changes = slices.Insert(pool.Changes, 0, plan.Change{Pool: c.Name, Field: plan.FieldName, From: c.Name})
 	}
-	return pool, c.wrap(cmp.Or(checkUpdatable(pool), refuseUnsizable(pool)))
+	return pool, c.wrap(cmp.Or(checkUpdatable(pool), refuseUnsizable(pool), setBatches(pool, state, options), setFallbacks(pool, options.FallbackMachineTypes)))
 }
 
 // against works out the changes and sizes that the change comes to on a live pool.

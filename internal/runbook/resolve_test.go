@@ -161,28 +161,49 @@ func TestGKEsRulesAreCheckedBeforeAnythingChanges(t *testing.T) {
 		web("set: {maxPodsConstraint: {maxPodsPerNode: 64}}"):                    "needs a VPC-native cluster",
 		api("set: {autoscaling: {totalMaxNodeCount: 9}}"):                        "exclude each other",
 		api("set: {autoscaling: {minNodeCount: 6}}"):                             "minimum, 6, is above its maximum, 5",
-		api("numNodes: 6"):                                                         "between 1 and 5",
-		web("set: {autoscaling: {maxNodeCount: 3}}"):                               "set autoscaling.enabled to true",
-		web("set: {autoscaling: {enabled: true}}"):                                 "needs a maximum",
-		web("set: {locations: [us-east1-b]}"):                                      "not a zone of the cluster's region",
-		web("set: {config: null}"):                                                 "cannot be removed",
-		web("set: {config: {spot: true, preemptible: true}}"):                      "exclude each other",
-		web("set: {config: {diskType: a, bootDisk: {diskType: b}}}"):               "are one setting",
-		web("set: {config: {bootDisk: {provisionedIops: 4000}}}"):                  "need a boot disk of the type",
-		web("set: {config: {nodeImageConfig: {image: ours}}}"):                     "for a custom image",
-		web("set: {config: {taints: [{key: a, effect: 1}, {key: a, effect: 1}]}}"): "two taints with the key a",
-		web("set: {networkConfig: {podRange: more, createPodRange: true}}"):        "cannot both create one pod range",
-		web(`addTaints: ["kubernetes.io/arch=arm64:NoSchedule"]`):                  "GKE decides",
-		web("strategy: in-place, " + spot):                                         "GKE cannot update config.spot in place",
-		web("strategy: replace, " + spot):                                          "needs a new name",
-		web("newName: web-2"):                                                      "use the replace strategy",
-		web("strategy: replace, newName: api"):                                     "taken by another pool",
-		web("strategy: replace, newName: b, temporaryNodes: 1"):                    "is for the recreate strategy",
+		api("numNodes: 6"):                                                                        "between 1 and 5",
+		web("set: {autoscaling: {maxNodeCount: 3}}"):                                              "set autoscaling.enabled to true",
+		web("set: {autoscaling: {enabled: true}}"):                                                "needs a maximum",
+		web("set: {locations: [us-east1-b]}"):                                                     "not a zone of the cluster's region",
+		web("set: {config: null}"):                                                                "cannot be removed",
+		web("set: {config: {spot: true, preemptible: true}}"):                                     "exclude each other",
+		web("set: {config: {diskType: a, bootDisk: {diskType: b}}}"):                              "are one setting",
+		web("set: {config: {bootDisk: {provisionedIops: 4000}}}"):                                 "need a boot disk of the type",
+		web("set: {config: {nodeImageConfig: {image: ours}}}"):                                    "for a custom image",
+		web("set: {config: {taints: [{key: a, effect: 1}, {key: a, effect: 1}]}}"):                "two taints with the key a",
+		web("set: {networkConfig: {podRange: more, createPodRange: true}}"):                       "cannot both create one pod range",
+		web(`addTaints: ["kubernetes.io/arch=arm64:NoSchedule"]`):                                 "GKE decides",
+		web("strategy: in-place, " + spot):                                                        "GKE cannot update config.spot in place",
+		web("strategy: replace, " + spot):                                                         "needs a new name",
+		web("strategy: in-place, spareNodes: 1, set: {config: {diskSizeGb: 200}}"):                "set upgradeSettings.maxSurge instead",
+		web("spareNodes: 1, temporaryNodes: 1, " + spot):                                          "batches size the temporary pool",
+		web("spareNodes: -1, " + spot):                                                            "neither auto nor a whole number",
+		web("fallbackMachineTypes: [a, a], " + spot):                                              "is given twice",
+		web(`fallbackMachineTypes: ["a,b"], ` + spot):                                             "is not one name",
+		web("fallbackMachineTypes: [n2-standard-4], set: {config: {machineType: n2-standard-4}}"): "the first choice already",
+		web("newName: web-2"):                                                                     "use the replace strategy",
+		web("strategy: replace, newName: api"):                                                    "taken by another pool",
+		web("strategy: replace, newName: b, temporaryNodes: 1"):                                   "is for the recreate strategy",
 	} {
 		t.Run(want, func(t *testing.T) {
 			_, err := resolveText(body, state)
 			wantInputError(t, err, "change.yaml: line 4: ", want)
 		})
+	}
+}
+
+func TestPoolsThatResizeAsAWholeAreRefusedBatches(t *testing.T) {
+	bulk := stateOf(webWith(t))
+	bulk.Pools["web"].Groups = []cluster.InstanceGroup{{Bulk: true}}
+	for want, state := range map[string]*cluster.State{
+		"provisioned in bulk": bulk,
+		"a GPU slice":         stateOf(webWith(t, "{config: {machineType: a4x-highgpu-4g}, placementPolicy: {policyName: rack}}")),
+		"multi-host TPU":      stateOf(webWith(t, "{placementPolicy: {tpuTopology: 2x2x2}}")),
+	} {
+		_, err := resolveText(web("spareNodes: 1, "+spot), state)
+		if refused, is := errors.AsType[*display.RefusedError](err); !is || !strings.Contains(refused.Message, want) {
+			t.Errorf("got %v, want a refusal with %q", err, want)
+		}
 	}
 }
 

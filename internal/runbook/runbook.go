@@ -55,6 +55,9 @@ type PoolOptions struct {
 	Strategy       plan.Strategy
 	Retarget       *bool
 	TemporaryNodes *int
+	// SpareNodes may be plan.SpareAuto.
+	SpareNodes           *int
+	FallbackMachineTypes []string
 }
 
 // PoolChange is what should change in one pool.
@@ -114,6 +117,12 @@ func (r *Runbook) Override(flags Options) error {
 		if flags.TemporaryNodes != nil {
 			pool.TemporaryNodes = nil
 		}
+		if flags.SpareNodes != nil {
+			pool.SpareNodes = nil
+		}
+		if flags.FallbackMachineTypes != nil {
+			pool.FallbackMachineTypes = nil
+		}
 	}
 	accept := slices.Clone(r.Accept)
 	for _, pattern := range flags.Accept {
@@ -136,7 +145,12 @@ func (r *Runbook) Override(flags Options) error {
 }
 
 func (o PoolOptions) or(defaults PoolOptions) PoolOptions {
-	return PoolOptions{cmp.Or(o.Strategy, defaults.Strategy), cmp.Or(o.Retarget, defaults.Retarget), cmp.Or(o.TemporaryNodes, defaults.TemporaryNodes)}
+	o.Strategy, o.Retarget = cmp.Or(o.Strategy, defaults.Strategy), cmp.Or(o.Retarget, defaults.Retarget)
+	o.TemporaryNodes, o.SpareNodes = cmp.Or(o.TemporaryNodes, defaults.TemporaryNodes), cmp.Or(o.SpareNodes, defaults.SpareNodes)
+	if o.FallbackMachineTypes == nil {
+		o.FallbackMachineTypes = defaults.FallbackMachineTypes
+	}
+	return o
 }
 
 // Settings are those of a fresh run.
@@ -151,7 +165,7 @@ func (o Options) Over(base plan.Settings) plan.Settings {
 	}
 	return plan.Settings{
 		Settle: cmp.Or(o.Settle, base.Settle), SkipImages: !valueOr(o.CheckImages, !base.SkipImages),
-		Workloads: base.Workloads, NeverTwice: o.neverTwice(base.NeverTwice),
+		Workloads: base.Workloads, SpareNodes: base.SpareNodes, NeverTwice: o.neverTwice(base.NeverTwice),
 		Surge: valueOr(o.Surge, base.Surge), StallTimeout: valueOr(o.StallTimeout, base.StallTimeout),
 		MaxMoving: valueOr(o.MaxMoving, base.MaxMoving), Soak: valueOr(o.Soak, base.Soak),
 	}
@@ -193,7 +207,7 @@ func (o PoolOptions) check() error {
 	if o.Strategy != "" && plan.Strategies[o.Strategy] == nil {
 		return fmt.Errorf("there is no strategy %q. %s", o.Strategy, display.Suggest(string(o.Strategy), plan.StrategyNames()))
 	}
-	return checkNodeCount("--temporary-nodes (temporaryNodes)", o.TemporaryNodes)
+	return cmp.Or(checkNodeCount("--temporary-nodes (temporaryNodes)", o.TemporaryNodes), checkFallbacks(o.FallbackMachineTypes))
 }
 
 // check finds what is wrong with a runbook whatever the cluster.

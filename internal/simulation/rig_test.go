@@ -50,6 +50,8 @@ type rig struct {
 	points, dieAt int
 	// onPoint is called at each of them, while the process stands still.
 	onPoint func()
+	// ignoresLimit keeps the witness from being told the limit on spare nodes.
+	ignoresLimit bool
 	// noFurtherConsent keeps an invocation from accepting an update in place by itself.
 	noFurtherConsent bool
 	// countMayDiffer allows for a resize by the first release, which actsAsFirstRelease imitates.
@@ -90,6 +92,12 @@ func (r *rig) begin(asked string) {
 		t.Fatalf("plan: %v", err)
 	}
 	preflight.Size(r.before, r.plan)
+	for _, pool := range r.plan.Pools {
+		if pool.InBatches() && !r.ignoresLimit {
+			size := max(r.before.TotalSize(pool.Name), pool.Size.PerZone*len(r.before.Zones(pool.Target.NodePool)))
+			r.LimitVMs(size+*pool.SpareNodes, pool.Names()...)
+		}
+	}
 	j := mustOpen(t, nil)
 	header := &history.Planned{ID: "web-20261225-k3f9", Plan: r.plan, Settings: book.Settings(), Consent: history.Accepted{Findings: book.Accept, Operator: "first"}}
 	if err := history.Begin(j, r.State().Now, header); err != nil {
@@ -387,11 +395,16 @@ func (r *rig) expectEnd(back bool) {
 	for name, pool := range r.before.Pools {
 		want[name] = plan.Spec{NodePool: pool.Spec}
 	}
-	for _, p := range r.plan.Pools {
+	for _, p := range r.journaledPlan().Pools {
+		name, size := p.Name, r.before.TotalSize(p.Name)
 		if !back {
 			delete(want, p.Name)
-			want[p.FinalName] = p.Target
+			want[p.FinalName], name, size = p.Target, p.FinalName, p.Size.PerZone*len(now.Zones(p.Target.NodePool))
 		}
+		if vms := r.Cloud().VMs(p.Names()...); p.InBatches() && !p.Target.GetAutoscaling().GetEnabled() && (vms != size || len(now.NodesOf(name)) != size) {
+			r.t.Errorf("pool %s ends with %d VMs and %d nodes, want %d\n%s", name, vms, len(now.NodesOf(name)), size, r.transcript())
+		}
+		r.countMayDiffer = r.countMayDiffer || !p.KeepsInitialCount(plan.DirectionOf(back))
 	}
 	if got := slices.Sorted(maps.Keys(now.Pools)); !slices.Equal(got, slices.Sorted(maps.Keys(want))) {
 		r.t.Fatalf("the pools are %v\n%s", got, r.transcript())
@@ -414,6 +427,18 @@ func (r *rig) expectEnd(back bool) {
 			r.t.Errorf("node group %s is %+v, want %+v\n%s", g.Name, group, end, r.transcript())
 		}
 	}
+}
+
+// journaledPlan has any machine type that the run has fallen back on.
+func (r *rig) journaledPlan() *plan.Plan {
+	if r.Copy() == nil {
+		return r.plan
+	}
+	run, err := history.Replay(mustOpen(r.t, r.Copy()).Records())
+	if err != nil {
+		r.t.Fatalf("replay: %v", err)
+	}
+	return run.Plan
 }
 
 func (r *rig) expectNoMarks(now *cluster.State, back bool) {

@@ -34,6 +34,8 @@ pools: [{name: web, set: {config: {spot: true}}}, {name: api, set: {config: {mac
 	{"grown in two zones", "pools: [{name: web, numNodes: 2, set: {config: {machineType: n2-standard-4}}}]", twoZones(1, false), 2},
 	{"shrunk with no temporary nodes", "pools: [{name: web, numNodes: 1, temporaryNodes: 0, set: {config: {machineType: n2-standard-4}}}]", twoZones(2, false), 2},
 	{"read-only instance groups", "pools: [{name: web, numNodes: 2, set: {config: {machineType: n2-standard-4}}}]", twoZones(1, true), 2},
+	{"batches", "spareNodes: 1\n" + toN2, withDisksInTwoZones, 2},
+	{"batches with no spare node", "spareNodes: 0\npools: [{name: web, strategy: replace, newName: web-v2, set: {config: {diskSizeGb: 200}}}]", fitsOnTwoOfThree, 1},
 	{"sole-tenant", "pools: [{name: web, set: {config: {diskSizeGb: 200}}}]", soleTenant, 2},
 }
 
@@ -74,6 +76,20 @@ func twoZones(perZone int, groupsReadOnly bool) func(*twin.Builder) floors {
 		b.Pool(twin.Pool{Name: "other", Zones: oneZone})
 		return floors{b.Deployment(twin.App{Name: "shop/cart", On: "web", Replicas: 2, MaxUnavailable: "1"}): 1}
 	}
+}
+
+func withDisksInTwoZones(b *twin.Builder) floors {
+	b.Pool(twin.Pool{Name: "web", Zones: []string{"europe-west1-b", "europe-west1-c"}, PerZone: 1})
+	b.DaemonSet(twin.App{Name: "kube-system/logs"})
+	return floors{
+		b.StatefulSet(twin.App{Name: "data/db", Replicas: 2, MilliCPU: 1500, Disk: "pd-balanced"}):  1,
+		b.Deployment(twin.App{Name: "shop/cart", Replicas: 2, MilliCPU: 1500, MaxUnavailable: "1"}): 1,
+	}
+}
+
+func fitsOnTwoOfThree(b *twin.Builder) floors {
+	b.Pool(twin.Pool{Name: "web", Zones: oneZone, PerZone: 3})
+	return floors{b.Deployment(twin.App{Name: "shop/cart", Replicas: 4, MilliCPU: 1500, MaxUnavailable: "1"}): 3}
 }
 
 func twoPools(b *twin.Builder) floors {

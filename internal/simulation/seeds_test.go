@@ -32,7 +32,7 @@ func TestSimulationOfFaultsCrashesAndTwoOperators(t *testing.T) {
 			t.Run(strconv.Itoa(worker), func(t *testing.T) {
 				t.Parallel()
 				for seed := first + worker; seed <= last; seed += workers {
-					n := newSeededRun(labelled{t, fmt.Sprint("seed ", seed)}, uint64(seed))
+					n := newSeededRun(labelled{t, fmt.Sprint("seed ", seed)}, uint64(seed), scenarios...)
 					n.play()
 					tally.invocations.Add(n.invocations)
 					tally.crashes.Add(n.crashes)
@@ -82,7 +82,7 @@ type seededRun struct {
 	invocations, crashes, takeovers int64
 }
 
-func newSeededRun(t failer, seed uint64) *seededRun {
+func newSeededRun(t failer, seed uint64, scenarios ...scenario) *seededRun {
 	n := &seededRun{random: rand.New(rand.NewPCG(seed, 0)), harassed: true}
 	n.rig, n.floors = scenarios[n.random.IntN(len(scenarios))].stage(t, seed)
 	n.operators = [2]*operator{n.first, {name: "second"}}

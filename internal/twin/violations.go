@@ -23,7 +23,11 @@ type violations struct {
 	permitted map[types.UID]bool
 	// handMade are the pools that someone else has created since the twin began, and deleting those that a run deletes.
 	handMade, deleting []cluster.Identity
-	held               bool
+	// limits are the most VMs that some pools may have together.
+	limits []vmLimit
+	// released are the VMs that a run deletes.
+	released []string
+	held     bool
 	// drainable are the pools whose nodes the operator has left for GKE to drain.
 	drainable []string
 }
@@ -46,6 +50,14 @@ func (t *Twin) PermitLoss(w *cluster.Workload) { t.permitted[w.UID] = true }
 
 // PermitDrainByGKE says that the operator lets GKE drain and remove nodes of the pool.
 func (t *Twin) PermitDrainByGKE(pool string) { t.drainable = append(t.drainable, pool) }
+
+type vmLimit struct {
+	pools []string
+	most  int
+}
+
+// LimitVMs says that no request may leave these pools with more VMs, counting those that are asked for or being deleted.
+func (t *Twin) LimitVMs(most int, pools ...string) { t.limits = append(t.limits, vmLimit{pools, most}) }
 
 // SetHeld says whether the operator has paused or stopped the run, after which it may only undo its own marks.
 func (t *Twin) SetHeld(held bool) { t.held = held }
@@ -111,9 +123,9 @@ func (t *Twin) witnessStop(pod *cluster.Pod) {
 	}
 }
 
-// witnessNodeRemoval notes the pods that have come to a node between the acceptance of its pool's deletion and its end.
+// witnessNodeRemoval notes the pods that have come to a node between the acceptance of its deletion, or its pool's, and its end.
 func (t *Twin) witnessNodeRemoval(name string) {
-	if node := t.state.Node(name); node != nil && t.poolIsAmong(node.Pool(), t.deleting) {
+	if node := t.state.Node(name); node != nil && (t.poolIsAmong(node.Pool(), t.deleting) || slices.Contains(t.released, name)) {
 		for _, pod := range t.victimsOn(node) {
 			t.violate("node %s was removed under pod %s", name, pod.Key())
 		}
@@ -183,6 +195,12 @@ func (t *Twin) witnessMutation(action cluster.CloudAction, operation string, har
 	for _, harm := range harms {
 		t.violate("%s was accepted while %s", action, harm)
 	}
+	for _, limit := range t.limits {
+		adds := action.Target().Verb == cluster.VerbCreateInstances || action.Target().Verb == cluster.VerbCreatePool || action.Target().Verb == cluster.VerbResizePool
+		if vms := t.cloud.VMs(limit.pools...); adds && slices.Contains(limit.pools, action.Target().Pool) && vms > limit.most {
+			t.violate("%s left %d VMs, past the limit of %d", action, vms, limit.most)
+		}
+	}
 	earlier := t.created[action.Target().Pool]
 	switch a := action.(type) {
 	case *cluster.CreatePool:
@@ -191,7 +209,9 @@ func (t *Twin) witnessMutation(action cluster.CloudAction, operation string, har
 		}
 		t.created[a.Spec.GetName()] = &creation{spec: a.Spec, operation: operation}
 	case *cluster.ChangeInstances:
-		t.witnessInstances(a)
+		if t.witnessInstances(a); a.Verb == cluster.VerbDeleteInstances && harms == nil {
+			t.released = append(t.released, a.Names...)
+		}
 	case *cluster.DeletePool:
 		pool := t.state.Pools[a.Name]
 		if pool != nil && harms == nil {

@@ -38,6 +38,7 @@ const (
 	ForEviction
 	ForConsent
 	ForRoom
+	ForSpareNodes
 	ForRollout
 	ForJob
 	ForVolume

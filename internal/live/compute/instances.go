@@ -22,22 +22,24 @@ func (c *Client) InstanceGroup(ctx context.Context, url string) (group cluster.I
 	return cluster.InstanceGroup{
 		Zonal: cluster.Zonal{Zone: at.part("zones"), Name: at.name()}, Size: int(read.TargetSize),
 		BaseName: cmp.Or(read.BaseInstanceName, strings.TrimSuffix(at.name(), "-grp")),
+		Bulk:     read.TargetSizePolicy != nil && read.TargetSizePolicy.Mode == "BULK",
 	}, read.Status != nil && read.Status.IsStable, nil
 }
 
-// Instances lists a group's members, but for those that are being deleted.
-func (c *Client) Instances(ctx context.Context, group cluster.Zonal) ([]cluster.Instance, error) {
-	var instances []cluster.Instance
+// Instances lists a group's members, and apart from them the names of those that are being deleted.
+func (c *Client) Instances(ctx context.Context, group cluster.Zonal) (instances []cluster.Instance, deleting []string, err error) {
 	list := c.api.InstanceGroupManagers.ListManagedInstances(c.project, group.Zone, group.Name)
-	err := list.Pages(ctx, func(page *api.InstanceGroupManagersListManagedInstancesResponse) error {
+	err = list.Pages(ctx, func(page *api.InstanceGroupManagersListManagedInstancesResponse) error {
 		for _, member := range page.ManagedInstances {
-			if member.CurrentAction != "DELETING" && member.CurrentAction != "ABANDONING" {
-				instances = append(instances, cluster.Instance{Name: cmp.Or(member.Name, link(member.Instance).name()), Problem: problemOf(member)})
+			if name := cmp.Or(member.Name, link(member.Instance).name()); member.CurrentAction == "DELETING" {
+				deleting = append(deleting, name)
+			} else if member.CurrentAction != "ABANDONING" {
+				instances = append(instances, cluster.Instance{Name: name, Problem: problemOf(member)})
 			}
 		}
 		return nil
 	})
-	return instances, err
+	return instances, deleting, err
 }
 
 func problemOf(member *api.ManagedInstance) cluster.Problem {

@@ -123,11 +123,33 @@ func (c *Cloud) SetReservation(at cluster.Zonal, reservation cluster.Reservation
 	c.known.Facts.Reservations[at] = &reservation
 }
 
+// SetStock lets only this many more VMs of a machine type be created. One that is deleted does not return to the stock.
+func (c *Cloud) SetStock(machineType string, vms int) {
+	if c.stock == nil {
+		c.stock = map[string]int{}
+	}
+	c.stock[machineType] = vms
+}
+
+// VMs counts those that the pools have, have asked for, or are deleting.
+func (c *Cloud) VMs(pools ...string) (count int) {
+	for _, p := range c.pools {
+		if slices.Contains(pools, p.name()) {
+			count += len(p.vms) + len(p.deleting)
+		}
+	}
+	return count
+}
+
 // claim gives a VM all that it needs, or nothing.
 func (c *Cloud) claim(vm *vm) *failure {
 	vm.quota = machine.Quota(c.known, vm.Spec, vm.Zone, 1)
 	if metric := c.shortOf(vm.quota); metric != "" {
+		c.QuotaFailures++
 		return c.quotaFailure(metric, c.quota(metric).Limit)
+	}
+	if left, limited := c.stock[machine.TypeOf(vm.Spec.GetConfig())]; limited && left <= 0 {
+		return c.stockout(vm.Zone)
 	}
 	for key, wanted := range c.addressesOf(vm) {
 		if r := c.known.Facts.Ranges[key]; r.FreeKnown && r.Free < wanted {
@@ -144,6 +166,9 @@ func (c *Cloud) claim(vm *vm) *failure {
 	if !c.placeOnHost(vm) {
 		return &failure{code: codes.FailedPrecondition, tag: "CONDITION_NOT_MET",
 			text: "No feasible nodes found for the instance given its node affinities and other constraints."}
+	}
+	if machineType := machine.TypeOf(vm.Spec.GetConfig()); c.stock[machineType] > 0 {
+		c.stock[machineType]--
 	}
 	vm.placed = true
 	c.account(vm, 1)

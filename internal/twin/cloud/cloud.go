@@ -79,6 +79,10 @@ type Cloud struct {
 	OneAtATime bool
 	// GroupsReadOnly refuses every change to an instance group, as roles/container.clusterAdmin alone would.
 	GroupsReadOnly bool
+	// QuotaFailures counts the attempts to create a VM that have run into a quota.
+	QuotaFailures int
+	// stock is by machine type. One that is not in it has no limit.
+	stock map[string]int
 
 	clock  Clock
 	hooks  Hooks

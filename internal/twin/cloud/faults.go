@@ -152,8 +152,7 @@ func (c *Cloud) injectedFailure(target cluster.Target, zone string) *failure {
 	case QuotaLate:
 		return c.quotaFailure("CPUS", 24)
 	case Stockout:
-		return &failure{code: codes.ResourceExhausted, tag: stockoutTag, text: fmt.Sprintf(
-			"The zone 'projects/%s/zones/%s' does not have enough resources available to fulfill the request.", c.known.Ref.Project, zone)}
+		return c.stockout(zone)
 	case PoolError:
 		return &failure{code: codes.Internal, silent: true, text: "only 0 nodes have registered; cluster may be unhealthy"}
 	}
@@ -163,4 +162,9 @@ func (c *Cloud) injectedFailure(target cluster.Target, zone string) *failure {
 func (c *Cloud) quotaFailure(metric string, limit float64) *failure {
 	return &failure{code: codes.ResourceExhausted, tag: quotaTag, text: fmt.Sprintf(
 		"Quota '%s' exceeded.  Limit: %.1f in region %s.", metric, limit, cluster.Region(c.known.Ref.Location))}
+}
+
+func (c *Cloud) stockout(zone string) *failure {
+	return &failure{code: codes.ResourceExhausted, tag: stockoutTag, text: fmt.Sprintf(
+		"The zone 'projects/%s/zones/%s' does not have enough resources available to fulfill the request.", c.known.Ref.Project, zone)}
 }

@@ -33,6 +33,11 @@ func (p *pool) instanceGroups() []cluster.InstanceGroup {
 				group.Instances = append(group.Instances, cluster.Instance{Name: vm.Name, Problem: vm.failed.asProblem()})
 			}
 		}
+		for _, vm := range p.deleting {
+			if vm.Zone == zone {
+				group.Deleting = append(group.Deleting, vm.Name)
+			}
+		}
 		group.Size = len(group.Instances)
 		groups = append(groups, group)
 	}
@@ -69,11 +74,22 @@ func (c *Cloud) ChangeInstances(request *cluster.ChangeInstances) (operationID s
 				c.createInstances(p, request)
 			} else {
 				for _, vm := range p.named(request.Names) {
-					c.removeVM(p, vm)
+					c.deleteVM(p, vm)
 				}
 			}
 			c.after(c.Times.Setting/10, func() { c.finish(op, nil) })
 		})
+}
+
+// deleteVM takes a VM out of its group's size at once. All else about it lasts until it is gone.
+func (c *Cloud) deleteVM(p *pool, going *vm) {
+	if !going.placed {
+		c.removeVM(p, going)
+		return
+	}
+	p.vms, p.published = slices.DeleteFunc(p.vms, func(vm *vm) bool { return vm == going }), nil
+	p.deleting, going.deleting = append(p.deleting, going), true
+	c.after(c.Times.DeleteVM, func() { c.removeVM(p, going) })
 }
 
 func (p *pool) named(names []string) []*vm {

@@ -16,7 +16,8 @@ import (
 type pool struct {
 	// spec is replaced, never written in place.
 	spec *containerpb.NodePool
-	vms  []*vm
+	// deleting are no longer among the vms.
+	vms, deleting []*vm
 	// published is nil after a change.
 	published *cluster.Pool
 }

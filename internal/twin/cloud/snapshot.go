@@ -81,10 +81,18 @@ func (c *Cloud) loadPool(s *cluster.State, observed *cluster.Pool, hostOf map[st
 	}
 	missing := copyMap(observed.Sizes)
 	for _, node := range s.NodesOf(p.name()) {
-		adopt(&vm{Instance: Instance{node.Name, node.Zone(), specOf(node, p.spec)}, up: true})
-		missing[node.Zone()]--
+		adopted := &vm{Instance: Instance{node.Name, node.Zone(), specOf(node, p.spec)}, up: true}
+		adopt(adopted)
+		if group := observed.GroupIn(node.Zone()); group != nil && node.CordonedBy != "" && len(group.Instances) == group.Size && !group.Has(node.VM()) {
+			c.deleteVM(p, adopted)
+		} else {
+			missing[node.Zone()]--
+		}
 	}
 	for _, group := range observed.Groups {
+		if len(group.Deleting) > 0 {
+			c.after(c.Times.DeleteVM, func() { p.published = nil })
+		}
 		withoutNode := s.VMsWithoutNode(p.name(), group)
 		for _, member := range group.Instances {
 			if !slices.Contains(withoutNode, member.Name) {

@@ -5,6 +5,8 @@ import "time"
 // Times say how long operations take.
 type Times struct {
 	Create, Delete, Resize time.Duration
+	// DeleteVM is how long a VM that its instance group deletes keeps its quota and its node.
+	DeleteVM time.Duration
 	// Setting is a change that replaces no node.
 	Setting time.Duration
 	// RollNode is the replacement of one node, not counting its drain.
@@ -20,7 +22,7 @@ type Times struct {
 // UsualTimes are what GKE's users commonly report.
 func UsualTimes() Times {
 	return Times{
-		Create: 90 * time.Second, Delete: 4 * time.Minute, Resize: 75 * time.Second, Setting: 10 * time.Second,
+		Create: 90 * time.Second, Delete: 4 * time.Minute, Resize: 75 * time.Second, DeleteVM: 45 * time.Second, Setting: 10 * time.Second,
 		RollNode: 3 * time.Minute, LateFailure: 40 * time.Second, Stockout: 35 * time.Minute, Retry: 4 * time.Minute,
 		Hosts: time.Minute, IdleHost: 20 * time.Minute,
 	}
@@ -28,12 +30,12 @@ func UsualTimes() Times {
 
 // UniformTimes makes every operation take the same time, for tests. Idle hosts stay as long as usual.
 func UniformTimes(d time.Duration) Times {
-	return Times{d, d, d, d, d, d, d, d, d, UsualTimes().IdleHost}
+	return Times{d, d, d, d, d, d, d, d, d, d, UsualTimes().IdleHost}
 }
 
 // Scaled multiplies every time.
 func (t Times) Scaled(factor float64) Times {
-	for _, d := range []*time.Duration{&t.Create, &t.Delete, &t.Resize, &t.Setting, &t.RollNode, &t.LateFailure, &t.Stockout, &t.Retry, &t.Hosts, &t.IdleHost} {
+	for _, d := range []*time.Duration{&t.Create, &t.Delete, &t.Resize, &t.DeleteVM, &t.Setting, &t.RollNode, &t.LateFailure, &t.Stockout, &t.Retry, &t.Hosts, &t.IdleHost} {
 		*d = time.Duration(float64(*d) * factor)
 	}
 	return t

@@ -11,9 +11,9 @@ import (
 type vm struct {
 	Instance
 	// placed is set while the VM holds its quota, addresses, reservation and host. up is set once it is a node.
-	placed, up bool
-	quota      machine.Usage
-	group      cluster.Zonal
+	placed, up, deleting bool
+	quota                machine.Usage
+	group                cluster.Zonal
 	// failed is why it is not placed.
 	failed *failure
 }
@@ -77,7 +77,7 @@ func (c *Cloud) beyond(p *pool, perZone int) []*vm {
 }
 
 func (c *Cloud) boot(vm *vm) {
-	if !vm.placed || vm.up {
+	if !vm.placed || vm.up || vm.deleting {
 		return
 	}
 	vm.up = true
@@ -109,13 +109,14 @@ func (c *Cloud) retire(p *pool, vms []*vm, then func()) {
 }
 
 func (c *Cloud) removeVMs(p *pool) {
-	for _, vm := range slices.Clone(p.vms) {
+	for _, vm := range slices.Concat(p.vms, p.deleting) {
 		c.removeVM(p, vm)
 	}
 }
 
 func (c *Cloud) removeVM(p *pool, gone *vm) {
-	p.vms, p.published = slices.DeleteFunc(p.vms, func(vm *vm) bool { return vm == gone }), nil
+	isGone := func(vm *vm) bool { return vm == gone }
+	p.vms, p.deleting, p.published = slices.DeleteFunc(p.vms, isGone), slices.DeleteFunc(p.deleting, isGone), nil
 	c.release(gone)
 	wasUp := gone.up
 	gone.up = false

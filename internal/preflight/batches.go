@@ -1,0 +1,120 @@
+package preflight
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"sort"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+
+	"poolmigrate/internal/display"
+	"poolmigrate/internal/finding"
+	"poolmigrate/internal/machine"
+	"poolmigrate/internal/plan"
+)
+
+func (pr *pricer) layout(spec *containerpb.NodePool, sizes map[string]int) plan.Layout {
+	layout := plan.Layout{Sizes: evenly(pr.state.Zones(spec), 0), PerNode: map[string]plan.Usage{}}
+	maps.Copy(layout.Sizes, sizes)
+	for zone := range layout.Sizes {
+		layout.PerNode[zone] = pr.usage(spec, map[string]int{zone: 1})
+	}
+	return layout
+}
+
+// withSpareNodes is a priced copy of the pool's plan. It moves as a whole for nil.
+func (pr *pricer) withSpareNodes(pool *plan.Pool, spare *int) *plan.Pool {
+	changed := *pool
+	if changed.SpareNodes = spare; spare != nil && pool.Strategy.UsesTemporary() {
+		changed.TemporarySize = pool.Size
+	}
+	changed.Footprint = pr.footprint(&changed, changed.TemporarySize.PerZone, changed.Size.PerZone)
+	return &changed
+}
+
+// mostSpareNodes is the highest limit that the free resources allow, or -1 if even none is too many.
+func (pr *pricer) mostSpareNodes(pool *plan.Pool, free plan.Usage) int {
+	size := pool.Size.PerZone * len(pr.state.Zones(pool.Target.NodePool))
+	return sort.Search(size+1, func(spare int) bool { return len(shortOf(pr.withSpareNodes(pool, &spare), free)) > 0 }) - 1
+}
+
+// resolveAuto takes no batches where a whole second pool fits, since that keeps the old machines until the end.
+func (pr *pricer) resolveAuto(pool *plan.Pool) {
+	if !pool.InBatches() || *pool.SpareNodes != plan.SpareAuto {
+		return
+	}
+	whole := pr.withSpareNodes(pool, nil)
+	if pool.SpareNodes = nil; len(shortOf(whole, pr.headroom())) > 0 {
+		pool.SpareNodes = new(max(pr.mostSpareNodes(pool, pr.headroom()), 0))
+	}
+}
+
+// Machines of one size differ by some percent of memory between families, which is not worth a node in each zone.
+const aboutTheSame = 1.1
+
+// sizeFallbacks gives each as many nodes as it takes to have the CPUs and the memory of the first choice, and never fewer
+// nodes than that.
+func (pr *pricer) sizeFallbacks(pool *plan.Pool) {
+	zones := pr.state.Zones(pool.Target.NodePool)
+	first, _ := machine.Lookup(pr.state.Facts, zones[0], machine.TypeOf(pool.Target.GetConfig()))
+	_, most := plan.ZoneLimits(pool.Target.GetAutoscaling(), len(zones))
+	for i, fallback := range pool.Fallbacks {
+		if other, known := machine.Lookup(pr.state.Facts, zones[0], fallback.MachineType); known {
+			ratio := max(1, float64(first.CPUs)/float64(other.CPUs), float64(first.MemoryMiB)/float64(other.MemoryMiB))
+			if ratio < aboutTheSame {
+				ratio = 1
+			}
+			scaled := func(size plan.Size) int {
+				return max(size.PerZone, min(int(math.Ceil(ratio*float64(size.PerZone))), most))
+			}
+			fallback.Size.PerZone, fallback.TemporarySize.PerZone = scaled(pool.Size), scaled(pool.TemporarySize)
+		}
+		// A run cannot change between batches and a whole pool half-way.
+		sized, spare := pool.With(fallback), pool.SpareNodes
+		if spare != nil && *fallback.SpareNodes == plan.SpareAuto {
+			sized = pr.withSpareNodes(sized, nil)
+			spare = new(max(pr.mostSpareNodes(sized, pr.headroom()), 0))
+		}
+		pool.Fallbacks[i] = pr.withSpareNodes(sized, spare).AsFallback()
+	}
+}
+
+// batchesFix is the fix for a shortage that batches would avoid, and their limit. It is nil if they would not.
+func (pr *pricer) batchesFix(pool *plan.Pool, free plan.Usage) (fix string, spare *int) {
+	sizedByHand := pool.Strategy.UsesTemporary() && !pool.InBatches() && pool.TemporarySize != pool.Size
+	if pool.Strategy.UpdatesInPlace() || pool.OriginalSize.PerZone == 0 || sizedByHand || WhyNoGroups(pr.state, pr.state.Pools[pool.Name]) != "" {
+		return "", nil
+	}
+	switch most := pr.mostSpareNodes(pool, free); {
+	case most < 0:
+		return "", nil
+	case most == 0:
+		return "move in batches with --spare-nodes 0 if the pods fit on one node fewer", &most
+	default:
+		return fmt.Sprintf("move in batches with --spare-nodes %d", most), &most
+	}
+}
+
+// checkBatches says what is different about a migration in batches.
+func (c *checker) checkBatches(pool *plan.Pool) {
+	if !pool.InBatches() {
+		return
+	}
+	if why := WhyNoGroups(c.State, c.State.Pools[pool.Name]); why != "" {
+		c.add(finding.InstanceGroups.New(pool.Name, fmt.Sprintf("%s, and batches add and delete single VMs of pool %s through them.", why, pool.Name),
+			"Get compute.instanceGroupManagers.get and .update, or leave out --spare-nodes.").NeedingFix(OnlyWaits))
+	}
+	old := machine.TypeOf(pool.Original.GetConfig())
+	message := fmt.Sprintf("Pool %s moves in batches, with at most %s at once. Its VMs are deleted as they are emptied, so a rollback will need %s machines to be in stock.",
+		pool.Name, display.Count(pool.NodeLimit(), "node"), old)
+	if *pool.SpareNodes > 0 {
+		c.aboutPool(finding.Batches, pool, message, "None is needed. No VM is deleted before a pod has started on the new machines.")
+	} else {
+		c.add(finding.Batches.New(pool.Name, message+" With no spare node, the first is deleted before any new machine has been tried, and some pods move once more.",
+			"Give it --spare-nodes 1 if quota allows.").As(finding.Warning))
+	}
+	if !pool.KeepsInitialCount(plan.Forward) {
+		c.add(CreatedEmpty(c.Plan, pool))
+	}
+}
