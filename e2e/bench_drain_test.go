@@ -78,10 +78,14 @@ func benchLastPath(events []harness.PodEvent) (path benchPath) {
 var benchLegs = []struct {
 	name  string
 	drain func(*testing.B, *harness.Cluster)
+	// down is how many pods of a workload it takes down at once.
+	down int
 }{
-	{"poolmigrate", benchPoolmigrate},
-	{"kubectl-node-by-node", benchKubectlInTurn},
-	{"kubectl-all-at-once", benchKubectlAtOnce},
+	{"surge-width-100%-settle-0s", benchPoolmigrate("--surge-width", "100%", "--settle", "0s"), 0},
+	{"surge-width-100%", benchPoolmigrate("--surge-width", "100%"), 0},
+	{"poolmigrate", benchPoolmigrate(), 1},
+	{"kubectl-node-by-node", benchKubectlInTurn, 1},
+	{"kubectl-all-at-once", benchKubectlAtOnce, 1},
 }
 
 // BenchmarkDrain empties the same pool with poolmigrate and with kubectl drain, used in both of the usual ways.
@@ -90,7 +94,7 @@ func BenchmarkDrain(b *testing.B) {
 	var all []benchFigures
 	for _, leg := range benchLegs {
 		b.Run(leg.name, func(b *testing.B) {
-			figures := benchMeasure(b, leg.drain)
+			figures := benchMeasure(b, leg.drain, leg.down)
 			figures.name = leg.name
 			all = append(all, figures)
 			b.ReportMetric(0, "ns/op")
@@ -103,7 +107,7 @@ func BenchmarkDrain(b *testing.B) {
 	benchPrint(all)
 }
 
-func benchMeasure(b *testing.B, drain func(*testing.B, *harness.Cluster)) benchFigures {
+func benchMeasure(b *testing.B, drain func(*testing.B, *harness.Cluster), down int) benchFigures {
 	c := harness.New(b)
 	c.AddPool(harness.Pool("web", benchNodes))
 	c.Apply(harness.DaemonSet("logs"))
@@ -122,19 +126,25 @@ func benchMeasure(b *testing.B, drain func(*testing.B, *harness.Cluster)) benchF
 		figures.fewestReady = min(figures.fewestReady, c.FewestReady(benchApp(i)))
 		moves += c.Moves(benchApp(i))
 	}
-	if moves != benchApps*benchReplicas || figures.fewestReady != benchReplicas-1 {
+	if moves != benchApps*benchReplicas || figures.fewestReady != benchReplicas-down {
 		b.Fatalf("%d pods moved and a workload fell to %d; want each moved once, within its PDB", moves, figures.fewestReady)
 	}
 	// The first event is a pod leaving service. The last leaves the pool empty and every workload whole.
 	events := slices.DeleteFunc(c.History(), func(e harness.PodEvent) bool { return e.App == "logs" })
 	figures.took, figures.last = events[len(events)-1].At.Sub(events[0].At), benchLastPath(events)
+	// A surge begins earlier, with the request for its first new pod.
+	if i := slices.IndexFunc(figures.calls, func(call harness.Call) bool { return call.Kind() == "patch pods" }); i >= 0 {
+		figures.took = events[len(events)-1].At.Sub(figures.calls[i].At)
+	}
 	return figures
 }
 
 // benchPoolmigrate is charged with all its calls, from its checks and its rehearsal to the end of the drain.
-func benchPoolmigrate(_ *testing.B, c *harness.Cluster) {
-	c.DefaultSettle = true
-	c.Run("run", "--pool", "web", "--machine-type", benchTarget, "--yes", "--until", "drain-original").Expect(4, "stopped")
+func benchPoolmigrate(flags ...string) func(*testing.B, *harness.Cluster) {
+	return func(_ *testing.B, c *harness.Cluster) {
+		c.DefaultSettle = true
+		c.Run("run", append(flags, "--pool", "web", "--machine-type", benchTarget, "--yes", "--until", "drain-original")...).Expect(4, "stopped")
+	}
 }
 
 // benchKubectl adds the pool to move to and cordons the whole original, so that no pod moves twice.
@@ -182,8 +192,11 @@ func benchPrint(all []benchFigures) {
 	}
 	table.Flush()
 	for _, f := range all {
-		fmt.Printf("\n%s\n  %s finished last: %.1f s until its first eviction, %.1f s moving, %.1f s between moves\n  calls: %s\n",
-			f.name, f.last.app, f.last.lead.Seconds(), f.last.moving.Seconds(), f.last.paused.Seconds(), benchByKind(f.calls))
+		fmt.Printf("\n%s\n  calls: %s\n", f.name, benchByKind(f.calls))
+		if f.fewestReady < benchReplicas {
+			fmt.Printf("  %s finished last: %.1f s until its first eviction, %.1f s moving, %.1f s between moves\n",
+				f.last.app, f.last.lead.Seconds(), f.last.moving.Seconds(), f.last.paused.Seconds())
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,10 +26,7 @@ type capacity struct {
 }
 
 func (s step) capacity(source, target poolInRole) *capacity {
-	c := &capacity{step: s, source: source, target: target, from: s.layoutOf(source), to: s.layoutOf(target), spare: *s.pool.SpareNodes, byZone: true}
-	if given := s.Run.Settings.SpareNodes; given != nil {
-		c.spare = *given
-	}
+	c := &capacity{step: s, source: source, target: target, from: s.layoutOf(source), to: s.layoutOf(target), spare: *s.limited().SpareNodes, byZone: true}
 	// The source's autoscaler may have grown it since the plan.
 	began := c.sizes(source)
 	for _, call := range s.Lane.Calls {
@@ -36,16 +34,26 @@ func (s step) capacity(source, target poolInRole) *capacity {
 			began[call.Target.Group.Zone] += len(call.Instances) * map[cluster.Verb]int{cluster.VerbDeleteInstances: 1, cluster.VerbCreateInstances: -1}[call.Target.Verb]
 		}
 	}
-	followsSource := source.role == plan.Temporary && s.madeThisWay(source)
-	for zone := range c.from.Sizes {
-		if began[zone] > c.from.Sizes[zone] {
-			if c.from.Sizes[zone] = began[zone]; followsSource && c.to.Sizes[zone] > 0 {
-				c.to.Sizes[zone] = max(c.to.Sizes[zone], min(began[zone], c.autoscalerMaximum()))
+	for zone, planned := range c.from.Sizes {
+		if began[zone] > planned {
+			inProportion := c.to.Sizes[zone] * began[zone] / max(planned, 1)
+			c.from.Sizes[zone] = began[zone]
+			if c.to.Sizes[zone] > 0 {
+				c.to.Sizes[zone] = max(c.to.Sizes[zone], min(inProportion, c.autoscalerMaximum()))
 			}
 		}
 		c.byZone = c.byZone && (c.from.Sizes[zone] == 0 || c.to.Sizes[zone] > 0)
 	}
 	return c
+}
+
+// limited is the pool's plan with any limit on spare nodes that a resume or a rollback has given.
+func (s step) limited() *plan.Pool {
+	pool := *s.pool
+	if pool.InBatches() {
+		pool.SpareNodes = cmp.Or(s.Run.Settings.SpareNodes, pool.SpareNodes)
+	}
+	return &pool
 }
 
 // autoscalerMaximum is zero for a target that may not pass its planned size.
@@ -125,7 +133,7 @@ func (c *capacity) surplus(batch *drain.Batch, target map[string]int, zone strin
 
 func (c *capacity) mayEmpty(batch *drain.Batch, zone string) bool {
 	ready := c.State.NodeCounts(c.target.name)
-	for node := range c.Drainer.Joining(c.target.name, c.source.name) {
+	for node := range c.joiningSinceStepBegan(c.target, c.source) {
 		ready[node.Zone()]--
 	}
 	return c.surplus(batch, ready, zone) > 0
@@ -186,7 +194,7 @@ func (c *capacity) growth(batch *drain.Batch) cluster.CloudAction {
 
 // awaitNewNodes waits for the target's VMs to become nodes that are ready for pods.
 func (c *capacity) awaitNewNodes() []waiting.Wait {
-	waits, joined := oneWaitPerObject(c.Drainer.Joining(c.target.name, c.source.name)), map[string]int{}
+	waits, joined := oneWaitPerObject(c.joiningSinceStepBegan(c.target, c.source)), map[string]int{}
 	for _, node := range c.remainingNodes(c.target) {
 		joined[node.Zone()]++
 	}

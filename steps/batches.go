@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
@@ -41,12 +42,23 @@ func (s step) releasedVMs(p poolInRole) map[string]bool {
 	return names
 }
 
+// hasReleasedSince reports whether the pool has had a VM deleted in this step, after a call that may be nil.
+func (s step) hasReleasedSince(p poolInRole, call *history.Call) bool {
+	last := s.Lane.Last(func(c *history.Call) bool {
+		return c == call || c.Is(cluster.VerbDeleteInstances, p.name) && c.Step == s.stage.ID && c.Direction == s.direction
+	})
+	return last != nil && last != call
+}
+
 // remainingNodes leaves out those whose VMs are being deleted. A node outlasts its VM by a while.
 func (s step) remainingNodes(p poolInRole) []*cluster.Node {
 	if p.live == nil {
 		return nil
 	}
 	released := s.releasedVMs(p)
+	if len(released) == 0 {
+		return s.State.NodesOf(p.name)
+	}
 	return slices.DeleteFunc(slices.Clone(s.State.NodesOf(p.name)), func(node *cluster.Node) bool {
 		return released[node.VM()] && !slices.ContainsFunc(p.live.Groups, func(group cluster.InstanceGroup) bool { return group.Has(node.VM()) })
 	})
@@ -124,7 +136,7 @@ func (s step) moveInBatches(request drain.Request, source, target poolInRole) De
 		request.Target = drain.Target{Pool: source.name}
 	}
 	// No pod may land on a node ahead of its DaemonSet pods.
-	request.Hold = request.Hold || s.awaitJoining(target) != nil
+	request.Hold = request.Hold || s.awaitJoining(source, target) != nil
 	wake := decision.Wake
 	decision = s.evacuate(request)
 	report := decision.Drain
@@ -149,6 +161,10 @@ func (s step) release(decision *Decision, source poolInRole, noNodeIsLeft bool) 
 	}
 	nodes, waits := decision.Drain.Releasable()
 	decision.Waits = append(decision.Waits, waits...)
+	var soakBegan time.Time
+	if !s.hasReleasedSince(source, s.find(s.stage.To).made) {
+		soakBegan = decision.Drain.FirstReleasableAt()
+	}
 	for _, group := range source.live.Groups {
 		inZone := slices.DeleteFunc(slices.Clone(nodes), func(node *cluster.Node) bool { return node.Zone() != group.Zone })
 		names := display.Each(inZone, (*cluster.Node).VM)
@@ -158,7 +174,7 @@ func (s step) release(decision *Decision, source poolInRole, noNodeIsLeft bool) 
 		if len(names) == 0 {
 			continue
 		}
-		switch hold, holds := s.holdDeletion(source); {
+		switch hold, holds := s.holdDeletion(source, soakBegan); {
 		case holds && (s.rollingBack() || source.role != s.stage.To):
 			decision.Waits, decision.Wake = append(decision.Waits, hold.Waits...), cluster.Earlier(decision.Wake, hold.Wake)
 		case !s.Confirmed(waiting.AskDelete, string(source.role)):

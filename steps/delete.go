@@ -3,6 +3,7 @@ package steps
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
@@ -26,7 +27,7 @@ func (s step) delete() Decision {
 	if decision.Drain == nil || !decision.Drain.Empty || decision.Actions != nil {
 		return decision
 	}
-	if hold, holds := s.holdDeletion(source); holds {
+	if hold, holds := s.holdDeletion(source, s.Lane.Steps[s.stage.ID].Started); holds {
 		decision.Waits, decision.Wake = hold.Waits, hold.Wake
 	} else if s.Confirmed(waiting.AskDelete, string(source.role)) {
 		decision.Actions = []cluster.Action{s.withdrawalOrDeletion(source, decision.Drain)}
@@ -41,7 +42,7 @@ func (s step) withdrawalOrDeletion(p poolInRole, emptied *drain.Report) cluster.
 }
 
 // holdDeletion returns whatever stands between an empty pool and its deletion.
-func (s step) holdDeletion(source poolInRole) (Decision, bool) {
+func (s step) holdDeletion(source poolInRole, soakBegan time.Time) (Decision, bool) {
 	if decision, halts := s.haltOnDrift(source); halts {
 		return decision, true
 	}
@@ -53,7 +54,7 @@ func (s step) holdDeletion(source poolInRole) (Decision, bool) {
 				WithFix("Upgrade it or the temporary pool, or roll back and plan again with another version. Or accept the finding to try.").WithFinding(id)), true
 		}
 	}
-	until := s.Lane.Steps[s.stage.ID].Started.Add(s.Run.Settings.Soak)
+	until := soakBegan.Add(s.Run.Settings.Soak)
 	soaking := waiting.New(waiting.ForSoak, waiting.Timed, source.object(), "it is empty, and soaking until "+display.Clock(until))
 	if s.inBatches() {
 		soaking.Reason = "its first nodes are empty, and soaking until " + display.Clock(until)

@@ -248,7 +248,7 @@ func (s step) moveAndGrow(request drain.Request, source, target poolInRole) Deci
 	if cluster.IsFlexStart(target.live.Spec) {
 		maxSize = 0
 	}
-	joining, shortages := s.awaitGrowth(target), waiting.ForShortages(target.live)
+	joining, shortages := s.awaitGrowth(source, target), waiting.ForShortages(target.live)
 	request.Hold, request.Target = request.Hold || joining != nil, s.targetOf(source, target)
 	request.Target.MayGrow = !s.pool.SizeOf(target.role, s.direction).Fixed && (size < maxSize || joining != nil || shortages != nil)
 	decision := s.evacuate(request)
@@ -278,19 +278,23 @@ func (s step) moveAndGrow(request drain.Request, source, target poolInRole) Deci
 // A node that has not become ready for pods in this time is not worth holding a drain for.
 const joinTimeout = 5 * time.Minute
 
+// joiningSinceStepBegan leaves out older nodes, which have carried pods or were waited for by an earlier step.
+func (s step) joiningSinceStepBegan(target, like poolInRole) map[*cluster.Node]waiting.Wait {
+	began, joining := s.Lane.Steps[s.stage.ID].Started.Truncate(time.Second), s.Drainer.Joining(target.name, like.name)
+	maps.DeleteFunc(joining, func(node *cluster.Node, _ waiting.Wait) bool { return node.Created.Before(began) })
+	return joining
+}
+
 // awaitJoining waits for nodes that are joining the target, so that no pod lands on one ahead of its DaemonSet pods.
-func (s step) awaitJoining(target poolInRole) []waiting.Wait {
-	began := s.Lane.Steps[s.stage.ID].Started.Truncate(time.Second)
-	joining := s.Drainer.Joining(target.name, s.pool.NameOf(s.stage.From))
-	maps.DeleteFunc(joining, func(node *cluster.Node, _ waiting.Wait) bool {
-		return node.Created.Before(began) || s.State.Now.Sub(node.Created) > joinTimeout
-	})
+func (s step) awaitJoining(source, target poolInRole) []waiting.Wait {
+	joining := s.joiningSinceStepBegan(target, source)
+	maps.DeleteFunc(joining, func(node *cluster.Node, _ waiting.Wait) bool { return s.State.Now.Sub(node.Created) > joinTimeout })
 	return oneWaitPerObject(joining)
 }
 
 // awaitGrowth also waits for the nodes that have been asked for.
-func (s step) awaitGrowth(target poolInRole) []waiting.Wait {
-	waits, last := s.awaitJoining(target), s.lastSizing(target)
+func (s step) awaitGrowth(source, target poolInRole) []waiting.Wait {
+	waits, last := s.awaitJoining(source, target), s.lastSizing(target)
 	if last == nil || s.State.Now.Sub(last.Time) > joinTimeout || target.live.Shortages() != nil {
 		return waits
 	}

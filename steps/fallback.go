@@ -26,8 +26,8 @@ func (s step) fallBack() *history.FellBack {
 	if target.live == nil || s.isOutOfStock(target) {
 		return nil
 	}
-	// The pods have to leave the target again, which they cannot if the source would need the same machines back.
-	if len(s.releasedVMs(source)) > 0 && s.machineTypeOf(source) == s.machineTypeOf(target) {
+	// The pods have to leave the target again, which they cannot if the source would need machines back that are out of stock.
+	if len(s.releasedVMs(source)) > 0 && (s.machineTypeOf(source) == s.machineTypeOf(target) || s.isOutOfStock(source)) {
 		return nil
 	}
 	for _, shortage := range target.live.Shortages() {
@@ -75,19 +75,20 @@ func (s step) deleteOutOfStock(p poolInRole) Decision {
 
 // provideAgain is for a drain during which the run has fallen back. It reports false once the target can take pods.
 func (s step) provideAgain() (Decision, bool) {
-	target := s.find(s.stage.To)
-	deleted := s.Lane.Last(func(c *history.Call) bool {
-		return c.Is(cluster.VerbDeletePool, target.name) && c.Step == s.stage.ID && c.Direction == s.direction
-	})
-	// Pods have moved to it if its source is cordoned again, or has released a VM since.
-	inUse := target.live != nil && !s.isOutOfStock(target) && (slices.ContainsFunc(s.remainingNodes(s.find(s.stage.From)), func(node *cluster.Node) bool {
-		return node.CordonedBy == s.Run.ID
-	}) || s.Lane.Last(func(c *history.Call) bool {
-		return c == target.made || c.Is(cluster.VerbDeleteInstances, s.pool.NameOf(s.stage.From))
-	}) != target.made)
-	if s.rollingBack() || inUse || deleted == nil && !s.isOutOfStock(target) {
+	if s.rollingBack() || s.pool.OutOfStock == nil {
+		return Decision{}, false
+	}
+	source, target := s.find(s.stage.From), s.find(s.stage.To)
+	deletedHere := s.Lane.Last(func(c *history.Call) bool { return c.Is(cluster.VerbDeletePool, target.name) && c.Step == s.stage.ID }) != nil
+	if !s.isOutOfStock(target) && (!deletedHere || s.hasBegunToFill(source, target)) {
 		return Decision{}, false
 	}
 	decision := s.provide()
 	return decision, decision.Outcome == Unfinished
+}
+
+// hasBegunToFill reports whether the source has had a node cordoned or released since the target was made.
+func (s step) hasBegunToFill(source, target poolInRole) bool {
+	cordoned := slices.ContainsFunc(s.remainingNodes(source), func(node *cluster.Node) bool { return node.CordonedBy == s.Run.ID })
+	return target.live != nil && (cordoned || s.hasReleasedSince(source, target.made))
 }

@@ -34,7 +34,7 @@ func (s step) plannedSpec(p poolInRole) *containerpb.NodePool {
 	// its code. For the same reason only the temporary pool is marked.
 	if p.role == plan.Temporary {
 		plan.MakeThrowaway(spec, cluster.RunLabel, s.Run.ID, s.pool.TemporaryStaysEmpty(s.direction))
-	} else if !s.pool.KeepsInitialCount(s.direction) {
+	} else if !s.limited().KeepsInitialCount(s.direction) {
 		spec.InitialNodeCount = 0
 	}
 	return spec

@@ -99,6 +99,12 @@ func (p *reviewPage) toggleRetarget() {
 	p.switchTo(choices, "Retarget is "+onOff(choices.Retarget))
 }
 
+func (p *reviewPage) toggleFullWidth() {
+	choices := p.choices
+	choices.FullWidth = !choices.FullWidth
+	p.switchTo(choices, "A surge width of "+string(plan.FullWidth)+" is "+onOff(choices.FullWidth))
+}
+
 func (p *reviewPage) toggleBatches() {
 	choices := p.choices
 	if choices.SpareNodes = nil; p.choices.SpareNodes == nil {

@@ -135,6 +135,16 @@ func TestAKeyTakesTheSpareNodesThatClearEveryShortage(t *testing.T) {
 	same(t, "starts", []app.Choices{{SpareNodes: new(2)}}, task.starts)
 }
 
+func TestAKeyTakesTheSurgeWidthThatSavesTime(t *testing.T) {
+	task := newDesk(func(r *rehearse.Review) {
+		r.Findings, r.Forecast.SurgeSaving = nil, &rehearse.SurgeSaving{Width: plan.FullWidth, With: 9 * time.Minute, Without: 20 * time.Minute}
+	})
+	d := drive(t, Options{Task: &task.Task})
+	d.sees("f faster: 9m")
+	d.press("f", "r", "y")
+	same(t, "starts", []app.Choices{{FullWidth: true}}, task.starts)
+}
+
 func TestAKeyTurnsRetargetOn(t *testing.T) {
 	task := newDesk(func(r *rehearse.Review) {
 		r.Findings = []finding.Finding{{ID: "pinned:shop/deployment/cart", Severity: finding.Blocker, RetargetAvoids: true}}

@@ -46,6 +46,11 @@ func (p *reviewPage) bindings() []binding {
 	retargetHelps := slices.ContainsFunc(blockers, func(f finding.Finding) bool { return f.RetargetAvoids })
 	retarget := when(p.choices.Retarget || retargetHelps && p.task.Run == "", bind("t", "retarget "+onOff(!p.choices.Retarget), p.toggleRetarget).
 		explained("turn retarget "+onOff(!p.choices.Retarget)+": selectors that name the pool are edited for the run"))
+	faster := when(p.choices.FullWidth, bind("f", "faster off", p.toggleFullWidth).explained("turn --surge-width off"))
+	if saving := p.review.Forecast.SurgeSaving; saving != nil && p.review.Settings.SurgeWidth == "" {
+		faster = []binding{bind("f", "faster: "+display.Duration(saving.With), p.toggleFullWidth).
+			explained("turn --surge-width " + string(saving.Width) + " on: each Deployment's replacements all start first")}
+	}
 	batches := when(p.choices.SpareNodes != nil, bind("b", "batches off", p.toggleBatches).explained("move the pool as a whole"))
 	if spare := p.review.SpareNodesThatFit(); batches == nil && spare != nil && p.task.Run == "" {
 		batches = []binding{bind("b", "batches", p.toggleBatches).explained("move in batches, with " + display.Count(*spare, "spare node"))}
@@ -66,7 +71,7 @@ func (p *reviewPage) bindings() []binding {
 		rest = []binding{bind("enter", "the same as r", p.askToStart).quiet()}
 	}
 	return slices.Concat(
-		when(len(blockers) == 0, start), own, batches, surge, retarget, when(p.choices.Recreate || inPlace, strategy),
+		when(len(blockers) == 0, start), own, batches, surge, retarget, faster, when(p.choices.Recreate || inPlace, strategy),
 		p.tabs.bindings(p.tabNames()), []binding{start.quiet()},
 		when(p.task.Rehearse != nil && p.task.Start != nil && !p.review.Plan.Empty(),
 			bind("d", "rehearse", func() { p.launch(true, p.root.fail) }).explained("show the rehearsal, which changes nothing")),

@@ -136,6 +136,8 @@ func (f *flags) addSettings(command *cobra.Command) {
 	o := &f.options
 	addFlags(command, "Drain", func(set *pflag.FlagSet) {
 		optionalBool(set, &o.Surge, "surge", "start a replacement first where eviction would cause downtime")
+		set.Var(&optional[plan.SurgeWidth]{&o.SurgeWidth, plan.ParseSurgeWidth, "string", "a number of pods from 1, a percentage from 1% to 100%, or rollout"}, "surge-width",
+			"`N|N%|rollout` start this many of each Deployment's replacements first; implies --surge")
 		optionalDuration(set, &o.StallTimeout, "stall-timeout", "`DURATION` stop, or ask, after this long without progress (default 15m)")
 		optionalDuration(set, &o.Settle, "settle", "`DURATION` how long a replacement must stay available before the next member, or the last old pod, goes (default 30s)")
 		optionalBool(set, &o.CheckImages, "check-images", "with =false, ask no registry and pull no image ahead (default true)")
@@ -172,7 +174,7 @@ func (o *once) Set(text string) error {
 }
 
 // optional is a flag that leaves its target nil unless it is given, so that it overrides only then.
-type optional[T bool | int | string | time.Duration] struct {
+type optional[T bool | int | ~string | time.Duration] struct {
 	target     **T
 	parse      func(string) (T, error)
 	kind, want string

@@ -175,8 +175,9 @@ func (p *plane) spawn(program string, args ...string) error {
 		return err
 	}
 	defer log.Close()
-	// With no environment, a proxy or an ETCD_ variable of the user's cannot reach it.
-	c.cmd.Stdout, c.cmd.Stderr, c.cmd.Env = log, log, []string{"HOME=" + p.dir}
+	// With no environment, a proxy or an ETCD_ variable of the user's cannot reach it. On a small machine,
+	// garbage collection at the default rate takes a good part of the time that a burst of pods needs.
+	c.cmd.Stdout, c.cmd.Stderr, c.cmd.Env = log, log, []string{"HOME=" + p.dir, "GOGC=300"}
 	if err := StartChild(c.cmd); err != nil {
 		return err
 	}

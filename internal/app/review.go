@@ -109,6 +109,9 @@ func chosen(choices Choices) runbook.Options {
 	if choices.Surge {
 		options.Surge = new(true)
 	}
+	if choices.FullWidth {
+		options.SurgeWidth = new(plan.FullWidth)
+	}
 	if choices.Retarget {
 		options.Retarget = new(true)
 	}

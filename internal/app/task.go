@@ -41,6 +41,8 @@ type Task struct {
 type Choices struct {
 	// Surge and Retarget turn those settings on.
 	Surge, Retarget bool
+	// FullWidth starts all of each Deployment's replacements first.
+	FullWidth bool
 	// SpareNodes, if set, has the pools move in batches.
 	SpareNodes *int
 	// Recreate makes recreate the strategy of every pool that names none.

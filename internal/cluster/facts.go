@@ -31,6 +31,8 @@ type Facts struct {
 	BetaSettings map[string][]string
 	// ComputeClasses are, by pool, the classes that list it by name.
 	ComputeClasses map[string][]string
+	// PodQuotas are by namespace.
+	PodQuotas map[string]PodQuota
 	// Identity says whose Google credentials are in use. It is empty if there are none.
 	Identity string
 	// Templates are sole-tenant node templates, by name. It holds nil for one that does not exist.
@@ -63,6 +65,7 @@ const (
 	TopicWebhooks       Topic = "webhooks"
 	TopicAutoscalers    Topic = "autoscalers"
 	TopicNamespaces     Topic = "namespaces"
+	TopicResourceQuotas Topic = "resource-quotas"
 	TopicDevices        Topic = "devices"
 )
 

@@ -52,6 +52,7 @@ type Owner struct {
 
 	// Of a Deployment.
 	Recreate bool
+	MaxSurge intstr.IntOrString
 	Paused   bool
 	// Of a Deployment or a StatefulSet.
 	MaxUnavailable intstr.IntOrString

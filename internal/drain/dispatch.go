@@ -51,7 +51,7 @@ func (n *nodeDrain) startWave(wave Wave) {
 		if move == nil || move.Wave != wave {
 			continue
 		}
-		atOnce := min(1+move.AlsoEvict, max(d.freeSlots(), 1))
+		atOnce := min(1+move.More, max(d.freeSlots(), 1))
 		if othersWaitForSlots := d.settings.MaxMoving > 0 && len(n.queues[wave]) > 0; othersWaitForSlots {
 			atOnce = 1
 		}
@@ -138,7 +138,7 @@ const (
 
 func (w *workloadDrain) canaryRisk() int {
 	switch view := &w.view; {
-	case view.Lifecycle != workload.Replicated:
+	case view.Lifecycle != workload.Replicated, w.rules.SurgeWidth > 0 && !NeedsSurge(view):
 		return riskLow
 	case view.Webhook != nil || view.DNS:
 		return riskClusterWide
@@ -157,7 +157,9 @@ func (n *nodeDrain) startMove(w *workloadDrain, most int) bool {
 	defer n.update(w)
 	move := w.status.move
 	if move.NeedsNoRoom {
-		n.send(w, move.Pods[0].Object)
+		for _, pod := range move.Pods[:min(most, len(move.Pods))] {
+			n.send(w, pod.Object)
+		}
 		return true
 	}
 	n.awaitsTaints = !n.steerFor(w, move.Pods[0].Object)

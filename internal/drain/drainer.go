@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/internal/cluster"
@@ -58,6 +59,7 @@ type Drainer struct {
 	groups         map[workload.Group][]*cluster.Workload
 	// deviceHolds are the devices that are set aside for a replacement, by the pod that it replaces.
 	deviceHolds map[types.UID]deviceHold
+	quotaUsage  map[*corev1.PodSpec]cluster.PodQuota
 
 	requests  requestLog
 	movements cluster.Table[movement]
@@ -84,7 +86,7 @@ type movement struct {
 func New(state *cluster.State, settings Settings, baselines workload.Baselines) *Drainer {
 	d := &Drainer{
 		state: state, placer: fit.New(state), describer: workload.NewDescriber(state, settings.Settings), settings: settings,
-		inquiries: map[cluster.Action][]*inquiry{}, probing: map[string]bool{},
+		inquiries: map[cluster.Action][]*inquiry{}, probing: map[string]bool{}, quotaUsage: map[*corev1.PodSpec]cluster.PodQuota{},
 		pulls: map[cluster.Key]*pull{}, requestedPulls: map[*pull]bool{}, deviceHolds: map[types.UID]deviceHold{},
 		baselines: workload.Baselines{}, changedBaselines: workload.Baselines{}, drains: map[string]*nodeDrain{},
 		emptying: map[string]cluster.NodeSet{}, emptyingInPass: map[string]cluster.NodeSet{},

@@ -110,8 +110,8 @@ type nodeDrain struct {
 	nodeWaits    []waiting.Wait
 
 	// movedOff has the workloads that have had pods on each node of a batch, and choseAt is when more nodes were last sought.
-	movedOff map[string]map[*workloadDrain]bool
-	choseAt  time.Time
+	movedOff                   map[string]map[*workloadDrain]bool
+	choseAt, firstReleasableAt time.Time
 }
 
 // totals count the workloads that have each flag of a workloadStatus, or a wait of each level.

@@ -40,6 +40,16 @@ func (d *Drainer) IsEmptying(node *cluster.Node) bool {
 	return node != nil && d.emptying[node.Pool()].Has(node)
 }
 
+// IsToBeEmptied adds the nodes that await their turn in a drain in batches.
+func (d *Drainer) IsToBeEmptied(node *cluster.Node) bool {
+	for _, n := range d.drains {
+		if n.request.InBatches && node != nil && node.Pool() == n.request.Nodes.Pool {
+			return true
+		}
+	}
+	return d.IsEmptying(node)
+}
+
 func (d *Drainer) isOpen(node *cluster.Node) bool { return !d.IsEmptying(node) }
 
 func (d *Drainer) uncordoned(set cluster.NodeSet) []*cluster.Node {

@@ -10,8 +10,14 @@ import (
 
 // Rules are what Decide is told besides the workload.
 type Rules struct {
-	Surge    bool
-	Accepted finding.Consents
+	Surge bool
+	// SurgeWidth is how many extra pods it may have at once for speed. QuotaRefusesSurge is set if one of them cannot be
+	// created, and a full quota may be why.
+	SurgeWidth        int
+	QuotaRefusesSurge bool
+	// AwaitsQuota is set if its stopping pods hold the quota for the next extra pod.
+	AwaitsQuota bool
+	Accepted    finding.Consents
 	// RollingBack is set when the drained nodes are those that the run made, as in a rollback. A pod that was never Ready
 	// on them is then not waited for.
 	RollingBack bool
@@ -30,6 +36,8 @@ type Rules struct {
 	// OldPodsToKeep is 1 until a pod has settled on machines that are new to it. OldPods are its available pods on all
 	// the nodes that are being emptied.
 	OldPodsToKeep, OldPods int
+	// Settling is set while the first of its new pods is on its way to having settled.
+	Settling bool
 	// PeerIsDown is set while a workload that it takes turns with lacks a pod.
 	PeerIsDown bool
 	// HealthUnproven is set until its operator's signal and its health checks have passed since its last move.
@@ -82,9 +90,9 @@ type Verdict struct {
 	Pods []workload.Pod
 	// Surge is set if a replacement is to be started first. Otherwise the pod is evicted.
 	Surge bool
-	// AlsoEvict is how many more of the Pods may be evicted together with the first.
-	AlsoEvict int
-	Wave      Wave
+	// More is how many more of the Pods may go together with the first.
+	More int
+	Wave Wave
 	// Alone is set if nothing else may move meanwhile, because no pod can be created without this one.
 	Alone bool
 	// NeedsNoRoom is set if no replacement has to be found a node.
@@ -115,9 +123,21 @@ func Decide(w *workload.View, r Rules) Verdict {
 }
 
 func decideIfHealthy(w *workload.View, r Rules) Verdict {
+	if len(w.Surged) == 0 {
+		return nextMove(w, r)
+	}
+	finish := finishSurge(w, r)
+	if finish.Await == Nothing || r.SurgeWidth == 0 {
+		return finish
+	}
+	if next := nextMove(w, r); next.Await == Nothing && (next.Surge || next.Wave == Harmless) && !r.LacksRoom {
+		return next
+	}
+	return finish
+}
+
+func nextMove(w *workload.View, r Rules) Verdict {
 	switch {
-	case len(w.Surged) > 0:
-		return finishSurge(w, r)
 	case len(w.ToMove) == 0:
 		return Verdict{Await: AwaitReplacement}
 	case w.NamespaceTerminating:
@@ -161,6 +181,9 @@ func moveAvailablePod(w *workload.View, r Rules) Verdict {
 	down := w.Required - min(w.Available, w.Replicas)
 	surges := Surges(w, r.Surge)
 	available := keep(leaderLast(w.ToMove), func(pod workload.Pod) bool { return pod.Available })
+	if (r.SurgeWidth > 0 || r.AwaitsQuota) && !r.NoRoomToSurge {
+		return widenSurge(w, r, available, down)
+	}
 	atLimit := down >= maxUnavailable(w)
 	oneAtATime := surges || r.ReplacementFailing
 	if atLimit || oneAtATime && down > 0 || len(available) == 0 {
@@ -190,12 +213,26 @@ func moveAvailablePod(w *workload.View, r Rules) Verdict {
 	case len(spare) > 0 && r.keepsLastOldPod():
 		return Verdict{Await: AwaitSettling}
 	case len(spare) > 0:
-		verdict.Pods, verdict.AlsoEvict = spare, moreAtOnce(w, r, down)
+		verdict.Pods, verdict.More = spare, moreAtOnce(w, r, down)
 		return evictWithinPDB(verdict)
 	case down > 0:
 		return Verdict{Await: AwaitReplacement}
 	}
 	return stopLastPod(w, r, verdict.Pods)
+}
+
+// widenSurge starts more replacements. That takes no pod away, so neither the PDB nor the limit on unavailable pods applies.
+func widenSurge(w *workload.View, r Rules, available []workload.Pod, down int) Verdict {
+	room := r.SurgeWidth - max(len(w.Surged), down)
+	switch {
+	case room <= 0 || r.ReplacementFailing || len(available) == 0:
+		return Verdict{Await: AwaitReplacement}
+	case r.Relapsed:
+		return Verdict{Await: AwaitSettling}
+	case r.PeerIsDown:
+		return Verdict{Await: AwaitPeer}
+	}
+	return Verdict{Wave: KeepsServing, Surge: true, Pods: available, More: room - 1}
 }
 
 func stopLastPod(w *workload.View, r Rules, pods []workload.Pod) Verdict {
@@ -220,22 +257,36 @@ func leaderLast(pods []workload.Pod) []workload.Pod {
 
 func (r Rules) keepsLastOldPod() bool { return r.OldPodsToKeep > 0 && r.OldPods <= r.OldPodsToKeep }
 
-// finishSurge evicts a detached pod once the workload is available without it. Where only a leader is ever Ready, that
-// never happens, and the pod goes once the downtime is accepted.
+// finishSurge evicts the detached pods that the workload is available without.
 func finishSurge(w *workload.View, r Rules) Verdict {
-	switch {
-	case w.Missing() > 0 && (!r.ExtraCopyStuck || !r.accepts(finding.Downtime, w)):
+	serving := keep(w.Surged, func(pod workload.Pod) bool { return pod.Available })
+	verdict := Verdict{Pods: w.Surged, Wave: Harmless, NeedsNoRoom: true}
+	switch spare := len(serving) - w.Missing(); {
+	case w.Missing() == 0:
+	case spare > 0 && (!r.ReplacementFailing || w.Unschedulable || r.QuotaRefusesSurge):
+		// An old pod may be what keeps a replacement from being created or scheduled.
+	case r.QuotaRefusesSurge && -spare < maxUnavailable(w) && w.Available+len(serving) > 1 && w.Stopping == 0 && len(serving) > 0:
+		// Only the old pod's quota can let its replacement start, as without a surge.
+		verdict.Wave = KeepsServing
+	case r.ExtraCopyStuck && r.accepts(finding.Downtime, w):
+		// Where only a leader is ever Ready, the replacement waits for the old pod to go.
+		if len(serving) > 0 {
+			verdict.Wave = Outage
+		}
+	default:
 		return Verdict{Await: AwaitReplacement}
+	}
+	awaitsFirstToSettle := r.keepsLastOldPod() || r.Settling && w.SurgeWidth > 0 && verdict.Wave == Harmless
+	switch {
 	case unacceptedLoss(w.Losses, r.Accepted) != nil:
 		return Verdict{Await: AwaitLossConsent}
-	case !mayStop(w, r, w.Surged[0]):
+	case !mayStop(w, r, w.Surged[0]) && len(serving) <= 1:
 		return Verdict{Await: AwaitReplacement}
-	case w.Available > 0 && (r.Relapsed || r.keepsLastOldPod()):
+	case w.Available > 0 && (r.Relapsed || awaitsFirstToSettle):
 		return Verdict{Await: AwaitSettling}
 	}
-	verdict := Verdict{Pods: w.Surged, Wave: Harmless, NeedsNoRoom: true}
-	if w.Missing() > 0 && w.Surged[0].Serving {
-		verdict.Wave = Outage
+	if w.Replicas > maxReplicasByTurns && len(w.HealthChecks) == 0 {
+		verdict.More = max(min(len(serving)-w.Missing(), w.PDB.AllowedForItAlone)-1, 0)
 	}
 	return evictWithinPDB(verdict)
 }
@@ -275,6 +326,15 @@ func NeedsSurge(w *workload.View) bool {
 
 // Surges reports whether the workload's replacements start first, given the --surge flag.
 func Surges(w *workload.View, surge bool) bool { return surge && w.CanSurge && NeedsSurge(w) }
+
+// SurgeWidth is how many of the workload's replacements may start at once, for speed alone. Those of a workload that
+// may come back to the cordoned nodes would all be in vain, and among those of a broken one a new failure would not show.
+func SurgeWidth(w *workload.View) int {
+	if !w.CanSurge || w.MayReturn() || w.Manual || w.Baseline.Broken() {
+		return 0
+	}
+	return w.SurgeWidth
+}
 
 // maxUnavailable is how many pods may be unavailable at once by the drain's own rule. A PDB can only lower it.
 func maxUnavailable(w *workload.View) int {

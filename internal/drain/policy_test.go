@@ -293,7 +293,7 @@ func decideUntilItWaits(state *cluster.State, w *cluster.Workload, c policyCase)
 		if len(sent) == 0 {
 			got.Wave, got.Alone = verdict.Wave, verdict.Alone
 		}
-		for _, pod := range verdict.Pods[:1+verdict.AlsoEvict] {
+		for _, pod := range verdict.Pods[:1+verdict.More] {
 			if verdict.Surge {
 				sent[pod.Object], got.Surged = workload.DetachRequested, got.Surged+1
 			} else {

@@ -2,6 +2,7 @@ package drain
 
 import (
 	"slices"
+	"time"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/fit"
@@ -98,8 +99,14 @@ func (r *Report) Releasable() (nodes []*cluster.Node, waits []waiting.Wait) {
 	if nodes != nil && (n.totals.failing > 0 && !n.request.RollingBack || n.awaitsCanary()) {
 		return nil, waits
 	}
+	if nodes != nil && n.firstReleasableAt.IsZero() {
+		n.firstReleasableAt = n.state.Now
+	}
 	return nodes, waits
 }
+
+// FirstReleasableAt is when Releasable first listed a node in this process.
+func (r *Report) FirstReleasableAt() time.Time { return r.drain.firstReleasableAt }
 
 // hasReplacedPodsOf reports whether the workload has been whole since its last pod left the node, and now lacks no more
 // pods than it has had stopped on other nodes since. To wait until it is whole would be to wait for those nodes.

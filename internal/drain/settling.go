@@ -72,7 +72,7 @@ func (w *workloadDrain) followSettling() {
 		view.ToMove[i].Unsettled = seen != nil && d.state.Now.Before(seen.settlesAt)
 	}
 	if onNewMachines && !anySettled {
-		w.rules.OldPodsToKeep = 1
+		w.rules.OldPodsToKeep, w.rules.Settling = 1, s.next != nil
 	}
 	if !view.Members && anySettled {
 		return
@@ -138,6 +138,8 @@ func (w *workloadDrain) explainSettling() waiting.Wait {
 	next := "its last pod on the old nodes"
 	if w.rules.Unsettled > 0 {
 		next = "the next member"
+	} else if len(w.view.Surged) > 0 {
+		next = "an old pod"
 	}
 	wait := podWait(waiting.ForSettling, waiting.Timed, s.next.pod, fmt.Sprintf("pod %s has to stay Ready for %s before %s goes", s.next.pod.Name, settle, next))
 	wait.Code, wait.Until = "settling", s.next.settlesAt

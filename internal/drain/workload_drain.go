@@ -182,6 +182,7 @@ func (w *workloadDrain) setRules() {
 		ReplacementFailing: w.view.Missing() > 0 && w.explainFailure() != nil,
 		LacksRoom:          w.misfit != nil, NoRoomToSurge: w.misfit != nil && w.misfit.onlyWithoutSurge,
 	}
+	w.setSurgeWidth()
 	w.followSettling()
 	w.judgeHealth(false)
 	w.peerWait = w.awaitPeers()
@@ -241,7 +242,7 @@ func (w *workloadDrain) decide() (*Verdict, *waiting.Wait) {
 		// An outage keeps its place in the queue while its health is being read.
 		w.status.wantsOutage = verdict.Wave == Outage && w.health.wait.Finding == ""
 		return nil, new(w.explain(verdict))
-	case misfit == nil, misfit.onlyWithoutSurge && !verdict.Surge:
+	case misfit == nil, verdict.NeedsNoRoom, misfit.onlyWithoutSurge && !verdict.Surge:
 		return &verdict, nil
 	case misfit.spotPool != "":
 		return nil, new(w.explainMisfit())
@@ -255,7 +256,7 @@ func (w *workloadDrain) decide() (*Verdict, *waiting.Wait) {
 		return nil, new(w.explainReplacement())
 	}
 	// It may have to go along with others, or stay down until there is a pool for it, so it takes no turn.
-	verdict.NeedsNoRoom, verdict.AlsoEvict, verdict.Wave = true, 0, min(verdict.Wave, Disruptive)
+	verdict.NeedsNoRoom, verdict.More, verdict.Wave = true, 0, min(verdict.Wave, Disruptive)
 	return &verdict, nil
 }
 

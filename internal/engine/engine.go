@@ -312,6 +312,6 @@ func (e *Engine) status() *progress.Status {
 			}
 		}
 	}
-	e.monitor.Complete(status, e.drainer.IsEmptying)
+	e.monitor.Complete(status, e.drainer.IsToBeEmptied)
 	return status
 }

@@ -73,7 +73,7 @@ func (t *specTable) deployment(d *appsv1.Deployment) cluster.Owner {
 	owner.Rolling = d.Status.ObservedGeneration < d.Generation || !d.Spec.Paused && d.Status.UpdatedReplicas < d.Status.Replicas
 	owner.Recreate = d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType
 	if rolling := d.Spec.Strategy.RollingUpdate; rolling != nil && rolling.MaxUnavailable != nil {
-		owner.MaxUnavailable = *rolling.MaxUnavailable
+		owner.MaxUnavailable, owner.MaxSurge = *rolling.MaxUnavailable, ptr.Deref(rolling.MaxSurge, owner.MaxSurge)
 	}
 	for _, c := range d.Status.Conditions {
 		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue {

@@ -9,6 +9,7 @@ import (
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/live/compute"
@@ -35,6 +36,7 @@ func (w *World) Survey(ctx context.Context, survey cluster.Survey) error {
 	s.versions(ctx)
 	s.betaSettings(ctx)
 	s.computeClasses(ctx)
+	s.resourceQuotas(ctx)
 	s.machines(ctx)
 	s.quotas(ctx)
 	s.ranges(ctx)
@@ -151,6 +153,24 @@ func (s *surveyor) quotas(ctx context.Context) {
 		maps.Copy(quotas, regional)
 		return quotas, nil
 	}, func(quotas map[string]cluster.Quota) { s.facts.Quotas = quotas })
+}
+
+func (s *surveyor) resourceQuotas(ctx context.Context) {
+	s.calls.Go(func() error {
+		quotas := map[string]cluster.PodQuota{}
+		if _, err := eachListed(ctx, s.kube.CoreV1().RESTClient(), "resourcequotas", func(quota *corev1.ResourceQuota) {
+			if quotas[quota.Namespace] == nil {
+				quotas[quota.Namespace] = cluster.PodQuota{}
+			}
+			quotas[quota.Namespace].Add(quota)
+		}); err != nil {
+			s.unread(cluster.TopicResourceQuotas, withoutURL(err).Error())
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.facts.PodQuotas = quotas
+		return nil
+	})
 }
 
 func (s *surveyor) ranges(ctx context.Context) {

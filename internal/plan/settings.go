@@ -15,6 +15,7 @@ const DefaultSettle = 30 * time.Second
 // Settings are those that stay with a run: resume and rollback inherit them and may override them. They are journaled.
 type Settings struct {
 	Surge        bool          `json:"surge,omitempty"`
+	SurgeWidth   SurgeWidth    `json:"surgeWidth,omitempty"`
 	StallTimeout time.Duration `json:"stallTimeout"`
 	// MaxMoving limits the pods in flight. Zero is no limit.
 	MaxMoving int           `json:"maxMoving,omitempty"`

@@ -30,6 +30,7 @@ var unreadable = map[cluster.Topic]struct{ unchecked, needs string }{
 	cluster.TopicPermissions:    {"Your Kubernetes permissions", "create on selfsubjectaccessreviews"},
 	cluster.TopicVolumes:        {"Volumes", "list on persistentvolumes, persistentvolumeclaims, volumeattachments and csinodes"},
 	cluster.TopicDevices:        {"Whether a node has a free device before a pod that holds one is evicted", "list on resourceclaims and resourceslices, which Kubernetes has from 1.34"},
+	cluster.TopicResourceQuotas: {"Whether the ResourceQuotas have room for the extra pods of --surge-width", "list on resourcequotas"},
 	cluster.TopicServices:       {"Services", "list on services"},
 	cluster.TopicWebhooks:       {"Admission webhooks", "list on validating and mutating webhook configurations"},
 	cluster.TopicAutoscalers:    {"HorizontalPodAutoscalers", "list on horizontalpodautoscalers"},
@@ -38,7 +39,7 @@ var unreadable = map[cluster.Topic]struct{ unchecked, needs string }{
 
 func (c *checker) checkUnread() {
 	for _, topic := range slices.Sorted(maps.Keys(c.State.Facts.Unread)) {
-		if topic == cluster.TopicDevices && !c.anyPodClaimsDevices() {
+		if topic == cluster.TopicDevices && !c.anyPodClaimsDevices() || topic == cluster.TopicResourceQuotas && c.Settings.SurgeWidth == "" {
 			continue
 		}
 		about := unreadable[topic]

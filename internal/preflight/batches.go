@@ -108,6 +108,16 @@ func (c *checker) checkBatches(pool *plan.Pool) {
 	old := machine.TypeOf(pool.Original.GetConfig())
 	message := fmt.Sprintf("Pool %s moves in batches, with at most %s at once. Its VMs are deleted as they are emptied, so a rollback will need %s machines to be in stock.",
 		pool.Name, display.Count(pool.NodeLimit(), "node"), old)
+	if next := machine.TypeOf(pool.Target.GetConfig()); next != old && pool.Strategy.UsesTemporary() {
+		message += " From step drain-temporary on it needs " + next + " too."
+	}
+	switch {
+	case pool.Fallbacks == nil:
+	case machine.TypeOf(pool.Target.GetConfig()) == old:
+		message += " The fallbacks can be taken only until the first VM is deleted."
+	default:
+		message += " So does a fallback, once a VM is deleted."
+	}
 	if *pool.SpareNodes > 0 {
 		c.aboutPool(finding.Batches, pool, message, "None is needed. No VM is deleted before a pod has started on the new machines.")
 	} else {

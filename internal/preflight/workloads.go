@@ -51,11 +51,11 @@ func (c *checker) checkMoves() {
 			continue
 		case m.view.Lifecycle == workload.Placeholder:
 			c.about(finding.Placeholder, m.Workload,
-				m.Title()+" has a negative priority and no ports, probes, volumes or PDB, so it is taken to only hold room. Its pods are evicted together, and may be left Pending.",
+				m.Title()+" has a negative priority and no ports, probes, volumes or PDB, so it is taken to only hold room. Its pods are evicted last, and may be left Pending.",
 				"If it does real work, give it a PDB.")
 			continue
 		case m.isBare():
-		case m.surges:
+		case m.surges, drain.SurgeWidth(m.view) > 0:
 			surged[m.Namespace] = append(surged[m.Namespace], m.Name)
 		case !m.losesLastPod():
 			c.checkParts(m, func(replicas, available int) bool { return replicas == 1 || available == 1 && !m.settling })
@@ -179,9 +179,13 @@ func (c *checker) checkTerminating() {
 }
 
 func (c *checker) discloseSurges(surged map[string][]string) {
+	edits := "--surge edits the pods of these Deployments, and each runs one extra pod"
+	if width := c.Settings.SurgeWidth; width != "" {
+		edits = "--surge-width " + string(width) + " edits the pods of these Deployments, and each runs extra pods"
+	}
 	for namespace, names := range surged {
 		c.add(finding.Surge.New(namespace,
-			fmt.Sprintf("In namespace %s, --surge edits the pods of these Deployments, and each runs one extra pod for a moment: %s.", namespace, strings.Join(names, ", ")),
+			fmt.Sprintf("In namespace %s, %s for a moment: %s.", namespace, edits, strings.Join(names, ", ")),
 			"None is needed. A pod loses its "+cluster.TemplateHashLabel+" label until it is replaced; the Deployment stays as it is, so GitOps and autoscalers see no edit.").In(namespace))
 	}
 }

@@ -56,7 +56,11 @@ func (s *assumedCluster) explore(ctx context.Context) ([]finding.Finding, Foreca
 			for _, w := range simulations[expectedSimulation].overridden {
 				found = append(found, pdbOverridden(w))
 			}
-			return append(found, s.checkLandings(simulations)...), s.forecast(simulations[expectedSimulation], simulations[slowestSimulation]), nil
+			forecast := s.forecast(simulations[expectedSimulation], simulations[slowestSimulation])
+			if !s.request.ofFallback {
+				forecast.SurgeSaving, err = s.compareSurgeWidth(ctx, simulations[expectedSimulation])
+			}
+			return append(found, s.checkLandings(simulations)...), forecast, err
 		}
 		for _, stall := range toFix {
 			s.assumeStallFixed(stall)

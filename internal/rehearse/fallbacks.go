@@ -68,6 +68,7 @@ func reviewFallback(ctx context.Context, request Request, review *Review, index 
 		other.Groups = append(other.Groups, new(*group))
 	}
 	other.Pools[index], request.Plan = review.Plan.Pools[index].With(*fallback), &other
+	request.ofFallback = true
 	reviewed, err := Rehearse(ctx, request)
 	if err != nil {
 		return nil, err

@@ -85,6 +85,8 @@ type Forecast struct {
 	PeakCPUs     int
 	// Pacesetter is the ID of the workload whose drain takes longest.
 	Pacesetter string
+	// SurgeSaving is nil unless --surge-width saves a minute or more.
+	SurgeSaving *SurgeSaving
 	// Assumptions are what the times rest on, a sentence each.
 	Assumptions []string
 	// Incomplete says why the rehearsal could not reach the end. The times then cover only what it simulated.

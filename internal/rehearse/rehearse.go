@@ -36,6 +36,9 @@ type Request struct {
 	Ask          func([]cluster.Action) []cluster.Result
 	// CloudShell is set in Cloud Shell, which ends idle sessions.
 	CloudShell bool
+
+	// ofFallback is set for the review of a fallback machine type, of which only the blockers count.
+	ofFallback bool
 }
 
 // Rehearse makes every check, simulates the run on a twin, and returns all that the operator should see first.

@@ -308,3 +308,21 @@ func TestARehearsalEndsWithItsContext(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestThePlanComparesASurgeWidthOnlyWhereItSavesAMinute(t *testing.T) {
+	const change = "pools: [{name: web, set: {config: {machineType: n2-standard-4}}}]"
+	saving := func(asked string, deployed, stateful time.Duration) *rehearse.SurgeSaving {
+		b := twin.NewBuilder()
+		b.Pool(twin.Pool{Name: "web", PerZone: 2})
+		b.Deployment(twin.App{Name: "cart", Replicas: 8, MaxUnavailable: "1", Start: deployed})
+		b.StatefulSet(twin.App{Name: "db", Replicas: 2, Start: stateful})
+		return reviewOf(t, requestFor(t, b.State(), asked)).Forecast.SurgeSaving
+	}
+	offered, taken := saving(change, time.Minute, time.Second), saving("surgeWidth: 100%\n"+change, time.Minute, time.Second)
+	if offered == nil || taken == nil || *offered != *taken || offered.Without-offered.With < 10*time.Minute {
+		t.Errorf("it is offered as %+v, and taken as %+v", offered, taken)
+	}
+	if quick, held := saving(change, 2*time.Second, time.Second), saving(change, 20*time.Second, 5*time.Minute); quick != nil || held != nil {
+		t.Errorf("it is offered as %+v and %+v", quick, held)
+	}
+}

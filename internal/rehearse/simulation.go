@@ -48,6 +48,8 @@ type simulation struct {
 	tight bool
 	// podsPerSecond is the rate at which the cluster creates pods, if that slowed the drain to speak of.
 	podsPerSecond int
+	// rateSetsThePace is set if the cluster was at that rate for most of the drains.
+	rateSetsThePace bool
 	// overridden are the workloads whose PDBs an update in place gave up on.
 	overridden []*cluster.Workload
 
@@ -99,7 +101,7 @@ func (s *assumedCluster) simulate(ctx context.Context, number int) (*simulation,
 	p.result = p.run.Run(ctx)
 	p.tight = p.tight || p.twin.FewestChoices() <= narrowChoice
 	if rate, atLimit := p.twin.PodRate(); atLimit.Seconds() > p.result.DrainSeconds/10 {
-		p.podsPerSecond = rate
+		p.podsPerSecond, p.rateSetsThePace = rate, atLimit.Seconds() > p.longestDrain()/2
 	}
 	for _, pool := range s.plan.Pools {
 		if pool.Strategy.UpdatesInPlace() {
@@ -108,6 +110,14 @@ func (s *assumedCluster) simulate(ctx context.Context, number int) (*simulation,
 	}
 	p.twin, p.run, p.byID = nil, nil, nil
 	return p, context.Cause(ctx)
+}
+
+// longestDrain is in seconds, over all of a workload's moves.
+func (p *simulation) longestDrain() (longest float64) {
+	for _, w := range p.result.Workloads {
+		longest = max(longest, w.DrainSeconds)
+	}
+	return longest
 }
 
 func (p *simulation) stopped() bool { return p.result.Outcome == progress.Stopped }

@@ -89,6 +89,12 @@ type plannedStep struct {
 	Commands      []string `json:"commands"`
 }
 
+type surgeSaving struct {
+	Width          plan.SurgeWidth `json:"width"`
+	SecondsWith    float64         `json:"secondsWith"`
+	SecondsWithout float64         `json:"secondsWithout"`
+}
+
 // Review prints what the result does not have: the steps, and what the forecast rests on.
 func (p *jsonPrinter) Review(review *rehearse.Review, commands bool) {
 	forecast := review.Forecast
@@ -96,15 +102,20 @@ func (p *jsonPrinter) Review(review *rehearse.Review, commands bool) {
 	for _, lane := range lanesOf(review, commands) {
 		lanes = append(lanes, planLane(review.Plan, lane))
 	}
+	var saving *surgeSaving
+	if s := forecast.SurgeSaving; s != nil {
+		saving = &surgeSaving{s.Width, s.With.Seconds(), s.Without.Seconds()}
+	}
 	_ = p.encoder.Encode(struct {
 		heading
 		Rollback    bool          `json:"rollback"`
 		Identity    string        `json:"identity,omitempty"`
 		Pools       []plannedLane `json:"pools"`
 		Pacesetter  string        `json:"pacesetter,omitempty"`
+		SurgeSaving *surgeSaving  `json:"surgeSaving,omitempty"`
 		Assumptions []string      `json:"assumptions"`
 		Incomplete  string        `json:"incomplete,omitempty"`
-	}{p.heading("plan"), review.Rollback, review.Identity, lanes, forecast.Pacesetter, list(forecast.Assumptions), forecast.Incomplete})
+	}{p.heading("plan"), review.Rollback, review.Identity, lanes, forecast.Pacesetter, saving, list(forecast.Assumptions), forecast.Incomplete})
 }
 
 func planLane(p *plan.Plan, lane rehearse.LaneForecast) plannedLane {

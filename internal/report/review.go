@@ -237,6 +237,9 @@ func ForecastFigures(review *rehearse.Review) []Figure {
 		figures = append(figures, Figure{"Draining", Span(forecast.Drain)})
 	}
 	figures = append(figures, Figure{"At the peak", Peak(forecast.PeakNodes, forecast.PeakCPUs)})
+	if saving := forecast.SurgeSaving; saving != nil {
+		figures = append(figures, Figure{"Surge", fmt.Sprintf("%s with --surge-width %s, %s without", display.Duration(saving.With), saving.Width, display.Duration(saving.Without))})
+	}
 	if forecast.Pacesetter != "" {
 		figures = append(figures, Figure{"Slowest", forecast.Pacesetter})
 	}
@@ -257,7 +260,7 @@ func Peak(nodes, cpus int) string {
 func settingsText(s plan.Settings) string {
 	parts := []string{"no surge", "stall timeout " + display.Duration(s.StallTimeout)}
 	if s.Surge {
-		parts[0] = "surge"
+		parts[0] = strings.TrimSpace("surge " + string(s.SurgeWidth))
 	}
 	parts = append(parts, "settle "+display.Duration(s.SettleTime()))
 	if s.SkipImages {

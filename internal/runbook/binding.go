@@ -40,6 +40,7 @@ const (
 	boolValue
 	countValue
 	countOrAutoValue
+	widthValue
 	durationValue
 	textMapValue
 	listValue
@@ -64,6 +65,7 @@ var (
 	texts     = scalar[string]{func(text string) (string, error) { return text, nil }, textNode, shape{kind: textValue}}
 	booleans  = scalar[bool]{parseBool, func(b bool) *yaml.Node { return plainNode(strconv.FormatBool(b)) }, shape{kind: boolValue}}
 	counts    = scalar[int]{parseCount, func(n int) *yaml.Node { return plainNode(strconv.Itoa(n)) }, shape{kind: countValue}}
+	widths    = scalar[plan.SurgeWidth]{plan.ParseSurgeWidth, func(w plan.SurgeWidth) *yaml.Node { return plainNode(string(w)) }, shape{kind: widthValue}}
 	durations = scalar[time.Duration]{parseDuration, func(d time.Duration) *yaml.Node { return textNode(formatDuration(d)) }, shape{kind: durationValue}}
 )
 

@@ -92,6 +92,7 @@ func (r *Runbook) binding() binding {
 			key{"maximumConcurrentNodePoolUpdate", optional(&r.MaxConcurrent, counts.always)},
 		)},
 		{"surge", optional(&r.Surge, booleans.always)},
+		{"surgeWidth", optional(&r.SurgeWidth, widths.always)},
 		{"stallTimeout", optional(&r.StallTimeout, durations.always)},
 		{"maxMoving", optional(&r.MaxMoving, counts.always)},
 		{"settle", optional(&r.Settle, durations.always)},

@@ -33,6 +33,7 @@ type Runbook struct {
 // Options are the keys of a runbook that are also flags. What is nil or empty was not given.
 type Options struct {
 	Surge, CheckImages         *bool
+	SurgeWidth                 *plan.SurgeWidth
 	StallTimeout, Soak, Settle *time.Duration
 	Workloads                  []*Workload
 	MaxMoving                  *int
@@ -133,8 +134,15 @@ func (r *Runbook) Override(flags Options) error {
 	reasons := map[string]string{}
 	maps.Copy(reasons, r.Reasons)
 	maps.Copy(reasons, flags.Reasons)
+	// Either flag overrules both keys, since the one implies the other.
+	if flags.SurgeWidth != nil {
+		r.Surge = nil
+	} else if !valueOr(flags.Surge, true) {
+		r.SurgeWidth = nil
+	}
 	r.Options = Options{
-		Surge: cmp.Or(flags.Surge, r.Surge), StallTimeout: cmp.Or(flags.StallTimeout, r.StallTimeout), Soak: cmp.Or(flags.Soak, r.Soak),
+		Surge: cmp.Or(flags.Surge, r.Surge), SurgeWidth: cmp.Or(flags.SurgeWidth, r.SurgeWidth),
+		StallTimeout: cmp.Or(flags.StallTimeout, r.StallTimeout), Soak: cmp.Or(flags.Soak, r.Soak),
 		MaxMoving: cmp.Or(flags.MaxMoving, r.MaxMoving), MaxConcurrent: cmp.Or(flags.MaxConcurrent, r.MaxConcurrent),
 		Accept: accept, Reason: cmp.Or(flags.Reason, r.Reason), Reasons: reasons,
 		Until: cmp.Or(flags.Until, r.Until), HealthCheck: cmp.Or(flags.HealthCheck, r.HealthCheck), Deadline: cmp.Or(flags.Deadline, r.Deadline),
@@ -163,10 +171,14 @@ func (o Options) Over(base plan.Settings) plan.Settings {
 	if o.Workloads != nil {
 		base.Workloads = o.rules()
 	}
+	if !valueOr(o.Surge, true) {
+		base.SurgeWidth = ""
+	}
 	return plan.Settings{
-		Settle: cmp.Or(o.Settle, base.Settle), SkipImages: !valueOr(o.CheckImages, !base.SkipImages),
+		SurgeWidth: valueOr(o.SurgeWidth, base.SurgeWidth),
+		Settle:     cmp.Or(o.Settle, base.Settle), SkipImages: !valueOr(o.CheckImages, !base.SkipImages),
 		Workloads: base.Workloads, SpareNodes: base.SpareNodes, NeverTwice: o.neverTwice(base.NeverTwice),
-		Surge: valueOr(o.Surge, base.Surge), StallTimeout: valueOr(o.StallTimeout, base.StallTimeout),
+		Surge: valueOr(o.Surge, base.Surge) || o.SurgeWidth != nil, StallTimeout: valueOr(o.StallTimeout, base.StallTimeout),
 		MaxMoving: valueOr(o.MaxMoving, base.MaxMoving), Soak: valueOr(o.Soak, base.Soak),
 	}
 }
@@ -188,6 +200,7 @@ func (o Options) Check() error {
 	return position{}.wrap("", cmp.Or(
 		deadline, o.check(), checkWebhook(valueOr(o.Notify, "")),
 		failIf(valueOr(o.StallTimeout, time.Second) <= 0, "--stall-timeout (stallTimeout) must be longer than zero, such as 15m"),
+		failIf(o.SurgeWidth != nil && !valueOr(o.Surge, true), "--surge-width (surgeWidth) implies --surge, which is turned off: keep one"),
 		failIf(valueOr(o.Soak, 0) < 0, "--soak cannot be negative"),
 		failIf(valueOr(o.Settle, 0) < 0, "--settle cannot be negative: give a time such as 30s, or 0s for none"),
 		failIf(valueOr(o.MaxMoving, 0) < 0, "--max-moving cannot be negative: give a number of pods, or 0 for no limit"),

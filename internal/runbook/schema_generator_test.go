@@ -33,6 +33,7 @@ var scalarSchemas = map[valueKind]schema{
 	boolValue:        {Type: types{"boolean"}},
 	countValue:       {Type: types{"integer"}, Minimum: new(0)},
 	countOrAutoValue: {Type: types{"integer", "string"}, Minimum: new(0), Pattern: "^auto$"},
+	widthValue:       {Type: types{"integer", "string"}, Minimum: new(1), Pattern: "^([0-9]+%?|rollout)$"},
 	durationValue:    {Type: types{"string"}, Pattern: `^(0|([0-9.]+(ns|us|µs|ms|s|m|h))+)$`},
 }
 
@@ -198,6 +199,7 @@ var descriptions = map[string]string{
 	"stallTimeout":               "Stop after this long without progress. The default is 15m.",
 	"strategy":                   "recreate (the default) keeps the name, replace moves each pod once, in-place uses GKE's own update.",
 	"surge":                      "Start a replacement first where eviction would cause downtime.",
+	"surgeWidth":                 "How many of each Deployment's replacements start first: a number, a percentage, or rollout for its own maxSurge. It implies surge.",
 	"spareNodes":                 "Move in batches, with at most this many nodes in all above the pool's size. auto is what quota and IP space allow.",
 	"fallbackMachineTypes":       "What to take if the machine type is out of stock, in order of preference.",
 	"temporaryNodes":             "The temporary pool's size in each zone. With 0 there is none.",

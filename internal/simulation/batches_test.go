@@ -188,6 +188,70 @@ func TestTheFirstReleaseIsAskedForByThePoolsName(t *testing.T) {
 	}
 }
 
+func TestBatchesFollowAnAutoscalerThatHasGrownThePoolSinceThePlan(t *testing.T) {
+	t.Parallel()
+	b := twin.NewBuilder()
+	b.Pool(twin.Pool{Name: "web", Zones: oneZone, PerZone: 3, Min: 1, Max: 8})
+	cart := b.Deployment(twin.App{Name: "shop/cart", Replicas: 6, MilliCPU: 1500, MaxUnavailable: "1"})
+	r := &rig{Twin: b.Twin(twin.Options{}), t: t, first: &operator{name: "first"}, ignoresLimit: true}
+	r.begin("spareNodes: 1\n" + largerDisk)
+	for range 2 {
+		if _, err := r.AddNode("web", oneZone[0]); err != nil {
+			t.Fatal(err)
+		}
+	}
+	r.Scale(cart, 10)
+	r.Advance(time.Minute)
+	r.LimitVMs(6, "web", "web-tmp")
+	r.finish()
+	r.expectWhole(floors{cart: 0})
+}
+
+func TestABrokenDaemonSetPodOnAnOldNodeDoesNotHoldARollbackInBatches(t *testing.T) {
+	b, _ := withFullPool(t, 3)
+	r := newRig(t, b, "spareNodes: 1\n"+toN2)
+	r.run(func(c *engine.Config) { c.Gates.Deadline = r.State().Now.Add(4 * time.Minute) })
+	pods := r.State().PodsOn(r.State().NodesOf("web")[0].Name)
+	r.Crash(pods[slices.IndexFunc(pods, (*cluster.Pod).PerNode)])
+	if r.expect(r.run(rollback), progress.RolledBack); r.released("web") == 0 {
+		t.Error("no VM had been released")
+	}
+}
+
+func TestARollbackCreatesThePoolWithinTheLimitThatItIsGiven(t *testing.T) {
+	b, _ := withFullPool(t, 3)
+	r := newRig(t, b, "spareNodes: 3\n"+toN2)
+	r.finish()
+	r.LimitVMs(4, "web", "web-tmp")
+	r.expect(r.run(rollback, func(c *engine.Config) { c.Settings = &plan.Settings{SpareNodes: new(1)} }), progress.RolledBack)
+}
+
+func TestASoakHoldsTheFirstReleaseHoweverLongTheDrainHasStood(t *testing.T) {
+	b, cart := withFullPool(t, 2)
+	r := newRig(t, b, "soak: 30m\nspareNodes: 1\n"+toN2)
+	r.once(progress.EventStepStarted, "drain-original", func() { r.engine.Send(engine.Stop{}) })
+	r.run()
+	r.Advance(time.Hour)
+	r.run(until("drain-original"))
+	release := slices.IndexFunc(r.events, func(e progress.Event) bool {
+		return callIn(plan.Drain, "web")(e) && strings.HasPrefix(e.Message, "Delete")
+	})
+	if held := r.events[release].Time.Sub(r.evictions(cart)[1].Time); held < 30*time.Minute {
+		t.Errorf("the first VM went %s after its last pod", held)
+	}
+}
+
+func TestNoFallbackNeedsBackAMachineTypeThatWasGivenUp(t *testing.T) {
+	b, _ := withFullPool(t, 3)
+	r := newRig(t, b, withFallbacks+"spareNodes: 1\n"+toN2)
+	r.Cloud().SetStock("n2-standard-4", 3)
+	r.Cloud().SetStock("n2d-standard-4", 2)
+	r.expect(r.run(), progress.Stopped, "stockout")
+	r.Cloud().SetStock("n2d-standard-4", 1)
+	r.finish()
+	r.expectMachineType("web", "n2d-standard-4")
+}
+
 const withFallbacks = "fallbackMachineTypes: [n2d-standard-4, n1-standard-4]\n"
 
 func (r *rig) expectMachineType(pool, want string) {

@@ -34,6 +34,13 @@ pools: [{name: web, set: {config: {spot: true}}}, {name: api, set: {config: {mac
 	{"grown in two zones", "pools: [{name: web, numNodes: 2, set: {config: {machineType: n2-standard-4}}}]", twoZones(1, false), 2},
 	{"shrunk with no temporary nodes", "pools: [{name: web, numNodes: 1, temporaryNodes: 0, set: {config: {machineType: n2-standard-4}}}]", twoZones(2, false), 2},
 	{"read-only instance groups", "pools: [{name: web, numNodes: 2, set: {config: {machineType: n2-standard-4}}}]", twoZones(1, true), 2},
+	{"a wide surge", "surgeWidth: 100%\n" + toN2, func(b *twin.Builder) floors {
+		floors := cartAlone(b)
+		for cart := range floors {
+			floors[cart] = 3
+		}
+		return floors
+	}, 2},
 	{"batches", "spareNodes: 1\n" + toN2, withDisksInTwoZones, 2},
 	{"batches with no spare node", "spareNodes: 0\npools: [{name: web, strategy: replace, newName: web-v2, set: {config: {diskSizeGb: 200}}}]", fitsOnTwoOfThree, 1},
 	{"sole-tenant", "pools: [{name: web, set: {config: {diskSizeGb: 200}}}]", soleTenant, 2},

@@ -58,7 +58,7 @@ type App struct {
 
 // Deployment adds a Deployment with the default rolling update.
 func (b *Builder) Deployment(app App) *cluster.Workload {
-	d := b.owner(app, cluster.Owner{Kind: cluster.KindDeployment, MaxUnavailable: intstr.FromString("25%")})
+	d := b.owner(app, cluster.Owner{Kind: cluster.KindDeployment, MaxUnavailable: intstr.FromString("25%"), MaxSurge: intstr.FromString("25%")})
 	set := b.state.SetOwner(replicaSetOf(d, cluster.Owner{UID: b.newUID(), Replicas: d.Replicas}, templateHash(b.made), 1))
 	b.replicate(app, set)
 	return b.state.Workload(d.UID)

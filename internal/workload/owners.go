@@ -37,6 +37,7 @@ func (d *Describer) describeDeployment(w *cluster.Workload, v *View) {
 		v.RolloutUnavailable = rolloutUnavailable(w.Owner, v.Replicas)
 	}
 	v.WhyNoSurge, v.CanSurge = d.checkSurge(w, v)
+	v.SurgeWidth = d.settings.SurgeWidth.Pods(v.Replicas, w.Owner.MaxSurge)
 }
 
 // rolloutUnavailable rounds down, as ResolveFenceposts does in the Deployment controller.

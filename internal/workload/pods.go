@@ -72,7 +72,7 @@ func (d *Describer) AddPods(v *View, w *cluster.Workload, toMove []*cluster.Pod,
 	v.ToMove, v.Surged = describe(toMove, false), describe(v.Detached, true)
 	v.PDB.AllowedForItAlone = pdbs.least()
 	if len(v.Detached) > 0 {
-		toMove = v.Detached
+		toMove = slices.Concat(v.Detached, toMove)
 	}
 	v.Losses = Losses(d.state, w, toMove)
 }

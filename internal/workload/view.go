@@ -49,6 +49,8 @@ type View struct {
 	// CanSurge is set if a replacement can start before its pod stops. Otherwise WhyNoSurge is a clause that says why not.
 	CanSurge   bool
 	WhyNoSurge string
+	// SurgeWidth is what --surge-width comes to for a Deployment.
+	SurgeWidth int
 	PDB        PDBs
 
 	NamespaceTerminating bool
@@ -65,7 +67,7 @@ type View struct {
 	// ToMove are its pods that have yet to leave, in the order in which they should. Surged are those that a surge has
 	// detached, and that are still running.
 	ToMove, Surged []Pod
-	// Losses are those of stopping the Surged pods or, if there are none, the pods ToMove.
+	// Losses are those of stopping all of these.
 	Losses []Loss
 }
 
