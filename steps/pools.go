@@ -2,7 +2,6 @@ package steps
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
@@ -53,14 +52,18 @@ func (s step) madeThisWay(p poolInRole) bool { return p.made != nil && p.made.Di
 
 // awaitOperation waits while GKE works on a pool for someone else, since it would refuse us and the pool is changing.
 func (s step) awaitOperation(p poolInRole) (Decision, bool) {
-	for _, id := range slices.Sorted(maps.Keys(s.State.Operations)) {
-		if op := s.State.Operations[id]; !op.Done && op.Pool == p.name && op.Type != containerpb.Operation_AUTO_REPAIR_NODES {
-			running := waiting.New(waiting.ForCloud, waiting.Timed, p.object(), fmt.Sprintf("GKE is running %s on it (%s)%s", op.Type, op.ID, op.Progress()))
-			running.Code = fmt.Sprint(op.ID, op.NodesDone)
-			return wait(running), true
+	var first cluster.Operation
+	for _, op := range s.State.Operations {
+		if !op.Done && op.Pool == p.name && op.Type != containerpb.Operation_AUTO_REPAIR_NODES && (first.ID == "" || op.ID < first.ID) {
+			first = op
 		}
 	}
-	return Decision{}, false
+	if first.ID == "" {
+		return Decision{}, false
+	}
+	running := waiting.New(waiting.ForCloud, waiting.Timed, p.object(), fmt.Sprintf("GKE is running %s on it (%s)%s", first.Type, first.ID, first.Progress()))
+	running.Code = fmt.Sprint(first.ID, first.NodesDone)
+	return wait(running), true
 }
 
 // uncordon lifts our own cordons. A node that someone else had cordoned was never marked, so it stays as it is.

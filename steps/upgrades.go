@@ -31,7 +31,7 @@ func (s step) followUpgrades() []history.Entry {
 			planned = s.pool.Target.GetVersion()
 		}
 		expected, version := s.Lane.VersionAfterUpgrades(planned), live.Spec.GetVersion()
-		if role != "" && !s.pool.Strategy.UpdatesInPlace() && isUpgrade(expected, version) {
+		if role != "" && isUpgrade(expected, version) && !s.pool.Strategy.UpdatesInPlace() {
 			return []history.Entry{&history.Upgraded{Lane: s.Lane.Name, Pool: name, From: expected, To: version}}
 		}
 	}

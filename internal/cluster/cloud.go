@@ -30,7 +30,11 @@ type Identity []string
 
 // Identity is empty until GKE has made the pool's instance groups.
 func (p *Pool) Identity() Identity {
-	return slices.Sorted(slices.Values(p.Spec.GetInstanceGroupUrls()))
+	urls := p.Spec.GetInstanceGroupUrls()
+	if slices.IsSorted(urls) {
+		return slices.Clip(urls)
+	}
+	return slices.Sorted(slices.Values(urls))
 }
 
 // InError reports whether GKE says that something is wrong with the pool.

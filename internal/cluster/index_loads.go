@@ -49,6 +49,14 @@ func (s *State) Requested(node string) Resources {
 	return Resources{}
 }
 
+// Requested is State.Requested for the State that has the node. It is zero for a node that none has.
+func (n *Node) Requested() Resources {
+	if n.held.of != n {
+		return Resources{}
+	}
+	return n.held.load.requested
+}
+
 func (s *State) loadOf(node string) *load {
 	if s.loads[node] == nil {
 		s.loads[node] = &load{}
@@ -68,8 +76,8 @@ func (s *State) hold(node *Node) {
 	if s.sites[at] == nil {
 		s.sites[at] = new(at)
 	}
-	node.held = heldNode{of: node, site: s.sites[at], hostname: node.Labels[corev1.LabelHostname]}
-	s.loadOf(node.Name).setNode(node)
+	node.held = heldNode{of: node, site: s.sites[at], hostname: node.Labels[corev1.LabelHostname], load: s.loadOf(node.Name)}
+	node.held.load.setNode(node)
 }
 
 func (s *State) releaseLoad(node string) {
@@ -86,9 +94,14 @@ func (l *load) setNode(node *Node) {
 }
 
 func (l *load) locate(pod *Pod) {
-	if pod.links.host, pod.links.site = l.node, nowhere; l.node != nil {
-		pod.links.site = l.node.held.site
+	site := nowhere
+	if l.node != nil {
+		site = l.node.held.site
 	}
+	if site != pod.links.site {
+		ungroup(pod)
+	}
+	pod.links.host, pod.links.site = l.node, site
 }
 
 func (s *State) bind(pod *Pod) {

@@ -130,8 +130,12 @@ func (s *State) ReplacementSpec(pod *Pod) *corev1.PodSpec {
 func (s *State) SetOwner(owner Owner) *Owner {
 	held := s.owners[owner.UID]
 	if held != nil && held.Controller == owner.Controller {
+		workload := s.workloadOf(held)
+		if held.MinReady != owner.MinReady {
+			workload.ungroupAll()
+		}
 		*held = owner
-		s.touch(s.workloadOf(held))
+		s.touch(workload)
 		return held
 	}
 	s.RemoveOwner(owner.UID)
@@ -216,7 +220,7 @@ func (s *State) workload(uid types.UID, kind, namespace, name string) *Workload 
 		if _, known := s.rows[uid]; !known {
 			s.rows[uid] = len(s.rows)
 		}
-		workload = &Workload{UID: uid, Kind: kind, Namespace: namespace, Name: name, row: s.rows[uid]}
+		workload = &Workload{UID: uid, Kind: kind, Namespace: namespace, Name: name, id: ObjectID(namespace, kind, name), row: s.rows[uid]}
 		s.workloads[uid] = workload
 	}
 	return workload
@@ -243,6 +247,7 @@ func (s *State) own(pod *Pod) {
 
 // disown leaves the pod pointing at its workload, so that whoever still holds a removed pod can name it.
 func (s *State) disown(pod *Pod) {
+	ungroup(pod)
 	s.byController.remove(controllerOf(pod).UID, pod)
 	workload := pod.links.workload
 	workload.Pods = vacate(workload.Pods, pod, func(p *Pod) *int32 { return &p.links.workloadSlot })

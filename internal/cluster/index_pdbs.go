@@ -34,18 +34,19 @@ func comparePDBs(a, b *PDB) int {
 func (s *State) SetPDB(pdb PDB) *PDB {
 	held := s.pdbs[pdb.Key()]
 	if held != nil && sameSelector(held.Selector, pdb.Selector) {
-		pdb.pods, pdb.restated = held.pods, held.restated
+		pdb.pods, pdb.groups, pdb.restated = held.pods, held.groups, held.restated
 		*held = pdb
 		s.touchPodsOf(held)
 		return held
 	}
 	s.RemovePDB(pdb.Key())
 	held = new(pdb)
-	held.pods, held.restated = podSet{}, false
+	held.pods, held.groups, held.restated = podSet{}, nil, false
 	s.pdbs[held.Key()] = held
 	at := s.leastUsedAnchor(held)
 	s.byAnchor[at] = append(s.byAnchor[at], held)
 	for pod := range s.PodsMatching(held.Namespace, held.Selector) {
+		ungroup(pod)
 		enter(held, pod)
 	}
 	s.touchPodsOf(held)
@@ -70,7 +71,8 @@ func (s *State) RemovePDB(key Key) {
 	for _, at := range anchorsOf(pdb) {
 		s.byAnchor[at] = slices.DeleteFunc(s.byAnchor[at], isIt)
 	}
-	for _, pod := range pdb.pods.pods {
+	for _, pod := range slices.Collect(pdb.Pods()) {
+		ungroup(pod)
 		pod.links.pdbs = slices.DeleteFunc(pod.links.pdbs, isIt)
 	}
 	s.touchPodsOf(pdb)
@@ -118,7 +120,7 @@ func enter(pdb *PDB, pod *Pod) {
 
 func (s *State) touchPodsOf(pdb *PDB) {
 	first := len(s.changes.Workloads)
-	for _, pod := range pdb.pods.pods {
+	for pod := range pdb.Distinct() {
 		s.touch(pod.Workload())
 	}
 	slices.SortFunc(s.changes.Workloads[first:], CompareWorkloads)

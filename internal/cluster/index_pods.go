@@ -107,6 +107,7 @@ func (s *State) SetPod(pod Pod) *Pod {
 
 // ReplacePod is SetPod for one who has the State's own pod at hand.
 func (s *State) ReplacePod(held, pod *Pod) {
+	ungroup(held)
 	if held.Detached() && !pod.Detached() && pod.Controller.UID == "" {
 		// It has been given back, and is its Deployment's anyway until the ReplicaSet has adopted it.
 		pod.Controller = controllerOf(held)
@@ -144,6 +145,7 @@ func (s *State) RemovePod(uid types.UID) {
 	if pod == nil {
 		return
 	}
+	ungroup(pod)
 	s.changes.RoomFreed = true
 	delete(s.pods, uid)
 	pod.links.gone = true

@@ -39,6 +39,7 @@ type heldNode struct {
 	of       *Node
 	site     *nodeSummary
 	hostname string
+	load     *load
 }
 
 // Label is the value of one of the node's labels.

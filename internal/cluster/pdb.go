@@ -24,7 +24,9 @@ type PDB struct {
 	// Disrupted is status.disruptedPods: when each pod that may not have stopped yet was evicted.
 	Disrupted map[string]time.Time
 
+	// pods leaves out those that are in its groups.
 	pods     podSet
+	groups   []*podGroup
 	restated bool
 }
 
@@ -41,7 +43,13 @@ type PDBStatus struct {
 func (b *PDB) Key() Key { return Key{b.Namespace, b.Name} }
 
 // Pods yields the pods that the PDB selects, in no fixed order.
-func (b *PDB) Pods() iter.Seq[*Pod] { return slices.Values(b.pods.pods) }
+func (b *PDB) Pods() iter.Seq[*Pod] {
+	pods := b.pods.pods
+	for _, group := range b.groups {
+		pods = append(slices.Clip(pods), group.pods...)
+	}
+	return slices.Values(pods)
+}
 
 // DesiredHealthy is how many pods the PDB keeps healthy when their owners want expected pods in all.
 func (b *PDB) DesiredHealthy(expected int) int {

@@ -51,8 +51,9 @@ type podLinks struct {
 	pdbs                                  []*PDB
 	owner                                 *Owner
 	load                                  *load
+	group                                 *podGroup
 	nodeSlot, workloadSlot, namespaceSlot int32
-	gone                                  bool
+	gone, apart                           bool
 }
 
 // Key is the pod's namespace and name.
@@ -164,4 +165,12 @@ func LastingClaims(namespace string, spec *corev1.PodSpec) []Key {
 		}
 	}
 	return claims
+}
+
+// GracePeriod is how long a pod gets to stop.
+func GracePeriod(spec *corev1.PodSpec) time.Duration {
+	if seconds := spec.TerminationGracePeriodSeconds; seconds != nil {
+		return time.Duration(*seconds) * time.Second
+	}
+	return corev1.DefaultTerminationGracePeriodSeconds * time.Second
 }

@@ -1,7 +1,9 @@
 package cluster
 
 import (
+	"cmp"
 	"maps"
+	"slices"
 	"time"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
@@ -83,7 +85,10 @@ func NewState(ref Ref, now time.Time) *State {
 
 // Clone returns a State that can change without affecting s. Its indexes are in an order that depends on the objects
 // alone, not on the order in which they were observed, so that a rehearsal is repeatable.
-func (s *State) Clone() *State {
+func (s *State) Clone() *State { return s.CloneWith(nil) }
+
+// CloneWith leaves out the workloads that are not kept. A nil keep keeps them all.
+func (s *State) CloneWith(keep func(*Workload) bool) *State {
 	c := NewState(s.Ref, s.Now)
 	c.KubernetesOutage, c.CloudOutage, c.Cluster, c.CloudRead = s.KubernetesOutage, s.CloudOutage, s.Cluster, s.CloudRead
 	c.Pools, c.Operations, c.Groups = maps.Clone(s.Pools), maps.Clone(s.Operations), maps.Clone(s.Groups)
@@ -96,12 +101,19 @@ func (s *State) Clone() *State {
 		c.SetNode(*node)
 	}
 	for _, owner := range s.Owners() {
-		c.SetOwner(*owner)
+		if keep == nil || keep(cmp.Or(s.workloads[owner.UID], s.workloads[owner.Controller.UID])) {
+			c.SetOwner(*owner)
+		}
 	}
 	for _, pdb := range s.PDBs() {
 		c.SetPDB(*pdb)
 	}
-	for _, pod := range s.Pods() {
+	pods := slices.Collect(maps.Values(s.pods))
+	if keep != nil {
+		pods = slices.DeleteFunc(pods, func(pod *Pod) bool { return !keep(pod.Workload()) })
+	}
+	slices.SortFunc(pods, ComparePods)
+	for _, pod := range pods {
 		c.SetPod(*pod)
 	}
 	for name, attachment := range s.attachments {
@@ -138,6 +150,7 @@ func (s *State) TakeChanges() Changes {
 	s.changes = Changes{}
 	for _, workload := range changes.Workloads {
 		workload.changed = false
+		s.group(workload)
 	}
 	return changes
 }

@@ -18,12 +18,20 @@ type Workload struct {
 	// Pods includes terminating and finished ones, in no meaningful order.
 	Pods []*Pod
 
-	row           int
+	id string
+	// The first grouped of the Pods are in groups.
+	groups        []*podGroup
+	grouped, row  int
 	changed, gone bool
 }
 
 // ID is the workload's stable name, such as shop/deployment/cart.
-func (w *Workload) ID() string { return ObjectID(w.Namespace, w.Kind, w.Name) }
+func (w *Workload) ID() string {
+	if w.id == "" {
+		return ObjectID(w.Namespace, w.Kind, w.Name)
+	}
+	return w.id
+}
 
 // Title names the workload at the start of a sentence.
 func (w *Workload) Title() string { return w.Kind + " " + w.Namespace + "/" + w.Name }

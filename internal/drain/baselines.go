@@ -59,5 +59,6 @@ func (d *Drainer) updateBaseline(w *cluster.Workload) {
 func (d *Drainer) setBaseline(w *cluster.Workload, baseline workload.Baseline) {
 	if baseline != d.baselines[w.UID] {
 		d.baselines[w.UID], d.changedBaselines[w.UID] = baseline, baseline
+		delete(d.views, w)
 	}
 }

@@ -201,6 +201,8 @@ func (n *nodeDrain) send(w *workloadDrain, pod *cluster.Pod) {
 		deployment := cluster.OwnerRef{UID: w.workload.UID, Name: w.workload.Name}
 		action = &cluster.Detach{Pod: pod.Key(), UID: pod.UID, Deployment: deployment, Hash: pod.Labels[cluster.TemplateHashLabel]}
 	}
+	n.state.SetApart(pod)
+	delete(n.drainer.views, w.workload)
 	n.drainer.requests.add(pod, action)
 	n.report.Actions = append(n.report.Actions, action)
 	w.anyEvicted, w.misfit, w.stoppedIn = true, nil, w.status.move.Wave

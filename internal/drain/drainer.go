@@ -41,6 +41,9 @@ type Drainer struct {
 	// changedBaselines are those that have yet to be journaled.
 	baselines, changedBaselines workload.Baselines
 
+	// views are of this pass. A workload's is dropped when it has a new request or baseline.
+	views map[*cluster.Workload]workload.View
+
 	// drains are by the name of their lane.
 	drains map[string]*nodeDrain
 	// emptying are the nodes that no pod may be moved to, by pool. emptyingInPass are those that this pass has named.
@@ -86,7 +89,7 @@ type movement struct {
 func New(state *cluster.State, settings Settings, baselines workload.Baselines) *Drainer {
 	d := &Drainer{
 		state: state, placer: fit.New(state), describer: workload.NewDescriber(state, settings.Settings), settings: settings,
-		inquiries: map[cluster.Action][]*inquiry{}, probing: map[string]bool{}, quotaUsage: map[*corev1.PodSpec]cluster.PodQuota{},
+		inquiries: map[cluster.Action][]*inquiry{}, probing: map[string]bool{}, views: map[*cluster.Workload]workload.View{}, quotaUsage: map[*corev1.PodSpec]cluster.PodQuota{},
 		pulls: map[cluster.Key]*pull{}, requestedPulls: map[*pull]bool{}, deviceHolds: map[types.UID]deviceHold{},
 		baselines: workload.Baselines{}, changedBaselines: workload.Baselines{}, drains: map[string]*nodeDrain{},
 		emptying: map[string]cluster.NodeSet{}, emptyingInPass: map[string]cluster.NodeSet{},
@@ -108,6 +111,7 @@ func (d *Drainer) SetAccepted(accepted finding.Consents) {
 
 // Observe begins a pass.
 func (d *Drainer) Observe(changes cluster.Changes) {
+	d.views = map[*cluster.Workload]workload.View{}
 	if changes.Nodes {
 		d.nodes.forget()
 		d.steering.samples = nil
@@ -178,8 +182,17 @@ func (d *Drainer) count(w *cluster.Workload) workload.Counts {
 	return workload.Count(d.state, w, d.baselines[w.UID], d.requests.of)
 }
 
+// describe keeps its answer until something can have changed it, since a workload may be in the drains of many pools.
 func (d *Drainer) describe(w *cluster.Workload) workload.View {
-	return d.describer.Describe(w, d.baselines[w.UID], d.requests.of)
+	if len(d.drains) < 2 {
+		return d.describer.Describe(w, d.baselines[w.UID], d.requests.of)
+	}
+	view, known := d.views[w]
+	if !known {
+		view = d.describer.Describe(w, d.baselines[w.UID], d.requests.of)
+		d.views[w] = view
+	}
+	return view
 }
 
 func (d *Drainer) accepted(kind finding.Kind, w *cluster.Workload) bool {

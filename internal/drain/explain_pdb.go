@@ -65,11 +65,11 @@ type pdbPods struct {
 
 func (w *workloadDrain) surveyPDB(pdb *cluster.PDB) (found pdbPods) {
 	d := w.drainer
-	for pod := range pdb.Pods() {
+	for pod, count := range pdb.Distinct() {
 		found.othersMoving = found.othersMoving || pod.Workload() != w.workload && d.movements.Of(pod.Workload()).podsInFlight > 0
 		found.anyStopping = found.anyStopping || d.state.Now.Before(pod.GraceEnds)
 		if workload.Available(d.state, pod) {
-			found.healthy++
+			found.healthy += count
 		} else if pod.Live() && !pod.Ready() && (found.firstUnready == nil || pod.Name < found.firstUnready.Name) {
 			found.firstUnready = pod
 		}

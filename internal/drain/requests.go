@@ -29,6 +29,8 @@ type requestLog struct {
 	unanswered map[cluster.Action]*request
 	// answered are the pods whose requests have had a reply since the last pass.
 	answered []*cluster.Pod
+	// failures counts the replies that were no success.
+	failures int
 	// pausedUntil holds all requests, after a reply that was about the API server and not about one pod.
 	pausedUntil time.Time
 }
@@ -55,9 +57,17 @@ func (l *requestLog) forgetGone(w *cluster.Workload) {
 	})
 }
 
+// find spares most pods a look into the map, since each that has a request has been set apart.
+func (l *requestLog) find(pod *cluster.Pod) *request {
+	if !pod.IsApart() {
+		return nil
+	}
+	return l.byPod[pod]
+}
+
 // of is a workload.Requests.
 func (l *requestLog) of(pod *cluster.Pod) workload.Request {
-	r := l.byPod[pod]
+	r := l.find(pod)
 	if r == nil || !r.mayHaveWorked() {
 		return workload.NoRequest
 	}
@@ -120,6 +130,7 @@ func (d *Drainer) Settle(result cluster.Result) *cluster.Workload {
 	r.result, l.answered = &result, append(l.answered, r.pod)
 	if result.Fault != "" && result.Fault != cluster.NamespaceTerminating {
 		r.failures++
+		l.failures++
 		r.retryAt = d.state.Now.Add(backoff(result.Fault, r.failures))
 	}
 	if result.Fault == cluster.Throttled || result.Fault == cluster.WebhookUnreachable {
@@ -148,7 +159,7 @@ func (l *requestLog) withAnswered(changed []*cluster.Workload) []*cluster.Worklo
 		for _, pdb := range pod.PDBs() {
 			if from := len(all); !pdbs[pdb] {
 				pdbs[pdb] = true
-				for other := range pdb.Pods() {
+				for other := range pdb.Distinct() {
 					add(other.Workload())
 				}
 				slices.SortFunc(all[from:], cluster.CompareWorkloads)
@@ -165,6 +176,9 @@ func (l *requestLog) withAnswered(changed []*cluster.Workload) []*cluster.Worklo
 // backingOff returns a failed request of the workload's whose back-off is not over, if there is one. It holds the whole
 // workload, since going on to another pod would turn one denial into many.
 func (l *requestLog) backingOff(w *cluster.Workload, now time.Time) *request {
+	if l.failures == 0 {
+		return nil
+	}
 	var longest *request
 	for _, pod := range *l.byWorkload.Of(w) {
 		r := l.byPod[pod]

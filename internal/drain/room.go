@@ -132,7 +132,7 @@ func (w *workloadDrain) findCrowdedOut() []*cluster.Pod {
 	}
 	var pods []*cluster.Pod
 	reserved := d.movements.Of(w.workload).reserved
-	for _, pod := range w.workload.Pods {
+	for pod := range w.workload.Distinct() {
 		if pod.Node != "" || !pod.Live() || pod.Problem.Code == "" {
 			continue
 		}

@@ -37,7 +37,7 @@ func (d *Drainer) settlesAt(pod *cluster.Pod, settle time.Duration) time.Time {
 	}
 	// The cluster's timestamps are cut to whole seconds, so the pod may be up to a second younger than it says.
 	available := pod.ReadySince.Add(time.Second)
-	if at := workload.AvailableAt(pod); !at.IsZero() {
+	if at := pod.AvailableAt(); !at.IsZero() {
 		available = at
 	}
 	return available.Add(settle)

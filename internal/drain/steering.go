@@ -33,12 +33,12 @@ type steering struct {
 	// inheritedUntil keeps the taints that a killed process left, until the drains have seen what is still moving.
 	inheritedUntil time.Time
 
-	// samples has one node of each kind in each pool, and untainted the pools with a node that lacks our taint. A change
-	// to any node discards both. version rises when the kinds have changed.
-	samples   []*cluster.Node
-	untainted map[string]bool
-	kinds     []nodeKind
-	version   int
+	// samples has one node of each kind in each pool, untainted the pools with a node that lacks our taint, and tainted
+	// those with one that has it. A change to any node discards them. version rises when the kinds have changed.
+	samples            []*cluster.Node
+	untainted, tainted map[string]bool
+	kinds              []nodeKind
+	version            int
 }
 
 // nodeKind tells apart, well enough, the nodes of a pool that a pod could tell apart.
@@ -73,7 +73,7 @@ func (s *steering) survey(state *cluster.State) {
 	}
 	var kinds []nodeKind
 	seen := map[nodeKind]bool{}
-	s.untainted = map[string]bool{}
+	s.untainted, s.tainted = map[string]bool{}, map[string]bool{}
 	for _, node := range state.Nodes() {
 		kind := nodeKind{pool: node.Pool(), zone: node.Zone(), labels: len(node.Labels)}
 		for _, taint := range node.Taints {
@@ -84,7 +84,9 @@ func (s *steering) survey(state *cluster.State) {
 		if !seen[kind] {
 			seen[kind], kinds, s.samples = true, append(kinds, kind), append(s.samples, node)
 		}
-		if !node.Steered() {
+		if node.Steered() {
+			s.tainted[kind.pool] = true
+		} else {
 			s.untainted[kind.pool] = true
 		}
 	}
@@ -113,7 +115,7 @@ func (n *nodeDrain) steerFor(w *workloadDrain, pod *cluster.Pod) bool {
 	}
 	n.steerUntil = n.state.Now.Add(steeringLinger)
 	// Another drain may have tainted the target before this one began.
-	inPlace := s.refused[target] || !s.pools[target] || !slices.ContainsFunc(n.state.NodesOf(target), (*cluster.Node).Steered)
+	inPlace := s.refused[target] || !s.pools[target] || !s.tainted[target]
 	for _, pool := range w.otherPools {
 		if !d.isEmptyingAll(pool) && !d.isReceiving(pool) {
 			s.pools[pool] = true

@@ -95,15 +95,19 @@ type workloadStatus struct {
 func (w *workloadDrain) refresh() {
 	d, request, view := w.drainer, w.drain.request, &w.view
 	refused := d.requests.backingOff(w.workload, d.state.Now)
+	if d.requests.failures > 0 {
+		// A back-off that has just ended changes how its pod counts.
+		delete(d.views, w.workload)
+	}
 	d.updateBaseline(w.workload)
 	availableBefore := view.Available
 	*view = d.describe(w.workload)
 	d.updateMovement(w.workload, view.Counts)
-	toMove, goWithNodes := w.classifyPods()
+	toMove, furtherOn, goWithNodes := w.classifyPods()
 	if view.Available -= goWithNodes; view.Available != availableBefore {
 		w.epoch++
 	}
-	w.noteProgress(len(toMove))
+	w.noteProgress(len(toMove) + furtherOn)
 	if view.Unschedulable && request.AllowPending && w.accepted(finding.Downtime) {
 		view.Required = min(view.Required, view.Available)
 	}
@@ -221,7 +225,7 @@ func (w *workloadDrain) rolloutStuckAt() (at time.Time) {
 	}
 	// The controller gets a moment to act on the pod that has last become available.
 	for _, pod := range w.workload.Pods {
-		if next := cmp.Or(workload.AvailableAt(pod), pod.ReadySince).Add(5 * time.Second); next.After(at) {
+		if next := cmp.Or(pod.AvailableAt(), pod.ReadySince).Add(5 * time.Second); next.After(at) {
 			at = next
 		}
 	}
@@ -281,22 +285,26 @@ func (w *workloadDrain) excusedPods(toMove int) int {
 	return excused
 }
 
-// classifyPods sets stopping and leftBehind, and returns the pods that have yet to be moved. It also counts
-// the available pods that will be deleted with their nodes, on which the workload cannot count.
-func (w *workloadDrain) classifyPods() (toMove []*cluster.Pod, goWithNodes int) {
-	d := w.drainer
+// classifyPods sets stopping and leftBehind, and returns the pods that have yet to be moved, apart from a number that
+// are like them and come furtherOn. It also counts the available pods that will be deleted with their nodes, on which the workload cannot count.
+func (w *workloadDrain) classifyPods() (toMove []*cluster.Pod, furtherOn, goWithNodes int) {
+	d, givenUp := w.drainer, cannotLeave(&w.view, w.returns) && w.accepted(finding.Returns)
 	w.noteArrivals()
+	next := w.seen
+	if !givenUp {
+		next = w.nextPods()
+	}
 	w.stopping, w.leftBehind = nil, nil
-	toMove, tried := make([]*cluster.Pod, 0, len(w.seen)), 0
-	for _, pod := range w.seen {
+	toMove, tried := make([]*cluster.Pod, 0, len(next)), 0
+	for _, pod := range next {
 		switch request := d.requests.of(pod); {
-		case !w.drain.mustMove(pod):
+		case !w.drain.mustMove(pod) || pod.Gone():
 		case w.cannotStop(pod) && w.accepted(finding.Terminating):
 			w.leftBehind = append(w.leftBehind, pod)
 		case pod.Terminating() || request.Evicts():
 			w.stopping = append(w.stopping, pod)
 		case pod.Detached() || request == workload.DetachRequested:
-		case d.requests.byPod[pod] != nil:
+		case d.requests.find(pod) != nil:
 			// A pod that was tried before goes first, so that a lost reply is settled before anything else.
 			toMove = slices.Insert(toMove, tried, pod)
 			tried++
@@ -305,9 +313,8 @@ func (w *workloadDrain) classifyPods() (toMove []*cluster.Pod, goWithNodes int) 
 		}
 	}
 	slices.SortFunc(w.stopping, cluster.ComparePods)
-	givenUp := cannotLeave(&w.view, w.returns) && w.accepted(finding.Returns)
 	if !givenUp || unacceptedLoss(workload.Losses(d.state, w.workload, toMove), d.settings.Accepted) != nil {
-		return toMove, 0
+		return toMove, len(w.seen) - len(next), 0
 	}
 	w.leftBehind = append(w.leftBehind, toMove...)
 	for _, pod := range toMove {
@@ -315,51 +322,11 @@ func (w *workloadDrain) classifyPods() (toMove []*cluster.Pod, goWithNodes int) 
 			goWithNodes++
 		}
 	}
-	return nil, goWithNodes
+	return nil, 0, goWithNodes
 }
 
 func (w *workloadDrain) cannotStop(pod *cluster.Pod) bool {
 	return pod.Terminating() && (workload.Overdue(w.drain.state, pod) || !pod.Host().Ready)
-}
-
-// noteArrivals brings the list of seen pods up to date. It seldom gains one, so it is seldom sorted.
-func (w *workloadDrain) noteArrivals() {
-	countToMove := func(pods []*cluster.Pod) (count int) {
-		for _, pod := range pods {
-			if w.drain.mustMove(pod) {
-				count++
-			}
-		}
-		return count
-	}
-	w.seen = slices.DeleteFunc(w.seen, func(pod *cluster.Pod) bool { return pod.Gone() || pod.Workload() != w.workload })
-	if countToMove(w.seen) == countToMove(w.workload.Pods) {
-		return
-	}
-	known := make(map[*cluster.Pod]bool, len(w.seen))
-	for _, pod := range w.seen {
-		known[pod] = true
-	}
-	for _, pod := range w.workload.Pods {
-		if !w.drain.mustMove(pod) || known[pod] {
-			continue
-		}
-		if w.seen = append(w.seen, pod); w.drain.movedOff[pod.Node] != nil {
-			w.drain.movedOff[pod.Node][w] = true
-		}
-		if w.anyEvicted && pod.Host().Unschedulable {
-			w.returns++
-		}
-	}
-	slices.SortFunc(w.seen, compareForEviction)
-}
-
-// compareForEviction has a StatefulSet go from its highest ordinal down, as in its own rollout, and others node by node.
-func compareForEviction(a, b *cluster.Pod) int {
-	if a.Controller.Kind == cluster.KindStatefulSet && b.Controller.Kind == cluster.KindStatefulSet {
-		return cmp.Or(cmp.Compare(workload.Ordinal(b), workload.Ordinal(a)), cmp.Compare(a.Name, b.Name))
-	}
-	return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Name, b.Name))
 }
 
 // noteProgress counts only a new low in the work that is left, so that a pod which flaps or comes back is no progress.

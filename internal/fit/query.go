@@ -212,7 +212,10 @@ func (q *query) podsOn(n *cluster.Node) iter.Seq[*cluster.Pod] {
 }
 
 func (q *query) requested(n *cluster.Node) cluster.Resources {
-	sum := q.state.Requested(n.Name).Plus(q.held.Requested(n.Name))
+	sum := n.Requested()
+	if len(q.holds) > 0 {
+		sum = sum.Plus(q.held.Requested(n.Name))
+	}
 	for _, gone := range q.gone {
 		if gone != nil && gone.Node == n.Name && !gone.Finished() {
 			sum = sum.Minus(gone.Requests)

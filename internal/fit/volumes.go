@@ -66,10 +66,16 @@ func (q *query) overAttachLimit(n *cluster.Node) bool {
 	if len(q.volumes) == 0 {
 		return false
 	}
-	attached := q.volumesOn(n)
+	var attached map[string]bool
 	for _, volume := range q.volumes {
 		limit, registered := q.state.Drivers[n.Name][volume.Driver]
-		if !registered || limit == cluster.NoAttachLimit || attached[volume.name] {
+		if !registered || limit == cluster.NoAttachLimit {
+			continue
+		}
+		if attached == nil {
+			attached = q.volumesOn(n)
+		}
+		if attached[volume.name] {
 			continue
 		}
 		attached[volume.name] = true

@@ -36,13 +36,17 @@ func (m *Monitor) findStrays(lane *history.Lane, since *history.Step) []Stray {
 	// A pod's time is in whole seconds.
 	began, ours := since.Started.Truncate(time.Second), lane.PoolNames()
 	ownSpot := cluster.IsSpot(lane.Pool.Original.NodePool) || cluster.IsSpot(lane.Pool.Target.NodePool)
-	pods := map[Stray]int{}
+	pods, moved := map[Stray]int{}, map[*cluster.Workload]bool{}
 	for _, node := range m.state.Nodes() {
 		if slices.Contains(ours, node.Pool()) {
 			continue
 		}
 		for _, pod := range m.state.PodsOn(node.Name) {
-			if w := pod.Workload(); !pod.Created.Before(began) && pod.Live() && lane.Moved.Has(w) {
+			w := pod.Workload()
+			if pod.Created.Before(began) || !pod.Live() || pod.PerNode() {
+				continue
+			}
+			if moved[w] = moved[w] || lane.Moved.Has(w); moved[w] {
 				pods[Stray{Workload: w.UID, ID: w.ID(), From: lane.Name, To: node.Pool(), OntoSpot: !ownSpot && m.state.Spot(node.Pool())}]++
 			}
 		}

@@ -36,9 +36,9 @@ type tracked struct {
 
 func servingPods(w *cluster.Workload) int {
 	ready := 0
-	for _, pod := range w.Pods {
+	for pod, count := range w.Distinct() {
 		if pod.Serving() {
-			ready++
+			ready += count
 		}
 	}
 	return ready

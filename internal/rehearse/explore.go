@@ -57,7 +57,7 @@ func (s *assumedCluster) explore(ctx context.Context) ([]finding.Finding, Foreca
 				found = append(found, pdbOverridden(w))
 			}
 			forecast := s.forecast(simulations[expectedSimulation], simulations[slowestSimulation])
-			if !s.request.ofFallback {
+			if !s.request.ofFallback && !s.isVeryLarge() {
 				forecast.SurgeSaving, err = s.compareSurgeWidth(ctx, simulations[expectedSimulation])
 			}
 			return append(found, s.checkLandings(simulations)...), forecast, err
@@ -84,6 +84,9 @@ func (s *assumedCluster) simulateAll(ctx context.Context) ([]*simulation, error)
 }
 
 func (s *assumedCluster) simulateForecast(ctx context.Context) ([]*simulation, error) {
+	if s.isVeryLarge() {
+		return s.simulateWithSample(ctx)
+	}
 	return s.simulateUpTo(ctx, nil, slowestSimulation+1)
 }
 

@@ -16,6 +16,17 @@ import (
 // forecast reads the figures off the expected simulation, and the upper bounds off the slowest.
 func (s *assumedCluster) forecast(expected, slowest *simulation) Forecast {
 	usual, slow := expected.result, slowest.result
+	if slowest.ofSample {
+		// At worst the slowest workloads come after all the others.
+		slow.Seconds, slow.DrainSeconds = slow.Seconds+min(usual.DrainSeconds, usual.Seconds), slow.DrainSeconds+usual.DrainSeconds
+		for i, lane := range usual.Lanes {
+			for j, step := range lane.Steps {
+				if step.Kind == plan.Drain {
+					slow.Lanes[i].Steps[j].Ended = slow.Lanes[i].Steps[j].Ended.Add(step.Ended.Sub(step.Started))
+				}
+			}
+		}
+	}
 	f := Forecast{
 		Total: spanOf(seconds(usual.Seconds), seconds(slow.Seconds)), Drain: spanOf(seconds(usual.DrainSeconds), seconds(slow.DrainSeconds)),
 		Workloads: usual.Workloads, PeakNodes: usual.PeakNodes, PeakCPUs: usual.PeakCPUs,

@@ -150,15 +150,21 @@ func tenfold(b *testing.B, build func(nodes int) *cluster.State) {
 	}
 }
 
-// BenchmarkOneByOne is the worst case: a workload of 1,000 pods whose PDB lets one go at a time.
+// BenchmarkOneByOne reviews one workload whose PDB lets a pod go at a time, and ten times its replicas on the same nodes.
 func BenchmarkOneByOne(b *testing.B) {
-	build := func(nodes int) *cluster.State {
-		builder := withPools(nodes)
-		builder.Deployment(twin.App{Name: "app", Replicas: 1000, MaxUnavailable: "1"})
-		return withoutQuotas(builder)
+	best := func(replicas int) (seconds float64) {
+		build := func(nodes int) *cluster.State {
+			builder := withPools(nodes)
+			builder.Deployment(twin.App{Name: "app", Replicas: replicas, MilliCPU: 10, MaxUnavailable: "1"})
+			return withoutQuotas(builder)
+		}
+		return min(costOfReview(b, build, 120).seconds, costOfReview(b, build, 120).seconds, costOfReview(b, build, 120).seconds)
 	}
 	for b.Loop() {
-		costOfReview(b, build, 100).report(b, "100-nodes")
+		small, large := best(500), best(5000)
+		b.ReportMetric(small, "500-replicas-s")
+		b.ReportMetric(large, "5000-replicas-s")
+		b.ReportMetric(large/small, "time-ratio")
 	}
 }
 

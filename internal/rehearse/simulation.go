@@ -44,6 +44,8 @@ type simulation struct {
 	// queuedBecause has, for each lane, the first reason that it gave for not starting.
 	queuedBecause map[string]string
 
+	// ofSample is set if it had only the slowest workloads.
+	ofSample bool
 	// tight is set if a drain left little room, or some pod had hardly any choice of node.
 	tight bool
 	// podsPerSecond is the rate at which the cluster creates pods, if that slowed the drain to speak of.
@@ -76,8 +78,12 @@ func (s *assumedCluster) simulate(ctx context.Context, number int) (*simulation,
 			settings.MaxMoving = 1 + s.mostPods/podsPerMover
 		}
 	}
+	options := twin.Options{Seed: uint64(number), Slowest: number == slowestSimulation}
+	if s.isVeryLarge() {
+		options.PassTime = largePassTime
+	}
 	p := &simulation{
-		twin:    twin.New(state, twin.Options{Seed: uint64(number), Slowest: number == slowestSimulation}),
+		twin:    twin.New(state, options),
 		assumed: s, stalls: map[string]stall{}, stuckAt: map[string]string{}, accepted: finding.Consents{},
 	}
 	scratch, err := scratchJournal(s.request, &history.Planned{ID: rehearser, Plan: s.plan, Settings: settings})

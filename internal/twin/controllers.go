@@ -222,6 +222,17 @@ func (t *Twin) livePodsOf(owner *cluster.Owner) []*cluster.Pod {
 	return slices.DeleteFunc(t.podsOf(owner), func(pod *cluster.Pod) bool { return !pod.Live() })
 }
 
+func (t *Twin) countLivePodsOf(owner *cluster.Owner) (live int) {
+	if workload := cmp.Or(t.state.Workload(owner.UID), t.state.Workload(owner.Controller.UID)); workload != nil {
+		for pod, count := range workload.Distinct() {
+			if pod.Owner() == owner && !pod.Detached() && pod.Live() {
+				live += count
+			}
+		}
+	}
+	return live
+}
+
 // succeed is the controller of a custom kind, which is assumed to make a pod again once it has gone.
 func (t *Twin) succeed(gone *cluster.Pod) {
 	if !gone.Controller.Custom || gone.Mirror() || gone.Finished() {

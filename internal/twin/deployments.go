@@ -16,15 +16,16 @@ import (
 const revisionAnnotation = "deployment.kubernetes.io/revision"
 
 func (t *Twin) reconcileReplicaSet(set *cluster.Owner) {
-	pods := t.livePodsOf(set)
+	live := t.countLivePodsOf(set)
 	if m := t.podTemplateOf(set); m != nil {
-		for range set.Replicas - len(pods) {
+		for range set.Replicas - live {
 			if !t.createFor(set, m.pod(set, t.generatedName(set))) {
 				return
 			}
 		}
 	}
-	if surplus := len(pods) - set.Replicas; surplus > 0 {
+	if surplus := live - set.Replicas; surplus > 0 {
+		pods := t.livePodsOf(set)
 		sortForScaleDown(pods)
 		for _, pod := range pods[:surplus] {
 			t.terminate(pod)

@@ -203,7 +203,7 @@ func (t *Twin) terminate(pod *cluster.Pod) {
 		t.removePod(pod)
 		return
 	}
-	t.editPod(pod, func(p *cluster.Pod) { p.GraceEnds = t.state.Now.Add(gracePeriod(p.Spec)) })
+	t.editPod(pod, func(p *cluster.Pod) { p.GraceEnds = t.state.Now.Add(cluster.GracePeriod(p.Spec)) })
 	t.After(t.stopTime(pod), func() { t.stopped(pod) })
 	t.retryUnschedulable()
 }
@@ -224,19 +224,12 @@ func (t *Twin) heldByFinalizer(pod *cluster.Pod) bool {
 	return slices.ContainsFunc(pod.Finalizers, func(finalizer string) bool { return t.stuck[finalizer] })
 }
 
-func gracePeriod(spec *corev1.PodSpec) time.Duration {
-	if seconds := spec.TerminationGracePeriodSeconds; seconds != nil {
-		return time.Duration(*seconds) * time.Second
-	}
-	return corev1.DefaultTerminationGracePeriodSeconds * time.Second
-}
-
 func (t *Twin) stopTime(pod *cluster.Pod) time.Duration {
 	switch {
 	case !pod.ContainersRunning && pod.ReadySince.IsZero():
 		return exitTime
 	case t.options.Slowest:
-		return gracePeriod(pod.Spec)
+		return cluster.GracePeriod(pod.Spec)
 	}
 	var longest time.Duration
 	for i := range pod.Spec.Containers {
@@ -244,7 +237,7 @@ func (t *Twin) stopTime(pod *cluster.Pod) time.Duration {
 			longest = max(longest, sleepOf(lifecycle.PreStop))
 		}
 	}
-	return min(longest+exitTime, gracePeriod(pod.Spec))
+	return min(longest+exitTime, cluster.GracePeriod(pod.Spec))
 }
 
 // sleepOf reads how long a hook sleeps, whether it says so itself or runs the sleep command, in a shell or not.

@@ -73,9 +73,9 @@ func pdbStatus(s *cluster.State, pdb *cluster.PDB, customSize func(*cluster.Work
 	byScale := pdb.MaxUnavailable != nil || pdb.MinAvailable != nil && pdb.MinAvailable.Type == intstr.String
 	scales, failed := map[types.UID]int{}, ""
 	var previous types.UID
-	for pod := range pdb.Pods() {
+	for pod, count := range pdb.Distinct() {
 		if pod.Ready() {
-			status.Healthy++
+			status.Healthy += count
 		}
 		if byScale && pod.Controller.UID == previous {
 			continue
@@ -83,7 +83,7 @@ func pdbStatus(s *cluster.State, pdb *cluster.PDB, customSize func(*cluster.Work
 		previous = pod.Controller.UID
 		switch owner := s.Owner(pod.Controller.UID); {
 		case !byScale:
-			status.Expected++
+			status.Expected += count
 		case pod.Controller.UID == "":
 		case pod.Controller.Custom:
 			// Only the real controller could tell whether the kind has a scale, so its verdict stands.

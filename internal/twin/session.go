@@ -74,6 +74,9 @@ func (s *Session) Wait(ctx context.Context, until time.Time) ([]cluster.Result, 
 			break
 		}
 	}
+	if t.options.PassTime > 0 {
+		t.Advance(t.options.PassTime)
+	}
 	results := s.results
 	s.results = nil
 	if t.holder != s {

@@ -20,6 +20,8 @@ type Options struct {
 	Seed uint64
 	// Slowest gives the upper bound of a forecast: pods use all of their grace period, and the cloud is slow.
 	Slowest bool
+	// PassTime is how long a process takes to notice a change. Changes that fall within it are seen together.
+	PassTime time.Duration
 	// Speed is how many times faster than the real clock virtual time runs. Zero is as fast as possible.
 	Speed float64
 }

@@ -77,11 +77,8 @@ func (t *Twin) violate(format string, args ...any) {
 }
 
 func (t *Twin) poolIsAmong(name string, identities []cluster.Identity) bool {
-	if len(identities) == 0 {
-		return false
-	}
-	pool := t.cloud.Pool(name)
-	return pool != nil && slices.ContainsFunc(identities, pool.Identity().Same)
+	identity := t.cloud.IdentityOf(name)
+	return identity != nil && slices.ContainsFunc(identities, identity.Same)
 }
 
 func (t *Twin) witnessSending(action cluster.Action) {

@@ -1,7 +1,7 @@
 package workload
 
 import (
-	"fmt"
+	"encoding/hex"
 	"hash/fnv"
 	"math"
 
@@ -102,5 +102,5 @@ func Fingerprint(w *cluster.Workload) string { return shortHash(w.ID()) }
 func shortHash(text string) string {
 	hash := fnv.New32a()
 	hash.Write([]byte(text))
-	return fmt.Sprintf("%08x", hash.Sum32())
+	return hex.EncodeToString(hash.Sum(nil))
 }

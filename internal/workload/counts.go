@@ -59,7 +59,7 @@ func overdueAt(pod *cluster.Pod) time.Time { return pod.GraceEnds.Add(5 * time.S
 // Count counts a workload's pods.
 func Count(state *cluster.State, w *cluster.Workload, baseline Baseline, requests Requests) Counts {
 	var c Counts
-	for _, pod := range w.Pods {
+	for pod, count := range w.Distinct() {
 		switch request := requests(pod); {
 		case pod.Finished(), Overdue(state, pod):
 		case pod.Terminating():
@@ -70,7 +70,7 @@ func Count(state *cluster.State, w *cluster.Workload, baseline Baseline, request
 		case pod.Detached(), request == DetachRequested:
 			c.Detached = append(c.Detached, pod)
 		default:
-			c.addLive(state, pod, baseline)
+			c.addLive(state, pod, count, baseline)
 		}
 	}
 	replicas, scaled := state.Replicas(w)
@@ -88,18 +88,18 @@ func Count(state *cluster.State, w *cluster.Workload, baseline Baseline, request
 	return c
 }
 
-func (c *Counts) addLive(state *cluster.State, pod *cluster.Pod, baseline Baseline) {
-	c.Live++
+func (c *Counts) addLive(state *cluster.State, pod *cluster.Pod, count int, baseline Baseline) {
+	c.Live += count
 	if pod.Node != "" {
-		c.Scheduled++
+		c.Scheduled += count
 	} else if pod.Problem.Code != "" {
 		c.Unschedulable = true
 	}
 	if Available(state, pod) && (!pod.GateTimedOut || baseline.GatesTimedOut) {
-		c.Available++
+		c.Available += count
 		return
 	}
-	if at := AvailableAt(pod); pod.Ready() && at.After(state.Now) {
+	if at := pod.AvailableAt(); pod.Ready() && at.After(state.Now) {
 		c.ChangesAt = cluster.Earlier(c.ChangesAt, at)
 	}
 	if worst := c.LeastHealthy; worst == nil || cmp.Or(cmp.Compare(health(pod), health(worst)), cmp.Compare(pod.Name, worst.Name)) < 0 {
@@ -120,15 +120,5 @@ func health(pod *cluster.Pod) int {
 
 // Available reports whether a pod has been Serving for its workload's minReadySeconds.
 func Available(state *cluster.State, pod *cluster.Pod) bool {
-	return pod.Serving() && !state.Now.Before(AvailableAt(pod))
-}
-
-// AvailableAt is when a Ready pod has been so for its minReadySeconds. It is zero if there are none.
-func AvailableAt(pod *cluster.Pod) time.Time {
-	owner := cmp.Or(pod.Workload().Owner, pod.Owner())
-	if owner == nil || owner.MinReady == 0 {
-		return time.Time{}
-	}
-	// The cluster's timestamps are cut to whole seconds, so the pod may be up to a second younger than it says.
-	return pod.ReadySince.Add(owner.MinReady + time.Second)
+	return pod.Serving() && !state.Now.Before(pod.AvailableAt())
 }

@@ -60,9 +60,9 @@ func (d *Describer) describeCustom(w *cluster.Workload, v *View) {
 	for _, child := range scalers {
 		v.Members = v.Members || child.Kind == cluster.KindStatefulSet
 		live := 0
-		for _, pod := range w.Pods {
+		for pod, count := range w.Distinct() {
 			if pod.Owner() == child && pod.Live() {
-				live++
+				live += count
 			}
 		}
 		// A child with too many pods shows that they are being shifted to another.
@@ -101,8 +101,8 @@ func (d *Describer) checkSurge(w *cluster.Workload, v *View) (whyNot string, can
 }
 
 func (d *Describer) servicesSelectingOnHash() []cluster.Key {
-	const indexLife = 2 * time.Second
-	if d.state.Now.Sub(d.indexed) >= indexLife {
+	// The more there are, the less often they are gone through.
+	if indexLife := 2*time.Second + time.Duration(len(d.state.Services))*5*time.Millisecond; d.state.Now.Sub(d.indexed) >= indexLife {
 		d.indexed, d.byHash = d.state.Now, nil
 		for key, service := range d.state.Services {
 			if service.Selector[cluster.TemplateHashLabel] != "" {

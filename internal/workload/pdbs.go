@@ -27,7 +27,7 @@ type PDBs struct {
 func describePDBs(state *cluster.State, w *cluster.Workload, unavailable int) PDBs {
 	var p PDBs
 	uncovered := false
-	for _, pod := range w.Pods {
+	for pod := range w.Distinct() {
 		uncovered = uncovered || pod.Live() && len(pod.PDBs()) == 0
 		if pod.Live() && len(pod.PDBs()) > 1 {
 			p.Overlapping = slices.Clone(pod.PDBs())
@@ -101,12 +101,12 @@ func (a *allowances) count(pdb *cluster.PDB, w *cluster.Workload) int {
 		return 0
 	}
 	healthy, unanswered := 0, 0
-	for pod := range pdb.Pods() {
+	for pod, count := range pdb.Distinct() {
 		a.shared = a.shared || pod.Workload() != w
 		if request := a.requests(pod); request == EvictionSent {
 			unanswered++
 		} else if !request.Evicts() && Available(a.state, pod) {
-			healthy++
+			healthy += count
 		}
 	}
 	return min(pdb.Status.Allowed-unanswered, healthy-pdb.Status.DesiredHealthy)
@@ -126,7 +126,7 @@ func (a *allowances) least() int {
 
 func pdbsOf(w *cluster.Workload) []*cluster.PDB {
 	var pdbs []*cluster.PDB
-	for _, pod := range w.Pods {
+	for pod := range w.Distinct() {
 		for _, pdb := range pod.PDBs() {
 			if pod.Live() && !slices.Contains(pdbs, pdb) {
 				pdbs = append(pdbs, pdb)
@@ -140,12 +140,12 @@ func pdbsOf(w *cluster.Workload) []*cluster.PDB {
 func expectedPods(state *cluster.State, pdb *cluster.PDB) int {
 	var counted []*cluster.Workload
 	expected := 0
-	for pod := range pdb.Pods() {
+	for pod, count := range pdb.Distinct() {
 		w := pod.Workload()
 		replicas, scaled := state.Replicas(w)
 		switch {
 		case !scaled && !pod.Finished():
-			expected++
+			expected += count
 		case scaled && !slices.Contains(counted, w):
 			counted = append(counted, w)
 			expected += replicas - podsOutside(w, pdb)
@@ -160,9 +160,9 @@ func podsOutside(w *cluster.Workload, pdb *cluster.PDB) int {
 		return 0
 	}
 	n := 0
-	for _, pod := range w.Pods {
+	for pod, count := range w.Distinct() {
 		if pod.Live() && !slices.Contains(pod.PDBs(), pdb) {
-			n++
+			n += count
 		}
 	}
 	return n

@@ -5,7 +5,6 @@ package workload
 import (
 	"cmp"
 	"iter"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -159,7 +158,7 @@ func (d *Describer) describeTemplates(w *cluster.Workload, v *View) {
 func distinctTemplates(w *cluster.Workload) iter.Seq[*cluster.Pod] {
 	return func(yield func(*cluster.Pod) bool) {
 		var last *cluster.Pod
-		for _, pod := range w.Pods {
+		for pod := range w.Distinct() {
 			if !pod.Live() || last != nil && last.Spec == pod.Spec && last.Owner() == pod.Owner() {
 				continue
 			}
@@ -184,7 +183,10 @@ func servedWebhook(state *cluster.State, w *cluster.Workload) *cluster.Webhook {
 }
 
 func selectsAny(selector map[string]string, w *cluster.Workload) bool {
-	return len(selector) > 0 && slices.ContainsFunc(w.Pods, func(pod *cluster.Pod) bool {
-		return labels.ValidatedSetSelector(selector).Matches(labels.Set(pod.Labels))
-	})
+	for pod := range w.Distinct() {
+		if len(selector) > 0 && labels.ValidatedSetSelector(selector).Matches(labels.Set(pod.Labels)) {
+			return true
+		}
+	}
+	return false
 }

@@ -187,6 +187,14 @@ func (c *Cloud) Pool(name string) *cluster.Pool {
 	return nil
 }
 
+// IdentityOf is nil for a pool that does not exist. It costs far less than Pool does for a large one.
+func (c *Cloud) IdentityOf(name string) cluster.Identity {
+	if p := c.pool(name); p != nil {
+		return (&cluster.Pool{Spec: p.spec}).Identity()
+	}
+	return nil
+}
+
 // PoolNames are the names of the pools, oldest first.
 func (c *Cloud) PoolNames() []string {
 	return display.Each(c.pools, (*pool).name)
