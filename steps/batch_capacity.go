@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/display"
 	"poolmigrate/internal/drain"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
@@ -179,11 +178,14 @@ func (c *capacity) growth(batch *drain.Batch) cluster.CloudAction {
 	if c.byZone && !c.isComplete() {
 		needed := map[string]int{}
 		for _, zone := range batch.NextZones() {
-			for needed[zone]++; c.surplus(batch, sizes, zone) < needed[zone] && add(zone, c.to.Sizes[zone]); {
+			needed[zone]++
+			for added := true; added && c.surplus(batch, sizes, zone) < needed[zone]; {
+				added = add(zone, c.to.Sizes[zone])
 			}
 		}
 	}
-	for addToEmptiest() {
+	for added := true; added; {
+		added = addToEmptiest()
 	}
 	if first == "" {
 		return nil
@@ -213,7 +215,7 @@ func (c *capacity) awaitNewNodes() []waiting.Wait {
 func (c *capacity) awaitDeletions() []waiting.Wait {
 	for _, p := range []poolInRole{c.source, c.target} {
 		if deleting := (plan.Layout{Sizes: c.held(p)}).Nodes() - c.total(p); deleting > 0 {
-			return []waiting.Wait{waiting.New(waiting.ForNodes, waiting.Untimed, p.object(), fmt.Sprint("Compute is deleting ", display.Count(deleting, "VM"), " of it"))}
+			return []waiting.Wait{waiting.New(waiting.ForNodes, waiting.Untimed, p.object(), fmt.Sprintf("Compute is deleting %d of its VMs", deleting))}
 		}
 	}
 	return nil

@@ -111,25 +111,10 @@ func (s step) moveInBatches(request drain.Request, source, target poolInRole) De
 	growth := c.growth(batch)
 	nodesAreComing := growth != nil || joining != nil || deleting != nil
 
-	var waits []waiting.Wait
-	decision := Decision{}
-	switch stuck := !nodesAreComing && !batch.IsMoving(); {
-	case len(batch.Open) == 0 || request.Hold || s.Hold:
-	case c.isComplete() && joining == nil:
-		batch.ChooseAll()
-	case stuck || c.mayEmptyAny(batch):
-		var due bool
-		if due, decision.Wake = batch.Due(); !due {
-			break
-		}
-		open := len(batch.Open)
-		if batch.Choose(func(zone string) bool { return c.mayEmpty(batch, zone) }); stuck && len(batch.Open) == open {
-			if noRoom := batch.Pack(); noRoom != nil {
-				waits = append(waits, *noRoom)
-			}
-		}
+	var choice Decision
+	if len(batch.Open) > 0 && !request.Hold && !s.Hold {
+		choice = c.chooseNodes(batch, nodesAreComing)
 	}
-
 	request.Nodes, request.Target.MayGrow = batch.Nodes(), nodesAreComing
 	if len(s.State.NodesOf(target.name)) == 0 && !nodesAreComing {
 		// The first room is made within the pool.
@@ -137,10 +122,9 @@ func (s step) moveInBatches(request drain.Request, source, target poolInRole) De
 	}
 	// No pod may land on a node ahead of its DaemonSet pods.
 	request.Hold = request.Hold || s.awaitJoining(source, target) != nil
-	wake := decision.Wake
-	decision = s.evacuate(request)
+	decision := s.evacuate(request)
 	report := decision.Drain
-	decision.Wake, decision.Waits = cluster.Earlier(wake, decision.Wake), slices.Concat(decision.Waits, waits, joining, deleting)
+	decision.Wake, decision.Waits = cluster.Earlier(choice.Wake, decision.Wake), slices.Concat(decision.Waits, choice.Waits, joining, deleting)
 	report.Moved = report.Moved && len(batch.Open) == 0
 	decision.Evicts = !report.Moved
 	if growth != nil {
@@ -151,6 +135,27 @@ func (s step) moveInBatches(request drain.Request, source, target poolInRole) De
 	isOver := len(batch.Open)+len(batch.Leaving) == 0 && deleting == nil && (joining == nil || target.role == plan.Temporary)
 	report.Empty = report.Empty && isOver && decision.Question == nil && c.total(source) == 0
 	return decision
+}
+
+// chooseNodes adds nodes to the batch. If nothing else would bring the drain on, it packs one into the room that is left.
+func (c *capacity) chooseNodes(batch *drain.Batch, nodesAreComing bool) Decision {
+	if c.isComplete() && c.awaitNewNodes() == nil {
+		batch.ChooseAll()
+		return Decision{}
+	}
+	stuck, open := !nodesAreComing && !batch.IsMoving(), len(batch.Open)
+	if !stuck && !c.mayEmptyAny(batch) {
+		return Decision{}
+	}
+	if due, at := batch.Due(); !due {
+		return Decision{Wake: at}
+	}
+	if batch.Choose(func(zone string) bool { return c.mayEmpty(batch, zone) }); stuck && len(batch.Open) == open {
+		if noRoom := batch.Pack(); noRoom != nil {
+			return wait(*noRoom)
+		}
+	}
+	return Decision{}
 }
 
 // release adds the deletion of the VMs that are ready for it, in one zone, or what stands in its way.

@@ -275,13 +275,14 @@ func (p *runPage) waitLine(w waiting.Wait, width int) []paint.Line {
 		text = w.Object + ": " + text
 	}
 	lead, tone := "Waiting", paint.Accent
-	if w.Level >= waiting.Blocked && p.watching {
+	switch {
+	case w.Level >= waiting.Blocked && p.watching:
 		lead, tone = "! Needs a person", paint.Bad
-	} else if w.Level >= waiting.Blocked {
+	case w.Level >= waiting.Blocked:
 		lead, tone = "! Needs you", paint.Bad
-	} else if w.IsProblem() {
+	case w.IsProblem():
 		lead, tone = "! Held up", paint.Warn
-	} else if w.Cause == waiting.ForDowntime {
+	case w.Cause == waiting.ForDowntime:
 		lead, tone = "! Down", paint.Warn
 	}
 	if left := w.Until.Sub(p.status.Time); left > 0 {
@@ -294,11 +295,12 @@ func (p *runPage) waitLine(w waiting.Wait, width int) []paint.Line {
 
 func (p *runPage) waitText(w waiting.Wait, width int) []paint.Line {
 	outlook := ""
-	if w.Cause == waiting.ForDowntime {
+	switch {
+	case w.Cause == waiting.ForDowntime:
 		outlook = "It serves nothing until a pod is Ready."
-	} else if w.Level >= waiting.Blocked {
+	case w.Level >= waiting.Blocked:
 		outlook = "Waiting alone will not help."
-	} else if w.IsProblem() {
+	case w.IsProblem():
 		outlook = "Waiting may help: the run goes on by itself once this clears."
 	}
 	label := func(text string) paint.Line { return paint.Muted.Text("  " + text).Fit(11) }

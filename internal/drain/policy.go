@@ -199,6 +199,11 @@ func moveAvailablePod(w *workload.View, r Rules) Verdict {
 	if r.PeerIsDown {
 		return Verdict{Await: AwaitPeer}
 	}
+	return chooseMove(w, r, available, down)
+}
+
+// chooseMove is for a workload that may have one more pod in flight.
+func chooseMove(w *workload.View, r Rules, available []workload.Pod, down int) Verdict {
 	verdict := Verdict{Wave: KeepsServing, Pods: keep(available, func(pod workload.Pod) bool { return !pod.WaitsForEarlierOrdinal })}
 	if w.MayReturn() {
 		verdict.Wave = Disruptive
@@ -207,7 +212,7 @@ func moveAvailablePod(w *workload.View, r Rules) Verdict {
 	switch {
 	case len(verdict.Pods) == 0:
 		return Verdict{Await: AwaitEarlierOrdinal}
-	case surges && !r.NoRoomToSurge:
+	case Surges(w, r.Surge) && !r.NoRoomToSurge:
 		verdict.Surge = true
 		return verdict
 	case len(spare) > 0 && r.keepsLastOldPod():

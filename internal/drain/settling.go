@@ -53,6 +53,25 @@ func (w *workloadDrain) followSettling() {
 		s.pods = nil
 		return
 	}
+	anySettled := w.surveySettling()
+	for i := range view.ToMove {
+		seen := s.pods[view.ToMove[i].Object]
+		view.ToMove[i].Unsettled = seen != nil && d.state.Now.Before(seen.settlesAt)
+	}
+	if onNewMachines && !anySettled {
+		w.rules.OldPodsToKeep, w.rules.Settling = 1, s.next != nil
+	}
+	if !view.Members && anySettled {
+		return
+	}
+	if w.rules.Relapsed = s.relapsed != nil; s.next != nil {
+		w.recheckAt(s.next.settlesAt)
+	}
+}
+
+// surveySettling counts the old pods, and reports whether any other has settled.
+func (w *workloadDrain) surveySettling() bool {
+	d, view, s, request := w.drainer, &w.view, &w.settling, w.drain.request
 	// An earlier pod on another pool counts only for now, since that pool may be the next to be drained.
 	anySettled := s.oneHasSettled
 	for _, pod := range w.workload.Pods {
@@ -67,19 +86,7 @@ func (w *workloadDrain) followSettling() {
 			anySettled, s.oneHasSettled = true, s.oneHasSettled || pod.Created.After(d.settings.Began)
 		}
 	}
-	for i := range view.ToMove {
-		seen := s.pods[view.ToMove[i].Object]
-		view.ToMove[i].Unsettled = seen != nil && d.state.Now.Before(seen.settlesAt)
-	}
-	if onNewMachines && !anySettled {
-		w.rules.OldPodsToKeep, w.rules.Settling = 1, s.next != nil
-	}
-	if !view.Members && anySettled {
-		return
-	}
-	if w.rules.Relapsed = s.relapsed != nil; s.next != nil {
-		w.recheckAt(s.next.settlesAt)
-	}
+	return anySettled
 }
 
 // hasSettled also takes note of a pod that has not.

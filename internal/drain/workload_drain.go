@@ -125,11 +125,15 @@ func (w *workloadDrain) refresh() {
 		status.unmoved, status.unfinished, status.wait = true, true, w.health.wait
 		return
 	}
-	if status.unfinished = status.unmoved || len(w.stopping) > 0; !status.unfinished {
-		return
+	if status.unfinished = status.unmoved || len(w.stopping) > 0; status.unfinished {
+		d.describer.AddPods(view, w.workload, toMove, d.settings.Began, d.requests.of)
+		w.setNext(refused, replacing)
 	}
+}
 
-	d.describer.AddPods(view, w.workload, toMove, d.settings.Began, d.requests.of)
+// setNext completes the status with the workload's next move or its wait. refused is nil unless a request is backing off.
+func (w *workloadDrain) setNext(refused *request, replacing bool) {
+	view, status, awaited := &w.view, &w.status, w.status.awaited
 	w.setRules()
 	status.failing = w.rules.Relapsed || awaited > 0 && w.rules.ReplacementFailing && !view.Unschedulable
 	if refused != nil {

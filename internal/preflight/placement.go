@@ -176,6 +176,11 @@ func (c *checker) reportMisfit(w *cluster.Workload, candidate fit.Candidate, s *
 	message := fmt.Sprintf("%s cannot run on %s: %s.", w.Title(), where, misfit.Message)
 	found := drain.PlacementKind(misfit.Cause).ForWorkload(w, message, c.fixForMisfit(w, candidate, s, misfit))
 	found.RetargetAvoids = misfit.Cause == fit.Selector && !c.undoing && !s.pool.Strategy.UpdatesInPlace() && c.editable(w) && c.pinnedByNameAlone(candidate, s)
+	c.add(weighMisfit(found, w, candidate, s, misfit))
+}
+
+// weighMisfit gives the finding its severity, and says what accepting it would do.
+func weighMisfit(found finding.Finding, w *cluster.Workload, candidate fit.Candidate, s *destination, misfit *fit.Misfit) finding.Finding {
 	evicted := misfit.Cause == fit.Taint && s.pool.Disruption(plan.Forward).Evicts
 	switch {
 	case !makesNodes(s.pool) && w.Kind == cluster.KindDaemonSet && misfit.Cause == fit.Selector:
@@ -204,7 +209,7 @@ func (c *checker) reportMisfit(w *cluster.Workload, candidate fit.Candidate, s *
 	default:
 		found = found.NeedingFix(SchedulerDecides)
 	}
-	c.add(found)
+	return found
 }
 
 func (c *checker) fixForMisfit(w *cluster.Workload, candidate fit.Candidate, s *destination, misfit *fit.Misfit) string {

@@ -66,17 +66,24 @@ func (c *checker) newPods() []newPod {
 		}
 	}
 	for _, w := range c.workloads {
-		if w.Kind != cluster.KindDaemonSet && w.Kind != cluster.KindCronJob || w.Owner == nil || w.Owner.Template == nil || w.Owner.Deleting || w.ManagedByGKE() {
-			continue
-		}
-		brokenAlready := w.Kind == cluster.KindDaemonSet && len(w.Pods) > 0 && !slices.ContainsFunc(w.Pods, (*cluster.Pod).Ready)
 		for _, pool := range c.Plan.Pools {
-			if makesNodes(pool) && !brokenAlready && !w.Owner.Suspended {
+			if willStartPods(w) && makesNodes(pool) {
 				add(w, pool, nil, fit.FromTemplate(w.Owner))
 			}
 		}
 	}
 	return pods
+}
+
+// willStartPods reports whether the workload is a DaemonSet or a CronJob of the operator's that works at present.
+func willStartPods(w *cluster.Workload) bool {
+	switch {
+	case w.Owner == nil || w.Owner.Template == nil || w.Owner.Deleting || w.ManagedByGKE():
+		return false
+	case w.Kind == cluster.KindDaemonSet:
+		return len(w.Pods) == 0 || slices.ContainsFunc(w.Pods, (*cluster.Pod).Ready)
+	}
+	return w.Kind == cluster.KindCronJob && !w.Owner.Suspended
 }
 
 func (c *checker) checkReplacements() {

@@ -18,6 +18,9 @@ const everyKey = header + `cluster: {project: shop, location: europe-west1, name
 nodePoolUpdatePolicy:
   maximumConcurrentNodePoolUpdate: 0
 surge: true
+surgeWidth: 50%
+spareNodes: auto
+fallbackMachineTypes: [n2d-standard-8]
 stallTimeout: 20m
 maxMoving: 8
 accept: ["downtime:data/*"]
@@ -82,7 +85,8 @@ func TestEveryKeyIsReadAndSaved(t *testing.T) {
 		Options: Options{
 			MaxConcurrent: new(0), Surge: new(true), StallTimeout: new(20 * time.Minute), MaxMoving: new(8), Accept: []string{"downtime:data/*"},
 			Reason: "Agreed with the café's team: CHG-7 🔧", Until: "drain-original", Soak: new(time.Hour), HealthCheck: `curl -f "http://localhost/#up"`,
-			Deadline: "05:30", PoolOptions: PoolOptions{Retarget: new(true)},
+			Deadline: "05:30", SurgeWidth: new(plan.SurgeWidth("50%")),
+			PoolOptions: PoolOptions{Retarget: new(true), SpareNodes: new(plan.SpareAuto), FallbackMachineTypes: []string{"n2d-standard-8"}},
 		},
 		Pools: []*PoolChange{fromFlags, {Name: "licensed", NamePrefix: "licensed-", PoolOptions: PoolOptions{Strategy: plan.Replace}}},
 		Groups: []*GroupChange{

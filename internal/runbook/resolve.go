@@ -79,6 +79,10 @@ func (r *Runbook) resolvePools(state *cluster.State) (*plan.Plan, error) {
 			continue
 		}
 		options.Strategy = cmp.Or(options.Strategy, plan.Recreate)
+		if options.Strategy.UpdatesInPlace() && len(r.Pools) > 1 {
+			// The defaults for these are meant for the runbook's other pools.
+			options.SpareNodes, options.FallbackMachineTypes = change.SpareNodes, change.FallbackMachineTypes
+		}
 		recreates = recreates || options.Strategy.UsesTemporary()
 		pool, err := change.resolve(state, options)
 		switch {

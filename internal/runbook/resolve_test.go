@@ -192,6 +192,12 @@ func TestGKEsRulesAreCheckedBeforeAnythingChanges(t *testing.T) {
 	}
 }
 
+func TestADefaultOfSpareNodesPassesOverAPoolThatIsUpdatedInPlace(t *testing.T) {
+	state := stateOf(webWith(t), named(t, "api"))
+	p := mustResolve(t, "spareNodes: 1\n"+web(spot)+"  - {name: api, strategy: in-place, set: {config: {diskSizeGb: 200}}}\n", state)
+	equal(t, [2]bool{true, false}, [2]bool{p.Pools[0].InBatches(), p.Pools[1].InBatches()})
+}
+
 func TestPoolsThatResizeAsAWholeAreRefusedBatches(t *testing.T) {
 	bulk := stateOf(webWith(t))
 	bulk.Pools["web"].Groups = []cluster.InstanceGroup{{Bulk: true}}

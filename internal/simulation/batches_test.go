@@ -30,10 +30,10 @@ func withFullPool(t *testing.T, nodes int) (*twin.Builder, *cluster.Workload) {
 	return b, b.Deployment(twin.App{Name: "shop/cart", Replicas: 2 * nodes, MilliCPU: 1500, MaxUnavailable: "1"})
 }
 
-// released counts the VMs that have been deleted from a pool by name.
-func (r *rig) released(pool string) (vms int) {
+// released counts the VMs that have been deleted from pool web by name.
+func (r *rig) released() (vms int) {
 	for _, mutation := range r.Cloud().Mutations() {
-		if mutation.Verb == cluster.VerbDeleteInstances && mutation.Pool == pool {
+		if mutation.Verb == cluster.VerbDeleteInstances && mutation.Pool == "web" {
 			vms += len(mutation.Instances)
 		}
 	}
@@ -79,7 +79,7 @@ func TestAJobHoldsOnlyItsOwnNode(t *testing.T) {
 	b.Job(twin.App{Name: "data/export", RunsFor: 3 * time.Hour})
 	r := newRig(t, b, "spareNodes: 1\n"+largerDisk)
 	r.expect(r.run(func(c *engine.Config) { c.Gates.Deadline = r.State().Now.Add(time.Hour) }), progress.Stopped)
-	if left := r.State().NodesOf("web"); len(left) != 1 || r.released("web") != 5 {
+	if left := r.State().NodesOf("web"); len(left) != 1 || r.released() != 5 {
 		t.Errorf("%d nodes are left\n%s", len(left), r.transcript())
 	}
 	r.finish()
@@ -108,7 +108,7 @@ func TestNoVMIsReleasedWhileTheCanaryFails(t *testing.T) {
 	cart := b.Deployment(twin.App{Name: "shop/cart", Replicas: 2})
 	r := newRig(t, b, "spareNodes: 3\n"+toN2)
 	r.Break(cart, "n2-standard-4", twin.CrashLoop)
-	if r.expect(r.run(), progress.Stopped, "shop/deployment/cart"); r.released("web") > 0 {
+	if r.expect(r.run(), progress.Stopped, "shop/deployment/cart"); r.released() > 0 {
 		t.Errorf("an empty node was released\n%s", r.transcript())
 	}
 	r.expect(r.run(rollback), progress.RolledBack)
@@ -177,8 +177,8 @@ func TestTheFirstReleaseIsAskedForByThePoolsName(t *testing.T) {
 			return
 		}
 		if question.Kind == waiting.AskDelete && question.Typed == "web" {
-			if asked++; r.released("web") > 0 || !strings.Contains(question.Text, "as they are emptied") {
-				t.Errorf("%q came after %d releases", question.Text, r.released("web"))
+			if asked++; r.released() > 0 || !strings.Contains(question.Text, "as they are emptied") {
+				t.Errorf("%q came after %d releases", question.Text, r.released())
 			}
 		}
 		r.engine.Send(engine.Confirm{Question: question.ID, Typed: question.Typed})
@@ -213,7 +213,7 @@ func TestABrokenDaemonSetPodOnAnOldNodeDoesNotHoldARollbackInBatches(t *testing.
 	r.run(func(c *engine.Config) { c.Gates.Deadline = r.State().Now.Add(4 * time.Minute) })
 	pods := r.State().PodsOn(r.State().NodesOf("web")[0].Name)
 	r.Crash(pods[slices.IndexFunc(pods, (*cluster.Pod).PerNode)])
-	if r.expect(r.run(rollback), progress.RolledBack); r.released("web") == 0 {
+	if r.expect(r.run(rollback), progress.RolledBack); r.released() == 0 {
 		t.Error("no VM had been released")
 	}
 }
