@@ -18,7 +18,7 @@ func TestPlaceholdersGiveWayAndAreNotWaitedFor(t *testing.T) {
 	t.Parallel()
 	harness.Long(t)
 	c := harness.New(t)
-	c.AddPool(harness.Pool("web", 4))
+	c.AddPool(harness.Pool("web", 6))
 	c.ApplyFile("testdata/cases/placeholder-pods.yaml")
 	c.Settle()
 	result := c.Run("run", "--pool", "web", "--machine-type", "n2-standard-4", "--num-nodes", "2", "--temporary-nodes", "2", "--yes").Expect(0, "done")
