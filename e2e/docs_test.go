@@ -94,7 +94,7 @@ func docsCluster(t *testing.T, path string) *harness.Cluster {
 	}
 	c.AddPool(web, batch, licensed)
 	onWeb := harness.Selects("role", "web")
-	c.Apply(harness.Deployment("cart", 3, onWeb), harness.MaxUnavailable("cart", 1))
+	c.Apply(harness.Deployment("cart", 3, onWeb, harness.Tolerates("dedicated")), harness.MaxUnavailable("cart", 1))
 	if path == "docs/first-migration.md" {
 		c.Apply(harness.Deployment("mailer", 1, onWeb))
 	}

@@ -65,6 +65,9 @@ func compareWithScheduler(t *testing.T, r *randomCluster) string {
 	flags := append([]string{"--pool", "web"}, r.flags...)
 	if r.replace {
 		flags = append(flags, "--strategy", "replace", "--name", "next")
+	} else {
+		// A change of labels alone would be made in place, and the plain loop always recreates.
+		flags = append(flags, "--strategy", "recreate")
 	}
 	planned := loop.Run("plan", flags...)
 	if planned.Code != 0 && planned.Code != 3 {
