@@ -50,7 +50,9 @@ func (w *workloadDrain) awaitImages(pod *cluster.Pod) *waiting.Wait {
 	for _, node := range w.nodesToPull(pod) {
 		p := w.pullOnto(node, pod)
 		w.pulls = append(w.pulls, p)
-		_, exists := d.state.PullPods[p.action.Pod]
+		// A pod that an earlier invocation left may never change again.
+		pullPod, exists := d.state.PullPods[p.action.Pod]
+		d.observePull(p, pullPod)
 		if removedAt := p.overAt.Add(pullPodRemoval); p.overAt.IsZero() {
 			left++
 		} else if exists && d.state.Now.Before(removedAt) {
@@ -118,16 +120,21 @@ func (d *Drainer) observePulls() {
 			continue
 		}
 		p.owner.drain.markStale(p.owner)
-		switch {
-		case !p.overAt.IsZero():
-		case pod.Failure.Code != "":
-			p.failure = pod.Failure
-		case pod.Pulled || pod.Ended:
-			p.overAt = d.state.Now
-			d.progress++
-		}
+		d.observePull(p, pod)
 	}
 	d.pullPodsSeen = maps.Clone(d.state.PullPods)
+}
+
+func (d *Drainer) observePull(p *pull, pod cluster.PullPod) {
+	switch {
+	case !p.overAt.IsZero():
+	case pod.Failure.Code != "":
+		p.failure = pod.Failure
+	// A pod that ends because it is being removed says nothing about its images.
+	case pod.Pulled || pod.Ended && !pod.Terminating:
+		p.overAt = d.state.Now
+		d.progress++
+	}
 }
 
 // startPulls goes in the order in which the outages will be taken.
