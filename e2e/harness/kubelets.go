@@ -247,7 +247,8 @@ func (k *kubelets) fateOf(pod *corev1.Pod, node *corev1.Node) fate {
 }
 
 func (k *kubelets) remove(ctx context.Context, pod *corev1.Pod) error {
-	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 {
+	// A deletion with no grace period that is cut off between its two writes is left to the kubelet too.
+	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 && len(pod.Finalizers) > 0 {
 		return nil // Only a finalizer keeps it.
 	}
 	return k.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
