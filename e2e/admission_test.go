@@ -62,6 +62,7 @@ func (m mishap) addPolicy(name, expression string) {
 }
 
 func TestANamespaceThatHasBecomeStricterBlocksThePlan(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	m := newMishap(t)
 	m.ApplyFile("testdata/cases/pod-security.yaml")

@@ -132,6 +132,7 @@ poolmigrate() {
 }
 
 func TestTheManualsCommandsAndRunbooksWork(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	for path, page := range docsPages(t) {
 		examples := docsExamples(page)

@@ -247,6 +247,7 @@ func TestWizardTakesOverARunOfAnotherMachine(t *testing.T) {
 }
 
 func TestDemoWizardLeadsToARunWithNoCluster(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	s := sitAt(t, harness.Command(t, "demo", "--wizard"))
 	s.on("Which cluster?", terminal.Enter)

@@ -141,6 +141,7 @@ func TestTerraformHasNothingLeftToApply(t *testing.T) {
 }
 
 func TestTerraformHasNothingLeftToApplyForTwoPoolsInAModule(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	w := newWorkspace(t, harness.NewRegional)
 	w.write("pools/main.tf", moduleCode)
@@ -166,6 +167,7 @@ func TestTerraformAdoptsThePoolThatReplacesAPrefixedOne(t *testing.T) {
 }
 
 func TestTerraformHasNothingLeftToApplyForAnAutoscaledPoolThatHasGrown(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	w := newWorkspace(t, harness.New)
 	w.create(strings.NewReplacer("initial_node_count = 2", "initial_node_count = 1", "# more pool", "autoscaling { max_node_count = 5 }").Replace(poolCode))
