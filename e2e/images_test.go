@@ -185,7 +185,9 @@ func BenchmarkImages(b *testing.B) {
 
 // pullPods leaves out those that have been evicted, and only await their kubelet.
 func (m mishap) pullPods() []corev1.Pod {
-	return slices.DeleteFunc(m.Pods(""), func(pod corev1.Pod) bool { return pod.Labels[cluster.PullPodLabel] == "" || pod.DeletionTimestamp != nil })
+	return slices.DeleteFunc(m.Pods(""), func(pod corev1.Pod) bool {
+		return pod.Labels[cluster.PullPodLabel] == "" || pod.DeletionTimestamp != nil
+	})
 }
 
 func withPullSecret(pod *corev1.PodTemplateSpec) {
