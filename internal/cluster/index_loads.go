@@ -16,6 +16,7 @@ type load struct {
 	requested Resources
 	pods      []*Pod
 	node      *Node
+	claims    int
 }
 
 // nodeSummary is what a drain asks of every pod's node on every look. Nodes that are alike share one, so that it stays in the
@@ -33,6 +34,14 @@ func (s *State) PodsOn(node string) []*Pod {
 		return load.pods
 	}
 	return nil
+}
+
+// ClaimsOn is how many claims the pods of a node mount, counted once for each pod.
+func (s *State) ClaimsOn(node string) int {
+	if load := s.loads[node]; load != nil {
+		return load.claims
+	}
+	return 0
 }
 
 // RoomEdits rises whenever what a node has free may have grown.
@@ -108,7 +117,8 @@ func (s *State) bind(pod *Pod) {
 	on := s.loadOf(pod.Node)
 	pod.links.load, pod.links.nodeSlot = on, int32(len(on.pods))
 	on.locate(pod)
-	on.pods = append(on.pods, pod)
+	pod.links.claims = int32(len(pod.Claims()))
+	on.pods, on.claims = append(on.pods, pod), on.claims+int(pod.links.claims)
 	if Priority(pod.Spec) < 0 {
 		s.belowZero++
 	}
@@ -123,6 +133,7 @@ func (s *State) unbind(pod *Pod) {
 		s.belowZero--
 	}
 	on := pod.links.load
+	on.claims -= int(pod.links.claims)
 	on.pods = vacate(on.pods, pod, func(p *Pod) *int32 { return &p.links.nodeSlot })
 	if !pod.Finished() {
 		on.requested = on.requested.Minus(pod.Requests)

@@ -99,6 +99,9 @@ func (s *State) leastUsedAnchor(pdb *PDB) anchor {
 }
 
 func (s *State) enterPDBs(pod *Pod) {
+	if len(s.pdbs) == 0 {
+		return
+	}
 	try := func(at anchor) {
 		for _, pdb := range s.byAnchor[at] {
 			if pdb.Selector.Matches(labels.Set(pod.Labels)) {

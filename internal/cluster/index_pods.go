@@ -15,7 +15,8 @@ type podIndex struct {
 	pods         map[types.UID]*Pod
 	byController podSets[types.UID]
 	byNamespace  map[string]*namespacePods
-	repellers    podSets[anchor]
+	// repellers are by the namespace and the label of their anchors.
+	repellers map[string]podSets[label]
 }
 
 type namespacePods struct {
@@ -167,7 +168,10 @@ func (s *State) label(pod *Pod) {
 		}
 	}
 	for _, at := range repelledAnchors(pod) {
-		s.repellers.add(at, pod)
+		if s.repellers[at.namespace] == nil {
+			s.repellers[at.namespace] = podSets[label]{}
+		}
+		s.repellers[at.namespace].add(label{at.key, at.value}, pod)
 	}
 	s.enterPDBs(pod)
 }
@@ -179,7 +183,7 @@ func (s *State) unlabel(pod *Pod) {
 		byValue.remove(pod.Labels[key], pod)
 	}
 	for _, at := range repelledAnchors(pod) {
-		s.repellers.remove(at, pod)
+		s.repellers[at.namespace].remove(label{at.key, at.value}, pod)
 	}
 	for _, pdb := range pod.links.pdbs {
 		pdb.pods.remove(pod)

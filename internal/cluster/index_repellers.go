@@ -13,26 +13,27 @@ import (
 // in no fixed order, and some more than once.
 func (s *State) Repellers(namespace string, podLabels map[string]string) iter.Seq[*Pod] {
 	return func(yield func(*Pod) bool) {
-		yieldAt := func(key, value string) bool {
-			for _, scope := range [...]string{namespace, ""} {
-				for _, pod := range s.repellers.at(anchor{scope, key, value}) {
-					if !yield(pod) {
-						return false
-					}
-				}
+		yieldAll := func(pods []*Pod) bool {
+			return !slices.ContainsFunc(pods, func(pod *Pod) bool { return !yield(pod) })
+		}
+		for _, scope := range [...]string{namespace, ""} {
+			sets := s.repellers[scope]
+			if len(sets) == 0 {
+				continue
 			}
-			return true
-		}
-		if len(s.repellers) == 0 || !yieldAt("", "") {
-			return
-		}
-		for key, value := range podLabels {
-			if !yieldAt(key, value) {
+			if !yieldAll(sets.at(label{})) {
 				return
+			}
+			for key, value := range podLabels {
+				if !yieldAll(sets.at(label{key, value})) {
+					return
+				}
 			}
 		}
 	}
 }
+
+type label struct{ key, value string }
 
 // RequiredAntiTerms returns the terms of a required pod anti-affinity.
 func RequiredAntiTerms(affinity *corev1.Affinity) []corev1.PodAffinityTerm {

@@ -16,13 +16,14 @@ type Pod struct {
 	// ReadySince is zero while the pod is not Ready.
 	ReadySince time.Time
 	// GraceEnds is the deletionTimestamp, which is the end of the grace period. It is zero unless the pod is terminating.
-	GraceEnds           time.Time
-	Annotations, Labels map[string]string
+	GraceEnds   time.Time
+	Annotations map[string]string
 	// Spec keeps what bears on placement, storage and stopping. Its NodeName is empty: see Node.
-	Spec *corev1.PodSpec
+	Spec   *corev1.PodSpec
+	links  podLinks
+	Labels map[string]string
 	// Node is empty until the pod is scheduled.
-	Node  string
-	links podLinks
+	Node string
 	// Controller is zero for a pod that has none.
 	Controller OwnerRef
 
@@ -45,15 +46,17 @@ type Pod struct {
 
 // podLinks is the pod's place in the indexes of the State that holds it.
 type podLinks struct {
-	site                                  *nodeSummary
-	workload                              *Workload
+	site        *nodeSummary
+	workload    *Workload
+	gone, apart bool
+	// claims is what the pod adds to its load's.
+	claims                                int32
 	host                                  *Node
-	pdbs                                  []*PDB
 	owner                                 *Owner
+	pdbs                                  []*PDB
 	load                                  *load
 	group                                 *podGroup
 	nodeSlot, workloadSlot, namespaceSlot int32
-	gone, apart                           bool
 }
 
 // Key is the pod's namespace and name.

@@ -71,7 +71,7 @@ func NewState(ref Ref, now time.Time) *State {
 		nodeIndex: nodeIndex{nodes: map[string]*Node{}, byPool: map[string][]*Node{}},
 		loadIndex: loadIndex{loads: map[string]*load{}, sites: map[nodeSummary]*nodeSummary{}},
 		podIndex: podIndex{
-			pods: map[types.UID]*Pod{}, repellers: podSets[anchor]{},
+			pods: map[types.UID]*Pod{}, repellers: map[string]podSets[label]{},
 			byController: podSets[types.UID]{}, byNamespace: map[string]*namespacePods{},
 		},
 		ownerIndex: ownerIndex{

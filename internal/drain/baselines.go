@@ -41,14 +41,14 @@ func (d *Drainer) updateBaseline(w *cluster.Workload) {
 	baseline := d.baselines[w.UID]
 	if _, scaled := d.state.Replicas(w); !scaled && baseline.Size == 0 && workload.LifecycleOf(d.state, w) == workload.Replicated {
 		// A pod that is stopping may or may not have a replacement yet, so the size cannot be told then.
-		if counts := d.count(w); counts.Stopping == 0 {
+		if counts := d.describe(w); counts.Stopping == 0 {
 			baseline.Size = counts.Live
 		}
 	}
 	// Only what is missing at the moment of acceptance is given up. Otherwise a workload whose replacements all fail
 	// would be evicted pod by pod.
 	if !baseline.UnreadyAccepted && d.accepted(finding.Unready, w) {
-		counts := d.count(w)
+		counts := d.describe(w)
 		missing := counts.Replicas - counts.Available - counts.Stopping - len(counts.Detached)
 		baseline.UnreadyAccepted, baseline.Unavailable = true, max(baseline.Unavailable, missing)
 	}
@@ -59,6 +59,6 @@ func (d *Drainer) updateBaseline(w *cluster.Workload) {
 func (d *Drainer) setBaseline(w *cluster.Workload, baseline workload.Baseline) {
 	if baseline != d.baselines[w.UID] {
 		d.baselines[w.UID], d.changedBaselines[w.UID] = baseline, baseline
-		delete(d.views, w)
+		d.forgetView(w)
 	}
 }

@@ -162,7 +162,7 @@ func (n *nodeDrain) startMove(w *workloadDrain, most int) bool {
 		}
 		return true
 	}
-	n.awaitsTaints = !n.steerFor(w, move.Pods[0].Object)
+	n.awaitsTaints = !n.steerFor(move.Pods[0].Object)
 	if n.awaitsTaints {
 		return false
 	}
@@ -202,7 +202,7 @@ func (n *nodeDrain) send(w *workloadDrain, pod *cluster.Pod) {
 		action = &cluster.Detach{Pod: pod.Key(), UID: pod.UID, Deployment: deployment, Hash: pod.Labels[cluster.TemplateHashLabel]}
 	}
 	n.state.SetApart(pod)
-	delete(n.drainer.views, w.workload)
+	n.drainer.forgetView(w.workload)
 	n.drainer.requests.add(pod, action)
 	n.report.Actions = append(n.report.Actions, action)
 	w.anyEvicted, w.misfit, w.stoppedIn = true, nil, w.status.move.Wave

@@ -41,8 +41,8 @@ type Drainer struct {
 	// changedBaselines are those that have yet to be journaled.
 	baselines, changedBaselines workload.Baselines
 
-	// views are of this pass. A workload's is dropped when it has a new request or baseline.
-	views map[*cluster.Workload]workload.View
+	views cluster.Table[cachedView]
+	pass  int
 
 	// drains are by the name of their lane.
 	drains map[string]*nodeDrain
@@ -74,6 +74,13 @@ type Drainer struct {
 	progress int
 }
 
+// cachedView is good for one pass, and is dropped when its workload has a new request or baseline.
+type cachedView struct {
+	of   *cluster.Workload
+	pass int
+	view workload.View
+}
+
 // movement is what the drains have set in motion for one workload.
 type movement struct {
 	// followed is set while some drain looks after the workload.
@@ -88,8 +95,8 @@ type movement struct {
 // New returns a Drainer that acts on what the state shows.
 func New(state *cluster.State, settings Settings, baselines workload.Baselines) *Drainer {
 	d := &Drainer{
-		state: state, placer: fit.New(state), describer: workload.NewDescriber(state, settings.Settings), settings: settings,
-		inquiries: map[cluster.Action][]*inquiry{}, probing: map[string]bool{}, views: map[*cluster.Workload]workload.View{}, quotaUsage: map[*corev1.PodSpec]cluster.PodQuota{},
+		state: state, placer: fit.NewFirstFit(state), describer: workload.NewDescriber(state, settings.Settings), settings: settings,
+		inquiries: map[cluster.Action][]*inquiry{}, probing: map[string]bool{}, quotaUsage: map[*corev1.PodSpec]cluster.PodQuota{},
 		pulls: map[cluster.Key]*pull{}, requestedPulls: map[*pull]bool{}, deviceHolds: map[types.UID]deviceHold{},
 		baselines: workload.Baselines{}, changedBaselines: workload.Baselines{}, drains: map[string]*nodeDrain{},
 		emptying: map[string]cluster.NodeSet{}, emptyingInPass: map[string]cluster.NodeSet{},
@@ -111,7 +118,7 @@ func (d *Drainer) SetAccepted(accepted finding.Consents) {
 
 // Observe begins a pass.
 func (d *Drainer) Observe(changes cluster.Changes) {
-	d.views = map[*cluster.Workload]workload.View{}
+	d.pass++
 	if changes.Nodes {
 		d.nodes.forget()
 		d.steering.samples = nil
@@ -123,7 +130,7 @@ func (d *Drainer) Observe(changes cluster.Changes) {
 		d.tightenBaseline(w)
 		d.noteGroups(w)
 		if d.movements.Of(w).followed {
-			d.updateMovement(w, d.count(w))
+			d.updateMovement(w, &d.describe(w).Counts)
 		}
 		for _, drain := range d.drains {
 			drain.noteChange(w)
@@ -173,33 +180,27 @@ func (d *Drainer) AnyLeftPending(moved workload.Moved) bool {
 		if !d.accepted(finding.Downtime, w) || !moved.Has(w) {
 			return false
 		}
-		counts := d.count(w)
+		counts := d.describe(w)
 		return counts.Scheduled < counts.Required
 	})
 }
 
-func (d *Drainer) count(w *cluster.Workload) workload.Counts {
-	return workload.Count(d.state, w, d.baselines[w.UID], d.requests.of)
-}
-
 // describe keeps its answer until something can have changed it, since a workload may be in the drains of many pools.
-func (d *Drainer) describe(w *cluster.Workload) workload.View {
-	if len(d.drains) < 2 {
-		return d.describer.Describe(w, d.baselines[w.UID], d.requests.of)
+// The caller may not change it.
+func (d *Drainer) describe(w *cluster.Workload) *workload.View {
+	cached := d.views.Of(w)
+	if cached.of != w || cached.pass != d.pass {
+		cached.of, cached.pass, cached.view = w, d.pass, d.describer.Describe(w, d.baselines[w.UID], d.requests.of)
 	}
-	view, known := d.views[w]
-	if !known {
-		view = d.describer.Describe(w, d.baselines[w.UID], d.requests.of)
-		d.views[w] = view
-	}
-	return view
+	return &cached.view
 }
 
+func (d *Drainer) forgetView(w *cluster.Workload) { d.views.Of(w).of = nil }
 func (d *Drainer) accepted(kind finding.Kind, w *cluster.Workload) bool {
 	return len(d.settings.Accepted) > 0 && d.settings.Accepted.Cover(kind.ID(w.ID()))
 }
 
-func (d *Drainer) updateMovement(w *cluster.Workload, counts workload.Counts) {
+func (d *Drainer) updateMovement(w *cluster.Workload, counts *workload.Counts) {
 	m, inFlight := d.movements.Of(w), max(counts.Missing(), len(counts.Detached), counts.Stopping)
 	if counts.Unschedulable && d.accepted(finding.Downtime, w) {
 		// These wait for a pool that does not exist yet, and must not keep others from moving.

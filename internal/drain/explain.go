@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -186,7 +187,7 @@ func (w *workloadDrain) explainPodsOnTheirWay(lacksPods bool) waiting.Wait {
 	case view.Stopping > 0:
 		return waiting.Wait{Level: waiting.Timed, Reason: "one of its pods is stopping"}
 	}
-	reason := fmt.Sprintf("it has %d of %s, and no replacement has been created", view.Live, display.Count(view.Replicas, "pod"))
+	reason := "it has " + strconv.Itoa(view.Live) + " of " + display.Count(view.Replicas, "pod") + ", and no replacement has been created"
 	return waiting.Wait{Reason: reason, Finding: w.offer(finding.Unready)}
 }
 
@@ -230,7 +231,7 @@ func (w *workloadDrain) explainFailure() *waiting.Wait {
 	case pod != nil && pod.Ready() && !pod.Serving():
 		return new(podWait(waiting.ForNodes, waiting.Failing, pod, fmt.Sprintf("node %s of pod %s is gone or not Ready", pod.Node, pod.Name)))
 	}
-	if problem := workload.CreationProblem(w.drain.state, w.workload); w.view.Live < w.view.Replicas && problem.Code != "" {
+	if problem := w.view.CannotCreate; problem.Code != "" {
 		return &waiting.Wait{
 			Level: waiting.Failing, Code: problem.Code, Reason: "its replacement cannot be created: " + problem.String(),
 			Fix: "Look at the quota or the webhook that the message names.",

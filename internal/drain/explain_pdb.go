@@ -21,6 +21,9 @@ func (w *workloadDrain) explainPDB(pod *cluster.Pod) waiting.Wait {
 	}
 	view, pdb := &w.view, pod.PDBs()[0]
 	status := pdb.Status
+	if status.SyncFailed == "" && pod.Ready() && (view.Missing() > 0 || view.Stopping > 0) {
+		return w.explainReplacement()
+	}
 	reason := fmt.Sprintf("PDB %s allows no disruption (%d of %s healthy, %d required)",
 		pdb.Key(), status.Healthy, display.Count(status.Expected, "pod"), status.DesiredHealthy)
 	blocked := func(reason, fix string) waiting.Wait {
@@ -32,8 +35,6 @@ func (w *workloadDrain) explainPDB(pod *cluster.Pod) waiting.Wait {
 	case !pod.Ready():
 		remove := display.ShellCommand("kubectl", "delete", "pod", "-n", pod.Namespace, pod.Name)
 		return blocked(reason+". It also protects pod "+pod.Name+", which is not Ready", "Set unhealthyPodEvictionPolicy: AlwaysAllow on the PDB, or run: "+remove)
-	case view.Missing() > 0 || view.Stopping > 0:
-		return w.explainReplacement()
 	}
 	if wait := w.explainDisruptedPod(pdb); wait != nil {
 		return *wait

@@ -30,8 +30,7 @@ const dropCheck = " Accepting the finding drops its signal and its health checks
 // hasHealth reports whether anything but readiness is asked about the workload.
 func (w *workloadDrain) hasHealth() bool {
 	// A pod that waits for a pool which does not exist yet keeps every signal bad.
-	leftPending := w.view.Unschedulable && w.drain.request.AllowPending && w.accepted(finding.Downtime)
-	return (w.view.Database != nil || len(w.view.HealthChecks) > 0) && !w.accepted(finding.Unhealthy) && !leftPending
+	return (w.view.Database != nil || len(w.view.HealthChecks) > 0) && !w.accepted(finding.Unhealthy) && !w.drain.leavesPending(w.workload, &w.view)
 }
 
 // judgeHealth sets health.wait. After the last pod has moved, only the health checks count.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/finding"
 	"poolmigrate/internal/waiting"
 	"poolmigrate/internal/workload"
 )
@@ -83,9 +84,10 @@ type nodeDrain struct {
 
 	workloads  []*workloadDrain
 	byWorkload cluster.Table[*workloadDrain]
-	stale      []*workloadDrain
-	timers     timers
-	totals     totals
+	// stale are looked at in the next pass, and putOff when nothing holds the Disruptive wave any longer.
+	stale, putOff []*workloadDrain
+	timers        timers
+	totals        totals
 	// queues hold the workloads that could move a pod, by wave, in the order in which they became able to.
 	queues [Outage + 1][]*workloadDrain
 	// inOutage are those that are down and expected back, and failingPulls those whose images a node cannot pull.
@@ -117,7 +119,8 @@ type nodeDrain struct {
 // totals count the workloads that have each flag of a workloadStatus, or a wait of each level.
 type totals struct {
 	unfinished, unmoved, holdingDisruptive, onTrial, inFlight, failing int
-	waits                                                              map[waiting.Level]int
+	// waits are by how far their level is above the lowest.
+	waits [waiting.Fatal - waiting.Timed + 1]int
 }
 
 func (t *totals) add(status workloadStatus, sign int) {
@@ -133,10 +136,18 @@ func (t *totals) add(status workloadStatus, sign int) {
 	count(&t.inFlight, status.inFlight)
 	count(&t.failing, status.failing)
 	if status.wait != nil {
-		if t.waits[status.wait.Level] += sign; t.waits[status.wait.Level] == 0 {
-			delete(t.waits, status.wait.Level)
+		t.waits[status.wait.Level-waiting.Timed] += sign
+	}
+}
+
+// worstWait reports false if no workload has a wait.
+func (t *totals) worstWait() (waiting.Level, bool) {
+	for level := waiting.Fatal; level >= waiting.Timed; level-- {
+		if t.waits[level-waiting.Timed] > 0 {
+			return level, true
 		}
 	}
+	return waiting.Timed, false
 }
 
 // Next says what to do now to empty the nodes.
@@ -168,7 +179,7 @@ func (d *Drainer) begin(request Request) *nodeDrain {
 	n := &nodeDrain{
 		drainer: d, state: d.state, request: request, progressSeen: d.progress,
 		lackingRoom: map[*workloadDrain]bool{}, inOutage: map[*workloadDrain]bool{}, failingPulls: map[*workloadDrain]bool{},
-		totals: totals{waits: map[waiting.Level]int{}}, movedOff: map[string]map[*workloadDrain]bool{},
+		movedOff: map[string]map[*workloadDrain]bool{},
 	}
 	for _, name := range request.Nodes.Only {
 		if node := d.state.Node(name); node != nil && node.CordonedBy == "" {
@@ -255,10 +266,32 @@ func (n *nodeDrain) updateStale() {
 		}
 	}
 	for _, w := range n.stale {
-		w.stale = false
-		n.update(w)
+		if w.stale = false; !n.mayPutOff(w) {
+			n.update(w)
+		} else if !w.putOff {
+			w.putOff, n.putOff = true, append(n.putOff, w)
+		}
 	}
 	n.stale = n.stale[:0]
+}
+
+// mayPutOff reports whether this drain has finished with a workload that another is still moving. That one reports its
+// troubles, so this one need not follow each of its moves while it has other pods to move first.
+func (n *nodeDrain) mayPutOff(w *workloadDrain) bool {
+	if w.status.unfinished || w.round == 0 || n.totals.holdingDisruptive == 0 || n.request.InBatches || n.needsCanary() {
+		return false
+	}
+	for _, other := range n.drainer.drains {
+		if there := *other.byWorkload.Of(w.workload); there != nil && there.status.unmoved {
+			return true
+		}
+	}
+	return false
+}
+
+// leavesPending reports whether the workload has a pod that may stay without a node until there is a pool for it.
+func (n *nodeDrain) leavesPending(w *cluster.Workload, view *workload.View) bool {
+	return view.Unschedulable && n.request.AllowPending && n.drainer.accepted(finding.Downtime, w)
 }
 
 // update decides afresh about a workload, and files it under the result.
@@ -266,7 +299,7 @@ func (n *nodeDrain) update(w *workloadDrain) {
 	before := w.status
 	w.refresh()
 	status := w.status
-	w.round = n.round
+	w.round, w.putOff = n.round, false
 	n.totals.add(before, -1)
 	n.totals.add(status, +1)
 	if before.unmoved && !status.unmoved {
@@ -290,6 +323,12 @@ func (n *nodeDrain) update(w *workloadDrain) {
 	// A move that is only tried again does not end the wait that came before it.
 	if status.wait != nil || status.move == nil {
 		w.lastWait = status.wait
+	}
+	if putOff := n.putOff; n.totals.holdingDisruptive == 0 {
+		n.putOff = nil
+		for _, other := range putOff {
+			n.update(other)
+		}
 	}
 }
 
@@ -317,16 +356,14 @@ func (n *nodeDrain) dateWait(wait, before *waiting.Wait) {
 func (n *nodeDrain) finishReport() *Report {
 	report := n.report
 	n.report, n.nodeWaits = Report{}, nil
-	report.drain, report.Moved, report.MoreNodes, report.Level = n, n.totals.unmoved == 0, n.moreNodes(), waiting.Timed
+	report.drain, report.Moved, report.MoreNodes = n, n.totals.unmoved == 0, n.moreNodes()
+	report.Level, _ = n.totals.worstWait()
 	if n.totals.unfinished == 0 {
 		n.nodeWaits = n.awaitStorage(n.request.Nodes)
 		report.Empty = n.nodeWaits == nil
 	}
 	if n.nodeWaits != nil || n.onlyQueued() {
-		report.Level = waiting.Untimed
-	}
-	for level := range n.totals.waits {
-		report.Level = max(report.Level, level)
+		report.Level = max(report.Level, waiting.Untimed)
 	}
 	// A drain that only waits its turn, behind a PDB or a limit that it shares with another, is not stalled.
 	report.Progressed = report.Progressed || report.Level < waiting.Failing && n.drainer.progress != n.progressSeen
@@ -344,7 +381,10 @@ func (n *nodeDrain) finishReport() *Report {
 }
 
 // onlyQueued reports whether nothing holds the drain back but what other drains have in flight.
-func (n *nodeDrain) onlyQueued() bool { return n.totals.unfinished > 0 && len(n.totals.waits) == 0 }
+func (n *nodeDrain) onlyQueued() bool {
+	_, anyWaits := n.totals.worstWait()
+	return n.totals.unfinished > 0 && !anyWaits
+}
 
 // Waits lists all that the drain waits for.
 func (r *Report) Waits() []waiting.Wait {

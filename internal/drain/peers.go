@@ -74,8 +74,8 @@ func (w *workloadDrain) followerOnOtherPool() *cluster.Pod {
 func (w *workloadDrain) awaitPeer(peer *cluster.Workload, group workload.Group) *waiting.Wait {
 	d, view := w.drainer, w.drainer.describe(peer)
 	wait := waiting.New(waiting.ForTurn, waiting.Untimed, w.view.ID, fmt.Sprintf("it takes turns with %s, in %s, which ", view.ID, group.Name))
-	switch leftPending := view.Unschedulable && w.drain.request.AllowPending && d.accepted(finding.Downtime, peer); {
-	case leftPending:
+	switch {
+	case w.drain.leavesPending(peer, view):
 		return nil
 	case view.Stopping == 0 && view.Missing() > 0 && view.LeastHealthy != nil && view.LeastHealthy.Problem.Code != "":
 		// The way back may be what cures it.

@@ -11,7 +11,7 @@ import (
 // goesByGroups reports whether it is enough to look at the workload's Distinct pods, since either all of a group have to
 // move or none.
 func (w *workloadDrain) goesByGroups() bool {
-	request := w.drain.request
+	request := &w.drain.request
 	return w.workload.Ungrouped() < len(w.workload.Pods) && request.Nodes.Only == nil && request.Outdated == nil
 }
 

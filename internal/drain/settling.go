@@ -46,7 +46,7 @@ func (d *Drainer) settlesAt(pod *cluster.Pod, settle time.Duration) time.Time {
 // followSettling sets the rules about settling. It applies to every member of a store, and to any other workload until
 // its first pod has settled on new machines.
 func (w *workloadDrain) followSettling() {
-	d, view, s, request := w.drainer, &w.view, &w.settling, w.drain.request
+	d, view, s, request := w.drainer, &w.view, &w.settling, &w.drain.request
 	onNewMachines := !request.RollingBack && (request.Target.Untried || request.Target.Pool == "") && !s.oneHasSettled
 	s.next, s.relapsed = nil, nil
 	if view.Settle == 0 || view.Baseline.Broken() || view.Lifecycle != workload.Replicated || !view.Members && !onNewMachines {
@@ -71,7 +71,7 @@ func (w *workloadDrain) followSettling() {
 
 // surveySettling counts the old pods, and reports whether any other has settled.
 func (w *workloadDrain) surveySettling() bool {
-	d, view, s, request := w.drainer, &w.view, &w.settling, w.drain.request
+	d, view, s, request := w.drainer, &w.view, &w.settling, &w.drain.request
 	// An earlier pod on another pool counts only for now, since that pool may be the next to be drained.
 	anySettled := s.oneHasSettled
 	for _, pod := range w.workload.Pods {

@@ -39,6 +39,14 @@ type steering struct {
 	untainted, tainted map[string]bool
 	kinds              []nodeKind
 	version            int
+	suitable           cluster.Table[suitablePools]
+}
+
+// suitablePools are those that a workload's pods could land on, as of a version of the samples and of its template.
+type suitablePools struct {
+	pools   []string
+	version int
+	spec    *corev1.PodSpec
 }
 
 // nodeKind tells apart, well enough, the nodes of a pool that a pod could tell apart.
@@ -97,32 +105,44 @@ func (s *steering) survey(state *cluster.State) {
 }
 
 // steerFor asks for the taints that keep a pod's replacement on the target, and reports whether they are in place.
-func (n *nodeDrain) steerFor(w *workloadDrain, pod *cluster.Pod) bool {
+func (n *nodeDrain) steerFor(pod *cluster.Pod) bool {
 	d, s, target := n.drainer, &n.drainer.steering, n.request.Target.Pool
 	if target == "" {
 		return true
 	}
-	if s.survey(n.state); w.otherPoolsVersion != s.version {
-		w.otherPools, w.otherPoolsVersion = nil, s.version
-		candidate := fit.Replacement(n.state, pod)
-		// Its siblings have their volumes in other zones.
-		candidate.Claims = nil
-		for _, node := range s.samples {
-			if pool := node.Pool(); pool != target && !slices.Contains(w.otherPools, pool) && d.placer.Suits(candidate, node) == nil {
-				w.otherPools = append(w.otherPools, pool)
-			}
-		}
-	}
+	suitable := d.poolsThatSuit(pod)
 	n.steerUntil = n.state.Now.Add(steeringLinger)
 	// Another drain may have tainted the target before this one began.
 	inPlace := s.refused[target] || !s.pools[target] || !s.tainted[target]
-	for _, pool := range w.otherPools {
-		if !d.isEmptyingAll(pool) && !d.isReceiving(pool) {
+	for _, pool := range suitable {
+		if pool != target && !d.isEmptyingAll(pool) && !d.isReceiving(pool) {
 			s.pools[pool] = true
 			inPlace = inPlace && (!s.untainted[pool] || s.refused[pool])
 		}
 	}
 	return inPlace
+}
+
+func (d *Drainer) poolsThatSuit(pod *cluster.Pod) []string {
+	s := &d.steering
+	s.survey(d.state)
+	known, spec := s.suitable.Of(pod.Workload()), pod.Spec
+	if owner := pod.Owner(); owner != nil && owner.Template != nil {
+		spec = owner.Template.Spec
+	}
+	if known.version == s.version && known.spec == spec {
+		return known.pools
+	}
+	*known = suitablePools{version: s.version, spec: spec}
+	candidate := fit.Replacement(d.state, pod)
+	// Its siblings have their volumes in other zones.
+	candidate.Claims = nil
+	for _, node := range s.samples {
+		if pool := node.Pool(); !slices.Contains(known.pools, pool) && d.placer.Suits(candidate, node) == nil {
+			known.pools = append(known.pools, pool)
+		}
+	}
+	return known.pools
 }
 
 func (d *Drainer) isEmptyingAll(pool string) bool {
@@ -211,8 +231,8 @@ func (n *nodeDrain) spotRisk(pod *cluster.Pod, candidate fit.Candidate, likelies
 	}
 	heedsTaint := !fit.Tolerates(candidate.Spec, corev1.Taint{Key: cluster.SteeringTaint, Effect: corev1.TaintEffectPreferNoSchedule})
 	unguardedSpot := func(pool string) bool {
-		steeredAway := heedsTaint && target != "" && !d.isReceiving(pool)
-		return n.state.Spot(pool) && !d.isEmptyingAll(pool) && !steeredAway
+		// A taint keeps the pod off the pool, unless another drain needs that open.
+		return n.state.Spot(pool) && !d.isEmptyingAll(pool) && (!heedsTaint || target == "" || d.isReceiving(pool))
 	}
 	for pool := range n.state.Pools {
 		if unguardedSpot(pool) {

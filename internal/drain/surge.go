@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/workload"
 )
 
 // setSurgeWidth lowers the width to what the namespace's quota has room for.
@@ -23,7 +22,7 @@ func (w *workloadDrain) setSurgeWidth() {
 	}
 	w.rules.SurgeWidth = min(w.rules.SurgeWidth, len(view.Surged)+max(room, 0))
 	w.rules.AwaitsQuota = room <= 0 && room+view.Stopping > 0
-	w.rules.QuotaRefusesSurge = (unread || room < 0) && view.Live < view.Replicas && workload.CreationProblem(d.state, w.workload).Code != ""
+	w.rules.QuotaRefusesSurge = (unread || room < 0) && view.CannotCreate.Code != ""
 }
 
 // roomInQuota is how many more pods of the workload its namespace may have. It goes by the pods, since a quota's status
@@ -39,7 +38,7 @@ func (d *Drainer) roomInQuota(w *cluster.Workload) int {
 			pods[pod.Spec]++
 		}
 		if other := pod.Workload(); !counted[other] && d.movements.Of(other).podsInFlight > 0 {
-			counts := d.count(other)
+			counts := d.describe(other)
 			counted[other] = true
 			pods[other.Pods[0].Spec] += int64(max(counts.Replicas-counts.Live, 0))
 		}

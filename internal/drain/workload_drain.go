@@ -25,10 +25,10 @@ type workloadDrain struct {
 	status workloadStatus
 	round  int
 
-	stale    bool
-	queued   [Outage + 1]bool
-	timerAt  time.Time
-	lastWait *waiting.Wait
+	stale, putOff bool
+	queued        [Outage + 1]bool
+	timerAt       time.Time
+	lastWait      *waiting.Wait
 
 	// seen are its pods that have been on the nodes, in the order of eviction. Of those, stopping are on their way out,
 	// and leftBehind may be deleted with the nodes.
@@ -40,9 +40,6 @@ type workloadDrain struct {
 	unreplaced []string
 	// misfit is why its next pod had nowhere to go when that was last tried.
 	misfit *misfit
-	// otherPools are those that its pods could land on, as of the steering's otherPoolsVersion.
-	otherPools        []string
-	otherPoolsVersion int
 	// leastWork and fewestPods are the best that it has been.
 	leastWork, fewestPods int
 
@@ -93,22 +90,22 @@ type workloadStatus struct {
 
 // refresh brings the workload's baseline, movement, view and status up to date.
 func (w *workloadDrain) refresh() {
-	d, request, view := w.drainer, w.drain.request, &w.view
+	d, view := w.drainer, &w.view
 	refused := d.requests.backingOff(w.workload, d.state.Now)
 	if d.requests.failures > 0 {
 		// A back-off that has just ended changes how its pod counts.
-		delete(d.views, w.workload)
+		d.forgetView(w.workload)
 	}
 	d.updateBaseline(w.workload)
 	availableBefore := view.Available
-	*view = d.describe(w.workload)
-	d.updateMovement(w.workload, view.Counts)
+	*view = *d.describe(w.workload)
+	d.updateMovement(w.workload, &view.Counts)
 	toMove, furtherOn, goWithNodes := w.classifyPods()
 	if view.Available -= goWithNodes; view.Available != availableBefore {
 		w.epoch++
 	}
 	w.noteProgress(len(toMove) + furtherOn)
-	if view.Unschedulable && request.AllowPending && w.accepted(finding.Downtime) {
+	if w.drain.leavesPending(w.workload, view) {
 		view.Required = min(view.Required, view.Available)
 	}
 	failed := w.excuseFailedOnOpenNodes()
@@ -165,7 +162,7 @@ func (w *workloadDrain) setNext(refused *request, replacing bool) {
 
 // awaitsLastCheck reports whether the workload's health checks have yet to pass, now that all of its pods have moved.
 func (w *workloadDrain) awaitsLastCheck() bool {
-	request := w.drain.request
+	request := &w.drain.request
 	// A rollback must get past machines on which the check fails, and what is left Pending cannot pass it.
 	if len(w.view.HealthChecks) == 0 || w.checkedAfterLast || request.Target.GivenUp || w.view.Available == 0 {
 		return false
@@ -184,7 +181,7 @@ func (w *workloadDrain) recheckAt(at time.Time) {
 func (w *workloadDrain) accepted(kind finding.Kind) bool { return w.drainer.accepted(kind, w.workload) }
 
 func (w *workloadDrain) setRules() {
-	settings := w.drainer.settings
+	settings := &w.drainer.settings
 	w.rules = Rules{
 		Surge: settings.Surge, Accepted: settings.Accepted, RollingBack: w.drain.request.RollingBack, Returns: w.returns,
 		ReplacementFailing: w.view.Missing() > 0 && w.explainFailure() != nil,
@@ -238,7 +235,7 @@ func (w *workloadDrain) rolloutStuckAt() (at time.Time) {
 
 // decide applies the policy, and then what is known of room. It returns a move or a wait.
 func (w *workloadDrain) decide() (*Verdict, *waiting.Wait) {
-	verdict, request := Decide(&w.view, w.rules), w.drain.request
+	verdict, request := Decide(&w.view, w.rules), &w.drain.request
 	if len(w.view.ToMove)+len(w.view.Surged) > 0 && !w.view.Manual {
 		w.pollHealth(false)
 	}
@@ -251,7 +248,7 @@ func (w *workloadDrain) decide() (*Verdict, *waiting.Wait) {
 		w.status.wantsOutage = verdict.Wave == Outage && w.health.wait.Finding == ""
 		return nil, new(w.explain(verdict))
 	case misfit == nil, verdict.NeedsNoRoom, misfit.onlyWithoutSurge && !verdict.Surge:
-		return &verdict, nil
+		return new(verdict), nil
 	case misfit.spotPool != "":
 		return nil, new(w.explainMisfit())
 	case request.AllowPending && w.accepted(finding.Downtime):
@@ -265,7 +262,7 @@ func (w *workloadDrain) decide() (*Verdict, *waiting.Wait) {
 	}
 	// It may have to go along with others, or stay down until there is a pool for it, so it takes no turn.
 	verdict.NeedsNoRoom, verdict.More, verdict.Wave = true, 0, min(verdict.Wave, Disruptive)
-	return &verdict, nil
+	return new(verdict), nil
 }
 
 // excusedPods is how many missing pods need not hold up the end of the drain. They still count against further moves.

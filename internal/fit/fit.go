@@ -69,10 +69,12 @@ type Placer struct {
 	state *cluster.State
 	// held has a pod for every hold, so that holds are indexed just as real pods are.
 	held  *cluster.State
-	holds map[types.UID]Candidate
+	holds map[types.UID]*hold
 	// leaving counts the holds that stand in for each real pod.
-	leaving map[*cluster.Pod]int
+	leaving cluster.Table[map[*cluster.Pod]int]
 
+	// sampleSize is how many nodes of a large cluster a pod is given the best of.
+	sampleSize    int
 	random        *rand.Rand
 	cursor        int
 	fewestChoices int
@@ -82,16 +84,34 @@ type Placer struct {
 	crowded       crowded
 	// scratch carries a node's name and labels to the library's matchers.
 	scratch corev1.Node
+	// latest is the room of every query, since there is one at a time.
+	latest query
+}
+
+// hold is what the pod of a hold cannot tell.
+type hold struct {
+	claims  []cluster.Key
+	without *cluster.Pod
+	// leaving is the one that counts without.
+	leaving map[*cluster.Pod]int
 }
 
 // New returns a Placer for the State.
 func New(s *cluster.State) *Placer { return NewSeeded(s, 0) }
 
+// NewFirstFit is New for one who only has to find room. In a large cluster it takes the first node that fits and that no
+// taint speaks against: the scheduler ranks a hundred or more, so ranking a few would not foresee its choice either.
+func NewFirstFit(s *cluster.State) *Placer {
+	p := New(s)
+	p.sampleSize = 1
+	return p
+}
+
 // NewSeeded is New with another way of choosing among equally good nodes, which the scheduler does at random.
 func NewSeeded(s *cluster.State, seed uint64) *Placer {
 	return &Placer{
 		state: s, held: cluster.NewState(s.Ref, s.Now),
-		holds: map[types.UID]Candidate{}, leaving: map[*cluster.Pod]int{},
+		holds: map[types.UID]*hold{}, sampleSize: sampleSize,
 		random: rand.New(rand.NewPCG(seed, 0)), fewestChoices: sampleSize,
 		selectors: map[*metav1.LabelSelector]labels.Selector{},
 		reaches:   map[*corev1.NodeSelector]*nodeaffinity.LazyErrorNodeSelector{},
@@ -141,7 +161,7 @@ func (q *query) search(open func(*cluster.Node) bool) (*cluster.Node, *Misfit) {
 	nodes := p.state.Nodes()
 	enough := len(nodes)
 	if enough > smallCluster {
-		enough = sampleSize
+		enough = p.sampleSize
 	}
 	feasible := make([]*cluster.Node, 0, sampleSize)
 	var furthest rejection
@@ -204,24 +224,29 @@ func (p *Placer) Hold(id types.UID, c Candidate, n *cluster.Node) {
 		pod.Controller = cluster.OwnerRef{UID: c.Workload.UID, Custom: true}
 	}
 	p.held.SetPod(pod)
-	p.holds[id] = c
-	if c.Without != nil {
-		p.leaving[c.Without]++
+	h := &hold{claims: c.Claims, without: c.Without}
+	if p.holds[id] = h; c.Without != nil {
+		leaving := p.leaving.Of(c.Without.Workload())
+		if *leaving == nil {
+			*leaving = map[*cluster.Pod]int{}
+		}
+		h.leaving = *leaving
+		h.leaving[c.Without]++
 	}
 }
 
 // Release ends a hold, if there is one.
 func (p *Placer) Release(id types.UID) {
-	c, held := p.holds[id]
-	if !held {
+	h := p.holds[id]
+	if h == nil {
 		return
 	}
 	delete(p.holds, id)
 	p.held.RemovePod(id)
 	p.held.TakeChanges()
-	if c.Without != nil {
-		if p.leaving[c.Without]--; p.leaving[c.Without] == 0 {
-			delete(p.leaving, c.Without)
+	if h.without != nil {
+		if h.leaving[h.without]--; h.leaving[h.without] == 0 {
+			delete(h.leaving, h.without)
 		}
 	}
 }

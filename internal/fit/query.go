@@ -67,12 +67,13 @@ func (p *Placer) newQuery(c Candidate) *query {
 	} else if c.OwnHold != "" {
 		gone[1] = p.held.Pod(c.OwnHold)
 	}
-	return &query{
+	p.latest = query{
 		Placer: p, Candidate: c, gone: gone,
 		required: nodeaffinity.NewRequiredNodeAffinity(c.Spec.NodeSelector, c.Spec.Affinity),
 		ports:    hostPorts(c.Spec),
 		volumes:  p.boundVolumes(c.Claims),
 	}
+	return &p.latest
 }
 
 func (q *query) filter(n *cluster.Node) stage {

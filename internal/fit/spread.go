@@ -61,7 +61,7 @@ func (q *query) count(constraint *corev1.TopologySpreadConstraint) spread {
 }
 
 func (q *query) staying(pod *cluster.Pod) bool {
-	return !pod.Terminating() && (pod.Host() == nil || q.leaving[pod] == 0)
+	return !pod.Terminating() && (pod.Host() == nil || (*q.leaving.Of(pod.Workload()))[pod] == 0)
 }
 
 // eligible reports whether the node is part of the constraint's topology. By default a cordoned node is.

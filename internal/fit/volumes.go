@@ -67,9 +67,10 @@ func (q *query) overAttachLimit(n *cluster.Node) bool {
 		return false
 	}
 	var attached map[string]bool
+	atMost := len(q.volumes) + len(q.state.AttachedTo(n.Name)) + q.state.ClaimsOn(n.Name) + q.held.ClaimsOn(n.Name)
 	for _, volume := range q.volumes {
 		limit, registered := q.state.Drivers[n.Name][volume.Driver]
-		if !registered || limit == cluster.NoAttachLimit {
+		if !registered || limit == cluster.NoAttachLimit || atMost <= limit && q.agents == nil {
 			continue
 		}
 		if attached == nil {
@@ -102,9 +103,11 @@ func (q *query) volumesOn(n *cluster.Node) map[string]bool {
 		if len(pod.Spec.Volumes) == 0 {
 			continue
 		}
-		claims := q.holds[pod.UID].Claims
+		var claims []cluster.Key
 		if q.state.Pod(pod.UID) == pod {
 			claims = pod.Claims()
+		} else if h := q.holds[pod.UID]; h != nil {
+			claims = h.claims
 		}
 		for _, claim := range claims {
 			if name := q.state.Claims[claim].Volume; name != "" {

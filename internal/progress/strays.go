@@ -36,26 +36,27 @@ func (m *Monitor) findStrays(lane *history.Lane, since *history.Step) []Stray {
 	// A pod's time is in whole seconds.
 	began, ours := since.Started.Truncate(time.Second), lane.PoolNames()
 	ownSpot := cluster.IsSpot(lane.Pool.Original.NodePool) || cluster.IsSpot(lane.Pool.Target.NodePool)
-	pods, moved := map[Stray]int{}, map[*cluster.Workload]bool{}
-	for _, node := range m.state.Nodes() {
-		if slices.Contains(ours, node.Pool()) {
+	workloads := m.state.Workloads()
+	slices.SortFunc(workloads, func(a, b *cluster.Workload) int { return cmp.Compare(a.ID(), b.ID()) })
+	byPool := map[string][]Stray{}
+	for _, w := range workloads {
+		if !lane.Moved.Has(w) {
 			continue
 		}
-		for _, pod := range m.state.PodsOn(node.Name) {
-			w := pod.Workload()
-			if pod.Created.Before(began) || !pod.Live() || pod.PerNode() {
+		for _, pod := range w.Pods {
+			to := pod.Pool()
+			if pod.Host() == nil || slices.Contains(ours, to) || pod.Created.Before(began) || !pod.Live() || pod.PerNode() {
 				continue
 			}
-			if moved[w] = moved[w] || lane.Moved.Has(w); moved[w] {
-				pods[Stray{Workload: w.UID, ID: w.ID(), From: lane.Name, To: node.Pool(), OntoSpot: !ownSpot && m.state.Spot(node.Pool())}]++
+			if known := byPool[to]; len(known) == 0 || known[len(known)-1].Workload != w.UID {
+				byPool[to] = append(known, Stray{Workload: w.UID, ID: w.ID(), From: lane.Name, To: to, OntoSpot: !ownSpot && m.state.Spot(to)})
 			}
+			byPool[to][len(byPool[to])-1].Pods++
 		}
 	}
-	strays := slices.SortedFunc(maps.Keys(pods), func(a, b Stray) int {
-		return cmp.Or(cmp.Compare(a.To, b.To), cmp.Compare(a.ID, b.ID))
-	})
-	for i, stray := range strays {
-		strays[i].Pods = pods[stray]
+	var strays []Stray
+	for _, pool := range slices.Sorted(maps.Keys(byPool)) {
+		strays = append(strays, byPool[pool]...)
 	}
 	return strays
 }

@@ -28,6 +28,9 @@ type Loss struct {
 
 // Losses lists what stopping these pods of the workload would lose, each kind once.
 func Losses(state *cluster.State, w *cluster.Workload, pods []*cluster.Pod) []Loss {
+	if len(pods) == 0 {
+		return nil
+	}
 	var losses []Loss
 	// A pod that runs to its end is waited for, and what it keeps only for its own life goes then in any case.
 	finishes, addOn := LifecycleOf(state, w) == RunsToCompletion, w.ManagedByGKE()

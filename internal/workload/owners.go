@@ -19,7 +19,7 @@ func LifecycleOf(state *cluster.State, w *cluster.Workload) Lifecycle {
 		return Unmanaged
 	case w.Owner != nil && (w.Kind == cluster.KindJob || w.Kind == cluster.KindCronJob):
 		return RunsToCompletion
-	case w.Owner != nil && len(w.Pods) > 0 && w.Pods[0].Placeholder():
+	case w.Owner != nil && state.MayHavePlaceholders() && len(w.Pods) > 0 && w.Pods[0].Placeholder():
 		return Placeholder
 	case w.Owner != nil || len(w.Pods) == 0:
 		return Replicated
@@ -116,8 +116,11 @@ func (d *Describer) servicesSelectingOnHash() []cluster.Key {
 
 // CreationProblem is why the workload's controller cannot create pods. Its Code is empty if it can.
 func CreationProblem(state *cluster.State, w *cluster.Workload) cluster.Problem {
-	for _, owner := range append([]*cluster.Owner{w.Owner}, state.Children(w.UID)...) {
-		if owner != nil && owner.Problem.Code != "" {
+	if w.Owner != nil && w.Owner.Problem.Code != "" {
+		return w.Owner.Problem
+	}
+	for _, owner := range state.Children(w.UID) {
+		if owner.Problem.Code != "" {
 			return owner.Problem
 		}
 	}

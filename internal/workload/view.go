@@ -36,6 +36,8 @@ type View struct {
 	Lifecycle Lifecycle
 	Baseline  Baseline
 	Counts
+	// CannotCreate is why its controller makes none of the pods that it lacks. Its Code is empty if it can.
+	CannotCreate cluster.Problem
 	// RolloutUnavailable is how many pods the owner's own rollout takes down at once. It is at least 1.
 	RolloutUnavailable int
 	// Members is set if its pods may be the members of one store, which a PDB alone does not protect.
@@ -106,7 +108,9 @@ func (d *Describer) Describe(w *cluster.Workload, baseline Baseline, requests Re
 		ID: w.ID(), Lifecycle: LifecycleOf(d.state, w), Baseline: baseline, Counts: Count(d.state, w, baseline, requests),
 		RolloutUnavailable: 1, Pacing: d.Pacing(w), AddOn: w.ManagedByGKE(), NamespaceTerminating: d.state.Namespaces[w.Namespace].Terminating,
 	}
-	d.describeTemplates(w, &v)
+	if d.describeTemplates(w, &v); v.Live < v.Replicas {
+		v.CannotCreate = CreationProblem(d.state, w)
+	}
 	if v.Lifecycle != Replicated {
 		return v
 	}
