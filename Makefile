@@ -33,10 +33,12 @@ bench: control-plane
 
 scale: control-plane
 	go test ./internal/rehearse -run '^$$' -bench . -benchtime 1x -timeout 30m
+	go test ./internal/advise -run '^$$' -bench . -benchtime 1x
 	go test ./e2e -run '^$$' -bench PlanMemory -benchtime 1x -timeout 30m
 
 fidelity: control-plane
-	POOLMIGRATE_FIDELITY=48 go test ./e2e -run TestRehearsalAgreesWithTheRealScheduler -count 1 -v -timeout 60m
+	POOLMIGRATE_FIDELITY=48 go test ./e2e -run 'TheRealScheduler' -count 1 -v -timeout 90m
+	POOLMIGRATE_SEEDS=200 go test ./internal/advise -run TestNoPoolThatWouldDo -count 1 -v -timeout 60m
 
 control-plane opentofu:
 	@scripts/install-tool $@

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"poolmigrate/internal/advise"
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/plan"
@@ -29,8 +30,9 @@ type form struct {
 	serviceAccount, minNodes, maxNodes                      *setting
 	soak, healthCheck, deadline                             *setting
 	labels, taints                                          []*setting
-	machines                                                []cluster.Machine
-	scroll                                                  scroll
+	// advice is by whether the machines are Spot VMs.
+	advice map[bool]*advise.Advice
+	scroll scroll
 }
 
 // setting is one value as it is and as it should be. A label or a taint that is absent is empty.
@@ -63,7 +65,7 @@ func newForm(w wizard, ref cluster.Ref, pool poolFacts) *form {
 		imageType: unchanged(config.GetImageType()), spot: unchanged(onOff(config.GetSpot())), nodes: unchanged(strconv.Itoa(pool.perZone)),
 		serviceAccount: unchanged(cmp.Or(config.GetServiceAccount(), "default")),
 		minNodes:       unchanged(strconv.Itoa(int(autoscaling.GetMinNodeCount()))), maxNodes: unchanged(strconv.Itoa(int(autoscaling.GetMaxNodeCount()))),
-		soak: &setting{}, healthCheck: &setting{}, deadline: &setting{},
+		soak: &setting{}, healthCheck: &setting{}, deadline: &setting{}, advice: map[bool]*advise.Advice{},
 	}
 	for _, key := range slices.Sorted(maps.Keys(config.GetLabels())) {
 		f.labels = append(f.labels, unchanged(key+"="+config.GetLabels()[key]))
@@ -85,7 +87,7 @@ func (f *form) rows() []formRow {
 		return edit(name, s, help, func() { f.askText(name, help, s, check) })
 	}
 	rows := []formRow{
-		edit("Machine type", f.machineType, "Search the machine types by name, CPUs or memory.", f.askMachine),
+		edit("Machine type", f.machineType, "See the suggestions, or search the machine types by name, CPUs or memory.", f.askMachine),
 		edit("Disk type", f.diskType, "The type of each node's boot disk.", func() {
 			f.askOneOf("disk type", f.diskType, machine.BootDiskTypes(f.machineType.to))
 		}),
@@ -182,12 +184,12 @@ func (f *form) askNumber(name, help string, s *setting, least int) {
 func (f *form) askOneOf(what string, s *setting, values []string) {
 	rows := make([][]string, len(values))
 	for i, value := range values {
-		rows[i] = []string{value}
+		rows[i] = []string{value, ""}
 	}
 	f.search(what, s, []string{strings.ToUpper(what)}, rows)
 }
 
-// search asks for one of the rows, whose first cell is the value.
+// search asks for one of the rows, whose first cell is the value and whose last is a note.
 func (f *form) search(what string, s *setting, columns []string, rows [][]string) *picker {
 	set := func(value string) { s.to = cmp.Or(value, s.to); f.root.pop() }
 	p := &picker{root: f.root, ref: f.ref, title: "Step 3 of 3", question: "Which " + what + "? Type to search.", columns: columns, typed: set}
@@ -195,48 +197,13 @@ func (f *form) search(what string, s *setting, columns []string, rows [][]string
 	for i, row := range rows {
 		cells := paint.Plain.Cells(row...)
 		if row[0] == s.from {
-			cells, current = append(cells, paint.Accent.Text("← now")), i
+			cells, current = append(paint.Plain.Cells(row[:len(row)-1]...), paint.Accent.Text("← now")), i
 		}
 		p.options = append(p.options, option{cells: cells, keys: []binding{bind("enter", "choose", func() { set(row[0]) })}})
 	}
 	p.scroll = scroll{cursor: current, top: max(current-3, 0)}
 	p.open()
 	return p
-}
-
-func (f *form) askMachine() {
-	if f.machines != nil {
-		f.searchMachines()
-		return
-	}
-	zone := cmp.Or(cmp.Or(f.pool.spec.GetLocations()...), f.ref.Location)
-	list := func(ctx context.Context) ([]cluster.Machine, error) { return f.Machines(ctx, f.ref, zone) }
-	await(f.root, "Listing the machine types of "+zone, list, func(machines []cluster.Machine, err error) {
-		if err != nil || len(machines) == 0 {
-			machines = machine.Catalog()
-			f.root.notice = paint.Warn.Text("! The zone's machine types could not be listed, so these are the common ones.")
-		}
-		kind := func(m cluster.Machine) string { return strings.TrimRight(m.Name, "0123456789") }
-		f.machines = slices.SortedFunc(slices.Values(machines), func(a, b cluster.Machine) int {
-			return cmp.Or(cmp.Compare(kind(a), kind(b)), cmp.Compare(a.CPUs, b.CPUs))
-		})
-		f.searchMachines()
-	})
-}
-
-func (f *form) searchMachines() {
-	var rows [][]string
-	for _, m := range f.machines {
-		note := ""
-		if m.Arm {
-			note = "Arm"
-		} else if m.SharedCore {
-			note = "shared core"
-		}
-		rows = append(rows, []string{m.Name, fmt.Sprintf("%3d vCPU", m.CPUs), fmt.Sprintf("%9s", memory(m)), note})
-	}
-	p := f.search("machine type", f.machineType, []string{"MACHINE TYPE", "    CPUS", "   MEMORY"}, rows)
-	p.rank = func(at int, query string) (int, bool) { return machineRank(f.machines[at], rows[at][3], query) }
 }
 
 // change is what differs from the pool as it is, and reports whether anything does.

@@ -34,7 +34,7 @@ func (p *reviewPage) planText(width int) []paint.Line {
 	if holder := p.task.TakesOverFrom; holder != "" {
 		takeover = paint.Warn.Hang(paint.Warn.Text("! "), "The run is held by "+holder+". Starting takes it over.", width)
 	}
-	return sections(lesson, takeover, changesText(p.review, width), downtimeText(p.review.Forecast, width), stepsText(p.review, width))
+	return sections(lesson, takeover, changesText(p.review, width), costText(p.review.Cost, width), downtimeText(p.review.Forecast, width), stepsText(p.review, width))
 }
 
 func changesText(review *rehearse.Review, width int) []paint.Line {
@@ -44,6 +44,18 @@ func changesText(review *rehearse.Review, width int) []paint.Line {
 	}
 	lines = append(lines, paint.Muted.Hang(paint.Muted.Text("Already as asked: "), strings.Join(review.Plan.Unchanged, ", "), width)...)
 	return append(lines, paint.Muted.Hang(paint.Muted.Text("Left alone: "), review.Plan.Origin.LeftAloneText(), width)...)
+}
+
+func costText(cost *rehearse.Cost, width int) []paint.Line {
+	cells := report.CostRows(cost)
+	if cells == nil {
+		return nil
+	}
+	rows := [][]paint.Line{paint.Muted.Cells(cells[0]...)}
+	for _, row := range cells[1:] {
+		rows = append(rows, paint.Plain.Cells(row...))
+	}
+	return slices.Concat(paint.Table(rows, width), paint.Plain.Wrap(report.CostVerdict(cost), width), paint.Muted.Wrap(report.CostRemarks(cost), width))
 }
 
 // titled puts text after a title, or under it if the title is long.

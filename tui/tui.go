@@ -7,6 +7,7 @@ import (
 	"context"
 	"io"
 
+	"poolmigrate/internal/advise"
 	"poolmigrate/internal/app"
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
@@ -47,8 +48,8 @@ type Wizard struct {
 	Clusters func(context.Context) ([]cluster.Ref, error)
 	// Observe reads a cluster's pools, nodes and pods. The screen is done with the State before its next call.
 	Observe func(context.Context, cluster.Ref) (*cluster.State, error)
-	// Machines lists the machine types of a zone. If it fails, the built-in catalog is offered.
-	Machines func(ctx context.Context, ref cluster.Ref, zone string) ([]cluster.Machine, error)
+	// Advise lists and ranks the machine types for a pool. If it fails, the built-in catalog is offered.
+	Advise func(context.Context, cluster.Ref, advise.Question) (*advise.Advice, error)
 	// Open returns the task that makes a change. Its error, or that of the task's first Review, is shown on the form.
 	Open func(context.Context, cluster.Ref, runbook.ChangeFlags, runbook.Options) (*Task, error)
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,11 +14,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"poolmigrate/internal/advise"
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/demo"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/machine"
+	"poolmigrate/internal/price"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/runbook"
+	"poolmigrate/internal/twin"
 )
 
 func shopState() *cluster.State {
@@ -48,6 +54,20 @@ type guide struct {
 	changes []runbook.ChangeFlags
 }
 
+// adviseAmong advises on a pool like the shop's web, in zones that offer these types.
+func adviseAmong(names string) func(context.Context, cluster.Ref, advise.Question) (*advise.Advice, error) {
+	return func(ctx context.Context, ref cluster.Ref, question advise.Question) (*advise.Advice, error) {
+		b := twin.NewBuilder()
+		b.Pool(twin.Pool{Name: "web", Zones: []string{"europe-west1-b", "europe-west1-c"}})
+		b.Deployment(twin.App{Name: "shop", Replicas: 4, MilliCPU: 1200, MemoryMiB: 512})
+		state := b.State()
+		maps.DeleteFunc(state.Facts.Machines, func(at cluster.Zonal, _ *cluster.Machine) bool {
+			return !slices.Contains(strings.Fields(names), at.Name)
+		})
+		return advise.Advise(ctx, advise.Request{Question: question, State: state, Prices: func() (*price.List, error) { return demo.Prices(ref), nil }})
+	}
+}
+
 func newGuide() *guide {
 	g := &guide{task: newDesk(nil)}
 	g.Wizard = Wizard{
@@ -59,12 +79,7 @@ func newGuide() *guide {
 			return []cluster.Ref{prod, {Project: "shop", Location: "us-east1-b", Name: "staging"}}, nil
 		},
 		Observe: func(context.Context, cluster.Ref) (*cluster.State, error) { return shopState(), nil },
-		Machines: func(context.Context, cluster.Ref, string) ([]cluster.Machine, error) {
-			return []cluster.Machine{
-				{Name: "n2-standard-80", CPUs: 80, MemoryMiB: 320 << 10}, {Name: "n2-standard-8", CPUs: 8, MemoryMiB: 32 << 10},
-				{Name: "e2-standard-4", CPUs: 4, MemoryMiB: 16 << 10}, {Name: "t2a-standard-8", CPUs: 8, MemoryMiB: 32 << 10, Arm: true},
-			}, nil
-		},
+		Advise:  adviseAmong("n2-standard-80 n2-standard-8 e2-standard-4 e2-highcpu-8 e2-highcpu-4 e2-medium n4-highcpu-4 t2a-standard-8"),
 		Open: func(_ context.Context, _ cluster.Ref, change runbook.ChangeFlags, _ runbook.Options) (*Task, error) {
 			g.changes = append(g.changes, change)
 			return &g.task.Task, nil
@@ -98,14 +113,7 @@ func TestWizardLeadsFromClusterToRun(t *testing.T) {
 
 func TestTheMachineSearchTakesWordsWholeAndPutsTheBestFirst(t *testing.T) {
 	g := newGuide()
-	g.Machines = func(context.Context, cluster.Ref, string) ([]cluster.Machine, error) {
-		var machines []cluster.Machine
-		for name := range strings.FieldsSeq("n2-highmem-96 n2-standard-2 n2-standard-8 n2-standard-80 n2-highcpu-32 n2d-standard-8 t2a-standard-8") {
-			m, _ := machine.FromName(name)
-			machines = append(machines, m)
-		}
-		return machines, nil
-	}
+	g.Advise = adviseAmong("n2-highmem-96 n2-standard-2 n2-standard-8 n2-standard-80 n2-highcpu-32 n2d-standard-8 t2a-standard-8")
 	for query, want := range map[string]string{
 		"n2 8":          "n2-standard-8 n2-standard-2 n2d-standard-8",
 		"N2 32":         "n2-highcpu-32 n2-standard-8 n2d-standard-8",
@@ -119,7 +127,7 @@ func TestTheMachineSearchTakesWordsWholeAndPutsTheBestFirst(t *testing.T) {
 		d := g.atForm(t)
 		d.press("enter", query)
 		var got []string
-		for _, row := range regexp.MustCompile(`(\S+) +\d+ vCPU`).FindAllStringSubmatch(d.screen(), -1) {
+		for _, row := range regexp.MustCompile(`(\S+) +\d+ +[\d.]+ GB`).FindAllStringSubmatch(d.screen(), -1) {
 			got = append(got, row[1])
 		}
 		same(t, query, want, strings.Join(got, " "))
@@ -178,12 +186,22 @@ func TestEscGoesBackAPageAndKeepsTheChange(t *testing.T) {
 
 func TestWithoutComputeTheCatalogIsOfferedAndSaidToBe(t *testing.T) {
 	g := newGuide()
-	g.Machines = func(context.Context, cluster.Ref, string) ([]cluster.Machine, error) {
+	g.Advise = func(context.Context, cluster.Ref, advise.Question) (*advise.Advice, error) {
 		return nil, errors.New("denied")
 	}
 	d := g.atForm(t)
 	d.press("enter")
-	d.sees("could not be listed", "e2-standard-8")
+	d.sees("with no price or fit: denied", "e2-standard-8")
+}
+
+func TestASuggestionSetsTheCountAndTheDiskToo(t *testing.T) {
+	g := newGuide()
+	g.Advise = adviseAmong("n4-highcpu-2")
+	d := g.atForm(t)
+	d.press("enter")
+	d.sees("suggested")
+	d.press("down", "enter", "r")
+	same(t, "changes", []runbook.ChangeFlags{{Pool: "web", MachineType: "n4-highcpu-2", NumNodes: new(2), DiskType: "hyperdisk-balanced"}}, g.changes)
 }
 
 func TestAnUnfinishedRunIsOfferedFirst(t *testing.T) {

@@ -43,7 +43,7 @@ or rolled back from any point. With no command, on a terminal, it asks what you 
 	root.PersistentFlags().StringVar(&a.flags.logFile, "log-file", "", "`FILE` as --verbose, but to this file")
 	root.Flags().Bool("version", false, "print the version")
 	onCluster := []*cobra.Command{
-		a.selftestCommand(), a.planCommand(), a.runCommand(), a.resumeCommand(), a.rollbackCommand(), a.listCommand(), a.statusCommand(), a.watchCommand(),
+		a.selftestCommand(), a.adviseCommand(), a.planCommand(), a.runCommand(), a.resumeCommand(), a.rollbackCommand(), a.listCommand(), a.statusCommand(), a.watchCommand(),
 		a.reportCommand(),
 	}
 	root.AddCommand(a.demoCommand())

@@ -45,7 +45,7 @@ func (a *cli) addCompletion(root *cobra.Command) {
 	}
 	byCommand := map[string]completer{
 		"demo": fixed(demo.Names()...), "resume": a.runChoices, "rollback": a.runChoices, "status": a.runChoices, "report": a.runChoices, "watch": a.runChoices,
-		"plan": fixed(), "run": fixed(), "list": fixed(), "selftest": fixed(),
+		"plan": fixed(), "run": fixed(), "list": fixed(), "selftest": fixed(), "advise": fixed(),
 	}
 	// Registering fails only for a flag that the command does not have.
 	_ = root.RegisterFlagCompletionFunc("output", completer(outputsOf).complete)

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"time"
 
+	"poolmigrate/internal/advise"
 	"poolmigrate/internal/app"
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/demo"
 	"poolmigrate/internal/display"
-	"poolmigrate/internal/machine"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/report"
 	"poolmigrate/internal/runbook"
@@ -90,7 +90,9 @@ func (a *cli) demoWizard(ctx context.Context, keyboard io.Reader, backend *app.D
 		Unfinished: func(context.Context, cluster.Ref) ([]*progress.Summary, error) { return nil, nil },
 		Clusters:   func(context.Context) ([]cluster.Ref, error) { return []cluster.Ref{backend.Ref()}, nil },
 		Observe:    func(ctx context.Context, _ cluster.Ref) (*cluster.State, error) { return backend.Observe(ctx) },
-		Machines:   func(context.Context, cluster.Ref, string) ([]cluster.Machine, error) { return machine.Catalog(), nil },
+		Advise: func(ctx context.Context, _ cluster.Ref, question advise.Question) (*advise.Advice, error) {
+			return app.Advise(ctx, backend, question)
+		},
 		Open: func(_ context.Context, _ cluster.Ref, form runbook.ChangeFlags, options runbook.Options) (*tui.Task, error) {
 			asked, err := app.ChangeFromFlags(form, options)
 			if err != nil {

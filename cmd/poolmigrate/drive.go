@@ -99,7 +99,7 @@ func verdict(task *app.Task, review *rehearse.Review, rehearsal *progress.Result
 
 // ended is the ending of a real run.
 func (a *cli) ended(task *app.Task, ended progress.Result) ending {
-	result := report.Observed(task.RunID, task.Latest, ended)
+	result := report.Observed(task.RunID, task.Latest, ended).WithCost(task.CostAfter(ended))
 	if task.Run != nil {
 		// A finding whose workload has moved does not come up again, but it is still part of what the run did.
 		accepted := slices.DeleteFunc(slices.Clone(task.Run.Summary.Findings), func(f finding.Finding) bool { return !f.Accepted })

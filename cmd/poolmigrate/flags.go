@@ -96,6 +96,7 @@ func (f *flags) addCluster(command *cobra.Command) {
 		set.StringVar(&c.Credentials, "credentials", "", "`SOURCE` where the Google token comes from: auto (default; gcloud first), gcloud or adc")
 		set.StringVar(&c.GKEEndpoint, "gke-endpoint", "", "`URL` the GKE API (gRPC); http:// must be loopback")
 		set.StringVar(&c.ComputeEndpoint, "compute-endpoint", "", "`URL` the Compute API (REST); http:// must be loopback")
+		set.StringVar(&c.BillingEndpoint, "billing-endpoint", "", "`URL` the Cloud Billing API (REST); http:// must be loopback")
 	})
 }
 

@@ -29,6 +29,8 @@ var mayImport = map[string]string{
 	"gkefault":   "",
 	"plan":       "",
 	"fit":        "",
+	"price":      "",
+	"pack":       "fit",
 	"runbook":    "plan",
 	"gcloud":     "plan",
 	"waiting":    "fit",
@@ -39,18 +41,19 @@ var mayImport = map[string]string{
 	"steps":      "plan waiting workload drain preflight history",
 	"progress":   "journal plan gcloud waiting workload drain history",
 	"engine":     "journal plan waiting workload drain history steps progress",
-	"live":       "journal gkefault",
+	"live":       "journal gkefault price",
 	"twin":       "fit gkefault", // A twin that shared the drain's or the steps' code could not show them wrong.
 	"twin/cloud": "gkefault",
-	"rehearse":   "journal plan fit waiting workload drain preflight history progress engine twin", // Never live: a rehearsal must not write.
+	"rehearse":   "journal plan fit price pack waiting workload drain preflight history progress engine twin", // Never live: a rehearsal must not write.
+	"advise":     "plan price pack runbook preflight rehearse",
 	"selftest":   "plan",
 	"iac":        "plan runbook",
 	"notify":     "progress",
 	"runs":       "journal history progress",
-	"demo":       "plan runbook progress engine twin",
-	"app":        "journal plan runbook iac waiting history progress engine live notify rehearse runs demo selftest", // Never a front end.
-	"report":     "plan gcloud history progress rehearse selftest",
-	"tui":        "plan runbook waiting progress engine rehearse report app",
+	"demo":       "plan price runbook progress engine twin",
+	"app":        "journal plan price runbook iac waiting history progress engine live notify rehearse advise runs demo selftest", // Never a front end.
+	"report":     "plan price pack gcloud history progress rehearse advise selftest",
+	"tui":        "plan price pack runbook waiting progress engine rehearse advise report app",
 	"simulation": "",
 }
 

@@ -18,7 +18,7 @@ import (
 func (a *cli) wizard(ctx context.Context, keyboard io.Reader) (ending, error) {
 	s, offered := &screen{cli: a}, map[string]*runs.Run{}
 	return a.show(ctx, keyboard, s, nil, tui.Options{Wizard: &tui.Wizard{
-		Clusters: a.app.Clusters, Observe: a.app.Observe, Machines: a.app.Machines,
+		Clusters: a.app.Clusters, Observe: a.app.Observe, Advise: a.app.Advise,
 		Unfinished: func(ctx context.Context, ref cluster.Ref) ([]*progress.Summary, error) {
 			unfinished, err := a.app.UnfinishedRuns(ctx, ref)
 			var summaries []*progress.Summary

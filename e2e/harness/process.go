@@ -26,8 +26,24 @@ type Line struct {
 	Changes               []Change
 	Findings              []Finding
 	Workloads             []Workload
+	Cost                  *Cost
+	Options               []MachineOption
 
 	Raw []byte `json:"-"`
+}
+
+// Cost is that of a result.
+type Cost struct {
+	Currency                         string
+	MonthlyBefore, MonthlyAfter, Run float64
+}
+
+// MachineOption is an entry of a result's options.
+type MachineOption struct {
+	MachineType     string
+	NodesPerZone    int
+	Monthly         float64
+	Flags, Blockers []string
 }
 
 // Change is an entry of a result's changes.
@@ -124,7 +140,7 @@ func Command(t testing.TB, args ...string) *exec.Cmd {
 // Flags connect poolmigrate to the cluster.
 func (c *Cluster) Flags() []string {
 	return []string{
-		"--gke-endpoint", c.Server.GKEEndpoint(), "--compute-endpoint", c.Server.ComputeEndpoint(),
+		"--gke-endpoint", c.Server.GKEEndpoint(), "--compute-endpoint", c.Server.ComputeEndpoint(), "--billing-endpoint", c.Server.BillingEndpoint(),
 		"--kubeconfig", c.Kubeconfig, "--state-dir", c.StateDir,
 	}
 }

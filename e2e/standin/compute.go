@@ -26,7 +26,7 @@ type call struct {
 	cloud *cloud.Cloud
 }
 
-// Compute serves the Compute routes under /compute/v1/.
+// Compute serves the Compute routes under /compute/v1/, and the one of Cloud Billing.
 func (s *Server) Compute() http.Handler {
 	mux := http.NewServeMux()
 	const zone, region = "/zones/{zone}", "/regions/{region}"
@@ -55,6 +55,7 @@ func (s *Server) Compute() http.Handler {
 	route(s, mux, "nodeGroups", "POST "+zone+"/nodeGroups/{name}/deleteNodes", removeHosts)
 	route(s, mux, "operations", "GET "+zone+"/operations", listOperations)
 	route(s, mux, "operations", "GET "+zone+"/operations/{name}", getOperation)
+	mux.HandleFunc("GET /v1/services/6F81-5844-456A/skus", s.listSKUs)
 	return mux
 }
 

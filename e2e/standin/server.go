@@ -23,7 +23,7 @@ import (
 	"poolmigrate/internal/twin/cloud"
 )
 
-// Server is one cluster's GKE (gRPC) and Compute (REST).
+// Server is one cluster's GKE (gRPC), Compute and Cloud Billing (REST).
 type Server struct {
 	// mu guards all that follows. The cloud's hooks run with it held.
 	mu     sync.Mutex

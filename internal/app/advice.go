@@ -105,29 +105,33 @@ func AdviceOnBlockers(review *rehearse.Review) []display.Advice {
 
 // CommandFor is the command that does verb to a run, with the flags that it needs in order to find the run.
 func (a *App) CommandFor(verb string, run *runs.Run, more ...string) string {
-	words := []string{"poolmigrate", verb, run.ID}
-	add := func(flag, value string) {
-		if value != "" {
-			words = append(words, flag, value)
-		}
-	}
-	if a.StateDirGiven {
-		add("--state-dir", a.Store.Dir())
-	}
+	words := append([]string{"poolmigrate", verb, run.ID}, a.stateDirFlag()...)
 	if c := a.Connection; run.Local.Connection.Ref == (cluster.Ref{}) {
 		c.Ref = run.Cluster().Or(c.Ref)
-		add("--project", c.Ref.Project)
-		add("--location", c.Ref.Location)
-		add("--cluster", c.Ref.Name)
-		add("--kubeconfig", c.Kubeconfig)
-		add("--context", c.Context)
-		add("--lock-namespace", c.LockNamespace)
-		add("--credentials", c.Credentials)
-		add("--gke-endpoint", c.GKEEndpoint)
-		add("--compute-endpoint", c.ComputeEndpoint)
+		words = append(words, connectionFlags(c)...)
 	}
 	if (verb == "resume" || verb == "rollback") && !run.Over() && run.Holder != "" && run.Holder != a.Store.Holder() {
 		words = append(words, "--take-over")
 	}
 	return display.ShellCommand(append(words, more...)...)
+}
+
+func (a *App) stateDirFlag() []string {
+	if !a.StateDirGiven {
+		return nil
+	}
+	return []string{"--state-dir", a.Store.Dir()}
+}
+
+func connectionFlags(c runs.Connection) (words []string) {
+	for _, flag := range [][2]string{
+		{"--project", c.Ref.Project}, {"--location", c.Ref.Location}, {"--cluster", c.Ref.Name},
+		{"--kubeconfig", c.Kubeconfig}, {"--context", c.Context}, {"--lock-namespace", c.LockNamespace}, {"--credentials", c.Credentials},
+		{"--gke-endpoint", c.GKEEndpoint}, {"--compute-endpoint", c.ComputeEndpoint}, {"--billing-endpoint", c.BillingEndpoint},
+	} {
+		if flag[1] != "" {
+			words = append(words, flag[:]...)
+		}
+	}
+	return words
 }

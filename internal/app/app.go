@@ -29,6 +29,9 @@ type App struct {
 func (a *App) Close() {
 	for _, backend := range a.backends {
 		backend.dropWorld()
+		if backend.prices != nil {
+			backend.prices.Close()
+		}
 		backend.client.Close()
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
 	"poolmigrate/internal/history"
+	"poolmigrate/internal/price"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/runs"
 )
@@ -20,6 +21,8 @@ type Backend interface {
 	survey(context.Context, cluster.Survey) (*cluster.State, error)
 	// asker returns the Ask of a rehearse.Request.
 	asker(context.Context) func([]cluster.Action) []cluster.Result
+	// pricer starts reading the list prices, and returns the Prices of a rehearse.Request.
+	pricer(context.Context) func() (*price.List, error)
 	// begin records a new run, and resume takes up one that exists. Either is refused while someone else holds the cluster.
 	begin(context.Context, *history.Planned, runs.Local) (*runLock, error)
 	resume(ctx context.Context, id string, takeOver bool, local runs.Local) (*runLock, error)

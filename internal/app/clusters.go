@@ -50,13 +50,6 @@ func (a *App) Observe(ctx context.Context, ref cluster.Ref) (*cluster.State, err
 	return backend.Observe(ctx)
 }
 
-// Machines lists the machine types that a zone offers.
-func (a *App) Machines(ctx context.Context, ref cluster.Ref, zone string) ([]cluster.Machine, error) {
-	options := live.Options(a.Connection)
-	options.Ref = ref
-	return live.MachineTypes(ctx, options, zone)
-}
-
 // UnfinishedRuns lists the runs of one cluster or, for a zero ref, those that this machine knows.
 func (a *App) UnfinishedRuns(ctx context.Context, ref cluster.Ref) ([]*runs.Run, error) {
 	known, err := a.Store.List()

@@ -47,7 +47,7 @@ func (a *App) connectionTo(run *runs.Run) (runs.Connection, error) {
 		c.LockNamespace = saved.LockNamespace
 	}
 	c.GKEEndpoint, c.ComputeEndpoint = cmp.Or(c.GKEEndpoint, saved.GKEEndpoint), cmp.Or(c.ComputeEndpoint, saved.ComputeEndpoint)
-	c.Credentials = cmp.Or(c.Credentials, saved.Credentials)
+	c.BillingEndpoint, c.Credentials = cmp.Or(c.BillingEndpoint, saved.BillingEndpoint), cmp.Or(c.Credentials, saved.Credentials)
 	return pin(c)
 }
 

@@ -7,6 +7,7 @@ import (
 	"poolmigrate/internal/demo"
 	"poolmigrate/internal/engine"
 	"poolmigrate/internal/history"
+	"poolmigrate/internal/price"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/runs"
 	"poolmigrate/journal"
@@ -39,6 +40,10 @@ func (s *DemoBackend) survey(ctx context.Context, _ cluster.Survey) (*cluster.St
 }
 
 func (*DemoBackend) asker(context.Context) func([]cluster.Action) []cluster.Result { return nil }
+
+func (s *DemoBackend) pricer(context.Context) func() (*price.List, error) {
+	return func() (*price.List, error) { return demo.Prices(s.Ref()), nil }
+}
 
 func (s *DemoBackend) begin(ctx context.Context, first *history.Planned, local runs.Local) (_ *runLock, err error) {
 	if s.journal, err = journal.InMemory(nil); err == nil {

@@ -14,6 +14,7 @@ import (
 	"poolmigrate/internal/engine"
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/live"
+	"poolmigrate/internal/price"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/runs"
 )
@@ -24,7 +25,9 @@ type liveBackend struct {
 	connection runs.Connection
 	client     *live.Client
 	// world is made when it is first needed, and ends with the run that used it.
-	world  *live.World
+	world *live.World
+	// prices is nil until they are first asked for.
+	prices *live.Prices
 	notice func(string)
 }
 
@@ -71,6 +74,13 @@ func (s *liveBackend) survey(ctx context.Context, survey cluster.Survey) (*clust
 
 func (s *liveBackend) asker(ctx context.Context) func([]cluster.Action) []cluster.Result {
 	return func(actions []cluster.Action) []cluster.Result { return s.client.Ask(ctx, actions) }
+}
+
+func (s *liveBackend) pricer(ctx context.Context) func() (*price.List, error) {
+	if s.prices == nil {
+		s.prices = s.client.ReadPrices()
+	}
+	return func() (*price.List, error) { return s.prices.Wait(ctx) }
 }
 
 func (s *liveBackend) Find(ctx context.Context, id string) (*runs.Run, error) {

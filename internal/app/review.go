@@ -71,6 +71,7 @@ func unrehearsed(summary *progress.Summary, request rehearse.Request, cause erro
 }
 
 func (t *Task) requestForChange(ctx context.Context, choices Choices) (rehearse.Request, error) {
+	prices := t.Backend.pricer(ctx)
 	state, err := t.Backend.Observe(ctx)
 	if err != nil {
 		return rehearse.Request{}, err
@@ -99,7 +100,7 @@ func (t *Task) requestForChange(ctx context.Context, choices Choices) (rehearse.
 	}
 	iac.Guard(resolved, state, t.Change.Source)
 	t.runbook, t.Options = book, book.Options
-	return rehearse.Request{State: state, Plan: resolved, Settings: book.Settings(), Accept: book.Accept}, nil
+	return rehearse.Request{State: state, Plan: resolved, Settings: book.Settings(), Accept: book.Accept, Prices: prices}, nil
 }
 
 // chosen is what was switched on from the screen.
@@ -173,6 +174,11 @@ func (t *Task) Blocked(review *rehearse.Review) string {
 	}
 	ids := display.Each(blockers, func(blocker finding.Finding) string { return blocker.ID })
 	return fmt.Sprintf("Nothing was changed, because of %s: %s.", display.Count(len(ids), "blocker"), display.Some(ids, 5))
+}
+
+// CostAfter is that of the latest review, for the machines that the run ended with.
+func (t *Task) CostAfter(ended progress.Result) *rehearse.Cost {
+	return t.Latest.CostWith(t.request.State, ended.Plan)
 }
 
 // Recheck reviews again, since a review may have been on the screen for hours.

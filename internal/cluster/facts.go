@@ -11,6 +11,8 @@ type Survey struct {
 	Templates []string
 	// EditsPods and EditsWorkloads say whether the permissions for a surge and for retargeting are needed.
 	EditsPods, EditsWorkloads bool
+	// AllMachines asks for every machine type that the zones of the first of the Pools offer.
+	AllMachines bool
 }
 
 // Facts is the answer to a Survey. What is in Unread was not checked and must not be taken for absent.
@@ -51,6 +53,7 @@ const (
 	TopicSizes          Topic = "pool-sizes"
 	TopicOperations     Topic = "operations"
 	TopicMachines       Topic = "machine-types"
+	TopicMachineList    Topic = "machine-type-list"
 	TopicQuotas         Topic = "quota"
 	TopicRanges         Topic = "ip-space"
 	TopicReservations   Topic = "reservations"

@@ -143,5 +143,5 @@ func (s *State) unbind(pod *Pod) {
 
 // sameLoad reports whether two versions of a pod take the same from the same node.
 func sameLoad(a, b *Pod) bool {
-	return a.Node == b.Node && a.Finished() == b.Finished() && a.Requests.equal(b.Requests)
+	return a.Node == b.Node && a.Finished() == b.Finished() && a.Requests.Equal(b.Requests)
 }

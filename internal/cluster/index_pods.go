@@ -31,6 +31,9 @@ func (s *State) Pod(uid types.UID) *Pod { return s.pods[uid] }
 // Pods returns all pods in the order of ComparePods. It sorts them each time, so it is not for a loop.
 func (s *State) Pods() []*Pod { return slices.SortedFunc(maps.Values(s.pods), ComparePods) }
 
+// PodCount is how many pods there are.
+func (s *State) PodCount() int { return len(s.pods) }
+
 // ComparePods orders pods by namespace and name.
 func ComparePods(a, b *Pod) int {
 	if a.Namespace != b.Namespace {

@@ -53,7 +53,8 @@ func (r Resources) Plus(other Resources) Resources { return r.add(other, 1) }
 // Minus returns r - other.
 func (r Resources) Minus(other Resources) Resources { return r.add(other, -1) }
 
-func (r Resources) equal(other Resources) bool {
+// Equal reports whether the amounts are the same.
+func (r Resources) Equal(other Resources) bool {
 	return r.MilliCPU == other.MilliCPU && r.Memory == other.Memory && r.Storage == other.Storage && r.Pods == other.Pods &&
 		maps.Equal(r.Extended, other.Extended)
 }

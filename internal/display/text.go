@@ -88,7 +88,10 @@ type Advice struct {
 func Capitalize(clause string) string { return strings.ToUpper(clause[:1]) + clause[1:] }
 
 // Sentence ends a clause with one full stop. A clause may end in a message from the cluster, which may have its own.
-func Sentence(clause string) string { return strings.TrimRight(clause, ". ") + "." }
+func Sentence(clause string) string { return Clause(clause) + "." }
+
+// Clause takes the full stop off a sentence.
+func Clause(sentence string) string { return strings.TrimRight(sentence, ". ") }
 
 // Clock writes a time of day in UTC.
 func Clock(t time.Time) string { return t.UTC().Format("15:04:05 MST") }

@@ -97,6 +97,7 @@ var (
 	NodeAddresses   = register("node-addresses", Warning)
 	StartupTaint    = register("startup-taint", Note)
 	InPlace         = register("in-place", Note)
+	FewerNodes      = register("fewer-nodes", Note)
 )
 
 // The kinds about sole-tenant hosts.

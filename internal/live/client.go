@@ -2,7 +2,6 @@ package live
 
 import (
 	"context"
-	"fmt"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -103,20 +102,6 @@ func Clusters(ctx context.Context, o Options) ([]*containerpb.Cluster, error) {
 	}
 	defer apis.gke.Close()
 	return apis.listClusters(ctx, project)
-}
-
-// MachineTypes lists what a zone offers to the project, by name.
-func MachineTypes(ctx context.Context, o Options, zone string) ([]cluster.Machine, error) {
-	apis, _, err := dialProject(ctx, o)
-	if err != nil {
-		return nil, err
-	}
-	defer apis.gke.Close()
-	machines, err := readCloud(ctx, func(ctx context.Context) ([]cluster.Machine, error) { return apis.compute.Machines(ctx, zone) })
-	if err != nil {
-		return nil, fmt.Errorf("list the machine types of %s: %s", zone, cloudMessage(err))
-	}
-	return machines, nil
 }
 
 func dialProject(ctx context.Context, o Options) (*googleAPIs, string, error) {

@@ -27,6 +27,7 @@ import (
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/gkefault"
+	"poolmigrate/internal/live/billing"
 	"poolmigrate/internal/live/compute"
 )
 
@@ -38,12 +39,14 @@ const (
 	readPause    = 200 * time.Millisecond
 )
 
-// googleAPIs are the clients of GKE and Compute.
+// googleAPIs are the clients of GKE, Compute and Cloud Billing.
 type googleAPIs struct {
 	gke *container.ClusterManagerClient
 	// standIn is set when GKE is a loopback endpoint.
 	standIn bool
 	compute *compute.Client
+	// billing is nil if there is no endpoint that may be asked.
+	billing *billing.Client
 	// rest reaches restBase, which is GKE's v1beta1 API.
 	rest     *http.Client
 	restBase *url.URL
@@ -72,9 +75,12 @@ func dialGoogle(ctx context.Context, o Options, project string) (*googleAPIs, er
 	case o.ComputeEndpoint == "":
 		toCompute = noCompute{}
 	}
-	apis.rest = &http.Client{Transport: logged{toGKE}}
+	apis.rest = &http.Client{Transport: logged{"gke", toGKE}}
 	base := computeAt.url.JoinPath("compute/v1/").String()
-	if apis.compute, err = compute.New(ctx, &http.Client{Transport: logged{toCompute}, Timeout: cloudWriteLimit}, base, userAgent, project); err != nil {
+	if apis.compute, err = compute.New(ctx, &http.Client{Transport: logged{"compute", toCompute}, Timeout: cloudWriteLimit}, base, userAgent, project); err != nil {
+		return nil, err
+	}
+	if apis.billing, err = dialBilling(ctx, o, gkeAt, toGKE); err != nil {
 		return nil, err
 	}
 	apis.gke, err = dialGKE(ctx, gkeAt, apis.gkeTokens)

@@ -20,8 +20,11 @@ func logCall(ctx context.Context, method string, request, reply any, conn *grpc.
 	return err
 }
 
-// logged logs the requests to Compute.
-type logged struct{ next http.RoundTripper }
+// logged logs the requests to a REST API.
+type logged struct {
+	api  string
+	next http.RoundTripper
+}
 
 func (l logged) RoundTrip(request *http.Request) (*http.Response, error) {
 	began := time.Now()
@@ -30,6 +33,6 @@ func (l logged) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err == nil {
 		outcome = slog.Int("code", response.StatusCode)
 	}
-	slog.DebugContext(request.Context(), "compute", "method", request.Method, "path", request.URL.Path, outcome, "took", time.Since(began))
+	slog.DebugContext(request.Context(), l.api, "method", request.Method, "path", request.URL.Path, outcome, "took", time.Since(began))
 	return response, err
 }

@@ -25,10 +25,10 @@ const userAgent = "poolmigrate"
 // Options say which cluster to reach, and how. Every field may be empty.
 type Options struct {
 	// Ref's empty parts are taken from the name of the kubeconfig context.
-	Ref                          cluster.Ref
-	Kubeconfig, Context          string
-	LockNamespace                string
-	GKEEndpoint, ComputeEndpoint string
+	Ref                                           cluster.Ref
+	Kubeconfig, Context                           string
+	LockNamespace                                 string
+	GKEEndpoint, ComputeEndpoint, BillingEndpoint string
 	// Credentials is one of CredentialSources.
 	Credentials string
 }
@@ -94,11 +94,15 @@ func parseEndpoint(flag, text, fallback string) (endpoint, error) {
 	if err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https" {
 		return endpoint{}, display.BadInput("%s %q is not a URL: write https://HOST, or http://127.0.0.1:PORT for a local stand-in", flag, text)
 	}
-	plain := address.Scheme == "http"
-	if host := address.Hostname(); plain && !strings.EqualFold(host, "localhost") && !net.ParseIP(host).IsLoopback() {
+	at := endpoint{address, address.Scheme == "http"}
+	if at.plain && !at.isLoopback() {
 		return endpoint{}, display.BadInput("%s %q: http:// is for loopback addresses only, use https://", flag, text)
 	}
-	return endpoint{address, plain}, nil
+	return at, nil
+}
+
+func (e endpoint) isLoopback() bool {
+	return strings.EqualFold(e.url.Hostname(), "localhost") || net.ParseIP(e.url.Hostname()).IsLoopback()
 }
 
 func (e endpoint) hostPort() string {

@@ -2,7 +2,6 @@ package live
 
 import (
 	"maps"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -223,9 +222,5 @@ func TestChoicesAreListedForTheProjectOfTheCurrentContext(t *testing.T) {
 	}
 	if clusters, err := Clusters(t.Context(), o); err != nil || len(clusters) != 1 || clusters[0].GetName() != "prod" {
 		t.Errorf("the clusters are %v, %v", clusters, err)
-	}
-	machines, err := MachineTypes(t.Context(), o, zonal.Location)
-	if err != nil || !slices.ContainsFunc(machines, func(m cluster.Machine) bool { return m.Name == "n2-standard-8" && m.CPUs == 8 }) {
-		t.Errorf("got %d machine types, %v", len(machines), err)
 	}
 }

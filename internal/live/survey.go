@@ -118,6 +118,16 @@ func (s *surveyor) versions(ctx context.Context) {
 }
 
 func (s *surveyor) machines(ctx context.Context) {
+	if s.survey.AllMachines {
+		for _, zone := range s.state.Zones(s.survey.Pools[0]) {
+			ask(ctx, s, cluster.TopicMachineList, func(ctx context.Context) ([]cluster.Machine, error) { return s.compute.Machines(ctx, zone) },
+				func(offered []cluster.Machine) {
+					for _, m := range offered {
+						s.facts.Machines[cluster.Zonal{Zone: zone, Name: m.Name}] = &m
+					}
+				})
+		}
+	}
 	for _, at := range s.inZones(func(config *containerpb.NodeConfig) []string { return []string{config.GetMachineType()} }) {
 		ask(ctx, s, cluster.TopicMachines, func(ctx context.Context) (*cluster.Machine, error) {
 			found, err := s.compute.Machine(ctx, at)

@@ -82,6 +82,19 @@ func BootDisk(config *containerpb.NodeConfig) (diskType string, sizeGB int) {
 		cmp.Or(int(config.GetDiskSizeGb()), int(config.GetBootDisk().GetSizeGb()), defaultBootDiskGB)
 }
 
+// ExtraPerformance is what a Hyperdisk boot disk has above the baseline, which is free and takes no quota. Compute's
+// defaults grow with the disk.
+func ExtraPerformance(config *containerpb.NodeConfig) (iops, mibPerSecond int) {
+	const baselineIOPS, baselineMiBps = 3000, 140
+	diskType, diskGB := BootDisk(config)
+	if diskType != HyperdiskBalanced {
+		return 0, 0
+	}
+	iops = cmp.Or(int(config.GetBootDisk().GetProvisionedIops()), baselineIOPS+6*diskGB)
+	mibPerSecond = cmp.Or(int(config.GetBootDisk().GetProvisionedThroughput()), baselineMiBps+diskGB*3/2)
+	return max(iops-baselineIOPS, 0), max(mibPerSecond-baselineMiBps, 0)
+}
+
 // DiskDriver is the CSI driver of Persistent Disk and Hyperdisk volumes.
 const DiskDriver = "pd.csi.storage.gke.io"
 

@@ -30,6 +30,28 @@ func IsArm(name string) bool {
 	return slices.Contains([]string{"t2a", "c4a", "n4a", "e4a", "a4x"}, Family(name))
 }
 
+// BuiltIn names what every machine of the type has besides CPUs and memory, or is empty.
+func BuiltIn(name string) string {
+	switch family := Family(name); {
+	case strings.HasPrefix(family, "ct"), strings.HasPrefix(family, "tpu"):
+		return "TPUs"
+	case strings.HasPrefix(family, "a"), strings.HasPrefix(family, "g") && family != "g1":
+		return "GPUs"
+	case strings.HasPrefix(family, "z"), strings.Contains(name, "lssd"):
+		return "local SSDs"
+	}
+	return ""
+}
+
+// SustainedCPUs is what a machine may use all the time, and is charged for. A shared core shows two CPUs, and has a
+// part of one. It is zero if that part is not known.
+func SustainedCPUs(m cluster.Machine) float64 {
+	if m.SharedCore {
+		return map[string]float64{"e2-micro": 0.25, "e2-small": 0.5, "e2-medium": 1}[m.Name]
+	}
+	return float64(m.CPUs)
+}
+
 // Lookup returns a machine type as Compute described it or, failing that, as its name does. It reports false if neither
 // gives a size. Whether the zone offers the type is a question for Facts.Machines.
 func Lookup(facts cluster.Facts, zone, name string) (cluster.Machine, bool) {

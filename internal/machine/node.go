@@ -236,6 +236,28 @@ func addFeatureLabels(labels map[string]string, spec *containerpb.NodePool) {
 	}
 }
 
+// FamilySettings names what a pool sets that only some machine families have.
+func FamilySettings(spec *containerpb.NodePool) []string {
+	config := spec.GetConfig()
+	var names []string
+	for _, setting := range []struct {
+		name string
+		set  bool
+	}{
+		{"config.minCpuPlatform", config.GetMinCpuPlatform() != ""},
+		{"config.accelerators", len(config.GetAccelerators()) > 0},
+		{"config.confidentialNodes", config.GetConfidentialNodes().GetEnabled()},
+		{"nested virtualization", config.GetAdvancedMachineFeatures().GetEnableNestedVirtualization()},
+		{"local SSDs", LocalSSDs(config) > 0},
+		{"placementPolicy", spec.GetPlacementPolicy().GetType() != 0},
+	} {
+		if setting.set {
+			names = append(names, setting.name)
+		}
+	}
+	return names
+}
+
 // Sandboxed reports whether the pool runs GKE Sandbox.
 func Sandboxed(config *containerpb.NodeConfig) bool {
 	return config.GetSandboxConfig().GetType() == containerpb.SandboxConfig_GVISOR

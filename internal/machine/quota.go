@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -104,12 +103,9 @@ func processors(facts cluster.Facts, config *containerpb.NodeConfig, zone string
 // fastDisks is what one node takes of the quotas for Hyperdisk performance and for local SSDs.
 func fastDisks(config *containerpb.NodeConfig) Usage {
 	usage := Usage{}
-	if diskType, diskGB := BootDisk(config); diskType == HyperdiskBalanced {
-		// Compute's defaults grow with the disk. The baseline that every disk has takes no quota.
-		const baselineIOPS, baselineMiBps = 3000, 140
-		iops := cmp.Or(int(config.GetBootDisk().GetProvisionedIops()), baselineIOPS+6*diskGB)
-		throughput := cmp.Or(int(config.GetBootDisk().GetProvisionedThroughput()), baselineMiBps+diskGB*3/2)
-		usage["HDB_TOTAL_IOPS"], usage["HDB_TOTAL_THROUGHPUT"] = float64(max(iops-baselineIOPS, 0)), float64(max(throughput-baselineMiBps, 0))
+	if diskType, _ := BootDisk(config); diskType == HyperdiskBalanced {
+		iops, throughput := ExtraPerformance(config)
+		usage["HDB_TOTAL_IOPS"], usage["HDB_TOTAL_THROUGHPUT"] = float64(iops), float64(throughput)
 	}
 	if count := LocalSSDs(config); count > 0 {
 		usage["LOCAL_SSD_TOTAL_GB"] = float64(count * localSSDGB)

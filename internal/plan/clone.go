@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/machine"
@@ -88,10 +89,18 @@ func clearOutputOnly(message protoreflect.Message) {
 	})
 }
 
+// outputOnly remembers the answers, since reading a field's options took a tenth of a small cluster's rehearsal.
+var outputOnly sync.Map
+
 // OutputOnly reports whether GKE's API marks a field as one that only GKE sets.
 func OutputOnly(field protoreflect.FieldDescriptor) bool {
+	if known, asked := outputOnly.Load(field); asked {
+		return known.(bool)
+	}
 	behaviors, _ := proto.GetExtension(field.Options(), annotations.E_FieldBehavior).([]annotations.FieldBehavior)
-	return slices.Contains(behaviors, annotations.FieldBehavior_OUTPUT_ONLY)
+	marked := slices.Contains(behaviors, annotations.FieldBehavior_OUTPUT_ONLY)
+	outputOnly.Store(field, marked)
+	return marked
 }
 
 // MakeThrowaway turns a clone into a pool that is deleted again, marked with a resource label. It starts with no nodes,

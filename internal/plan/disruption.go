@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"cloud.google.com/go/container/apiv1/containerpb"
 	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/machine"
@@ -79,4 +80,18 @@ func Directed(forward []Change, rollback bool) []Change {
 		back[i] = change
 	}
 	return back
+}
+
+// SurgeNodes is how many nodes GKE adds to a zone while it rolls the pool.
+func (p *Pool) SurgeNodes() int {
+	switch settings, size := p.Target.GetUpgradeSettings(), max(p.OriginalSize.PerZone, p.Size.PerZone); {
+	case !p.Disruption(Forward).Replaces:
+		return 0
+	case p.RollsBlueGreen():
+		return size
+	case settings == nil, settings.GetStrategy() == containerpb.NodePoolUpdateStrategy_BLUE_GREEN:
+		return min(1, size)
+	default:
+		return min(int(settings.GetMaxSurge()), size)
+	}
 }

@@ -19,6 +19,7 @@ var unreadable = map[cluster.Topic]struct{ unchecked, needs string }{
 	cluster.TopicSizes:          {"The pools' target sizes (their nodes were counted instead)", "compute.instanceGroupManagers.get"},
 	cluster.TopicOperations:     {"Running GKE operations", "container.operations.list"},
 	cluster.TopicMachines:       {"Machine types", "compute.machineTypes.get"},
+	cluster.TopicMachineList:    {"Which machine types the zones offer (the common ones were taken)", "compute.machineTypes.list"},
 	cluster.TopicQuotas:         {"Compute quota", "compute.regions.get and compute.projects.get"},
 	cluster.TopicRanges:         {"Pod and node IP space", "compute.subnetworks.get"},
 	cluster.TopicReservations:   {"Reservations", "compute.reservations.get"},
@@ -42,14 +43,26 @@ func (c *checker) checkUnread() {
 		if topic == cluster.TopicDevices && !c.anyPodClaimsDevices() || topic == cluster.TopicResourceQuotas && c.Settings.SurgeWidth == "" {
 			continue
 		}
+		c.add(Unread(c.State, topic)[0])
+	}
+}
+
+// Unread has a finding for each of these topics that could not be read.
+func Unread(state *cluster.State, topics ...cluster.Topic) (findings []finding.Finding) {
+	for _, topic := range topics {
+		why, unread := state.Facts.Unread[topic]
+		if !unread {
+			continue
+		}
 		about := unreadable[topic]
-		c.notChecked(string(topic), cmp.Or(about.unchecked, string(topic)), c.State.Facts.Unread[topic],
-			"To have it checked, get "+cmp.Or(about.needs, "the right to read it")+".")
+		found := notChecked(string(topic), cmp.Or(about.unchecked, string(topic)), why, "To have it checked, get "+cmp.Or(about.needs, "the right to read it")+".")
 		// Few pools have such settings or are in a class, so this must not drown the warnings that matter to all.
 		if topic == cluster.TopicBetaSettings || topic == cluster.TopicComputeClasses {
-			c.findings[len(c.findings)-1].Severity = finding.Note
+			found.Severity = finding.Note
 		}
+		findings = append(findings, found)
 	}
+	return findings
 }
 
 func (c *checker) anyPodClaimsDevices() bool {
@@ -60,7 +73,11 @@ func (c *checker) anyPodClaimsDevices() bool {
 
 // notChecked keeps a check that could not be made from passing in silence. It never blocks.
 func (c *checker) notChecked(subject, what, why, fix string) {
-	c.add(finding.NotChecked.New(subject, fmt.Sprintf("%s: not checked (%s).", what, strings.TrimSuffix(why, ".")), fix))
+	c.add(notChecked(subject, what, why, fix))
+}
+
+func notChecked(subject, what, why, fix string) finding.Finding {
+	return finding.NotChecked.New(subject, fmt.Sprintf("%s: not checked (%s).", what, display.Clause(why)), fix)
 }
 
 func (c *checker) checkPermissions() {

@@ -17,36 +17,36 @@ import (
 // Compute keeps the first two and the last two addresses of a subnetwork's primary range.
 const reservedAddresses = 4
 
-func (pr *pricer) chargeAddresses(usage plan.Usage, spec *containerpb.NodePool, nodes int) {
+func (mt *meter) chargeAddresses(usage plan.Usage, spec *containerpb.NodePool, nodes int) {
 	charge := func(resource string, each int, find func() (limit, bool)) {
-		if _, priced := pr.limits[resource]; !priced {
+		if _, priced := mt.limits[resource]; !priced {
 			found, known := find()
 			if !known {
 				return
 			}
-			pr.limits[resource] = found
+			mt.limits[resource] = found
 		}
 		usage[resource] += float64(each * nodes)
 	}
-	pods, subnetwork := pr.podRange(spec), pr.subnetwork(spec)
-	charge("pod IP range "+cmp.Or(pods, "of the cluster"), podBlock(spec), func() (limit, bool) { return pr.podLimit(subnetwork, pods) })
-	charge("node IP range of subnetwork "+subnetwork, 1, func() (limit, bool) { return pr.nodeLimit(subnetwork) })
+	pods, subnetwork := mt.podRange(spec), mt.subnetwork(spec)
+	charge("pod IP range "+cmp.Or(pods, "of the cluster"), podBlock(spec), func() (limit, bool) { return mt.podLimit(subnetwork, pods) })
+	charge("node IP range of subnetwork "+subnetwork, 1, func() (limit, bool) { return mt.nodeLimit(subnetwork) })
 }
 
 func podBlock(spec *containerpb.NodePool) int { return int(machine.PodBlockSize(spec)) }
 
-func (pr *pricer) podRange(spec *containerpb.NodePool) string {
-	return cmp.Or(spec.GetNetworkConfig().GetPodRange(), pr.state.Cluster.GetIpAllocationPolicy().GetClusterSecondaryRangeName())
+func (mt *meter) podRange(spec *containerpb.NodePool) string {
+	return cmp.Or(spec.GetNetworkConfig().GetPodRange(), mt.state.Cluster.GetIpAllocationPolicy().GetClusterSecondaryRangeName())
 }
 
 // subnetwork is the bare name, since GKE gives a name in one place and a path in another.
-func (pr *pricer) subnetwork(spec *containerpb.NodePool) string {
-	c := pr.state.Cluster
+func (mt *meter) subnetwork(spec *containerpb.NodePool) string {
+	c := mt.state.Cluster
 	return path.Base(cmp.Or(spec.GetNetworkConfig().GetSubnetwork(), c.GetNetworkConfig().GetSubnetwork(), c.GetSubnetwork(), "default"))
 }
 
-func (pr *pricer) surveyed(subnetwork, name string) cluster.Range {
-	for key, found := range pr.state.Facts.Ranges {
+func (mt *meter) surveyed(subnetwork, name string) cluster.Range {
+	for key, found := range mt.state.Facts.Ranges {
 		if key.Name == name && path.Base(key.Subnetwork) == subnetwork {
 			return found
 		}
@@ -56,21 +56,21 @@ func (pr *pricer) surveyed(subnetwork, name string) cluster.Range {
 
 // podLimit takes the least of what Compute, GKE and a count of the nodes say is free. Each can miss some use: the
 // first two lag, and the count does not see other clusters on the range.
-func (pr *pricer) podLimit(subnetwork, name string) (limit, bool) {
+func (mt *meter) podLimit(subnetwork, name string) (limit, bool) {
 	var surveyed cluster.Range
 	if name != "" {
-		surveyed = pr.surveyed(subnetwork, name)
+		surveyed = mt.surveyed(subnetwork, name)
 	}
 	cidr, utilization, taken := surveyed.CIDR, 0.0, 0
-	if policy := pr.state.Cluster.GetIpAllocationPolicy(); name == policy.GetClusterSecondaryRangeName() {
-		cidr = cmp.Or(cidr, policy.GetClusterIpv4CidrBlock(), pr.state.Cluster.GetClusterIpv4Cidr())
+	if policy := mt.state.Cluster.GetIpAllocationPolicy(); name == policy.GetClusterSecondaryRangeName() {
+		cidr = cmp.Or(cidr, policy.GetClusterIpv4CidrBlock(), mt.state.Cluster.GetClusterIpv4Cidr())
 		utilization = policy.GetDefaultPodIpv4RangeUtilization()
 	}
-	for poolName, pool := range pr.state.Pools {
-		if network := pool.Spec.GetNetworkConfig(); pr.podRange(pool.Spec) == name {
+	for poolName, pool := range mt.state.Pools {
+		if network := pool.Spec.GetNetworkConfig(); mt.podRange(pool.Spec) == name {
 			cidr = cmp.Or(cidr, network.GetPodIpv4CidrBlock())
 			utilization = max(utilization, network.GetPodIpv4RangeUtilization())
-			taken += pr.state.TotalSize(poolName) * podBlock(pool.Spec)
+			taken += mt.state.TotalSize(poolName) * podBlock(pool.Spec)
 		}
 	}
 	size := addressesIn(cidr)
@@ -83,11 +83,11 @@ func (pr *pricer) podLimit(subnetwork, name string) (limit, bool) {
 	}, known
 }
 
-func (pr *pricer) nodeLimit(subnetwork string) (limit, bool) {
-	surveyed, used := pr.surveyed(subnetwork, ""), reservedAddresses
-	for name, pool := range pr.state.Pools {
-		if pr.subnetwork(pool.Spec) == subnetwork {
-			used += pr.state.TotalSize(name)
+func (mt *meter) nodeLimit(subnetwork string) (limit, bool) {
+	surveyed, used := mt.surveyed(subnetwork, ""), reservedAddresses
+	for name, pool := range mt.state.Pools {
+		if mt.subnetwork(pool.Spec) == subnetwork {
+			used += mt.state.TotalSize(name)
 		}
 	}
 	free, known := leastFree(surveyed, addressesIn(surveyed.CIDR), float64(used))

@@ -14,39 +14,39 @@ import (
 	"poolmigrate/internal/plan"
 )
 
-func (pr *pricer) layout(spec *containerpb.NodePool, sizes map[string]int) plan.Layout {
-	layout := plan.Layout{Sizes: evenly(pr.state.Zones(spec), 0), PerNode: map[string]plan.Usage{}}
+func (mt *meter) layout(spec *containerpb.NodePool, sizes map[string]int) plan.Layout {
+	layout := plan.Layout{Sizes: evenly(mt.state.Zones(spec), 0), PerNode: map[string]plan.Usage{}}
 	maps.Copy(layout.Sizes, sizes)
 	for zone := range layout.Sizes {
-		layout.PerNode[zone] = pr.usage(spec, map[string]int{zone: 1})
+		layout.PerNode[zone] = mt.usage(spec, map[string]int{zone: 1})
 	}
 	return layout
 }
 
-// withSpareNodes is a priced copy of the pool's plan. It moves as a whole for nil.
-func (pr *pricer) withSpareNodes(pool *plan.Pool, spare *int) *plan.Pool {
+// withSpareNodes is a measured copy of the pool's plan. It moves as a whole for nil.
+func (mt *meter) withSpareNodes(pool *plan.Pool, spare *int) *plan.Pool {
 	changed := *pool
 	if changed.SpareNodes = spare; spare != nil && pool.Strategy.UsesTemporary() {
 		changed.TemporarySize = pool.Size
 	}
-	changed.Footprint = pr.footprint(&changed, changed.TemporarySize.PerZone, changed.Size.PerZone)
+	changed.Footprint = mt.footprint(&changed, changed.TemporarySize.PerZone, changed.Size.PerZone)
 	return &changed
 }
 
 // mostSpareNodes is the highest limit that the free resources allow, or -1 if even none is too many.
-func (pr *pricer) mostSpareNodes(pool *plan.Pool, free plan.Usage) int {
-	size := pool.Size.PerZone * len(pr.state.Zones(pool.Target.NodePool))
-	return sort.Search(size+1, func(spare int) bool { return len(shortOf(pr.withSpareNodes(pool, &spare), free)) > 0 }) - 1
+func (mt *meter) mostSpareNodes(pool *plan.Pool, free plan.Usage) int {
+	size := pool.Size.PerZone * len(mt.state.Zones(pool.Target.NodePool))
+	return sort.Search(size+1, func(spare int) bool { return len(shortOf(mt.withSpareNodes(pool, &spare), free)) > 0 }) - 1
 }
 
 // resolveAuto takes no batches where a whole second pool fits, since that keeps the old machines until the end.
-func (pr *pricer) resolveAuto(pool *plan.Pool) {
+func (mt *meter) resolveAuto(pool *plan.Pool) {
 	if !pool.InBatches() || *pool.SpareNodes != plan.SpareAuto {
 		return
 	}
-	whole := pr.withSpareNodes(pool, nil)
-	if pool.SpareNodes = nil; len(shortOf(whole, pr.headroom())) > 0 {
-		pool.SpareNodes = new(max(pr.mostSpareNodes(pool, pr.headroom()), 0))
+	whole := mt.withSpareNodes(pool, nil)
+	if pool.SpareNodes = nil; len(shortOf(whole, mt.headroom())) > 0 {
+		pool.SpareNodes = new(max(mt.mostSpareNodes(pool, mt.headroom()), 0))
 	}
 }
 
@@ -55,12 +55,12 @@ const aboutTheSame = 1.1
 
 // sizeFallbacks gives each as many nodes as it takes to have the CPUs and the memory of the first choice, and never fewer
 // nodes than that.
-func (pr *pricer) sizeFallbacks(pool *plan.Pool) {
-	zones := pr.state.Zones(pool.Target.NodePool)
-	first, _ := machine.Lookup(pr.state.Facts, zones[0], machine.TypeOf(pool.Target.GetConfig()))
+func (mt *meter) sizeFallbacks(pool *plan.Pool) {
+	zones := mt.state.Zones(pool.Target.NodePool)
+	first, _ := machine.Lookup(mt.state.Facts, zones[0], machine.TypeOf(pool.Target.GetConfig()))
 	_, most := plan.ZoneLimits(pool.Target.GetAutoscaling(), len(zones))
 	for i, fallback := range pool.Fallbacks {
-		if other, known := machine.Lookup(pr.state.Facts, zones[0], fallback.MachineType); known {
+		if other, known := machine.Lookup(mt.state.Facts, zones[0], fallback.MachineType); known {
 			ratio := max(1, float64(first.CPUs)/float64(other.CPUs), float64(first.MemoryMiB)/float64(other.MemoryMiB))
 			if ratio < aboutTheSame {
 				ratio = 1
@@ -73,20 +73,20 @@ func (pr *pricer) sizeFallbacks(pool *plan.Pool) {
 		// A run cannot change between batches and a whole pool half-way.
 		sized, spare := pool.With(fallback), pool.SpareNodes
 		if spare != nil && *fallback.SpareNodes == plan.SpareAuto {
-			sized = pr.withSpareNodes(sized, nil)
-			spare = new(max(pr.mostSpareNodes(sized, pr.headroom()), 0))
+			sized = mt.withSpareNodes(sized, nil)
+			spare = new(max(mt.mostSpareNodes(sized, mt.headroom()), 0))
 		}
-		pool.Fallbacks[i] = pr.withSpareNodes(sized, spare).AsFallback()
+		pool.Fallbacks[i] = mt.withSpareNodes(sized, spare).AsFallback()
 	}
 }
 
 // batchesFix is the fix for a shortage that batches would avoid, and their limit. It is nil if they would not.
-func (pr *pricer) batchesFix(pool *plan.Pool, free plan.Usage) (fix string, spare *int) {
+func (mt *meter) batchesFix(pool *plan.Pool, free plan.Usage) (fix string, spare *int) {
 	sizedByHand := pool.Strategy.UsesTemporary() && !pool.InBatches() && pool.TemporarySize != pool.Size
-	if pool.Strategy.UpdatesInPlace() || pool.OriginalSize.PerZone == 0 || sizedByHand || WhyNoGroups(pr.state, pr.state.Pools[pool.Name]) != "" {
+	if pool.Strategy.UpdatesInPlace() || pool.OriginalSize.PerZone == 0 || sizedByHand || WhyNoGroups(mt.state, mt.state.Pools[pool.Name]) != "" {
 		return "", nil
 	}
-	switch most := pr.mostSpareNodes(pool, free); {
+	switch most := mt.mostSpareNodes(pool, free); {
 	case most < 0:
 		return "", nil
 	case most == 0:

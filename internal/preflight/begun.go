@@ -46,7 +46,7 @@ func CheckUndoing(in Input, changed func(*plan.Pool) bool) []finding.Finding {
 		}
 	}
 	in.Plan = &reversed
-	price(in.State, in.Plan)
+	measure(in.State, in.Plan)
 	c := newChecker(in)
 	c.undoing = true
 	c.checkCapacity()

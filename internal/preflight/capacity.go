@@ -20,9 +20,9 @@ import (
 // checkCapacity blocks a pool only if it cannot go even alone, after every pool that can has gone and has given back
 // what it gives back. Pools that merely cannot go together are queued by the run.
 func (c *checker) checkCapacity() {
-	pr := newPricer(c.State)
+	mt := newMeter(c.State)
 	for _, pool := range c.Plan.Pools {
-		pr.footprint(pool, pool.TemporarySize.PerZone, pool.Size.PerZone)
+		mt.footprint(pool, pool.TemporarySize.PerZone, pool.Size.PerZone)
 	}
 	free, waiting := maps.Clone(c.Plan.Headroom), slices.Clone(c.Plan.Pools)
 	for {
@@ -37,7 +37,7 @@ func (c *checker) checkCapacity() {
 	}
 	for _, pool := range waiting {
 		for _, resource := range shortOf(pool, free) {
-			c.add(pr.shortage(pool, resource, free, c.undoing))
+			c.add(mt.shortage(pool, resource, free, c.undoing))
 		}
 	}
 	c.checkUnlistedQuota()
@@ -48,8 +48,8 @@ func shortOf(pool *plan.Pool, free plan.Usage) []string {
 }
 
 // shortage offers no flag if the sizes are settled, as a rollback's are.
-func (pr *pricer) shortage(pool *plan.Pool, resource string, free plan.Usage, settled bool) finding.Finding {
-	limit := pr.limits[resource]
+func (mt *meter) shortage(pool *plan.Pool, resource string, free plan.Usage, settled bool) finding.Finding {
+	limit := mt.limits[resource]
 	needed := strings.TrimSpace(fmt.Sprintf("%.0f more %s", pool.Peak(plan.Forward, resource), limit.unit))
 	message := fmt.Sprintf("At its peak, pool %s needs %s of the %s, which has %.0f free.", pool.Name, needed, resource, free[resource])
 	rolls := pool.Disruption(plan.Forward).Replaces
@@ -61,15 +61,15 @@ func (pr *pricer) shortage(pool *plan.Pool, resource string, free plan.Usage, se
 	}
 	fixes := []string{limit.more}
 	var spare *int
-	if fix, most := pr.batchesFix(pool, free); most != nil && (!settled || pool.InBatches()) {
+	if fix, most := mt.batchesFix(pool, free); most != nil && (!settled || pool.InBatches()) {
 		fixes, spare = []string{fix, limit.more}, most
 	}
 	switch {
 	case settled, pool.InBatches() && spare != nil:
-	case rolls && !pool.RollsBlueGreen() && pr.fitsWithoutSurge(pool, free):
+	case rolls && !pool.RollsBlueGreen() && mt.fitsWithoutSurge(pool, free):
 		fixes = append(fixes, "have GKE add no node meanwhile with --set upgradeSettings.maxSurge=0 --set upgradeSettings.maxUnavailable=1")
 	case !rolls:
-		verdict, smaller := pr.smallerWays(pool, free)
+		verdict, smaller := mt.smallerWays(pool, free)
 		message, fixes = message+verdict, append(fixes, smaller...)
 	}
 	found := limit.kind.New(pool.Name+"/"+limit.subject, message, display.Capitalize(strings.Join(fixes, ", or "))+".").NeedingFix(googleDecides)
@@ -78,25 +78,25 @@ func (pr *pricer) shortage(pool *plan.Pool, resource string, free plan.Usage, se
 }
 
 // fits reports whether the pool would, with these counts and this edit of its target.
-func (pr *pricer) fits(pool *plan.Pool, free plan.Usage, temporary, final int, edit func(*containerpb.NodePool)) bool {
+func (mt *meter) fits(pool *plan.Pool, free plan.Usage, temporary, final int, edit func(*containerpb.NodePool)) bool {
 	changed := *pool
 	changed.Target.NodePool = proto.CloneOf(pool.Target.NodePool)
 	edit(changed.Target.NodePool)
-	changed.Footprint = pr.footprint(&changed, temporary, final)
+	changed.Footprint = mt.footprint(&changed, temporary, final)
 	return len(shortOf(&changed, free)) == 0
 }
 
-func (pr *pricer) fitsWithoutSurge(pool *plan.Pool, free plan.Usage) bool {
-	return pr.fits(pool, free, 0, pool.Size.PerZone, func(spec *containerpb.NodePool) {
+func (mt *meter) fitsWithoutSurge(pool *plan.Pool, free plan.Usage) bool {
+	return mt.fits(pool, free, 0, pool.Size.PerZone, func(spec *containerpb.NodePool) {
 		spec.UpgradeSettings = &containerpb.NodePool_UpgradeSettings{MaxUnavailable: 1}
 	})
 }
 
 // smallerWays says how many nodes would fit, and by which flags.
-func (pr *pricer) smallerWays(pool *plan.Pool, free plan.Usage) (verdict string, fixes []string) {
+func (mt *meter) smallerWays(pool *plan.Pool, free plan.Usage) (verdict string, fixes []string) {
 	size, temporary, initial := pool.Size.PerZone, pool.TemporarySize.PerZone, int(pool.Target.GetInitialNodeCount())
 	fits := func(temporary, final, initial int) bool {
-		return pr.fits(pool, free, temporary, final, func(spec *containerpb.NodePool) { spec.InitialNodeCount = int32(initial) })
+		return mt.fits(pool, free, temporary, final, func(spec *containerpb.NodePool) { spec.InitialNodeCount = int32(initial) })
 	}
 	most := largest(size, func(n int) bool { return fits(min(temporary, n), n, min(initial, n)) })
 	verdict = fmt.Sprintf(" %s per zone would fit.", display.Count(most, "node"))

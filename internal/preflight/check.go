@@ -77,6 +77,17 @@ func Check(in Input) []finding.Finding {
 	return finding.Sorted(c.findings)
 }
 
+// CheckNodes is the part of Check that asks whether the plan's new nodes can be had. It looks at no pod.
+func CheckNodes(in Input) []finding.Finding {
+	c := newChecker(in)
+	c.checkCapacity()
+	c.findings = append(c.findings, checkHosts(in.State, in.Plan)...)
+	for _, pool := range in.Plan.Pools {
+		c.checkShape(pool)
+	}
+	return finding.Sorted(c.findings)
+}
+
 type checker struct {
 	Input
 	planned   map[string]*plan.Pool

@@ -145,7 +145,7 @@ func (s *hostSimulation) changesOf(pool *plan.Pool, d plan.Direction, shapes map
 			if pool.Disruption(plan.Forward).Replaces {
 				growth.perZone = shapes[stage.To].perZone - shapes[stage.From].perZone
 			}
-			add(plan.Temporary, growth, poolShape{shapes[stage.To].spec, surgeNodes(pool)})
+			add(plan.Temporary, growth, poolShape{shapes[stage.To].spec, pool.SurgeNodes()})
 			remove(stage.From)
 			add(stage.To, shapes[stage.To])
 			remove(plan.Temporary)
@@ -153,20 +153,6 @@ func (s *hostSimulation) changesOf(pool *plan.Pool, d plan.Direction, shapes map
 		}
 	}
 	return changes
-}
-
-// surgeNodes is how many nodes GKE adds to each zone while it rolls a pool.
-func surgeNodes(pool *plan.Pool) int {
-	switch settings, size := pool.Target.GetUpgradeSettings(), max(pool.OriginalSize.PerZone, pool.Size.PerZone); {
-	case !pool.Disruption(plan.Forward).Replaces:
-		return 0
-	case pool.RollsBlueGreen():
-		return size
-	case settings == nil, settings.GetStrategy() == containerpb.NodePoolUpdateStrategy_BLUE_GREEN:
-		return min(1, size)
-	default:
-		return min(int(settings.GetMaxSurge()), size)
-	}
 }
 
 // load is what a pool takes in one zone.

@@ -119,25 +119,9 @@ func (c *checker) checkFamilySettings(pool *plan.Pool) {
 	if !changesFamily(pool) {
 		return
 	}
-	config := pool.Target.GetConfig()
-	var settings []string
-	for _, setting := range []struct {
-		name string
-		set  bool
-	}{
-		{"config.minCpuPlatform", config.GetMinCpuPlatform() != ""},
-		{"config.accelerators", len(config.GetAccelerators()) > 0},
-		{"config.confidentialNodes", config.GetConfidentialNodes().GetEnabled()},
-		{"local SSDs", machine.LocalSSDs(config) > 0},
-		{"placementPolicy", pool.Target.GetPlacementPolicy().GetType() != 0},
-	} {
-		if setting.set {
-			settings = append(settings, setting.name)
-		}
-	}
-	if len(settings) > 0 {
+	if settings := machine.FamilySettings(pool.Target.NodePool); len(settings) > 0 {
 		c.notChecked("family/"+pool.Name,
-			fmt.Sprintf("Whether %s supports what pool %s sets (%s)", machine.TypeOf(config), pool.Name, strings.Join(settings, ", ")),
+			fmt.Sprintf("Whether %s supports what pool %s sets (%s)", machine.TypeOf(pool.Target.GetConfig()), pool.Name, strings.Join(settings, ", ")),
 			"that depends on the machine family", "Change them with --set if need be. If GKE refuses them, it does so before any pod has moved.")
 	}
 }

@@ -25,6 +25,8 @@ type assumedCluster struct {
 	accepted []finding.Consent
 	// assumesFixes is set once the assumed cluster differs from the request in more than consents.
 	assumesFixes bool
+	// explainsStrays has each simulation find out whether pods left for lack of room.
+	explainsStrays bool
 
 	// pods is how many the cluster has, and mostPods how many the largest workload that can move has.
 	pods, mostPods int

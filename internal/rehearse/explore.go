@@ -71,10 +71,15 @@ func (s *assumedCluster) explore(ctx context.Context) ([]finding.Finding, Foreca
 // simulateAll returns the expected simulation, the slowest and, where chance could matter, more that vary the ties and the order.
 func (s *assumedCluster) simulateAll(ctx context.Context) ([]*simulation, error) {
 	simulations, err := s.simulateForecast(ctx)
-	total := min(podsToSimulate/(s.pods+1), mostSimulations)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
+	}
+	return s.simulateChance(ctx, simulations)
+}
+
+// simulateChance adds to the two simulations of the forecast.
+func (s *assumedCluster) simulateChance(ctx context.Context, simulations []*simulation) ([]*simulation, error) {
+	switch total := min(podsToSimulate/(s.pods+1), mostSimulations); {
 	case slices.ContainsFunc(simulations, (*simulation).isCloseFit):
 		return s.simulateUpTo(ctx, simulations, max(total, min(podsToSimulateClose/(s.pods+1), closeSimulations)))
 	case s.constrained:

@@ -57,7 +57,7 @@ func growFallback(state *cluster.State, pool *plan.Pool, fallback *plan.Fallback
 	return more > 0
 }
 
-// reviewFallback returns the blockers that the plan has only with this fallback for one of its pools, and prices the fallback.
+// reviewFallback returns the blockers that the plan has only with this fallback for one of its pools, and sizes the fallback.
 func reviewFallback(ctx context.Context, request Request, review *Review, index int, fallback *plan.Fallback) ([]finding.Finding, error) {
 	other := *review.Plan
 	other.Pools, other.Groups = nil, nil
@@ -68,7 +68,7 @@ func reviewFallback(ctx context.Context, request Request, review *Review, index 
 		other.Groups = append(other.Groups, new(*group))
 	}
 	other.Pools[index], request.Plan = review.Plan.Pools[index].With(*fallback), &other
-	request.ofFallback = true
+	request.ofFallback, request.Prices = true, nil
 	reviewed, err := Rehearse(ctx, request)
 	if err != nil {
 		return nil, err

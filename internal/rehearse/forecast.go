@@ -28,6 +28,8 @@ type Review struct {
 	// AcceptLater are exact IDs that the operator accepted and that no finding has yet.
 	AcceptLater []string
 	Forecast    Forecast
+	// Cost is nil for a run that has begun.
+	Cost *Cost
 }
 
 // Accepted is everything accepted: what engine.Config.Accept takes for a resume or a rollback.
@@ -106,6 +108,8 @@ type LaneForecast struct {
 	StartsAfter   time.Duration
 	QueuedBecause string
 	Steps         []StepForecast
+	// FinalNodes is how many the pool ends with, over all zones. The run grows an autoscaled one as its pods need.
+	FinalNodes int
 }
 
 // StepForecast is the forecast for one step.

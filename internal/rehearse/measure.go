@@ -36,6 +36,7 @@ func (s *assumedCluster) forecast(expected, slowest *simulation) Forecast {
 	}
 	for i, lane := range usual.Lanes {
 		f.Lanes = append(f.Lanes, s.laneForecast(lane, slow.Lanes[i], expected.queuedBecause[lane.Pool]))
+		f.Lanes[i].FinalNodes = expected.finalNodes[lane.Pool]
 	}
 	longest := 0.0
 	for _, w := range f.Workloads {

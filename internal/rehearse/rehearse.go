@@ -11,6 +11,7 @@ import (
 	"poolmigrate/internal/history"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/preflight"
+	"poolmigrate/internal/price"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin"
 	"poolmigrate/journal"
@@ -34,6 +35,8 @@ type Request struct {
 	// HealthChecks and Ask are as in preflight.Input.
 	HealthChecks map[string]string
 	Ask          func([]cluster.Action) []cluster.Result
+	// Prices waits for the region's list prices, or says why there are none. If it is nil, the review has no Cost.
+	Prices func() (*price.List, error)
 	// CloudShell is set in Cloud Shell, which ends idle sessions.
 	CloudShell bool
 
@@ -74,6 +77,11 @@ func Rehearse(ctx context.Context, request Request) (*Review, error) {
 				return nil, err
 			}
 			review.Findings = finding.Sorted(append(review.Findings, found...))
+		}
+		if request.Journal == nil && request.Prices != nil {
+			if err := addCost(ctx, request, review); err != nil {
+				return nil, err
+			}
 		}
 	}
 	if expected := review.Forecast.Total.Expected; request.CloudShell && expected >= longForCloudShell {

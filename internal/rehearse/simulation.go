@@ -54,6 +54,10 @@ type simulation struct {
 	rateSetsThePace bool
 	// overridden are the workloads whose PDBs an update in place gave up on.
 	overridden []*cluster.Workload
+	// finalNodes is how many each pool ended with, by its original name.
+	finalNodes map[string]int
+	// crowdedOut is the ID of a workload whose pods went to another pool for lack of room, if that was asked for.
+	crowdedOut string
 
 	assumed *assumedCluster
 	twin    *twin.Twin
@@ -84,7 +88,7 @@ func (s *assumedCluster) simulate(ctx context.Context, number int) (*simulation,
 	}
 	p := &simulation{
 		twin:    twin.New(state, options),
-		assumed: s, stalls: map[string]stall{}, stuckAt: map[string]string{}, accepted: finding.Consents{},
+		assumed: s, stalls: map[string]stall{}, stuckAt: map[string]string{}, accepted: finding.Consents{}, finalNodes: map[string]int{},
 	}
 	scratch, err := scratchJournal(s.request, &history.Planned{ID: rehearser, Plan: s.plan, Settings: settings})
 	if err != nil {
@@ -109,7 +113,11 @@ func (s *assumedCluster) simulate(ctx context.Context, number int) (*simulation,
 	if rate, atLimit := p.twin.PodRate(); atLimit.Seconds() > p.result.DrainSeconds/10 {
 		p.podsPerSecond, p.rateSetsThePace = rate, atLimit.Seconds() > p.longestDrain()/2
 	}
+	if s.explainsStrays {
+		p.crowdedOut = s.crowdedOutOf(p.twin.State(), p.result.Strays)
+	}
 	for _, pool := range s.plan.Pools {
+		p.finalNodes[pool.Name] = p.twin.State().TotalSize(pool.FinalName)
 		if pool.Strategy.UpdatesInPlace() {
 			p.overridden = append(p.overridden, p.twin.Overridden(pool.Name)...)
 		}

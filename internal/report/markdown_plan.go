@@ -29,7 +29,8 @@ func (p *markdownPlan) Review(review *rehearse.Review, _ bool) { p.review = revi
 // they come to less than 65,000.
 const (
 	roomForVerdict, roomForSummary, roomForPools, roomForChanges = 3_000, 4_000, 2_000, 8_000
-	roomForDowntime, roomForDataLoss, roomForFindings            = 8_000, 12_000, 21_000
+	roomForDowntime, roomForDataLoss, roomForFindings            = 8_000, 12_000, 19_000
+	roomForCost, roomForCostRemarks                              = 1_300, 500
 	roomForSteps, roomForReason                                  = 4_000, 500
 )
 
@@ -68,6 +69,7 @@ func (doc markdown) changesAndLosses(review *rehearse.Review, result Result) {
 	doc.sectionWithin(roomForChanges, "Changes", "None.", changeColumns, rowsOf(result.Changes, changeCells))
 	doc.sectionWithin(roomForPools, "Strategy", "", []string{"What", "How"},
 		rowsOf(Subjects(review.Plan, review.Rollback), func(s Subject) []string { return []string{s.Title, s.Approach} }))
+	doc.cost(review.Cost)
 	noDowntime, noLoss := "None is forecast.", "None."
 	if review.Forecast.Incomplete != "" {
 		noDowntime, noLoss = "Unknown, since the rehearsal did not reach the end.", "None was found, but the rehearsal did not reach the end."

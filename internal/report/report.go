@@ -63,6 +63,10 @@ type Result struct {
 	Next      []display.Advice `json:"next,omitempty"`
 	// RollbackEstimate is set when a migration has stopped.
 	RollbackEstimate *progress.RollbackEstimate `json:"rollback,omitempty"`
+	// Cost and Capacity are those of the review of a new run.
+	Cost     *rehearse.Total     `json:"cost,omitempty"`
+	Capacity []rehearse.PoolCost `json:"capacity,omitempty"`
+	*adviceResult
 	// Observed is set when the figures were seen in a run, and are no forecast.
 	Observed bool `json:"-"`
 	// Implied is set when what was printed before says it all, so that text needs no closing line.
@@ -80,7 +84,15 @@ func Forecast(review *rehearse.Review, outcome progress.Outcome, message string)
 		Seconds: forecast.Total.Expected.Seconds(), AtMostSeconds: forecast.Total.AtMost.Seconds(),
 		DrainSeconds: forecast.Drain.Expected.Seconds(), PeakNodes: forecast.PeakNodes, PeakCPUs: forecast.PeakCPUs,
 		Changes: changes(review.Plan, review.Rollback), Findings: review.Findings, Workloads: forecast.Workloads,
+	}.WithCost(review.Cost)
+}
+
+// WithCost adds a cost, which may be nil.
+func (r Result) WithCost(cost *rehearse.Cost) Result {
+	if cost != nil {
+		r.Cost, r.Capacity = cost.Total, cost.Pools
 	}
+	return r
 }
 
 // Observed is the result of a run that started from a review.

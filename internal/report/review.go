@@ -33,6 +33,7 @@ func (p *textPrinter) Review(review *rehearse.Review, commands bool) {
 		p.paragraph(p.plain, 0, "Google identity: "+review.Identity)
 	}
 	p.changes(review)
+	p.cost(review.Cost)
 	if len(review.Forecast.Lanes) > 0 {
 		p.steps(review, commands)
 		p.forecast(review)

@@ -77,6 +77,10 @@ func (p *textPrinter) Result(result Result) {
 	if result.Implied {
 		return
 	}
+	if result.adviceResult != nil {
+		p.advice(result.advice)
+		p.begun = true
+	}
 	if !p.begun && (result.Outcome == progress.Failed || result.Outcome == progress.Refused) {
 		p.diagnostics.failure(result)
 		return

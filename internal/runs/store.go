@@ -58,6 +58,7 @@ type Connection struct {
 	LockNamespace   string      `json:"lockNamespace,omitempty"`
 	GKEEndpoint     string      `json:"gkeEndpoint,omitempty"`
 	ComputeEndpoint string      `json:"computeEndpoint,omitempty"`
+	BillingEndpoint string      `json:"billingEndpoint,omitempty"`
 	Credentials     string      `json:"credentials,omitempty"`
 }
 
