@@ -112,6 +112,19 @@ func Each[T any](items []T, text func(T) string) (texts []string) {
 	return texts
 }
 
+// Alike groups the items that would be written the same, in order, so that a list has each text once.
+func Alike[T any](items []T, text func(T) string) (groups [][]T) {
+	at := map[string]int{}
+	for _, item := range items {
+		i, seen := at[text(item)]
+		if !seen {
+			i, at[text(item)], groups = len(groups), len(groups), append(groups, nil)
+		}
+		groups[i] = append(groups[i], item)
+	}
+	return groups
+}
+
 // CamelCase is a snake_case name as Pulumi spells it.
 func CamelCase(snake string) string {
 	words := strings.Split(snake, "_")

@@ -135,16 +135,9 @@ func bar(percent int) string {
 // rejected gives types that have the same reason one entry.
 func (p *page) rejected(advice *advise.Advice) {
 	const mostReasons, mostNames = 6, 4
-	var reasons []string
-	types := map[string][]string{}
-	for _, each := range advice.Rejected {
-		if types[each.Reason] == nil {
-			reasons = append(reasons, each.Reason)
-		}
-		types[each.Reason] = append(types[each.Reason], each.MachineType)
-	}
+	entries := display.Alike(advice.Rejected, func(r advise.Rejection) string { return r.Reason })
 	switch {
-	case reasons == nil:
+	case entries == nil:
 		return
 	case advice.ByPrice:
 		p.heading("Cheaper types that were rejected")
@@ -152,10 +145,10 @@ func (p *page) rejected(advice *advise.Advice) {
 		p.heading("Types that were rejected")
 	}
 	left := len(advice.Rejected)
-	for _, reason := range reasons[:min(len(reasons), mostReasons)] {
-		p.paragraph(p.plain, 2, display.Some(types[reason], mostNames))
-		p.paragraph(p.faint, adviceIndent, reason)
-		left -= len(types[reason])
+	for _, entry := range entries[:min(len(entries), mostReasons)] {
+		p.paragraph(p.plain, 2, display.Some(display.Each(entry, func(r advise.Rejection) string { return r.MachineType }), mostNames))
+		p.paragraph(p.faint, adviceIndent, entry[0].Reason)
+		left -= len(entry)
 	}
 	if left > 0 {
 		p.line(p.faint, 2, "and "+display.Count(left, "more type")+" (-o json lists all)")

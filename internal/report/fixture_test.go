@@ -3,6 +3,7 @@ package report
 import (
 	"bytes"
 	"flag"
+	"fmt"
 	"os"
 	"testing"
 	"time"
@@ -10,11 +11,14 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/types"
 
+	"poolmigrate/internal/advise"
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/finding"
 	"poolmigrate/internal/history"
+	"poolmigrate/internal/pack"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/price"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/rehearse"
 )
@@ -81,10 +85,42 @@ func shopWorkloads(taint string) []progress.WorkloadRecord {
 	}
 }
 
+// sizeOf is six nodes that have so many CPUs each.
+func sizeOf(machineType string, cpus int, monthly float64) rehearse.Size {
+	return rehearse.Size{Monthly: &monthly, Capacity: pack.Capacity{
+		MachineType: machineType, Nodes: 6, CPUs: 6 * cpus, MemoryGiB: float64(24 * cpus), CPUPercent: 160 / cpus, MemoryPercent: 48 / cpus,
+	}}
+}
+
+func shopAdvice(taint string) *advise.Advice {
+	flags := []string{"--pool", "web" + taint, "--machine-type", "e2-standard-2", "--num-nodes", "2"}
+	advice := &advise.Advice{
+		Cluster: shopPlan(taint).Cluster, Question: advise.Question{Pool: "web" + taint, Headroom: 20}, Zones: 3, ByPrice: true,
+		Now: sizeOf("e2-standard-4"+taint, 4, 690.5), Remarks: []string{"Pods count by their requests." + taint},
+		Options: []advise.Option{
+			{
+				Size: sizeOf("e2-standard-2"+taint, 2, 378.25), NodesPerZone: 2, Saving: new(312.25), Rehearsed: true, Flags: flags,
+				Because: "the anti-affinity of shop/deployment/cart takes 4 nodes" + taint, AtMaximum: &advise.AtMaximum{NodesPerZone: 3, Monthly: new(567.38)},
+			},
+			{Size: sizeOf("e2-standard-4", 4, 690.5), NodesPerZone: 2, Saving: new(0.0), Unchanged: true, Flags: flags},
+			{Size: sizeOf("n2-standard-8", 8, 1934.25), NodesPerZone: 2, Saving: new(-1243.75), SpareNodes: new(1), Flags: []string{"--spare-nodes", "1"}},
+		},
+	}
+	for i, reason := range []int{1, 2, 1, 3, 4, 5, 6, 7, 7} {
+		advice.Rejected = append(advice.Rejected, advise.Rejection{MachineType: fmt.Sprint("type-", i, taint), Reason: fmt.Sprint("Reason ", reason, ".", taint)})
+	}
+	return advice
+}
+
 func shopReview(taint string) *rehearse.Review {
 	takes := rehearse.Span{Expected: 3 * time.Minute, AtMost: 270 * time.Second}
 	return &rehearse.Review{
 		Plan: shopPlan(taint), Findings: shopFindings(taint), Settings: plan.Settings{Surge: true, StallTimeout: 15 * time.Minute},
+		Cost: &rehearse.Cost{
+			Pools:  []rehearse.PoolCost{{Pool: "web" + taint, Before: sizeOf("e2-standard-4"+taint, 4, 690.5), After: sizeOf("n2-standard-8"+taint, 8, 1934.25)}},
+			Total:  &rehearse.Total{Currency: price.Currency, MonthlyBefore: 690.5, MonthlyAfter: 1934.25, Run: 0.93},
+			Prices: new(price.List), Caveats: []string{"Cloud Billing lists several prices for n2 cores in europe-west1, and the highest is counted." + taint},
+		},
 		Forecast: rehearse.Forecast{
 			Total: rehearse.Span{Expected: 21 * time.Minute, AtMost: 65 * time.Minute}, Drain: takes, PeakNodes: 12, PeakCPUs: 72,
 			Pacesetter: "shop/deployment/cart" + taint, Workloads: shopWorkloads(taint), Assumptions: []string{"A pool takes 3m to create." + taint},

@@ -42,6 +42,7 @@ func TestThePlanForATicketFitsACommentAtAnySize(t *testing.T) {
 			review.Findings = append(review.Findings, finding.Downtime.New(name, taint, taint), finding.DataLoss.New(name, taint, name))
 			review.Forecast.Workloads = append(review.Forecast.Workloads, progress.WorkloadRecord{Name: name + taint[:len(taint)/500], DowntimeSeconds: 1})
 			review.Plan.Pools[0].Changes = append(review.Plan.Pools[0].Changes, plan.Change{Field: name, To: taint})
+			review.Cost.Pools = append(review.Cost.Pools, review.Cost.Pools[0])
 			review.Forecast.Lanes = append(review.Forecast.Lanes, review.Forecast.Lanes[1])
 		}
 		if page := markdownOf(review, taint).String(); len(page) >= 65_000 || strings.Count(page, "Left out for size") < 5 {

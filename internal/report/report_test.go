@@ -22,6 +22,12 @@ func TestThePlanReadsAsAgreed(t *testing.T) {
 	golden(t, "plan.txt", &out)
 }
 
+func TestTheAdviceReadsAsAgreed(t *testing.T) {
+	var out bytes.Buffer
+	Text(&out, nil, 80).Result(Advised(shopAdvice("")))
+	golden(t, "advice.txt", &out)
+}
+
 func TestTheChangeRecordReadsAsAgreed(t *testing.T) {
 	var out bytes.Buffer
 	Text(&out, nil, 0).Record(NewRecord(shopHistory("")))
@@ -87,6 +93,7 @@ func printEverything(printer Printer, taint string) {
 	printer.Runs([]RunInfo{Describe(history.Summary, true)})
 	printer.Status(Describe(history.Summary, false))
 	printer.Record(NewRecord(history))
+	printer.Result(Advised(shopAdvice(taint)))
 	printer.Result(shopStop(taint))
 }
 
