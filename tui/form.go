@@ -118,10 +118,8 @@ func (f *form) rows() []formRow {
 }
 
 func checkSoak(text string) error {
-	if soak, err := time.ParseDuration(text); err != nil || soak < 0 {
-		return fmt.Errorf("%q is not a duration: write a number with a unit, such as 90s or 10m", text)
-	}
-	return nil
+	_, err := runbook.ParseDuration(text)
+	return err
 }
 
 func checkLabel(text string) error {

@@ -103,7 +103,7 @@ func (a *cli) showStatus(run *runs.Run, history report.History, marks []string) 
 	if !run.Over() && !run.Alive {
 		result.Next = a.app.ResumeAdvice(run, nil)
 	} else if !run.Over() {
-		result.Next = []display.Advice{{Text: "To follow it:", Lines: []string{a.app.CommandFor("watch", run)}}}
+		result.Next = a.app.WatchAdvice(run)
 	}
 	return ending{Result: result, code: exitOK}
 }

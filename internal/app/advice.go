@@ -27,7 +27,7 @@ func (a *App) AdviceAfter(t *Task, result progress.Result, brief bool) []display
 	run := &runs.Run{ID: t.RunID, Local: runs.Local{Connection: backend.connection}}
 	if result.TakenOver {
 		run.Holder = "someone else"
-		return append([]display.Advice{{Text: "To follow it:", Lines: []string{a.CommandFor("watch", run)}}}, a.ResumeAdvice(run, nil)...)
+		return append(a.WatchAdvice(run), a.ResumeAdvice(run, nil)...)
 	}
 	if result.Outcome == progress.Stopped {
 		run.Summary = &progress.Summary{Run: &history.Run{Planned: history.Planned{Plan: t.Latest.Plan}, RollingBack: t.Latest.Rollback}}
@@ -41,6 +41,11 @@ func (a *App) AdviceAfter(t *Task, result progress.Result, brief bool) []display
 		record.Text = "If Terraform or Pulumi manages this, its next apply undoes the change. The change record has the lines to edit:"
 	}
 	return append(advice, record)
+}
+
+// WatchAdvice is for a run that someone else is making.
+func (a *App) WatchAdvice(run *runs.Run) []display.Advice {
+	return []display.Advice{{Text: "To follow it:", Lines: []string{a.CommandFor("watch", run)}}}
 }
 
 // ResumeAdvice gives the commands that resume an unfinished run or roll it back.

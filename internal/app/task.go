@@ -126,7 +126,7 @@ func (a *App) checkNoOtherRun(ctx context.Context, backend *liveBackend, id stri
 	switch run := byID(known, refused.Run); {
 	case run == nil || run.Err != nil || refused.Advised:
 	case run.Alive:
-		refused.Next = []display.Advice{{Text: "To follow it:", Lines: []string{a.CommandFor("watch", run)}}}
+		refused.Next = a.WatchAdvice(run)
 	default:
 		refused.Next = a.ResumeAdvice(run, nil)
 	}

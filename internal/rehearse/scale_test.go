@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/demo"
+	"poolmigrate/internal/price"
 	"poolmigrate/internal/twin"
 )
 
@@ -92,6 +94,7 @@ func costOfReview(b *testing.B, build func(nodes int) *cluster.State, nodes int)
 	b.Helper()
 	state := build(nodes)
 	request := requestFor(b, state, changeAll(state, 0))
+	request.Prices = func() (*price.List, error) { return demo.Prices(state.Ref), nil }
 	read := func(name string) float64 {
 		sample := []metrics.Sample{{Name: name}}
 		metrics.Read(sample)

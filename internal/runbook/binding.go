@@ -66,7 +66,7 @@ var (
 	booleans  = scalar[bool]{parseBool, func(b bool) *yaml.Node { return plainNode(strconv.FormatBool(b)) }, shape{kind: boolValue}}
 	counts    = scalar[int]{parseCount, func(n int) *yaml.Node { return plainNode(strconv.Itoa(n)) }, shape{kind: countValue}}
 	widths    = scalar[plan.SurgeWidth]{plan.ParseSurgeWidth, func(w plan.SurgeWidth) *yaml.Node { return plainNode(string(w)) }, shape{kind: widthValue}}
-	durations = scalar[time.Duration]{parseDuration, func(d time.Duration) *yaml.Node { return textNode(formatDuration(d)) }, shape{kind: durationValue}}
+	durations = scalar[time.Duration]{ParseDuration, func(d time.Duration) *yaml.Node { return textNode(formatDuration(d)) }, shape{kind: durationValue}}
 )
 
 func choices[T ~string](names ...string) scalar[T] {

@@ -195,7 +195,7 @@ func enumNames(enum protoreflect.EnumDescriptor) []string {
 func parseWellKnown(message protoreflect.MessageDescriptor, text string) (protoreflect.Value, error) {
 	switch message.Name() {
 	case "Duration":
-		duration, err := parseDuration(text)
+		duration, err := ParseDuration(text)
 		return protoreflect.ValueOfMessage(durationpb.New(duration).ProtoReflect()), err
 	case "BoolValue":
 		truth, err := parseBool(text)

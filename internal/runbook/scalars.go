@@ -43,7 +43,8 @@ func parseCount(text string) (int, error) {
 	return int(count), err
 }
 
-func parseDuration(text string) (time.Duration, error) {
+// ParseDuration reads a length of time that is not negative.
+func ParseDuration(text string) (time.Duration, error) {
 	duration, err := time.ParseDuration(text)
 	if err != nil || duration < 0 {
 		return 0, fmt.Errorf("%q is not a length of time: write it with a unit, such as 90s, 15m or 2h", text)
@@ -89,7 +90,7 @@ func parseDeadline(text string, now time.Time) (time.Time, error) {
 			return at, nil
 		}
 	}
-	if duration, err := parseDuration(text); err == nil {
+	if duration, err := ParseDuration(text); err == nil {
 		return now.Add(duration), nil
 	}
 	return time.Time{}, fmt.Errorf("%q is not a time: write 05:30 (local time), 2027-01-31T05:30:00Z or a length such as 2h", text)
