@@ -30,8 +30,8 @@ type form struct {
 	serviceAccount, minNodes, maxNodes                      *setting
 	soak, healthCheck, deadline                             *setting
 	labels, taints                                          []*setting
-	// advice is by whether the machines are Spot VMs.
-	advice map[bool]*advise.Advice
+	// advice is by the settings that a price depends on: Spot, and the disk's type and size.
+	advice map[[3]string]*advise.Advice
 	scroll scroll
 }
 
@@ -65,7 +65,7 @@ func newForm(w wizard, ref cluster.Ref, pool poolFacts) *form {
 		imageType: unchanged(config.GetImageType()), spot: unchanged(onOff(config.GetSpot())), nodes: unchanged(strconv.Itoa(pool.perZone)),
 		serviceAccount: unchanged(cmp.Or(config.GetServiceAccount(), "default")),
 		minNodes:       unchanged(strconv.Itoa(int(autoscaling.GetMinNodeCount()))), maxNodes: unchanged(strconv.Itoa(int(autoscaling.GetMaxNodeCount()))),
-		soak: &setting{}, healthCheck: &setting{}, deadline: &setting{}, advice: map[bool]*advise.Advice{},
+		soak: &setting{}, healthCheck: &setting{}, deadline: &setting{}, advice: map[[3]string]*advise.Advice{},
 	}
 	for _, key := range slices.Sorted(maps.Keys(config.GetLabels())) {
 		f.labels = append(f.labels, unchanged(key+"="+config.GetLabels()[key]))

@@ -21,15 +21,13 @@ import (
 )
 
 func (f *form) askMachine() {
-	spot := f.spot.to == "on"
-	if known := f.advice[spot]; known != nil {
+	priced := [...]string{f.spot.to, f.diskType.to, f.diskSize.to}
+	if known := f.advice[priced]; known != nil {
 		f.searchMachines(known)
 		return
 	}
-	question := advise.Question{Pool: f.pool.spec.GetName(), Headroom: pack.DefaultHeadroom}
-	if f.spot.changed() != "" {
-		question.Spot = &spot
-	}
+	change, _ := f.change()
+	question := advise.Question{Pool: change.Pool, Headroom: pack.DefaultHeadroom, Spot: change.Spot, DiskType: change.DiskType, DiskSize: change.DiskSize}
 	ask := func(ctx context.Context) (*advise.Advice, error) { return f.Advise(ctx, f.ref, question) }
 	await(f.root, "Comparing the machine types for pool "+question.Pool, ask, func(advice *advise.Advice, err error) {
 		switch {
@@ -46,7 +44,7 @@ func (f *form) askMachine() {
 		slices.SortFunc(advice.Types, func(a, b advise.Type) int {
 			return cmp.Or(cmp.Compare(kind(a), kind(b)), cmp.Compare(a.Machine.CPUs, b.Machine.CPUs))
 		})
-		f.advice[spot] = advice
+		f.advice[priced] = advice
 		f.searchMachines(advice)
 	})
 }
@@ -76,14 +74,18 @@ func (r machineRow) cells(zones int) []string {
 	if zones == 0 {
 		return cells
 	}
+	nodes := r.perZone * zones
+	if r.suggestion != nil {
+		nodes = r.suggestion.Nodes
+	}
 	cells[3] = fmt.Sprintf("%8d", r.perZone)
 	if r.PerNode != nil {
-		cells[4] = fmt.Sprintf("%8s", strings.TrimSuffix(price.Format(math.Round(*r.PerNode*float64(r.perZone*zones))), ".00"))
+		cells[4] = fmt.Sprintf("%8s", strings.TrimSuffix(price.Format(math.Round(*r.PerNode*float64(nodes))), ".00"))
 	}
-	switch use := r.Capacity(r.perZone * zones); {
-	case r.Misfit != "":
+	switch use := r.Capacity(nodes); {
+	case r.suggestion == nil && r.Misfit != "":
 		cells[5] = "no fit"
-	case r.perZone < r.Fewest:
+	case r.suggestion == nil && r.perZone < r.Fewest:
 		cells[5] = "needs " + strconv.Itoa(r.Fewest)
 	default:
 		cells[5] = fmt.Sprintf("%2d%% %2d%%", use.CPUPercent, use.MemoryPercent)

@@ -204,6 +204,19 @@ func TestASuggestionSetsTheCountAndTheDiskToo(t *testing.T) {
 	same(t, "changes", []runbook.ChangeFlags{{Pool: "web", MachineType: "n4-highcpu-2", NumNodes: new(2), DiskType: "hyperdisk-balanced"}}, g.changes)
 }
 
+func TestTheSuggestionsPriceAndKeepTheDiskOfTheForm(t *testing.T) {
+	g := newGuide()
+	g.Advise = adviseAmong("e2-highcpu-4")
+	d := g.atForm(t)
+	d.press("enter")
+	d.sees("$179")
+	d.press("esc", "down", "enter")
+	d.press("pd-ssd", "enter", "up", "enter")
+	d.sees("$193")
+	d.press("enter", "r")
+	same(t, "changes", []runbook.ChangeFlags{{Pool: "web", MachineType: "e2-highcpu-4", DiskType: "pd-ssd"}}, g.changes)
+}
+
 func TestAnUnfinishedRunIsOfferedFirst(t *testing.T) {
 	for name, knownTo := range map[string]cluster.Ref{"this machine": {}, "the cluster alone": prod} {
 		t.Run(name, func(t *testing.T) {

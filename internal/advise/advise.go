@@ -33,6 +33,9 @@ type Question struct {
 	Spot *bool
 	// Arm adds those machine types for a pool that has none yet.
 	Arm bool
+	// DiskType and DiskSize, if set, overrule the pool's boot disk.
+	DiskType string
+	DiskSize *int
 }
 
 // Request is a Question about a cluster.
@@ -52,8 +55,8 @@ type Advice struct {
 	// Now is the pool as it is, in this many Zones.
 	Now   rehearse.Size
 	Zones int
-	// Empty is set if the pool has no pod to go by.
-	Empty bool
+	// Empty is set if the pool has no pod to go by, and LacksHeadroom if it is fuller than the question allows.
+	Empty, LacksHeadroom bool
 	// ByPrice is set if the Options are the cheapest. Otherwise they waste the least. Example is set for the demo's prices.
 	ByPrice, Example bool
 	Options          []Option
@@ -153,12 +156,14 @@ func Advise(ctx context.Context, request Request) (*Advice, error) {
 		advice.Findings = append(advice.Findings, rehearse.NoPrices(err))
 	}
 	advice.Now, advice.Example = s.present(), s.prices != nil && s.prices.Example
+	advice.LacksHeadroom = s.lacksHeadroom
 	s.listCandidates()
 	if !advice.Empty {
 		if err := s.run(ctx); err != nil {
 			return nil, err
 		}
 		advice.Options, advice.Rejected = s.options(advice.Now), s.rejections()
+		advice.Findings = append(advice.Findings, s.uncheckedImages...)
 	}
 	for _, c := range s.all {
 		advice.Types = append(advice.Types, c.describe())
@@ -173,7 +178,9 @@ func (s *search) present() rehearse.Size {
 	if !sized {
 		return rehearse.Size{Capacity: pack.Capacity{MachineType: m.Name, Nodes: nodes}}
 	}
-	now := rehearse.Size{Capacity: s.pods.On(s.spec, m, 0).Capacity(nodes)}
+	shape := s.pods.On(s.spec, m, s.Headroom)
+	now := rehearse.Size{Capacity: shape.Capacity(nodes)}
+	s.presentCPUs, s.lacksHeadroom = m.CPUs, nodes < shape.ForHeadroom
 	if node, err := s.price(s.spec, m); err == nil {
 		now.Monthly = new(price.Cents(node.Monthly * float64(nodes)))
 	} else if s.prices != nil {
@@ -186,6 +193,9 @@ func (s *search) remarks(advice *Advice) []string {
 	remarks := []string{fmt.Sprintf("Pods count by their requests and not by their use, with %d%% of the pool kept free. Machine families differ in speed, which is not counted.", s.Headroom)}
 	if s.byPrice {
 		remarks = append(remarks, price.WhatIsCounted(advice.Example))
+	}
+	if s.hasGPUs() {
+		remarks = append(remarks, "Every node has the same GPUs as now, so the options with the fewest nodes come first.")
 	}
 	if n := s.pods.WithoutRequests; n > 0 {
 		remarks = append(remarks, fmt.Sprintf("%s with no requests can count only against the limit of pods on a node.", display.Count(n, "pod")))

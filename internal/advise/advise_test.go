@@ -159,6 +159,11 @@ func TestWhatCountsBesidesCPUAndMemory(t *testing.T) {
 			},
 			says: "default/deployment/idle cannot run",
 		},
+		"a CronJob that fits only a node with no DaemonSet": {
+			pool: func(p *containerpb.NodePool) { p.Config.MachineType = "n2-standard-16" },
+			add:  func(b *twin.Builder) { b.CronJob(twin.App{Name: "nightly", MilliCPU: 7900}) },
+			says: "default/cronjob/nightly asks for more CPU", first: func(o advise.Option) bool { return o.CPUs > 8 },
+		},
 		"a disk that only some families attach": {
 			pool: func(p *containerpb.NodePool) { p.Config.MachineType = "c3-standard-8" },
 			add: func(b *twin.Builder) {
@@ -213,6 +218,9 @@ func TestZonesCountOneByOne(t *testing.T) {
 		if reason := reasonFor(advice, machineType); !strings.Contains(reason, says) {
 			t.Errorf("%s has %q", machineType, reason)
 		}
+	}
+	if i := slices.IndexFunc(advice.Types, func(t advise.Type) bool { return t.Machine.Name == "e2-highcpu-8" }); advice.Types[i].Misfit == "" {
+		t.Error("a type that one zone lacks is listed as fitting")
 	}
 }
 
@@ -303,6 +311,24 @@ func TestAnImageWithNoArmBuildRulesOutArm(t *testing.T) {
 	if slices.ContainsFunc(advice.Options, func(o advise.Option) bool { return machine.IsArm(o.MachineType) }) || !strings.Contains(reasonFor(advice, "t2a-standard-4"), "shop:1") {
 		t.Errorf("the options are %+v and the rejections %+v", advice.Options, advice.Rejected)
 	}
+	request.Ask = func(actions []cluster.Action) []cluster.Result {
+		return slices.Repeat([]cluster.Result{{Fault: cluster.Unknown, Message: "401"}}, len(actions))
+	}
+	if found := answer(t, request).Findings; len(found) != 1 || found[0].ID != "not-checked:images" {
+		t.Errorf("with no answer from the registry the findings are %+v", found)
+	}
+}
+
+func TestAnHPAThatIsTiedToAZoneGrowsThere(t *testing.T) {
+	t.Parallel()
+	b := twin.NewBuilder()
+	b.Pool(twin.Pool{Name: "web", Machine: "n2-standard-8"})
+	b.Autoscaler(b.Deployment(twin.App{Name: "near", Replicas: 4, MilliCPU: 1000, Selector: map[string]string{corev1.LabelTopologyZone: zones[1]}}), 2, 40)
+	for _, option := range answer(t, requestFor(b.State())).Options {
+		if option.AtMaximum.NodesPerZone*option.CPUs/option.Nodes < 40 {
+			t.Errorf("%v has %+v at the maximum", option.Flags, option.AtMaximum)
+		}
+	}
 }
 
 func TestAnHPACountsAtItsPresentSizeAndItsMaximumIsShown(t *testing.T) {
@@ -361,6 +387,69 @@ func TestThePoolAsItIsCanBeTheBestAndAnEmptyOneGetsNoAdvice(t *testing.T) {
 	}
 	b.Deployment(twin.App{Name: "shop", Replicas: 12, MilliCPU: 500, MemoryMiB: 256})
 	if first := answer(t, requestFor(b.State())).Options[0]; !first.Unchanged || *first.Saving != 0 {
+		t.Errorf("the first option is %+v", first)
+	}
+}
+
+func TestAPoolWithUnevenZonesCountsAsItIsUnlessItLacksTheHeadroom(t *testing.T) {
+	t.Parallel()
+	for replicas, lacks := range map[int]bool{11: false, 14: true} {
+		b := twin.NewBuilder()
+		b.Pool(twin.Pool{Name: "web", Machine: "e2-highcpu-8", PerZone: 2, Max: 9})
+		b.Deployment(twin.App{Name: "near", Replicas: replicas, MilliCPU: 1000, Selector: map[string]string{corev1.LabelTopologyZone: zones[1]}})
+		state := b.State()
+		state.Pools["web"].Sizes = map[string]int{zones[0]: 0, zones[1]: 2, zones[2]: 0}
+		advice := answer(t, requestFor(state))
+		if first := advice.Options[0]; advice.LacksHeadroom != lacks || first.Unchanged == lacks || (*first.Saving < 0) != lacks {
+			t.Errorf("with %d pods the first option is %+v", replicas, first)
+		}
+		for _, option := range advice.Options {
+			if planOf(t, state, option.Change, option.SpareNodes).Plan.Empty() != option.Unchanged {
+				t.Errorf("with %d pods there is %+v", replicas, option)
+			}
+		}
+	}
+}
+
+func TestWhatIsAttachedToANodeLimitsItsSize(t *testing.T) {
+	t.Parallel()
+	tier1 := &containerpb.NodeNetworkConfig_NetworkPerformanceConfig{TotalEgressBandwidthTier: new(containerpb.NodeNetworkConfig_NetworkPerformanceConfig_TIER_1)}
+	for name, c := range map[string]struct {
+		machine     string
+		edit        func(*containerpb.NodePool)
+		least, most int
+	}{
+		"GPUs": {"n1-standard-16", func(p *containerpb.NodePool) {
+			p.Config.Accelerators = []*containerpb.AcceleratorConfig{{AcceleratorType: "nvidia-tesla-v100", AcceleratorCount: 2}}
+		}, 1, 16},
+		"local SSDs": {"n2-standard-8", func(p *containerpb.NodePool) { p.Config.LocalSsdCount = 1 }, 1, 8},
+		"Tier 1": {"n2-standard-32", func(p *containerpb.NodePool) {
+			p.NetworkConfig = &containerpb.NodeNetworkConfig{NetworkPerformanceConfig: tier1}
+		}, 32, 128},
+	} {
+		b := twin.NewBuilder()
+		b.Pool(twin.Pool{Name: "web", Machine: c.machine, PerZone: 4, Zones: oneZone, Edit: c.edit})
+		b.Deployment(twin.App{Name: "shop", Replicas: 20, MilliCPU: 700, MemoryMiB: 2400, Spec: func(s *corev1.PodSpec) {
+			s.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+		}})
+		advice := answer(t, requestFor(b.State()))
+		for _, o := range advice.Options {
+			if each := o.CPUs / o.Nodes; each < c.least || each > c.most || machine.Family(o.MachineType) != machine.Family(c.machine) || o.Monthly != nil {
+				t.Errorf("with %s there is %+v", name, o)
+			}
+		}
+		if len(advice.Options) < 2 || name == "GPUs" && !slices.IsSortedFunc(advice.Options, func(a, b advise.Option) int { return a.Nodes - b.Nodes }) {
+			t.Errorf("with %s the options are %+v", name, advice.Options)
+		}
+	}
+}
+
+func TestConfidentialNodesOfTheClusterCountAsThePools(t *testing.T) {
+	t.Parallel()
+	state := oversized(nil).State()
+	state.Cluster.ConfidentialNodes = &containerpb.ConfidentialNodes{Enabled: true}
+	advice := answer(t, requestFor(state))
+	if first := advice.Options[0]; advice.ByPrice || machine.Family(first.MachineType) != "n2" || planOf(t, state, first.Change, nil).Cost.Total != nil {
 		t.Errorf("the first option is %+v", first)
 	}
 }

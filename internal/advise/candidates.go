@@ -33,10 +33,11 @@ type candidate struct {
 	because string
 	tries   int
 	// rejected is a clause. If neither it nor accepted is set, the candidate is open.
-	rejected   string
-	accepted   bool
-	unchanged  bool
-	spareNodes *int
+	rejected string
+	accepted bool
+	// mayStay is set for the pool's own type if the pool has the headroom, and unchanged once no smaller count will do.
+	mayStay, unchanged bool
+	spareNodes         *int
 	// blockers is nil unless it was rehearsed.
 	blockers []string
 }
@@ -47,7 +48,7 @@ func (s *search) price(spec *containerpb.NodePool, m cluster.Machine) (price.Nod
 	if s.prices == nil {
 		return price.Node{}, errNoPrices
 	}
-	return s.prices.Node(spec, m)
+	return s.prices.Node(machine.WithClusterSettings(s.State, spec), m)
 }
 
 // offered lists the types that any of the pool's zones has, and its own.
@@ -103,14 +104,14 @@ func (s *search) mayOffer(m cluster.Machine) bool {
 }
 
 func (s *search) newCandidate(m cluster.Machine) *candidate {
-	c := &candidate{spec: s.spec, change: runbook.ChangeFlags{Pool: s.Pool, MachineType: m.Name}}
+	c := &candidate{spec: s.spec, change: runbook.ChangeFlags{Pool: s.Pool, MachineType: m.Name, DiskType: s.DiskType, DiskSize: s.DiskSize}}
 	if config := s.spec.GetConfig(); s.Spot != nil && *s.Spot != (config.GetSpot() || config.GetPreemptible()) {
 		c.change.Spot = s.Spot
 		if config.GetPreemptible() {
 			c.change.Set = []string{"config.preemptible=false"}
 		}
 	}
-	if diskType, _ := machine.BootDisk(s.spec.GetConfig()); machine.Boots(m.Name, diskType) == machine.No {
+	if diskType, _ := machine.BootDisk(s.spec.GetConfig()); machine.Boots(m.Name, cmp.Or(s.DiskType, diskType)) == machine.No {
 		c.change.DiskType = machine.BootDiskTypes(m.Name)[0]
 	}
 	resolved, err := resolve(s.State, c.change, nil)
@@ -118,30 +119,47 @@ func (s *search) newCandidate(m cluster.Machine) *candidate {
 		c.spec = resolved.Pools[0].Target.NodePool
 	}
 	c.Shape = s.pods.On(c.spec, m, s.Headroom)
-	if err != nil {
-		c.rejected = display.Clause(err.Error())
+	if c.Misfit = cmp.Or(s.whyNotForThisPool(m), c.Misfit); err != nil {
+		c.Misfit = display.Clause(err.Error())
 	} else if node, err := s.price(c.spec, m); err == nil {
 		c.price = &node
 	}
-	c.perZone, c.because, c.rejected = c.Fewest, c.Because, cmp.Or(c.rejected, s.whyNotForThisPool(m), c.Misfit)
-	if present := s.State.FullestZone(s.Pool); err == nil && resolved.Empty() {
-		c.perZone = min(c.Fewest, max(c.FewestInPlace, present))
-	}
+	c.perZone, c.because, c.rejected = c.Fewest, c.Because, c.Misfit
 	if least, _ := plan.ZoneLimits(s.spec.GetAutoscaling(), len(s.zones)); least > c.perZone {
 		c.perZone, c.because = least, "the autoscaler keeps that many"
 	}
+	c.mayStay = err == nil && resolved.Empty() && !s.lacksHeadroom
+	s.keepUnlessSmaller(c)
 	return c
 }
+
+// keepUnlessSmaller makes the candidate the pool as it is. That holds its pods wherever the scheduler would put them
+// afresh, and its zones may differ in size.
+func (s *search) keepUnlessSmaller(c *candidate) {
+	if c.mayStay && (c.rejected != "" || c.perZone*len(s.zones) >= s.State.TotalSize(s.Pool)) {
+		c.unchanged, c.rejected, c.spareNodes, c.perZone = true, "", nil, s.State.FullestZone(s.Pool)
+		// A count would even out zones that differ.
+		if c.change.NumNodes = nil; c.perZone*len(s.zones) == s.State.TotalSize(s.Pool) {
+			c.change.NumNodes = new(c.perZone)
+		}
+	}
+}
+
+func (s *search) hasGPUs() bool { return len(s.spec.GetConfig().GetAccelerators()) > 0 }
 
 func (s *search) whyNotForThisPool(m cluster.Machine) string {
 	present := machine.TypeOf(s.spec.GetConfig())
 	missing := slices.DeleteFunc(slices.Clone(s.zones), func(zone string) bool { return s.State.Facts.Machines[cluster.Zonal{Zone: zone, Name: m.Name}] != nil })
-	switch settings := machine.FamilySettings(s.spec); {
+	switch settings := machine.FamilySettings(machine.WithClusterSettings(s.State, s.spec)); {
 	case m.Name == present:
 	case len(missing) > 0 && !s.listIsUnread():
 		return "it is not offered in " + strings.Join(missing, ", ")
 	case len(settings) > 0 && machine.Family(m.Name) != machine.Family(present):
 		return fmt.Sprintf("the pool has %s, which another family than %s may lack", strings.Join(settings, " and "), machine.Family(present))
+	case m.CPUs > s.presentCPUs && (s.hasGPUs() || machine.LocalSSDs(s.spec.GetConfig()) > 0):
+		return "a larger VM may need more GPUs or local SSDs than the pool's nodes have"
+	case m.CPUs < s.presentCPUs && machine.Tier1(s.spec):
+		return "a smaller VM may lack the pool's Tier 1 networking"
 	case m.SharedCore && (len(settings) > 0 || machine.Sandboxed(s.spec.GetConfig())):
 		return "a shared core does not support the pool's settings"
 	}
@@ -168,9 +186,15 @@ func (c *candidate) monthly(nodes int) *float64 {
 }
 
 func (c *candidate) flags() []string {
-	flags := []string{"--pool", c.change.Pool, "--machine-type", c.change.MachineType, "--num-nodes", strconv.Itoa(c.perZone)}
+	flags := []string{"--pool", c.change.Pool, "--machine-type", c.change.MachineType}
+	if count := c.change.NumNodes; count != nil {
+		flags = append(flags, "--num-nodes", strconv.Itoa(*count))
+	}
 	if c.change.DiskType != "" {
 		flags = append(flags, "--disk-type", c.change.DiskType)
+	}
+	if size := c.change.DiskSize; size != nil {
+		flags = append(flags, "--disk-size", strconv.Itoa(*size))
 	}
 	if spot := c.change.Spot; spot != nil {
 		flags = append(flags, strings.TrimSuffix("--spot="+strconv.FormatBool(*spot), "=true"))

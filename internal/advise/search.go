@@ -38,6 +38,9 @@ type search struct {
 	zones  []string
 	pods   *pack.Pods
 	prices *price.List
+	// presentCPUs are those of one of the pool's nodes.
+	presentCPUs   int
+	lacksHeadroom bool
 
 	// all are the types that the zones offer, ranked those that may be suggested, and accepted the options so far.
 	all, ranked, accepted []*candidate
@@ -47,14 +50,30 @@ type search struct {
 	// autoscalers counts the HPAs that could add pods.
 	autoscalers int
 	caveats     []string
+	// The images are looked up once, for the first candidate of another architecture.
+	askedForImages  bool
+	uncheckedImages []finding.Finding
+}
+
+// nodes is over all zones.
+func (s *search) nodes(c *candidate, perZone int) int {
+	if c.unchanged && perZone == c.perZone {
+		return s.State.TotalSize(s.Pool)
+	}
+	return perZone * len(s.zones)
 }
 
 // score is lower for a better pool.
 func (s *search) score(c *candidate, perZone int) float64 {
-	if s.byPrice {
-		return *c.monthly(perZone * len(s.zones))
+	switch nodes := s.nodes(c, perZone); {
+	case s.byPrice:
+		return *c.monthly(nodes)
+	case s.hasGPUs():
+		// They cost more than the rest of a node, and the waste is below 1.
+		return float64(nodes) + c.Waste(nodes)
+	default:
+		return c.Waste(nodes)
 	}
-	return c.Waste(perZone * len(s.zones))
 }
 
 // compare prefers, of two that score the same, the smaller pool and then the smaller change.
@@ -97,23 +116,27 @@ func (s *search) repeatsAnOption(c *candidate) bool {
 
 // try accepts the candidate at its present count, rejects it, or gives it more nodes.
 func (s *search) try(ctx context.Context, c *candidate) error {
-	resolved := s.resolveWithinLimits(c)
-	if resolved == nil {
-		return nil
-	}
-	// The pool as it is holds its pods, wherever the scheduler would put them afresh.
-	if c.unchanged = resolved.Empty(); !c.unchanged {
-		s.placements++
-		if short := c.Place(c.perZone); short != nil {
-			c.grow(short.More, short.Because)
-			return nil
-		}
-		if passed, err := s.rehearse(ctx, c, resolved); !passed {
+	if !c.unchanged {
+		if holds, err := s.holds(ctx, c); !holds {
+			s.keepUnlessSmaller(c)
 			return err
 		}
 	}
 	c.accepted, s.accepted = true, append(s.accepted, c)
 	return nil
+}
+
+func (s *search) holds(ctx context.Context, c *candidate) (bool, error) {
+	resolved := s.resolveWithinLimits(c)
+	if resolved == nil {
+		return false, nil
+	}
+	s.placements++
+	if short := c.Place(c.perZone); short != nil {
+		c.grow(short.More, short.Because)
+		return false, nil
+	}
+	return s.rehearse(ctx, c, resolved)
 }
 
 func (c *candidate) grow(more int, because string) {
@@ -162,20 +185,23 @@ func (s *search) resolveWithinLimits(c *candidate) *plan.Plan {
 
 // rehearse passes a candidate unseen once the simulations have had their share of time.
 func (s *search) rehearse(ctx context.Context, c *candidate, resolved *plan.Plan) (passed bool, err error) {
-	if s.simulated >= podsToSimulate {
+	// Only another architecture can make an image the type's problem.
+	asks := !s.askedForImages && c.Machine.Arm != machine.IsArm(machine.TypeOf(s.spec.GetConfig()))
+	if s.simulated >= podsToSimulate && !asks {
 		return true, nil
 	}
 	request := rehearse.Request{State: s.State, Plan: resolved, Settings: new(runbook.Runbook).Settings()}
-	// Only another architecture can make an image the type's problem.
-	changesArchitecture := c.Machine.Arm != machine.IsArm(machine.TypeOf(s.spec.GetConfig()))
-	if changesArchitecture {
-		request.Ask = s.Ask
+	if asks {
+		request.Ask, s.askedForImages = s.Ask, true
 	}
 	trial, err := rehearse.Try(ctx, request)
 	if s.simulated += trial.PodsSimulated; err != nil {
 		return false, err
 	}
-	if i := slices.IndexFunc(trial.Blockers, func(f finding.Finding) bool { return f.Kind() == finding.Image }); i >= 0 && changesArchitecture {
+	if asks {
+		s.uncheckedImages = slices.DeleteFunc(trial.Findings, func(f finding.Finding) bool { return f.ID != finding.NotChecked.ID("images") })
+	}
+	if i := slices.IndexFunc(trial.Blockers, func(f finding.Finding) bool { return f.Kind() == finding.Image }); i >= 0 && asks {
 		for _, other := range s.ranked {
 			if other.Machine.Arm == c.Machine.Arm {
 				other.rejected = cmp.Or(other.rejected, display.Clause(trial.Blockers[i].Message))
@@ -196,7 +222,7 @@ func (s *search) options(now rehearse.Size) []Option {
 	grown, s.autoscalers = s.pods.AtMaximum()
 	options := make([]Option, len(s.accepted))
 	for i, c := range s.accepted {
-		nodes := c.perZone * len(s.zones)
+		nodes := s.nodes(c, c.perZone)
 		o := Option{
 			Size: rehearse.Size{Capacity: c.Capacity(nodes), Monthly: c.monthly(nodes)}, NodesPerZone: c.perZone, Because: c.because,
 			Unchanged: c.unchanged, Rehearsed: c.blockers != nil, Blockers: c.blockers, Flags: c.flags(), Change: c.change, SpareNodes: c.spareNodes,

@@ -249,6 +249,7 @@ func FamilySettings(spec *containerpb.NodePool) []string {
 		{"config.confidentialNodes", config.GetConfidentialNodes().GetEnabled()},
 		{"nested virtualization", config.GetAdvancedMachineFeatures().GetEnableNestedVirtualization()},
 		{"local SSDs", LocalSSDs(config) > 0},
+		{"Tier 1 networking", Tier1(spec)},
 		{"placementPolicy", spec.GetPlacementPolicy().GetType() != 0},
 	} {
 		if setting.set {
@@ -256,6 +257,20 @@ func FamilySettings(spec *containerpb.NodePool) []string {
 		}
 	}
 	return names
+}
+
+// Tier1 reports whether the pool asks for the higher bandwidth that only large VMs of some families have.
+func Tier1(spec *containerpb.NodePool) bool {
+	return spec.GetNetworkConfig().GetNetworkPerformanceConfig().GetTotalEgressBandwidthTier() == containerpb.NodeNetworkConfig_NetworkPerformanceConfig_TIER_1
+}
+
+// WithClusterSettings is the spec with Confidential VMs if the cluster has them for all its nodes. It is not for a request.
+func WithClusterSettings(state *cluster.State, spec *containerpb.NodePool) *containerpb.NodePool {
+	if confidential := state.Cluster.GetConfidentialNodes(); confidential.GetEnabled() {
+		spec = proto.CloneOf(spec)
+		proto.Merge(spec, &containerpb.NodePool{Config: &containerpb.NodeConfig{ConfidentialNodes: confidential}})
+	}
+	return spec
 }
 
 // Sandboxed reports whether the pool runs GKE Sandbox.

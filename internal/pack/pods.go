@@ -35,7 +35,7 @@ type Pods struct {
 	// total is of all groups, and inZone of those that can run in only one.
 	total  load
 	inZone map[string]load
-	// largestFirst has the groups in order, for each of the resources that have headroom.
+	// largestFirst has the groups and the idle templates in order, for each of the resources that have headroom.
 	largestFirst map[*resource][]*group
 	// widest is the workload that needs the most nodes under each rule.
 	widest    map[fit.Rule]spread
@@ -202,6 +202,11 @@ func (p *Pods) sum() {
 		}
 		ofWorkload = 0
 	}
+	for i := range p.choosy {
+		if idle := &p.choosy[i]; idle.count == 0 {
+			all = append(all, idle)
+		}
+	}
 	p.largestFirst = map[*resource][]*group{}
 	for _, r := range []*resource{cpu, memory} {
 		p.largestFirst[r] = slices.SortedStableFunc(slices.Values(all), func(a, b *group) int {
@@ -226,8 +231,11 @@ func (p *Pods) AtMaximum() (grown *Pods, autoscalers int) {
 		}
 		replicas, _ := p.state.Replicas(w)
 		if replicas = max(replicas, here); maxima[w.ID()] > replicas {
-			// A new pod has no disk yet to tie it to a zone, so the extra pods are a group of their own.
 			extra := group{workload: w, candidate: grown.groups[first].candidate, count: ceilDiv(here*maxima[w.ID()], replicas) - here}
+			// A new pod has no disk yet to tie it to a zone, but it has the selector.
+			if len(extra.candidate.Claims) == 0 {
+				extra.zone = grown.groups[first].zone
+			}
 			grown.groups, i, autoscalers = slices.Insert(grown.groups, i, extra), i+1, autoscalers+1
 		}
 	}

@@ -62,8 +62,8 @@ type Shape struct {
 	// clause that says why.
 	Fewest  int
 	Because string
-	// FewestInPlace is Fewest for pods that need not move.
-	FewestInPlace int
+	// ForHeadroom is the count over all zones that leaves the headroom free, wherever the pods are.
+	ForHeadroom int
 
 	pods *Pods
 	// nodes has one for each zone, and agents what each starts with.
@@ -107,11 +107,12 @@ func (p *Pods) On(spec *containerpb.NodePool, m cluster.Machine, headroom int) *
 	s.checkSuits()
 	for _, r := range resources {
 		agents := r.of(load{Resources: s.perNode})
-		s.boundBy(r, kept(r)-agents, r.of(offered)-agents)
+		if s.boundBy(r, kept(r)-agents, r.of(offered)-agents); r.hasHeadroom {
+			s.ForHeadroom = max(s.ForHeadroom, int(ceilDiv(r.of(p.total), max(kept(r)-agents, 1))))
+		}
 	}
 	s.boundByRule(fit.RuleHostPort, "")
 	s.boundByRule(fit.RuleAntiAffinity, "")
-	s.FewestInPlace = s.Fewest
 	s.boundByRule(fit.RuleSpread, " during a move, unless it has nodeTaintsPolicy: Honor")
 	return s
 }

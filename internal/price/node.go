@@ -84,6 +84,8 @@ func notPriced(spec *containerpb.NodePool, m cluster.Machine) string {
 		return "Windows licences"
 	case config.GetConfidentialNodes().GetEnabled():
 		return "Confidential VMs"
+	case machine.Tier1(spec):
+		return "Tier 1 networking"
 	case cluster.IsFlexStart(spec):
 		return "flex-start VMs"
 	case strings.HasSuffix(m.Name, "-ext"):

@@ -6,6 +6,7 @@ import (
 
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/finding"
+	"poolmigrate/internal/machine"
 	"poolmigrate/internal/pack"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/price"
@@ -35,7 +36,7 @@ func checkFewerNodes(ctx context.Context, request Request, pool *plan.Pool, pods
 	message := fmt.Sprintf("Pool %s would hold its pods' requests on %s per zone in place of %d, with %d%% to spare.",
 		pool.Name, display.Count(count, "node"), pool.Size.PerZone, pack.DefaultHeadroom)
 	if prices != nil {
-		if node, err := prices.Node(spec, m); err == nil {
+		if node, err := prices.Node(machine.WithClusterSettings(request.State, spec), m); err == nil {
 			message += fmt.Sprintf(" That is %s a month.", price.Format(node.Monthly*float64(count*zones)))
 		}
 	}

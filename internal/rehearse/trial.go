@@ -12,7 +12,7 @@ import (
 
 // Trial is what a review that is cut short can tell of a fresh plan.
 type Trial struct {
-	Blockers []finding.Finding
+	Findings, Blockers []finding.Finding
 	// LacksRoom is a clause on a pod that more nodes would help. It is empty if no simulation had one.
 	LacksRoom string
 	// PodsSimulated is what it cost: the sum over its simulations.
@@ -45,7 +45,7 @@ func Try(ctx context.Context, request Request) (Trial, error) {
 		}
 	}
 	review.Findings = finding.Sorted(review.Findings)
-	trial.Blockers = review.Blockers()
+	trial.Findings, trial.Blockers = review.Findings, review.Blockers()
 	return trial, nil
 }
 

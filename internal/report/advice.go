@@ -43,6 +43,9 @@ func Advised(advice *advise.Advice) Result {
 	default:
 		result.Message = fmt.Sprintf("Nothing was changed. For pool %s, %s %s.", advice.Pool, describeOption(advice.Options[0]), best)
 	}
+	if advice.LacksHeadroom && len(advice.Options) > 0 {
+		result.Message += fmt.Sprintf(" As it is, the pool has less than %d%% free, so it is no option.", advice.Headroom)
+	}
 	return result
 }
 
@@ -64,7 +67,7 @@ func OptionRemarks(option advise.Option) (remarks []string) {
 		remarks = append(remarks, "No fewer will do, as "+option.Because+".")
 	}
 	if most := option.AtMaximum; most != nil {
-		remark := "With every HPA at its maximum it needs " + display.Count(most.NodesPerZone, "node") + " per zone"
+		remark := "With every HPA at its maximum it needs at least " + display.Count(most.NodesPerZone, "node") + " per zone"
 		if most.Monthly != nil {
 			remark += ", at " + price.Format(*most.Monthly)
 		}
@@ -74,7 +77,7 @@ func OptionRemarks(option advise.Option) (remarks []string) {
 		remarks = append(remarks, "All pods are down whenever its one node is.")
 	}
 	if option.SpareNodes != nil {
-		remarks = append(remarks, "It moves in batches, for lack of quota or addresses.")
+		remarks = append(remarks, "It needs batches, for lack of quota or addresses.")
 	}
 	if !option.Rehearsed && !option.Unchanged {
 		remarks = append(remarks, "Its move was not rehearsed: plan does that.")
@@ -88,11 +91,11 @@ func (p *page) advice(advice *advise.Advice) {
 	p.paragraph(p.strong, 0, "Machine types for pool "+advice.Pool+" of cluster "+advice.Cluster.String())
 	p.size(advice, "Now", fmt.Sprintf("%s, %s in %s", advice.Now.MachineType, display.Count(advice.Now.Nodes, "node"), display.Count(advice.Zones, "zone")), advice.Now, "")
 	for i, option := range advice.Options {
-		saving := Saving(advice, option)
+		title := fmt.Sprintf("%s, %d per zone", option.MachineType, option.NodesPerZone)
 		if option.Unchanged {
-			saving = "as it is now"
+			title = option.MachineType + ", as it is now"
 		}
-		p.size(advice, fmt.Sprint(i+1, "."), fmt.Sprintf("%s, %d per zone", option.MachineType, option.NodesPerZone), option.Size, saving)
+		p.size(advice, fmt.Sprint(i+1, "."), title, option.Size, Saving(advice, option))
 		if remarks := OptionRemarks(option); remarks != nil {
 			p.paragraph(p.faint, adviceIndent, strings.Join(remarks, " "))
 		}
