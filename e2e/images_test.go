@@ -139,7 +139,7 @@ func addImages(c *harness.Cluster, r *testRegistry) (want []string) {
 		}
 	}
 	c.Settle()
-	return append(want, "note not-checked:images", "note in-place:web")
+	return append(want, "note not-checked:images", "note in-place:web", "note fewer-nodes:web")
 }
 
 var toArm = []string{"--pool", "web", "--machine-type", "t2a-standard-4"}

@@ -153,10 +153,10 @@ func (p *reviewPage) forecastText(width int) []paint.Line {
 		figures = append(figures, figure("Identity", identity, width)...)
 	}
 	var limits []paint.Line
-	if headroom := report.Headroom(p.review.Plan); len(headroom) > 0 && !p.review.Rollback {
+	if taken := report.Limits(p.review.Plan); len(taken) > 0 && !p.review.Rollback {
 		rows := [][]paint.Line{paint.Muted.Cells("LIMIT", "FREE", "NEEDED AT THE PEAK")}
-		for _, row := range headroom {
-			rows = append(rows, paint.Plain.Cells(row...))
+		for _, limit := range taken {
+			rows = append(rows, paint.Plain.Cells(limit.Name, limit.Free, limit.Needed))
 		}
 		limits = paint.Table(rows, width)
 	}

@@ -10,7 +10,8 @@ func Prices(ref cluster.Ref) *price.List {
 	regions := []string{cluster.Region(ref.Location)}
 	var catalogue []price.SKU
 	for family, core := range map[string]float64{
-		"E2": 0.024, "N2D": 0.030, "T2D": 0.031, "N4": 0.033, "N1": 0.034, "N2": 0.035, "C3D": 0.036, "C3": 0.038, "C4": 0.039, "T2A": 0.027, "C4A": 0.032,
+		"E2": 0.024, "N2D": 0.030, "T2D": 0.031, "N4D": 0.032, "N4": 0.033, "N1": 0.034, "N2": 0.035,
+		"C3D": 0.036, "C2D": 0.037, "C3": 0.038, "C4": 0.039, "C4D": 0.040, "C2": 0.041, "T2A": 0.027, "N4A": 0.029, "C4A": 0.032,
 	} {
 		const gibPerCore, spotShare = 7.5, 0.3
 		for usage, share := range map[string]float64{"OnDemand": 1, "Preemptible": spotShare} {

@@ -90,14 +90,15 @@ func (p *page) cost(cost *rehearse.Cost) {
 	for _, each := range cells[1:] {
 		rows = append(rows, styled(p.plain, each...))
 	}
-	p.heading("Capacity and cost")
+	p.blank()
 	p.table(2, rows)
-	if verdict := CostVerdict(cost); verdict != "" {
-		p.paragraph(p.plain, 2, verdict)
+	if text := costText(cost); text != "" {
+		p.paragraph(p.plain, 2, text)
 	}
-	if remarks := CostRemarks(cost); remarks != "" {
-		p.paragraph(p.faint, 2, remarks)
-	}
+}
+
+func costText(cost *rehearse.Cost) string {
+	return strings.TrimSpace(CostVerdict(cost) + " " + CostRemarks(cost))
 }
 
 func (doc markdown) cost(cost *rehearse.Cost) {
@@ -107,7 +108,7 @@ func (doc markdown) cost(cost *rehearse.Cost) {
 	}
 	header := []string{"Pool", "Nodes", "CPUs", "Requested", "Memory", "Requested", "A month"}
 	doc.sectionWithin(roomForCost, "Capacity and cost", "", header[:len(rows[0])], rows[1:])
-	if text := strings.TrimSpace(CostVerdict(cost) + " " + CostRemarks(cost)); text != "" {
+	if text := costText(cost); text != "" {
 		fmt.Fprintf(doc, "\n%s\n", literalWithin(text, roomForCostRemarks))
 	}
 }

@@ -52,11 +52,11 @@ func shopPlan(taint string) *plan.Plan {
 	size := plan.Size{PerZone: 2}
 	return &plan.Plan{
 		Cluster: cluster.Ref{Project: "shop", Location: "europe-west1", Name: "prod" + taint}, ClusterID: "c0ffee" + taint,
-		MaxConcurrent: 2, Unchanged: []string{"system" + taint}, Headroom: plan.Usage{"N2_CPUS": 64, "E2_CPUS": 8},
+		MaxConcurrent: 2, Unchanged: []string{"system" + taint}, Headroom: plan.Usage{"N2_CPUS": 64, "E2_CPUS": 8, "INSTANCES": 60},
 		Origin: plan.Origin{LeftAlone: []string{"google_sql_database.main" + taint}},
 		Pools: []*plan.Pool{{
 			Name: "web" + taint, Strategy: plan.Recreate, TemporaryName: "web-tmp", OriginalSize: size, Size: size, TemporarySize: size,
-			Footprint: plan.Footprint{Temporary: plan.Usage{"N2_CPUS": 48}, Final: plan.Usage{"N2_CPUS": 48}},
+			Footprint: plan.Footprint{Temporary: plan.Usage{"N2_CPUS": 48, "INSTANCES": 6}, Final: plan.Usage{"N2_CPUS": 48}},
 			Changes: []plan.Change{
 				{Pool: "web", Field: "config.machineType", From: "e2-standard-4", To: "n2-standard-8"},
 				{Pool: "web", Field: "config.labels.tier" + taint, To: "frontend" + taint},

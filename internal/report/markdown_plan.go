@@ -83,8 +83,8 @@ func (doc markdown) changesAndLosses(review *rehearse.Review, result Result) {
 
 func (doc markdown) forecast(review *rehearse.Review) {
 	figures := append(ForecastFigures(review), Figure{"Cluster ID", review.Plan.ClusterID}, Figure{"Google identity", review.Identity})
-	for _, limit := range Headroom(review.Plan) {
-		figures = append(figures, Figure{limit[0], limit[1] + " free; at the peak " + limit[2]})
+	for _, limit := range Limits(review.Plan) {
+		figures = append(figures, Figure{limit.Name, limit.Free + " free; at the peak " + limit.Needed})
 	}
 	figures = append(figures, Figure{"Assumptions", strings.Join(review.Forecast.Assumptions, " ")})
 	figures = slices.DeleteFunc(figures, func(f Figure) bool { return f.Value == "" })

@@ -214,7 +214,7 @@ func (p *page) forecast(review *rehearse.Review) {
 	}
 	p.table(2, rows)
 	if !review.Rollback {
-		p.headroom(Headroom(review.Plan))
+		p.limits(Limits(review.Plan))
 	}
 	if len(forecast.Workloads) > 0 {
 		p.blank()
@@ -276,33 +276,47 @@ func settingsText(s plan.Settings) string {
 	return strings.Join(parts, ", ")
 }
 
-// Headroom sets what each pool takes at its peak against the quota and IP space that were free. A row has the limit,
-// what is free and what is needed.
-func Headroom(p *plan.Plan) [][]string {
-	amount := func(n float64) string { return strconv.FormatFloat(n, 'f', -1, 64) }
-	var rows [][]string
-	for _, resource := range slices.Sorted(maps.Keys(p.Headroom)) {
-		var needs []string
-		for _, pool := range p.Pools {
-			if peak := pool.Peak(plan.Forward, resource); peak > 0 {
-				needs = append(needs, amount(peak)+" for "+pool.Name)
-			}
-		}
-		if len(needs) > 0 {
-			rows = append(rows, []string{resource, amount(p.Headroom[resource]), strings.Join(needs, ", ")})
-		}
-	}
-	return rows
+// Limit sets what the pools take at their peaks against a quota or an IP range.
+type Limit struct {
+	Name, Free, Needed string
+	// ample is set if ten times as much is free.
+	ample bool
 }
 
-func (p *page) headroom(limits [][]string) {
-	if len(limits) == 0 {
-		return
+// Limits are those that the plan takes any of.
+func Limits(p *plan.Plan) (limits []Limit) {
+	amount := func(n float64) string { return strconv.FormatFloat(n, 'f', -1, 64) }
+	for _, resource := range slices.Sorted(maps.Keys(p.Headroom)) {
+		var needs []string
+		var total float64
+		for _, pool := range p.Pools {
+			if peak := pool.Peak(plan.Forward, resource); peak > 0 {
+				needs, total = append(needs, amount(peak)+" for "+pool.Name), total+peak
+			}
+		}
+		if free := p.Headroom[resource]; len(needs) > 0 {
+			limits = append(limits, Limit{resource, amount(free), strings.Join(needs, ", "), free >= 10*total})
+		}
 	}
+	return limits
+}
+
+// limits gives a row only to those that could matter, to keep the plan short.
+func (p *page) limits(limits []Limit) {
 	rows := []row{styled(p.faint, "LIMIT", "FREE", "NEEDED AT THE PEAK")}
-	for _, cells := range limits {
-		rows = append(rows, styled(p.plain, cells...))
+	var ample []string
+	for _, limit := range limits {
+		if limit.ample {
+			ample = append(ample, limit.Name)
+		} else {
+			rows = append(rows, styled(p.plain, limit.Name, limit.Free, limit.Needed))
+		}
 	}
-	p.blank()
-	p.table(2, rows)
+	if len(rows) > 1 {
+		p.blank()
+		p.table(2, rows)
+	}
+	if ample != nil {
+		p.paragraph(p.faint, 2, "These have at least ten times the room needed: "+strings.Join(ample, ", ")+".")
+	}
 }
