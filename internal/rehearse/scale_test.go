@@ -94,7 +94,10 @@ func costOfReview(b *testing.B, build func(nodes int) *cluster.State, nodes int)
 	b.Helper()
 	state := build(nodes)
 	request := requestFor(b, state, changeAll(state, 0))
-	request.Prices = func() (*price.List, error) { return demo.Prices(state.Ref), nil }
+	// A small pool's cost includes a trial of fewer nodes, which would flatter the ratios.
+	if len(state.Pools) > 1 {
+		request.Prices = func() (*price.List, error) { return demo.Prices(state.Ref), nil }
+	}
 	read := func(name string) float64 {
 		sample := []metrics.Sample{{Name: name}}
 		metrics.Read(sample)
