@@ -182,7 +182,7 @@ func (s *search) present() rehearse.Size {
 	now := rehearse.Size{Capacity: shape.Capacity(nodes)}
 	s.presentCPUs, s.lacksHeadroom = m.CPUs, nodes < shape.ForHeadroom
 	if node, err := s.price(s.spec, m); err == nil {
-		now.Monthly = new(price.Cents(node.Monthly * float64(nodes)))
+		now.Monthly = new(node.Times(nodes))
 	} else if s.prices != nil {
 		s.caveats = append(s.caveats, fmt.Sprintf("The pool as it is has no price: %s.", err))
 	}

@@ -17,6 +17,7 @@ import (
 	"poolmigrate/internal/pack"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/price"
+	"poolmigrate/internal/rehearse"
 	"poolmigrate/internal/runbook"
 )
 
@@ -59,7 +60,7 @@ func (s *search) offered() []cluster.Machine {
 			byName[m.Name] = m
 		}
 	}
-	if m, sized := machine.Lookup(s.State.Facts, s.zones[0], machine.TypeOf(s.spec.GetConfig())); sized {
+	if m, sized := rehearse.MachineOf(s.State, s.spec); sized {
 		byName[m.Name] = m
 	}
 	for at, m := range s.State.Facts.Machines {
@@ -75,7 +76,7 @@ func (s *search) listIsUnread() bool {
 	return unread
 }
 
-// listCandidates sets all, and open to those that may be suggested.
+// listCandidates sets all, and ranked to those that may be suggested.
 func (s *search) listCandidates() {
 	for _, m := range s.offered() {
 		c := s.newCandidate(m)
@@ -105,9 +106,9 @@ func (s *search) mayOffer(m cluster.Machine) bool {
 
 func (s *search) newCandidate(m cluster.Machine) *candidate {
 	c := &candidate{spec: s.spec, change: runbook.ChangeFlags{Pool: s.Pool, MachineType: m.Name, DiskType: s.DiskType, DiskSize: s.DiskSize}}
-	if config := s.spec.GetConfig(); s.Spot != nil && *s.Spot != (config.GetSpot() || config.GetPreemptible()) {
+	if s.Spot != nil && *s.Spot != cluster.IsSpot(s.spec) {
 		c.change.Spot = s.Spot
-		if config.GetPreemptible() {
+		if s.spec.GetConfig().GetPreemptible() {
 			c.change.Set = []string{"config.preemptible=false"}
 		}
 	}
@@ -182,7 +183,7 @@ func (c *candidate) monthly(nodes int) *float64 {
 	if c.price == nil {
 		return nil
 	}
-	return new(price.Cents(c.price.Monthly * float64(nodes)))
+	return new(c.price.Times(nodes))
 }
 
 func (c *candidate) flags() []string {

@@ -196,6 +196,7 @@ func (d *Drainer) describe(w *cluster.Workload) *workload.View {
 }
 
 func (d *Drainer) forgetView(w *cluster.Workload) { d.views.Of(w).of = nil }
+
 func (d *Drainer) accepted(kind finding.Kind, w *cluster.Workload) bool {
 	return len(d.settings.Accepted) > 0 && d.settings.Accepted.Cover(kind.ID(w.ID()))
 }

@@ -55,7 +55,7 @@ func Unread(state *cluster.State, topics ...cluster.Topic) (findings []finding.F
 			continue
 		}
 		about := unreadable[topic]
-		found := notChecked(string(topic), cmp.Or(about.unchecked, string(topic)), why, "To have it checked, get "+cmp.Or(about.needs, "the right to read it")+".")
+		found := NotChecked(string(topic), cmp.Or(about.unchecked, string(topic)), why, "To have it checked, get "+cmp.Or(about.needs, "the right to read it")+".")
 		// Few pools have such settings or are in a class, so this must not drown the warnings that matter to all.
 		if topic == cluster.TopicBetaSettings || topic == cluster.TopicComputeClasses {
 			found.Severity = finding.Note
@@ -73,10 +73,11 @@ func (c *checker) anyPodClaimsDevices() bool {
 
 // notChecked keeps a check that could not be made from passing in silence. It never blocks.
 func (c *checker) notChecked(subject, what, why, fix string) {
-	c.add(notChecked(subject, what, why, fix))
+	c.add(NotChecked(subject, what, why, fix))
 }
 
-func notChecked(subject, what, why, fix string) finding.Finding {
+// NotChecked is the finding that says what was not checked, and why.
+func NotChecked(subject, what, why, fix string) finding.Finding {
 	return finding.NotChecked.New(subject, fmt.Sprintf("%s: not checked (%s).", what, display.Clause(why)), fix)
 }
 

@@ -19,7 +19,7 @@ const reservedAddresses = 4
 
 func (mt *meter) chargeAddresses(usage plan.Usage, spec *containerpb.NodePool, nodes int) {
 	charge := func(resource string, each int, find func() (limit, bool)) {
-		if _, priced := mt.limits[resource]; !priced {
+		if _, measured := mt.limits[resource]; !measured {
 			found, known := find()
 			if !known {
 				return

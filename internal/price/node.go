@@ -20,13 +20,16 @@ type Node struct {
 	Caveats []string
 }
 
+// Times is the monthly price of so many such nodes, to the cent.
+func (n Node) Times(nodes int) float64 { return Cents(n.Monthly * float64(nodes)) }
+
 // Node prices a node of a pool whose machine type is m. Its error is a clause that says what has no price.
 func (l *List) Node(spec *containerpb.NodePool, m cluster.Machine) (Node, error) {
 	if what := notPriced(spec, m); what != "" {
 		return Node{}, errors.New("poolmigrate does not price " + what)
 	}
 	config := spec.GetConfig()
-	of := item{of: machine.Family(m.Name), spot: config.GetSpot() || config.GetPreemptible(), custom: strings.Contains(m.Name, "custom-")}
+	of := item{of: machine.Family(m.Name), spot: cluster.IsSpot(spec), custom: strings.Contains(m.Name, "custom-")}
 	cores, memory := of, of
 	cores.part, memory.part = core, ram
 	diskType, diskGB := machine.BootDisk(config)

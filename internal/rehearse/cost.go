@@ -9,11 +9,11 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 
 	"poolmigrate/internal/cluster"
-	"poolmigrate/internal/display"
 	"poolmigrate/internal/finding"
 	"poolmigrate/internal/machine"
 	"poolmigrate/internal/pack"
 	"poolmigrate/internal/plan"
+	"poolmigrate/internal/preflight"
 	"poolmigrate/internal/price"
 )
 
@@ -55,7 +55,7 @@ type Total struct {
 
 // NoPrices is the one note of a command that could not read them.
 func NoPrices(cause error) finding.Finding {
-	return finding.NotChecked.New("prices", fmt.Sprintf("Prices: not checked (%s).", display.Clause(cause.Error())),
+	return preflight.NotChecked("prices", "Prices", cause.Error(),
 		"None is needed. For prices, the Cloud Billing API has to be enabled in the project of your credentials.").As(finding.Note)
 }
 
@@ -113,11 +113,11 @@ func costOf(state *cluster.State, p *plan.Plan, forecast Forecast, prices *price
 		charge := func(size *Size, spec *containerpb.NodePool, m cluster.Machine) (perNode float64) {
 			node, err := prices.Node(machine.WithClusterSettings(state, spec), m)
 			if err != nil {
-				notes = append(notes, finding.NotChecked.New("prices/"+pool.Name, fmt.Sprintf("The price of pool %s on %s: not checked (%s).", pool.Name, m.Name, err),
+				notes = append(notes, preflight.NotChecked("prices/"+pool.Name, fmt.Sprintf("The price of pool %s on %s", pool.Name, m.Name), err.Error(),
 					"None is needed. The plan gives no total, since it would be too low.").As(finding.Note))
 				return 0
 			}
-			size.Monthly, cost.Caveats = new(price.Cents(node.Monthly*float64(size.Nodes))), append(cost.Caveats, node.Caveats...)
+			size.Monthly, cost.Caveats = new(node.Times(size.Nodes)), append(cost.Caveats, node.Caveats...)
 			return node.Monthly
 		}
 		if prices != nil {

@@ -37,7 +37,7 @@ func checkFewerNodes(ctx context.Context, request Request, pool *plan.Pool, pods
 		pool.Name, display.Count(count, "node"), pool.Size.PerZone, pack.DefaultHeadroom)
 	if prices != nil {
 		if node, err := prices.Node(machine.WithClusterSettings(request.State, spec), m); err == nil {
-			message += fmt.Sprintf(" That is %s a month.", price.Format(node.Monthly*float64(count*zones)))
+			message += fmt.Sprintf(" That is %s a month.", price.Format(node.Times(count*zones)))
 		}
 	}
 	fix := fmt.Sprintf("Give --num-nodes %d, or numNodes in a runbook.", count)
