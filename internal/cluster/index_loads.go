@@ -5,13 +5,12 @@ import corev1 "k8s.io/api/core/v1"
 type loadIndex struct {
 	// loads is keyed by node name, and by "" for pods that are not scheduled.
 	loads   map[string]*load
-	sites   map[nodeSummary]*nodeSummary
 	unbound int
 	// belowZero counts the pods of negative priority.
 	belowZero int
 }
 
-// load is the pods that name one node. It lasts while there are any, or the node exists.
+// load is the pods that name one node, or none. That of a node lasts while there are any, or the node exists.
 type load struct {
 	requested Resources
 	pods      []*Pod
@@ -29,7 +28,7 @@ type nodeSummary struct {
 var nowhere = &nodeSummary{}
 
 // PodsOn are the pods bound to a node or, for "", those not scheduled. The slice is good until the next change.
-func (s *State) PodsOn(node string) []*Pod {
+func (s *loadIndex) PodsOn(node string) []*Pod {
 	if load := s.loads[node]; load != nil {
 		return load.pods
 	}
@@ -37,7 +36,7 @@ func (s *State) PodsOn(node string) []*Pod {
 }
 
 // ClaimsOn is how many claims the pods of a node mount, counted once for each pod.
-func (s *State) ClaimsOn(node string) int {
+func (s *loadIndex) ClaimsOn(node string) int {
 	if load := s.loads[node]; load != nil {
 		return load.claims
 	}
@@ -45,13 +44,13 @@ func (s *State) ClaimsOn(node string) int {
 }
 
 // RoomEdits rises whenever what a node has free may have grown.
-func (s *State) RoomEdits() int { return s.unbound }
+func (s *loadIndex) RoomEdits() int { return s.unbound }
 
 // MayHavePlaceholders is false if no pod has a negative priority.
-func (s *State) MayHavePlaceholders() bool { return s.belowZero > 0 }
+func (s *loadIndex) MayHavePlaceholders() bool { return s.belowZero > 0 }
 
 // Requested is the sum of the requests of a node's unfinished pods.
-func (s *State) Requested(node string) Resources {
+func (s *loadIndex) Requested(node string) Resources {
 	if load := s.loads[node]; load != nil {
 		return load.requested
 	}
@@ -66,15 +65,17 @@ func (n *Node) Requested() Resources {
 	return n.held.load.requested
 }
 
-func (s *State) loadOf(node string) *load {
-	if s.loads[node] == nil {
-		s.loads[node] = &load{}
+func (s *loadIndex) loadOf(node string) *load {
+	on := s.loads[node]
+	if on == nil {
+		on = &load{}
+		s.loads[node] = on
 	}
-	return s.loads[node]
+	return on
 }
 
-func (s *State) dropIfIdle(node string, on *load) {
-	if len(on.pods) == 0 && on.node == nil {
+func (s *loadIndex) dropIfIdle(node string, on *load) {
+	if len(on.pods) == 0 && on.node == nil && node != "" {
 		delete(s.loads, node)
 	}
 }
@@ -85,7 +86,7 @@ func (s *State) hold(node *Node) {
 	if s.sites[at] == nil {
 		s.sites[at] = new(at)
 	}
-	node.held = heldNode{of: node, site: s.sites[at], hostname: node.Labels[corev1.LabelHostname], load: s.loadOf(node.Name)}
+	node.held = heldNode{of: node, site: s.sites[at], isHostname: node.Labels[corev1.LabelHostname] == node.Name, load: s.loadOf(node.Name)}
 	node.held.load.setNode(node)
 }
 
@@ -98,7 +99,9 @@ func (s *State) releaseLoad(node string) {
 func (l *load) setNode(node *Node) {
 	l.node = node
 	for _, pod := range l.pods {
+		countMovable(pod, -1)
 		l.locate(pod)
+		countMovable(pod, +1)
 	}
 }
 
@@ -113,11 +116,11 @@ func (l *load) locate(pod *Pod) {
 	pod.links.host, pod.links.site = l.node, site
 }
 
-func (s *State) bind(pod *Pod) {
+func (s *loadIndex) bind(pod *Pod) {
 	on := s.loadOf(pod.Node)
 	pod.links.load, pod.links.nodeSlot = on, int32(len(on.pods))
 	on.locate(pod)
-	pod.links.claims = int32(len(pod.Claims()))
+	pod.links.claims = int16(len(pod.Claims()))
 	on.pods, on.claims = append(on.pods, pod), on.claims+int(pod.links.claims)
 	if Priority(pod.Spec) < 0 {
 		s.belowZero++
@@ -127,7 +130,7 @@ func (s *State) bind(pod *Pod) {
 	}
 }
 
-func (s *State) unbind(pod *Pod) {
+func (s *loadIndex) unbind(pod *Pod) {
 	s.unbound++
 	if Priority(pod.Spec) < 0 {
 		s.belowZero--

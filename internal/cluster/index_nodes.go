@@ -2,13 +2,16 @@ package cluster
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 )
 
 type nodeIndex struct {
-	nodes  map[string]*Node
-	sorted []*Node
+	nodes map[string]*Node
+	// all is empty after a node has come or gone, until it is asked for.
+	all    []*Node
 	byPool map[string][]*Node
+	sites  map[nodeSummary]*nodeSummary
 	edits  int
 }
 
@@ -18,8 +21,20 @@ func (s *State) NodeEdits() int { return s.edits }
 // Node returns the node of this name, or nil.
 func (s *State) Node(name string) *Node { return s.nodes[name] }
 
-// Nodes are all nodes, by name. The slice is good until the next change.
-func (s *State) Nodes() []*Node { return s.sorted }
+// Nodes are all nodes, by pool and name. The slice is good until the next change.
+func (s *State) Nodes() []*Node {
+	if len(s.all) == 0 {
+		s.all = s.appendNodes(s.all)
+	}
+	return s.all
+}
+
+func (s *State) appendNodes(to []*Node) []*Node {
+	for _, pool := range slices.Sorted(maps.Keys(s.byPool)) {
+		to = append(to, s.byPool[pool]...)
+	}
+	return to
+}
 
 // NodesOf are the nodes of a pool, by name. The slice is good until the next change.
 func (s *State) NodesOf(pool string) []*Node { return s.byPool[pool] }
@@ -41,7 +56,7 @@ func (s *State) SetNode(node Node) *Node {
 	held = &node
 	s.hold(held)
 	s.nodes[node.Name] = held
-	s.sorted = insertByName(s.sorted, held)
+	s.all = s.all[:0]
 	s.byPool[held.Pool()] = insertByName(s.byPool[held.Pool()], held)
 	s.touchPodsOn(node.Name)
 	return held
@@ -56,7 +71,7 @@ func (s *State) RemoveNode(name string) {
 	s.changes.Nodes = true
 	s.edits++
 	delete(s.nodes, name)
-	s.sorted = removeByName(s.sorted, name)
+	s.all = s.all[:0]
 	s.byPool[node.Pool()] = removeByName(s.byPool[node.Pool()], name)
 	s.releaseLoad(name)
 	s.touchPodsOn(name)

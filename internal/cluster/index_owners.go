@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -13,11 +14,13 @@ import (
 const longestOwnerChain = 8
 
 type ownerIndex struct {
-	owners    map[types.UID]*Owner
-	children  map[types.UID][]*Owner
-	workloads map[types.UID]*Workload
-	// rows numbers every workload that there has been, for a Table.
-	rows map[types.UID]int
+	owners       map[types.UID]*Owner
+	children     map[types.UID][]*Owner
+	workloads    map[types.UID]*Workload
+	byController podSets[types.UID]
+	// rows numbers every workload that there has been, for a Table. byRow has nil for those that are gone.
+	rows  map[types.UID]int
+	byRow []*Workload
 }
 
 // Owner returns the owner with this UID, or nil.
@@ -26,7 +29,10 @@ func (s *State) Owner(uid types.UID) *Owner { return s.owners[uid] }
 // Owners returns all owners by namespace, name and kind. It sorts them each time.
 func (s *State) Owners() []*Owner {
 	return slices.SortedFunc(maps.Values(s.owners), func(a, b *Owner) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+		if a.Namespace != b.Namespace {
+			return strings.Compare(a.Namespace, b.Namespace)
+		}
+		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Kind, b.Kind))
 	})
 }
 
@@ -36,22 +42,17 @@ func (s *State) Children(uid types.UID) []*Owner { return s.children[uid] }
 // Workload returns the workload with this UID, or nil. A top owner of a watched kind is a workload even with no pods.
 func (s *State) Workload(uid types.UID) *Workload { return s.workloads[uid] }
 
-// Workloads returns all workloads in the order of CompareWorkloads. It sorts them each time.
+// Workloads returns a new list of all workloads, in the order of CompareWorkloads.
 func (s *State) Workloads() []*Workload {
-	return slices.SortedFunc(maps.Values(s.workloads), CompareWorkloads)
+	// A Clone numbers them in nearly that order, which leaves the sorting little to do.
+	workloads := slices.DeleteFunc(slices.Clone(s.byRow), func(w *Workload) bool { return w == nil })
+	slices.SortFunc(workloads, CompareWorkloads)
+	return workloads
 }
 
 // WorkloadsOn returns the workloads that have a movable pod on the pool, in the order of CompareWorkloads.
 func (s *State) WorkloadsOn(pool string) []*Workload {
-	found := map[*Workload]bool{}
-	for _, node := range s.NodesOf(pool) {
-		for _, pod := range s.PodsOn(node.Name) {
-			if pod.Movable() {
-				found[pod.Workload()] = true
-			}
-		}
-	}
-	return slices.SortedFunc(maps.Keys(found), CompareWorkloads)
+	return slices.DeleteFunc(s.Workloads(), func(w *Workload) bool { return w.MovableOn(pool) == 0 })
 }
 
 // Replicas is how many pods the workload wants. It is not known for bare pods, Jobs, DaemonSets and custom kinds that
@@ -175,8 +176,10 @@ func (s *State) reassign(uid types.UID, depth int) {
 		s.touch(s.workloadOf(owner))
 	}
 	for _, pod := range slices.SortedFunc(slices.Values(s.byController.at(uid)), ComparePods) {
+		countMovable(pod, -1)
 		s.disown(pod)
 		s.own(pod)
+		countMovable(pod, +1)
 	}
 	for _, child := range s.children[uid] {
 		s.reassign(child.UID, depth+1)
@@ -218,10 +221,10 @@ func (s *State) workload(uid types.UID, kind, namespace, name string) *Workload 
 	workload := s.workloads[uid]
 	if workload == nil {
 		if _, known := s.rows[uid]; !known {
-			s.rows[uid] = len(s.rows)
+			s.rows[uid], s.byRow = len(s.byRow), append(s.byRow, nil)
 		}
 		workload = &Workload{UID: uid, Kind: kind, Namespace: namespace, Name: name, id: ObjectID(namespace, kind, name), row: s.rows[uid]}
-		s.workloads[uid] = workload
+		s.workloads[uid], s.byRow[workload.row] = workload, workload
 	}
 	return workload
 }
@@ -267,6 +270,6 @@ func (s *State) forgetIfEmpty(workload *Workload) {
 		return
 	}
 	delete(s.workloads, workload.UID)
-	workload.gone = true
+	workload.gone, s.byRow[workload.row] = true, nil
 	s.touch(workload)
 }

@@ -45,7 +45,7 @@ func (s *State) SetPDB(pdb PDB) *PDB {
 	s.pdbs[held.Key()] = held
 	at := s.leastUsedAnchor(held)
 	s.byAnchor[at] = append(s.byAnchor[at], held)
-	for pod := range s.PodsMatching(held.Namespace, held.Selector) {
+	for _, pod := range s.PodsMatching(held.Namespace, held.Selector) {
 		ungroup(pod)
 		enter(held, pod)
 	}
@@ -119,6 +119,13 @@ func enter(pdb *PDB, pod *Pod) {
 	pdb.pods.add(pod)
 	pod.links.pdbs = append(pod.links.pdbs, pdb)
 	slices.SortFunc(pod.links.pdbs, comparePDBs)
+}
+
+func leavePDBs(pod *Pod) {
+	for _, pdb := range pod.links.pdbs {
+		pdb.pods.remove(pod)
+	}
+	pod.links.pdbs = nil
 }
 
 func (s *State) touchPodsOf(pdb *PDB) {

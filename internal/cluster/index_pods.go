@@ -2,28 +2,12 @@ package cluster
 
 import (
 	"cmp"
-	"iter"
 	"maps"
+	"reflect"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
 )
-
-type podIndex struct {
-	pods         map[types.UID]*Pod
-	byController podSets[types.UID]
-	byNamespace  map[string]*namespacePods
-	// repellers are by the namespace and the label of their anchors.
-	repellers map[string]podSets[label]
-}
-
-type namespacePods struct {
-	all []*Pod
-	// byLabel has a key only once a selector has asked for it.
-	byLabel map[string]podSets[string]
-}
 
 // Pod returns the pod with this UID, or nil.
 func (s *State) Pod(uid types.UID) *Pod { return s.pods[uid] }
@@ -42,57 +26,6 @@ func ComparePods(a, b *Pod) int {
 	return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
 }
 
-// PodsMatching yields the pods of a namespace that the selector matches, in no fixed order.
-func (s *State) PodsMatching(namespace string, selector labels.Selector) iter.Seq[*Pod] {
-	return func(yield func(*Pod) bool) {
-		pods := s.byNamespace[namespace]
-		if pods == nil {
-			return
-		}
-		for _, pod := range pods.candidates(selector) {
-			if selector.Matches(labels.Set(pod.Labels)) && !yield(pod) {
-				return
-			}
-		}
-	}
-}
-
-// PodNamespaces yields the namespaces that have had pods, in no fixed order. It works where Namespaces is unreadable.
-func (s *State) PodNamespaces() iter.Seq[string] { return maps.Keys(s.byNamespace) }
-
-// candidates is the smallest indexed set that holds every match.
-func (n *namespacePods) candidates(selector labels.Selector) []*Pod {
-	smallest := n.all
-	for key, value := range exactLabels(selector) {
-		if n.byLabel[key] == nil {
-			n.byLabel[key] = podSets[string]{}
-			for _, pod := range n.all {
-				if value, has := pod.Labels[key]; has {
-					n.byLabel[key].add(value, pod)
-				}
-			}
-		}
-		if set := n.byLabel[key].at(value); len(set) < len(smallest) {
-			smallest = set
-		}
-	}
-	return smallest
-}
-
-// exactLabels yields the labels that a selector pins to a single value.
-func exactLabels(selector labels.Selector) iter.Seq2[string, string] {
-	return func(yield func(string, string) bool) {
-		requirements, _ := selector.Requirements()
-		for _, r := range requirements {
-			op, values := r.Operator(), r.ValuesUnsorted()
-			exact := op == selection.Equals || op == selection.DoubleEquals || op == selection.In
-			if exact && len(values) == 1 && !yield(r.Key(), values[0]) {
-				return
-			}
-		}
-	}
-}
-
 // SetPod adds a pod, or replaces the one with the same UID. The argument may be an edited copy of a pod of any State.
 func (s *State) SetPod(pod Pod) *Pod {
 	held := s.pods[pod.UID]
@@ -105,18 +38,21 @@ func (s *State) SetPod(pod Pod) *Pod {
 	s.pods[pod.UID] = held
 	s.bind(held)
 	s.label(held)
+	s.enterPDBs(held)
 	s.own(held)
+	countMovable(held, +1)
 	return held
 }
 
 // ReplacePod is SetPod for one who has the State's own pod at hand.
 func (s *State) ReplacePod(held, pod *Pod) {
 	ungroup(held)
+	countMovable(held, -1)
 	if held.Detached() && !pod.Detached() && pod.Controller.UID == "" {
 		// It has been given back, and is its Deployment's anyway until the ReplicaSet has adopted it.
 		pod.Controller = controllerOf(held)
 	}
-	relabelled := !maps.Equal(held.Labels, pod.Labels)
+	relabelled := !sameLabels(held.Labels, pod.Labels)
 	reowned := controllerOf(held) != controllerOf(pod)
 	s.changes.RoomFreed = s.changes.RoomFreed || pod.Finished() && !held.Finished()
 	moved := !sameLoad(held, pod)
@@ -125,6 +61,7 @@ func (s *State) ReplacePod(held, pod *Pod) {
 	}
 	if relabelled {
 		s.unlabel(held)
+		leavePDBs(held)
 	}
 	if reowned {
 		s.disown(held)
@@ -136,10 +73,12 @@ func (s *State) ReplacePod(held, pod *Pod) {
 	}
 	if relabelled {
 		s.label(held)
+		s.enterPDBs(held)
 	}
 	if reowned {
 		s.own(held)
 	}
+	countMovable(held, +1)
 	s.touch(held.Workload())
 }
 
@@ -150,46 +89,17 @@ func (s *State) RemovePod(uid types.UID) {
 		return
 	}
 	ungroup(pod)
+	countMovable(pod, -1)
 	s.changes.RoomFreed = true
 	delete(s.pods, uid)
 	pod.links.gone = true
 	s.unbind(pod)
 	s.unlabel(pod)
+	leavePDBs(pod)
 	s.disown(pod)
 }
 
-func (s *State) label(pod *Pod) {
-	pods := s.byNamespace[pod.Namespace]
-	if pods == nil {
-		pods = &namespacePods{byLabel: map[string]podSets[string]{}}
-		s.byNamespace[pod.Namespace] = pods
-	}
-	pod.links.namespaceSlot, pods.all = int32(len(pods.all)), append(pods.all, pod)
-	for key, byValue := range pods.byLabel {
-		if value, has := pod.Labels[key]; has {
-			byValue.add(value, pod)
-		}
-	}
-	for _, at := range repelledAnchors(pod) {
-		if s.repellers[at.namespace] == nil {
-			s.repellers[at.namespace] = podSets[label]{}
-		}
-		s.repellers[at.namespace].add(label{at.key, at.value}, pod)
-	}
-	s.enterPDBs(pod)
-}
-
-func (s *State) unlabel(pod *Pod) {
-	pods := s.byNamespace[pod.Namespace]
-	pods.all = vacate(pods.all, pod, func(p *Pod) *int32 { return &p.links.namespaceSlot })
-	for key, byValue := range pods.byLabel {
-		byValue.remove(pod.Labels[key], pod)
-	}
-	for _, at := range repelledAnchors(pod) {
-		s.repellers[at.namespace].remove(label{at.key, at.value}, pod)
-	}
-	for _, pdb := range pod.links.pdbs {
-		pdb.pods.remove(pod)
-	}
-	pod.links.pdbs = nil
+// sameLabels first tries whether the two are one map, as they are in an edited copy of a pod.
+func sameLabels(a, b map[string]string) bool {
+	return reflect.ValueOf(a).Pointer() == reflect.ValueOf(b).Pointer() || maps.Equal(a, b)
 }

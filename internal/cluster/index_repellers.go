@@ -11,7 +11,7 @@ import (
 
 // Repellers yields the pods whose required anti-affinity may select a pod of this namespace and these labels. They come
 // in no fixed order, and some more than once.
-func (s *State) Repellers(namespace string, podLabels map[string]string) iter.Seq[*Pod] {
+func (s *PodIndex) Repellers(namespace string, podLabels map[string]string) iter.Seq[*Pod] {
 	return func(yield func(*Pod) bool) {
 		yieldAll := func(pods []*Pod) bool {
 			return !slices.ContainsFunc(pods, func(pod *Pod) bool { return !yield(pod) })

@@ -36,10 +36,11 @@ type Node struct {
 // heldNode saves a State's own nodes the look into their labels, which in a large cluster is seldom in the CPU's cache.
 // A copy of such a node is told from it by its address.
 type heldNode struct {
-	of       *Node
-	site     *nodeSummary
-	hostname string
-	load     *load
+	of   *Node
+	site *nodeSummary
+	load *load
+	// isHostname is set if its name is its hostname label, as it is on GKE.
+	isHostname bool
 }
 
 // Label is the value of one of the node's labels.
@@ -51,7 +52,9 @@ func (n *Node) Label(key string) (value string, has bool) {
 		case corev1.LabelTopologyZone:
 			value = n.held.site.zone
 		case corev1.LabelHostname:
-			value = n.held.hostname
+			if n.held.isHostname {
+				value = n.Name
+			}
 		}
 	}
 	if value != "" {

@@ -34,7 +34,7 @@ func (v Volume) NodeNames() []string {
 	}
 	var names []string
 	for _, term := range v.NodeAffinity.NodeSelectorTerms {
-		for _, r := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+		for _, r := range append(slices.Clip(term.MatchExpressions), term.MatchFields...) {
 			if r.Operator == corev1.NodeSelectorOpIn {
 				names = append(names, r.Values...)
 			}

@@ -10,6 +10,7 @@ import (
 )
 
 // Pod is what a migration needs to know of a pod. Its maps and its Spec may be shared and are never written in place.
+// It takes 512 bytes, above which Go would not start it on a cache line.
 type Pod struct {
 	// What a drain reads of every pod on every look comes first, so that it shares a few cache lines.
 	Phase corev1.PodPhase
@@ -19,11 +20,15 @@ type Pod struct {
 	GraceEnds   time.Time
 	Annotations map[string]string
 	// Spec keeps what bears on placement, storage and stopping. Its NodeName is empty: see Node.
-	Spec   *corev1.PodSpec
-	links  podLinks
-	Labels map[string]string
+	Spec              *corev1.PodSpec
+	Restarts          int32
+	ContainersRunning bool
+	// GateTimedOut is set if its load balancer's readiness gate passed only because GKE stopped waiting.
+	GateTimedOut bool
+	links        podLinks
 	// Node is empty until the pod is scheduled.
-	Node string
+	Node   string
+	Labels map[string]string
 	// Controller is zero for a pod that has none.
 	Controller OwnerRef
 
@@ -32,14 +37,10 @@ type Pod struct {
 	Requests           Resources
 	Created, Scheduled time.Time
 	// LostReadiness is when the pod stopped being Ready. It is zero while it is Ready, and if it never was.
-	LostReadiness     time.Time
-	IP                string
-	Finalizers        []string
-	Restarts          int
-	ContainersRunning bool
-	// GateTimedOut is set if its load balancer's readiness gate passed only because GKE stopped waiting.
-	GateTimedOut bool
-	Digests      []ImageDigest
+	LostReadiness time.Time
+	IP            string
+	Finalizers    []string
+	Digests       []ImageDigest
 	// Problem is the scheduler's or the kubelet's reason why the pod is not running. Merely starting is no problem.
 	Problem Problem
 }
@@ -48,15 +49,16 @@ type Pod struct {
 type podLinks struct {
 	site        *nodeSummary
 	workload    *Workload
+	owner       *Owner
 	gone, apart bool
 	// claims is what the pod adds to its load's.
-	claims                                int32
-	host                                  *Node
-	owner                                 *Owner
-	pdbs                                  []*PDB
-	load                                  *load
-	group                                 *podGroup
-	nodeSlot, workloadSlot, namespaceSlot int32
+	claims                      int16
+	nodeSlot                    int32
+	host                        *Node
+	pdbs                        []*PDB
+	load                        *load
+	group                       *podGroup
+	workloadSlot, namespaceSlot int32
 }
 
 // Key is the pod's namespace and name.

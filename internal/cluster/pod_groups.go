@@ -19,7 +19,7 @@ type podGroup = podSet
 
 func alike(a, b *Pod) bool {
 	return a.Spec == b.Spec && a.links.site == b.links.site && a.links.owner == b.links.owner &&
-		maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
+		sameLabels(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
 }
 
 // AvailableAt is when a Ready pod has been so for its minReadySeconds. It is zero if there are none.

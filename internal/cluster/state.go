@@ -45,8 +45,8 @@ type State struct {
 	DeviceSlices map[string]DeviceSlice
 
 	nodeIndex
-	loadIndex
-	podIndex
+	PodIndex
+	pods map[types.UID]*Pod
 	ownerIndex
 	pdbIndex
 	attachments map[string]Attachment
@@ -68,15 +68,11 @@ func NewState(ref Ref, now time.Time) *State {
 		Services: map[Key]Service{}, Autoscalers: map[Key]Autoscaler{}, Namespaces: map[string]Namespace{},
 		Webhooks: map[string][]Webhook{}, PullPods: map[Key]PullPod{},
 		DeviceClaims: map[Key]DeviceClaim{}, DeviceSlices: map[string]DeviceSlice{},
-		nodeIndex: nodeIndex{nodes: map[string]*Node{}, byPool: map[string][]*Node{}},
-		loadIndex: loadIndex{loads: map[string]*load{}, sites: map[nodeSummary]*nodeSummary{}},
-		podIndex: podIndex{
-			pods: map[types.UID]*Pod{}, repellers: map[string]podSets[label]{},
-			byController: podSets[types.UID]{}, byNamespace: map[string]*namespacePods{},
-		},
+		nodeIndex: nodeIndex{nodes: map[string]*Node{}, byPool: map[string][]*Node{}, sites: map[nodeSummary]*nodeSummary{}},
+		PodIndex:  newPodIndex(), pods: map[types.UID]*Pod{},
 		ownerIndex: ownerIndex{
 			owners: map[types.UID]*Owner{}, children: map[types.UID][]*Owner{}, workloads: map[types.UID]*Workload{},
-			rows: map[types.UID]int{},
+			rows: map[types.UID]int{}, byController: podSets[types.UID]{},
 		},
 		pdbIndex:    pdbIndex{pdbs: map[Key]*PDB{}, byAnchor: map[anchor][]*PDB{}},
 		attachments: map[string]Attachment{}, attachedTo: map[string]map[string]string{},
@@ -84,7 +80,8 @@ func NewState(ref Ref, now time.Time) *State {
 }
 
 // Clone returns a State that can change without affecting s. Its indexes are in an order that depends on the objects
-// alone, not on the order in which they were observed, so that a rehearsal is repeatable.
+// alone, not on the order in which they were observed, so that a rehearsal is repeatable. Unlike other readers, which
+// may complete an index, several goroutines can clone one State at once.
 func (s *State) Clone() *State { return s.CloneWith(nil) }
 
 // CloneWith leaves out the workloads that are not kept. A nil keep keeps them all.
@@ -97,7 +94,7 @@ func (s *State) CloneWith(keep func(*Workload) bool) *State {
 	c.Services, c.Autoscalers = maps.Clone(s.Services), maps.Clone(s.Autoscalers)
 	c.Namespaces, c.Webhooks = maps.Clone(s.Namespaces), maps.Clone(s.Webhooks)
 	c.PullPods, c.DeviceClaims, c.DeviceSlices = maps.Clone(s.PullPods), maps.Clone(s.DeviceClaims), maps.Clone(s.DeviceSlices)
-	for _, node := range s.Nodes() {
+	for _, node := range s.appendNodes(nil) {
 		c.SetNode(*node)
 	}
 	for _, owner := range s.Owners() {
@@ -108,13 +105,16 @@ func (s *State) CloneWith(keep func(*Workload) bool) *State {
 	for _, pdb := range s.PDBs() {
 		c.SetPDB(*pdb)
 	}
-	pods := slices.Collect(maps.Values(s.pods))
-	if keep != nil {
-		pods = slices.DeleteFunc(pods, func(pod *Pod) bool { return !keep(pod.Workload()) })
+	if keep == nil {
+		c.pods = make(map[types.UID]*Pod, len(s.pods))
 	}
-	slices.SortFunc(pods, ComparePods)
-	for _, pod := range pods {
-		c.SetPod(*pod)
+	for _, w := range s.Workloads() {
+		if keep != nil && !keep(w) {
+			continue
+		}
+		for _, pod := range slices.SortedFunc(slices.Values(w.Pods), ComparePods) {
+			c.SetPod(*pod)
+		}
 	}
 	for name, attachment := range s.attachments {
 		c.SetAttachment(name, attachment)

@@ -63,7 +63,10 @@ func describeIndexes(s *State) []string {
 	var lines []string
 	for _, w := range s.Workloads() {
 		replicas, known := s.Replicas(w)
-		lines = append(lines, fmt.Sprint(w.ID(), " ", replicas, known, ": ", names(w.Pods)))
+		lines = append(lines, fmt.Sprint(w.ID(), " ", replicas, known, ": ", names(w.Pods), w.MovableOn("pool0"), w.MovableOn("pool1")))
+	}
+	for _, node := range s.Nodes() {
+		lines = append(lines, node.Name+" of "+node.Pool())
 	}
 	for _, pdb := range s.PDBs() {
 		lines = append(lines, fmt.Sprint("PDB ", pdb.Name, ": ", names(slices.Collect(pdb.Pods()))))
@@ -75,7 +78,7 @@ func describeIndexes(s *State) []string {
 	for _, node := range []string{"", "n0", "n1"} {
 		lines = append(lines, fmt.Sprint("on ", node, " ", s.Requested(node), ": ", names(s.PodsOn(node))))
 	}
-	return append(lines, names(slices.Collect(s.PodsMatching("shop", labels.SelectorFromSet(labels.Set{"app": "0"})))))
+	return append(lines, names(slices.Clone(s.PodsMatching("shop", labels.SelectorFromSet(labels.Set{"app": "0"})))))
 }
 
 // Watches deliver objects in any order, so the indexes must depend on the objects alone. A clone is built afresh.

@@ -18,11 +18,42 @@ type Workload struct {
 	// Pods includes terminating and finished ones, in no meaningful order.
 	Pods []*Pod
 
-	id string
+	id      string
+	movable []podsOfPool
 	// The first grouped of the Pods are in groups.
 	groups        []*podGroup
 	grouped, row  int
 	changed, gone bool
+}
+
+type podsOfPool struct {
+	pool string
+	pods int
+}
+
+// MovableOn is how many of the workload's Movable pods are on the nodes of a pool.
+func (w *Workload) MovableOn(pool string) int {
+	for _, on := range w.movable {
+		if on.pool == pool {
+			return on.pods
+		}
+	}
+	return 0
+}
+
+// countMovable is called with -1 before any change to a pod, its node or its workload, and with +1 after it.
+func countMovable(pod *Pod, change int) {
+	w, pool := pod.Workload(), pod.Pool()
+	if pool == "" || !pod.Movable() {
+		return
+	}
+	i := slices.IndexFunc(w.movable, func(on podsOfPool) bool { return on.pool == pool })
+	if i < 0 {
+		i, w.movable = len(w.movable), append(w.movable, podsOfPool{pool: pool})
+	}
+	if w.movable[i].pods += change; w.movable[i].pods == 0 {
+		w.movable = slices.Delete(w.movable, i, i+1)
+	}
 }
 
 // ID is the workload's stable name, such as shop/deployment/cart.
@@ -47,15 +78,18 @@ func ObjectID(namespace, kind, name string) string {
 
 // CompareWorkloads orders workloads by namespace, name and kind.
 func CompareWorkloads(a, b *Workload) int {
-	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.UID, b.UID))
+	if order := cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name)); order != 0 {
+		return order
+	}
+	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.UID, b.UID))
 }
 
 // gkeNamespaces are those that GKE makes for its own components. Anyone can make one whose name only starts alike.
-var gkeNamespaces = map[string]bool{
-	"gke-gmp-system": true, "gmp-system": true, "gke-connect": true, "gke-mcs": true,
-	"gke-managed-cim": true, "gke-managed-dpv2-observability": true, "gke-managed-filestorecsi": true,
-	"gke-managed-networking-dra-driver": true, "gke-managed-parallelstorecsi": true, "gke-managed-system": true,
-	"gke-managed-volumepopulator": true,
+var gkeNamespaces = []string{
+	"gke-gmp-system", "gmp-system", "gke-connect", "gke-mcs",
+	"gke-managed-cim", "gke-managed-dpv2-observability", "gke-managed-filestorecsi",
+	"gke-managed-networking-dra-driver", "gke-managed-parallelstorecsi", "gke-managed-system",
+	"gke-managed-volumepopulator",
 }
 
 // AddOnLabel is on what GKE's add-on manager keeps. Manifests that users copy from upstream often carry it too.
@@ -66,7 +100,7 @@ func (w *Workload) ManagedByGKE() bool {
 	if w.Namespace == "kube-system" {
 		return w.Owner != nil && w.Owner.Labels[AddOnLabel] != ""
 	}
-	return gkeNamespaces[w.Namespace]
+	return slices.Contains(gkeNamespaces, w.Namespace)
 }
 
 const (

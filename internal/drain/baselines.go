@@ -22,7 +22,7 @@ func (d *Drainer) tightenBaseline(w *cluster.Workload) {
 	healthy := view.Available
 	for _, pod := range w.Pods {
 		// A new pod of a crashing workload may just not have crashed yet. One that is about to be moved gets no more time.
-		proven := d.state.Now.Sub(pod.ReadySince) >= recoveryTime || pod.Restarts == 0 && d.IsEmptying(pod.Host())
+		proven := d.state.Now.Sub(pod.ReadySince) >= recoveryTime || pod.Restarts == 0 && d.isOnEmptyingNode(pod)
 		counted := workload.Available(d.state, pod) && !pod.Detached() && d.requests.of(pod) == workload.NoRequest
 		if baseline.Crashing && counted && !proven {
 			healthy--

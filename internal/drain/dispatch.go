@@ -38,10 +38,7 @@ func (n *nodeDrain) startWave(wave Wave) {
 	for len(n.queues[wave]) > 0 && d.movingAlone == "" && !n.awaitsTaints && (wave == Harmless || d.freeSlots() > 0) {
 		w := n.queues[wave][0]
 		n.queues[wave] = n.queues[wave][1:]
-		// Another move of this pass may have used up a PDB that this one shares.
-		if w.round != n.round {
-			n.update(w)
-		}
+		n.updateIfOutdated(w)
 		move := w.status.move
 		if move != nil && move.Alone && d.podsInFlight > 0 {
 			deferred = append(deferred, w)

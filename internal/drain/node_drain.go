@@ -93,8 +93,8 @@ type nodeDrain struct {
 	// inOutage are those that are down and expected back, and failingPulls those whose images a node cannot pull.
 	inOutage, failingPulls map[*workloadDrain]bool
 	toAsk                  []*inquiry
-	// round rises with every pass and every request, either of which can change any verdict.
-	round int
+	// round rises with every pass and every request, either of which can change a verdict. passBegan is the pass's first.
+	round, passBegan int
 	// progressSeen is the progress of all drains as of the last report.
 	progressSeen int
 
@@ -168,6 +168,7 @@ func (d *Drainer) Next(request Request) *Report {
 	}
 	n.request, n.awaitsTaints = request, false
 	n.round++
+	n.passBegan = n.round
 	n.updateStale()
 	n.dispatch()
 	n.noteMoving()
@@ -200,7 +201,7 @@ func (n *nodeDrain) noteChange(changed *cluster.Workload) {
 	w := *n.byWorkload.Of(changed)
 	if w == nil {
 		lostItsDeployment := changed.Kind == cluster.KindPod && slices.ContainsFunc(changed.Pods, (*cluster.Pod).Detached)
-		if !slices.ContainsFunc(changed.Pods, n.mustMove) && !n.request.Moved.Has(changed) && !lostItsDeployment {
+		if n.countToLeave(changed) == 0 && !n.request.Moved.Has(changed) && !lostItsDeployment {
 			return
 		}
 		w = &workloadDrain{drain: n, drainer: n.drainer, leastWork: -1}
@@ -292,6 +293,15 @@ func (n *nodeDrain) mayPutOff(w *workloadDrain) bool {
 // leavesPending reports whether the workload has a pod that may stay without a node until there is a pool for it.
 func (n *nodeDrain) leavesPending(w *cluster.Workload, view *workload.View) bool {
 	return view.Unschedulable && n.request.AllowPending && n.drainer.accepted(finding.Downtime, w)
+}
+
+// updateIfOutdated comes before a move. Another move of this pass may have used up a PDB or a quota that this workload
+// shares, or have taken its group's turn.
+func (n *nodeDrain) updateIfOutdated(w *workloadDrain) {
+	dependsOnOthers := w.view.PDB.Shared || w.view.SurgeWidth > 0 || len(w.view.Groups) > 0
+	if w.round < n.passBegan || w.round != n.round && dependsOnOthers {
+		n.update(w)
+	}
 }
 
 // update decides afresh about a workload, and files it under the result.

@@ -20,7 +20,7 @@ import (
 type nodeCache struct {
 	// uncordoned and joining are by pool.
 	uncordoned, joining map[string][]*cluster.Node
-	daemonSets          []*cluster.Owner
+	daemonSets          []*cluster.Workload
 	// wereReady are the nodes that have been seen ready for pods. A DaemonSet pod that fails later holds no drain up.
 	wereReady map[types.UID]bool
 }
@@ -39,6 +39,9 @@ func (d *Drainer) MarkEmptying(nodes cluster.NodeSet) []*cluster.Node {
 func (d *Drainer) IsEmptying(node *cluster.Node) bool {
 	return node != nil && d.emptying[node.Pool()].Has(node)
 }
+
+// isOnEmptyingNode spares a look at the pod's node.
+func (d *Drainer) isOnEmptyingNode(pod *cluster.Pod) bool { return d.emptying[pod.Pool()].HasPod(pod) }
 
 // IsToBeEmptied adds the nodes that await their turn in a drain in batches.
 func (d *Drainer) IsToBeEmptied(node *cluster.Node) bool {
@@ -100,10 +103,10 @@ func (d *Drainer) awaitNode(node *cluster.Node, drivers []string) *waiting.Wait 
 		return &wait
 	}
 	if d.nodes.daemonSets == nil {
-		d.nodes.daemonSets = slices.DeleteFunc(d.state.Owners(), func(o *cluster.Owner) bool { return o.Kind != cluster.KindDaemonSet })
+		d.nodes.daemonSets = slices.DeleteFunc(d.state.Workloads(), func(w *cluster.Workload) bool { return w.Kind != cluster.KindDaemonSet || w.Owner == nil })
 	}
-	for _, owner := range d.nodes.daemonSets {
-		if wait := d.awaitDaemonSet(node, owner); wait != nil {
+	for _, w := range d.nodes.daemonSets {
+		if wait := d.awaitDaemonSet(node, w); wait != nil {
 			return wait
 		}
 	}
@@ -127,9 +130,8 @@ func (d *Drainer) awaitStartupTaints(node *cluster.Node, taints []corev1.Taint) 
 	return nil
 }
 
-func (d *Drainer) awaitDaemonSet(node *cluster.Node, daemonSet *cluster.Owner) *waiting.Wait {
-	w := d.state.Workload(daemonSet.UID)
-	if w == nil || daemonSet.Deleting || d.baselines[w.UID].Unavailable > 0 || d.accepted(finding.Unready, w) {
+func (d *Drainer) awaitDaemonSet(node *cluster.Node, w *cluster.Workload) *waiting.Wait {
+	if w.Gone() || w.Owner.Deleting || d.baselines[w.UID].Unavailable > 0 || d.accepted(finding.Unready, w) {
 		return nil
 	}
 	wait := waiting.New(waiting.ForNodes, waiting.Untimed, w.ID(), "it has no pod on node "+node.Name+" yet").WithFinding(finding.Unready.ID(w.ID()))
@@ -137,7 +139,7 @@ func (d *Drainer) awaitDaemonSet(node *cluster.Node, daemonSet *cluster.Owner) *
 	i := slices.IndexFunc(pods, func(pod *cluster.Pod) bool { return pod.Workload() == w && pod.Live() })
 	switch {
 	case i < 0:
-		if why := d.placer.Suits(fit.FromTemplate(daemonSet), node); why != nil && (why.Cause == fit.Selector || why.Cause == fit.Taint) {
+		if why := d.placer.Suits(fit.FromTemplate(w.Owner), node); why != nil && (why.Cause == fit.Selector || why.Cause == fit.Taint) {
 			return nil
 		}
 	case pods[i].Ready():

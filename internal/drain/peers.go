@@ -64,7 +64,7 @@ func (w *workloadDrain) followerOnOtherPool() *cluster.Pod {
 		return nil
 	}
 	for _, pod := range w.workload.Pods {
-		if pod.Live() && w.drainer.IsEmptying(pod.Host()) && !w.drain.mustMove(pod) && !w.view.IsLeader(pod) {
+		if pod.Live() && w.drainer.isOnEmptyingNode(pod) && !w.drain.mustMove(pod) && !w.view.IsLeader(pod) {
 			return pod
 		}
 	}

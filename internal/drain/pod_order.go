@@ -11,8 +11,12 @@ import (
 // goesByGroups reports whether it is enough to look at the workload's Distinct pods, since either all of a group have to
 // move or none.
 func (w *workloadDrain) goesByGroups() bool {
-	request := &w.drain.request
-	return w.workload.Ungrouped() < len(w.workload.Pods) && request.Nodes.Only == nil && request.Outdated == nil
+	return w.workload.Ungrouped() < len(w.workload.Pods) && w.drain.goesByPool()
+}
+
+// goesByPool reports whether the pool of a pod is all that decides if it has to move.
+func (n *nodeDrain) goesByPool() bool {
+	return n.request.Nodes.Only == nil && n.request.Outdated == nil
 }
 
 // lookAhead is how many of the seen pods a refresh looks at. It grows with those that are in flight, so that a workload
@@ -54,7 +58,7 @@ func (w *workloadDrain) noteArrivals() {
 			w.seen[kept] = pod
 		}
 	}
-	if w.seen = w.seen[kept:]; len(w.seen) == w.countToLeave() {
+	if w.seen = w.seen[kept:]; len(w.seen) == w.drain.countToLeave(w.workload) {
 		return
 	}
 	w.seen = slices.DeleteFunc(w.seen, hasLeft)
@@ -76,17 +80,12 @@ func (w *workloadDrain) noteArrivals() {
 	slices.SortFunc(w.seen, compareForEviction)
 }
 
-func (w *workloadDrain) countToLeave() (total int) {
-	if w.goesByGroups() {
-		for pod, count := range w.workload.Distinct() {
-			if w.drain.mustMove(pod) {
-				total += count
-			}
-		}
-		return total
+func (n *nodeDrain) countToLeave(w *cluster.Workload) (total int) {
+	if n.goesByPool() {
+		return w.MovableOn(n.request.Nodes.Pool)
 	}
-	for _, pod := range w.workload.Pods {
-		if w.drain.mustMove(pod) {
+	for _, pod := range w.Pods {
+		if n.mustMove(pod) {
 			total++
 		}
 	}

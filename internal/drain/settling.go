@@ -24,7 +24,7 @@ type settling struct {
 type readiness struct {
 	pod        *cluster.Pod
 	readySince time.Time
-	restarts   int
+	restarts   int32
 	settlesAt  time.Time
 	// relapse says what it did before it had settled, if it has not settled since.
 	relapse string
@@ -78,7 +78,7 @@ func (w *workloadDrain) surveySettling() bool {
 		if !pod.Live() || d.requests.of(pod).Evicts() {
 			continue
 		}
-		old := d.IsEmptying(pod.Host()) || request.InBatches && pod.Pool() == request.Nodes.Pool
+		old := d.isOnEmptyingNode(pod) || request.InBatches && pod.Pool() == request.Nodes.Pool
 		if old && pod.Serving() {
 			w.rules.OldPods++
 		}

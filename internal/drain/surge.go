@@ -33,7 +33,7 @@ func (d *Drainer) roomInQuota(w *cluster.Workload) int {
 		return room
 	}
 	pods, counted := map[*corev1.PodSpec]int64{}, map[*cluster.Workload]bool{}
-	for pod := range d.state.PodsMatching(w.Namespace, labels.Everything()) {
+	for _, pod := range d.state.PodsMatching(w.Namespace, labels.Everything()) {
 		if !pod.Finished() {
 			pods[pod.Spec]++
 		}

@@ -19,16 +19,18 @@ type workloadDrain struct {
 	drain    *nodeDrain
 	drainer  *Drainer
 	workload *cluster.Workload
-	// view, rules and status are those of the latest refresh, which was in this round.
-	view   workload.View
-	rules  Rules
-	status workloadStatus
-	round  int
-
+	// misfit is why its next pod had nowhere to go when that was last tried.
+	misfit        *misfit
 	stale, putOff bool
 	queued        [Outage + 1]bool
-	timerAt       time.Time
-	lastWait      *waiting.Wait
+
+	// status, view and rules are those of the latest refresh, which was in this round.
+	round    int
+	status   workloadStatus
+	view     workload.View
+	rules    Rules
+	timerAt  time.Time
+	lastWait *waiting.Wait
 
 	// seen are its pods that have been on the nodes, in the order of eviction. Of those, stopping are on their way out,
 	// and leftBehind may be deleted with the nodes.
@@ -38,8 +40,6 @@ type workloadDrain struct {
 	anyEvicted bool
 	// unreplaced has the node of each pod that has been moved since the workload was last whole.
 	unreplaced []string
-	// misfit is why its next pod had nowhere to go when that was last tried.
-	misfit *misfit
 	// leastWork and fewestPods are the best that it has been.
 	leastWork, fewestPods int
 

@@ -1,7 +1,6 @@
 package fit
 
 import (
-	"iter"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,11 +31,11 @@ func (q *query) findNeighbours() *neighbours {
 	found := &neighbours{spreads: q.hardSpreads()}
 	q.findAffinityDomains(found)
 	for _, t := range q.terms(cluster.RequiredAntiTerms(q.Spec.Affinity), q.Namespace, q.Labels) {
-		for pod := range q.podsMatching(t) {
+		for _, pod := range q.podsMatching(t) {
 			found.bar(t.key, q.hostOf(pod), pod)
 		}
 	}
-	for _, s := range q.states() {
+	for _, s := range q.indexes() {
 		for pod := range s.Repellers(q.Namespace, q.Labels) {
 			if !q.counts(pod) {
 				continue
@@ -67,7 +66,7 @@ func (q *query) findAffinityDomains(found *neighbours) {
 		found.wanted = append(found.wanted, t.key)
 	}
 	found.company = map[domain]bool{}
-	for pod := range q.podsMatching(terms[0]) {
+	for _, pod := range q.podsMatching(terms[0]) {
 		if !matchesAll(pod.Namespace, pod.Labels) {
 			continue
 		}
@@ -208,24 +207,21 @@ func (p *Placer) covers(t term, namespace string) bool {
 	return t.namespaceSelector.Matches(labels.Set(namespaceLabels))
 }
 
-// podsMatching yields the placed pods and the holds that the term selects, in no fixed order.
-func (q *query) podsMatching(t term) iter.Seq[*cluster.Pod] {
-	return func(yield func(*cluster.Pod) bool) {
-		for _, s := range q.states() {
-			namespaces := slices.Values(t.namespaces)
-			if t.namespaceSelector != nil {
-				namespaces = s.PodNamespaces()
-			}
-			for namespace := range namespaces {
-				if !q.covers(t, namespace) {
-					continue
-				}
-				for pod := range s.PodsMatching(namespace, t.selector) {
-					if q.counts(pod) && !yield(pod) {
-						return
-					}
+// podsMatching returns the placed pods and the holds that the term selects, in no fixed order. The next call overwrites them.
+func (q *query) podsMatching(t term) []*cluster.Pod {
+	q.matching = q.matching[:0]
+	for _, index := range q.indexes() {
+		namespaces := t.namespaces
+		if t.namespaceSelector != nil {
+			namespaces = slices.DeleteFunc(slices.Collect(index.PodNamespaces()), func(namespace string) bool { return !q.covers(t, namespace) })
+		}
+		for _, namespace := range namespaces {
+			for _, pod := range index.PodsMatching(namespace, t.selector) {
+				if q.counts(pod) {
+					q.matching = append(q.matching, pod)
 				}
 			}
 		}
 	}
+	return q.matching
 }

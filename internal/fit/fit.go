@@ -36,7 +36,7 @@ type Candidate struct {
 	Without *cluster.Pod
 	// OwnHold, if set, is a hold that stands for this very pod, and so is not in its way.
 	OwnHold types.UID
-	// Workload, if set, has the pods that the scheduler prefers to keep this one away from.
+	// Workload, which Without requires, has the pods that the scheduler prefers to keep this one away from.
 	Workload *cluster.Workload
 }
 
@@ -67,11 +67,7 @@ func FromTemplate(owner *cluster.Owner) Candidate {
 // Placer places pods in one State, whose changes it sees. It is for one goroutine.
 type Placer struct {
 	state *cluster.State
-	// held has a pod for every hold, so that holds are indexed just as real pods are.
-	held  *cluster.State
-	holds map[types.UID]*hold
-	// leaving counts the holds that stand in for each real pod.
-	leaving cluster.Table[map[*cluster.Pod]int]
+	holds
 
 	// sampleSize is how many nodes of a large cluster a pod is given the best of.
 	sampleSize    int
@@ -84,16 +80,9 @@ type Placer struct {
 	crowded       crowded
 	// scratch carries a node's name and labels to the library's matchers.
 	scratch corev1.Node
-	// latest is the room of every query, since there is one at a time.
-	latest query
-}
-
-// hold is what the pod of a hold cannot tell.
-type hold struct {
-	claims  []cluster.Key
-	without *cluster.Pod
-	// leaving is the one that counts without.
-	leaving map[*cluster.Pod]int
+	// latest and matching are the room of every query, since there is one at a time.
+	latest   query
+	matching []*cluster.Pod
 }
 
 // New returns a Placer for the State.
@@ -110,8 +99,7 @@ func NewFirstFit(s *cluster.State) *Placer {
 // NewSeeded is New with another way of choosing among equally good nodes, which the scheduler does at random.
 func NewSeeded(s *cluster.State, seed uint64) *Placer {
 	return &Placer{
-		state: s, held: cluster.NewState(s.Ref, s.Now),
-		holds: map[types.UID]*hold{}, sampleSize: sampleSize,
+		state: s, holds: holds{held: cluster.NewExpectedPods(), byID: map[types.UID]*hold{}}, sampleSize: sampleSize,
 		random: rand.New(rand.NewPCG(seed, 0)), fewestChoices: sampleSize,
 		selectors: map[*metav1.LabelSelector]labels.Selector{},
 		reaches:   map[*corev1.NodeSelector]*nodeaffinity.LazyErrorNodeSelector{},
@@ -211,42 +199,6 @@ func strideFor(n int) int {
 		}
 		if a == 1 || n == 0 {
 			return stride
-		}
-	}
-}
-
-// Hold counts the candidate as bound to the node until Release. Meanwhile c.Without counts as terminating.
-func (p *Placer) Hold(id types.UID, c Candidate, n *cluster.Node) {
-	p.Release(id)
-	pod := cluster.Pod{UID: id, Namespace: c.Namespace, Labels: c.Labels, Spec: c.Spec, Requests: c.Requests, Node: n.Name}
-	pod.Requests.Pods = 1
-	if c.Workload != nil {
-		pod.Controller = cluster.OwnerRef{UID: c.Workload.UID, Custom: true}
-	}
-	p.held.SetPod(pod)
-	h := &hold{claims: c.Claims, without: c.Without}
-	if p.holds[id] = h; c.Without != nil {
-		leaving := p.leaving.Of(c.Without.Workload())
-		if *leaving == nil {
-			*leaving = map[*cluster.Pod]int{}
-		}
-		h.leaving = *leaving
-		h.leaving[c.Without]++
-	}
-}
-
-// Release ends a hold, if there is one.
-func (p *Placer) Release(id types.UID) {
-	h := p.holds[id]
-	if h == nil {
-		return
-	}
-	delete(p.holds, id)
-	p.held.RemovePod(id)
-	p.held.TakeChanges()
-	if h.without != nil {
-		if h.leaving[h.without]--; h.leaving[h.without] == 0 {
-			delete(h.leaving, h.without)
 		}
 	}
 }

@@ -63,9 +63,9 @@ func (q *query) outranks(pod *cluster.Pod) bool {
 func (p *Placer) newQuery(c Candidate) *query {
 	var gone [2]*cluster.Pod
 	if c.Without != nil {
-		gone = [2]*cluster.Pod{p.state.Pod(c.Without.UID), p.held.Pod(c.Without.UID)}
+		gone = [2]*cluster.Pod{p.state.Pod(c.Without.UID), p.heldPod(c.Without.UID)}
 	} else if c.OwnHold != "" {
-		gone[1] = p.held.Pod(c.OwnHold)
+		gone[1] = p.heldPod(c.OwnHold)
 	}
 	p.latest = query{
 		Placer: p, Candidate: c, gone: gone,
@@ -192,8 +192,10 @@ func Tolerates(spec *corev1.PodSpec, taints ...corev1.Taint) bool {
 	return !slices.ContainsFunc(taints, func(taint corev1.Taint) bool { return !tolerates(spec, &taint) })
 }
 
-// states are the real pods and the holds.
-func (p *Placer) states() [2]*cluster.State { return [2]*cluster.State{p.state, p.held} }
+// indexes have the real pods and the holds.
+func (p *Placer) indexes() [2]*cluster.PodIndex {
+	return [2]*cluster.PodIndex{&p.state.PodIndex, &p.held.PodIndex}
+}
 
 // counts reports whether the scheduler knows of the pod as being on a node.
 func (q *query) counts(pod *cluster.Pod) bool {
@@ -214,7 +216,7 @@ func (q *query) podsOn(n *cluster.Node) iter.Seq[*cluster.Pod] {
 
 func (q *query) requested(n *cluster.Node) cluster.Resources {
 	sum := n.Requested()
-	if len(q.holds) > 0 {
+	if len(q.byID) > 0 {
 		sum = sum.Plus(q.held.Requested(n.Name))
 	}
 	for _, gone := range q.gone {

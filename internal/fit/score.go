@@ -118,7 +118,7 @@ func (q *query) podPreferences(nodes []*cluster.Node) []int64 {
 		for i := range terms {
 			t := q.term(&terms[i].PodAffinityTerm, q.Namespace, q.Labels)
 			counts := map[domain]int64{}
-			for pod := range q.podsMatching(t) {
+			for _, pod := range q.podsMatching(t) {
 				if at, in := domainOf(q.hostOf(pod), t.key); in {
 					counts[at]++
 				}
@@ -190,12 +190,12 @@ func valuesOf(nodes []*cluster.Node, key string) []string {
 func (q *query) siblings(nodes []*cluster.Node, zones []string) (onNode, inZone []int) {
 	onNode, inZone = make([]int, len(nodes)), make([]int, len(nodes))
 	byZone := make([]int, len(zones))
-	for _, s := range q.states() {
-		workload := s.Workload(q.Workload.UID)
-		if workload == nil {
-			continue
-		}
-		for _, pod := range workload.Pods {
+	var placed []*cluster.Pod
+	if own := q.state.Workload(q.Workload.UID); own != nil {
+		placed = own.Pods
+	}
+	for _, pods := range [...][]*cluster.Pod{placed, q.byWorkload.Of(q.Workload).pods} {
+		for _, pod := range pods {
 			if !q.counts(pod) || !q.staying(pod) {
 				continue
 			}

@@ -52,7 +52,7 @@ func (q *query) count(constraint *corev1.TopologySpreadConstraint) spread {
 	if constraint.LabelSelector == nil || selector.Empty() {
 		return s
 	}
-	for pod := range q.podsMatching(term{selector: selector, namespaces: []string{q.Namespace}}) {
+	for _, pod := range q.podsMatching(term{selector: selector, namespaces: []string{q.Namespace}}) {
 		if n := q.hostOf(pod); n != nil && q.staying(pod) && q.eligible(constraint, n) {
 			s.counts[labelOf(n, s.key)]++
 		}
@@ -61,7 +61,7 @@ func (q *query) count(constraint *corev1.TopologySpreadConstraint) spread {
 }
 
 func (q *query) staying(pod *cluster.Pod) bool {
-	return !pod.Terminating() && (pod.Host() == nil || (*q.leaving.Of(pod.Workload()))[pod] == 0)
+	return !pod.Terminating() && (pod.Host() == nil || q.byWorkload.Of(pod.Workload()).leaving[pod] == 0)
 }
 
 // eligible reports whether the node is part of the constraint's topology. By default a cordoned node is.

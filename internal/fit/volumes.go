@@ -1,6 +1,8 @@
 package fit
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
@@ -48,7 +50,7 @@ func (q *query) unreachableVolume(n *cluster.Node) (stage, *boundVolume) {
 	for i := range q.volumes {
 		volume := &q.volumes[i]
 		if volume.reach != nil {
-			if reaches, _ := volume.reach.Match(q.asAPINode(n)); !reaches && volume.Local {
+			if reaches, _ := volume.reach.Match(q.asAPINodeFor(volume.NodeAffinity, n)); !reaches && volume.Local {
 				return atLocalVolume, volume
 			} else if !reaches {
 				return atVolumeZone, volume
@@ -60,6 +62,15 @@ func (q *query) unreachableVolume(n *cluster.Node) (stage, *boundVolume) {
 		}
 	}
 	return passed, nil
+}
+
+// asAPINodeFor leaves the name out unless the selector asks for it, since the library makes a map of it for each match.
+func (q *query) asAPINodeFor(selector *corev1.NodeSelector, n *cluster.Node) *corev1.Node {
+	node := q.asAPINode(n)
+	if !slices.ContainsFunc(selector.NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool { return len(term.MatchFields) > 0 }) {
+		node.Name = ""
+	}
+	return node
 }
 
 func (q *query) overAttachLimit(n *cluster.Node) bool {
@@ -106,7 +117,7 @@ func (q *query) volumesOn(n *cluster.Node) map[string]bool {
 		var claims []cluster.Key
 		if q.state.Pod(pod.UID) == pod {
 			claims = pod.Claims()
-		} else if h := q.holds[pod.UID]; h != nil {
+		} else if h := q.byID[pod.UID]; h != nil {
 			claims = h.claims
 		}
 		for _, claim := range claims {

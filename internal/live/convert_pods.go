@@ -134,7 +134,7 @@ func (t *specTable) pod(full *corev1.Pod) cluster.Pod {
 		}
 	}
 	for _, container := range slices.Concat(full.Status.InitContainerStatuses, full.Status.ContainerStatuses) {
-		pod.Restarts += int(container.RestartCount)
+		pod.Restarts += container.RestartCount
 		pod.ContainersRunning = pod.ContainersRunning || container.State.Running != nil
 	}
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {

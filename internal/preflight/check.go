@@ -90,10 +90,12 @@ func CheckNodes(in Input) []finding.Finding {
 
 type checker struct {
 	Input
-	planned   map[string]*plan.Pool
-	placer    *fit.Placer
-	describer *workload.Describer
-	future    map[futurePool][]*cluster.Node
+	planned map[string]*plan.Pool
+	// drainedPools are those of the planned that are not updated in place.
+	drainedPools map[string]bool
+	placer       *fit.Placer
+	describer    *workload.Describer
+	future       map[futurePool][]*cluster.Node
 	// workloads are all of the cluster's, and toMove those that a drain of the plan has to move.
 	workloads []*cluster.Workload
 	toMove    []workloadToMove
@@ -121,10 +123,10 @@ type workloadToMove struct {
 func newChecker(in Input) *checker {
 	c := &checker{
 		Input: in, planned: map[string]*plan.Pool{}, placer: fit.New(in.State), describer: workload.NewDescriber(in.State, in.Settings),
-		future: map[futurePool][]*cluster.Node{}, views: map[*cluster.Workload]*workload.View{}, found: map[string]bool{},
+		future: map[futurePool][]*cluster.Node{}, views: map[*cluster.Workload]*workload.View{}, found: map[string]bool{}, drainedPools: map[string]bool{},
 	}
 	for _, pool := range in.Plan.Pools {
-		c.planned[pool.Name] = pool
+		c.planned[pool.Name], c.drainedPools[pool.Name] = pool, !pool.Strategy.UpdatesInPlace()
 	}
 	return c
 }
@@ -152,16 +154,12 @@ func withPods(workloads []*cluster.Workload, counts func(*cluster.Pod) bool) []w
 
 // poolOf is nil unless the pod is on a pool of the plan.
 func (c *checker) poolOf(pod *cluster.Pod) *plan.Pool {
-	if node := c.State.Node(pod.Node); node != nil {
-		return c.planned[node.Pool()]
-	}
-	return nil
+	return c.planned[pod.Pool()]
 }
 
 // drained reports whether the pod is one that a drain has to see gone.
 func (c *checker) drained(pod *cluster.Pod) bool {
-	pool := c.poolOf(pod)
-	return pool != nil && !pool.Strategy.UpdatesInPlace() && pod.Movable()
+	return c.drainedPools[pod.Pool()] && pod.Movable()
 }
 
 // mustMove leaves out the pods that are going anyway.

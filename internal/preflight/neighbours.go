@@ -41,7 +41,7 @@ func (c *checker) backends(key cluster.Key) (moving []*cluster.Workload, someSta
 		return nil, false
 	}
 	found := map[*cluster.Workload]bool{}
-	for pod := range c.State.PodsMatching(key.Namespace, labels.SelectorFromValidatedSet(selector)) {
+	for _, pod := range c.State.PodsMatching(key.Namespace, labels.SelectorFromValidatedSet(selector)) {
 		switch {
 		case c.mustMove(pod):
 			found[pod.Workload()] = true

@@ -73,7 +73,7 @@ func (m *Monitor) End(result Result, status *Status, inDoubt map[string]bool) Re
 		result.Situation = m.describeSituation(status, inDoubt)
 	}
 	result.Seconds, result.DrainSeconds = now.Sub(m.started).Seconds(), (m.run.DrainTimeAt(now) - m.drainedBefore).Seconds()
-	result.Lanes, result.Workloads, result.Strays = status.Lanes, m.closeRecords(result.TakenOver || m.isUpdating()), m.strays
+	result.Lanes, result.Workloads, result.Strays = status.Lanes, m.closeRecords(result.TakenOver || m.isUpdating()), slices.Concat(m.strays...)
 	result.PeakNodes, result.PeakCPUs, result.InitialNodeCounts = m.peakNodes, m.peakCPUs, map[string]int{}
 	for _, pool := range status.Pools {
 		lane := m.run.Lane(pool.Lane)

@@ -35,7 +35,8 @@ type Monitor struct {
 	// updates are the updates in place that have begun, by pool. GKE moves those pods, so the moves have to be watched for.
 	updates             map[string]plan.Disruption
 	peakNodes, peakCPUs int
-	strays              []Stray
+	// strays has those of each step.
+	strays [][]Stray
 	// announced is the latest rollback estimate that had an event.
 	announced *RollbackEstimate
 
@@ -122,7 +123,7 @@ func (m *Monitor) StepDone(lane *history.Lane, stage plan.Stage, withEstimate bo
 		strays = m.findStrays(lane, lane.Step(plan.Update))
 	default:
 	}
-	m.strays = append(m.strays, strays...)
+	m.strays = append(m.strays, strays)
 	for _, sentence := range describeStrays(strays) {
 		event := stageEvent(lane, stage, EventWarning, "", sentence)
 		event.LeftBehind = true

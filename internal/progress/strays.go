@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -36,27 +37,32 @@ func (m *Monitor) findStrays(lane *history.Lane, since *history.Step) []Stray {
 	// A pod's time is in whole seconds.
 	began, ours := since.Started.Truncate(time.Second), lane.PoolNames()
 	ownSpot := cluster.IsSpot(lane.Pool.Original.NodePool) || cluster.IsSpot(lane.Pool.Target.NodePool)
-	workloads := m.state.Workloads()
+	workloads := slices.DeleteFunc(m.state.Workloads(), func(w *cluster.Workload) bool { return !lane.Moved.Has(w) })
 	slices.SortFunc(workloads, func(a, b *cluster.Workload) int { return cmp.Compare(a.ID(), b.ID()) })
-	byPool := map[string][]Stray{}
+	type landed struct {
+		workload *cluster.Workload
+		pods     int
+	}
+	byPool, total := map[string][]landed{}, 0
 	for _, w := range workloads {
-		if !lane.Moved.Has(w) {
-			continue
-		}
 		for _, pod := range w.Pods {
 			to := pod.Pool()
-			if pod.Host() == nil || slices.Contains(ours, to) || pod.Created.Before(began) || !pod.Live() || pod.PerNode() {
+			if slices.Contains(ours, to) || pod.Host() == nil || !pod.Live() || pod.PerNode() || pod.Created.Before(began) {
 				continue
 			}
-			if known := byPool[to]; len(known) == 0 || known[len(known)-1].Workload != w.UID {
-				byPool[to] = append(known, Stray{Workload: w.UID, ID: w.ID(), From: lane.Name, To: to, OntoSpot: !ownSpot && m.state.Spot(to)})
+			if known := byPool[to]; len(known) > 0 && known[len(known)-1].workload == w {
+				known[len(known)-1].pods++
+			} else {
+				byPool[to], total = append(known, landed{w, 1}), total+1
 			}
-			byPool[to][len(byPool[to])-1].Pods++
 		}
 	}
-	var strays []Stray
-	for _, pool := range slices.Sorted(maps.Keys(byPool)) {
-		strays = append(strays, byPool[pool]...)
+	strays := slices.Grow([]Stray(nil), total)
+	for _, to := range slices.Sorted(maps.Keys(byPool)) {
+		ontoSpot := !ownSpot && m.state.Spot(to)
+		for _, each := range byPool[to] {
+			strays = append(strays, Stray{Workload: each.workload.UID, ID: each.workload.ID(), From: lane.Name, To: to, Pods: each.pods, OntoSpot: ontoSpot})
+		}
 	}
 	return strays
 }
@@ -66,11 +72,11 @@ func describeStrays(strays []Stray) []string {
 	var sentences, workloads []string
 	pods := 0
 	for i, stray := range strays {
-		workloads, pods = append(workloads, fmt.Sprintf("%s (%d)", stray.ID, stray.Pods)), pods+stray.Pods
+		workloads, pods = append(workloads, stray.ID+" ("+strconv.Itoa(stray.Pods)+")"), pods+stray.Pods
 		if i+1 == len(strays) || strays[i+1].To != stray.To {
 			sentences = append(sentences, fmt.Sprintf("%s from pool %s landed on pool %s, which was not the target: %s.",
 				display.Count(pods, "pod"), stray.From, stray.To, display.Some(workloads, straysNamed)))
-			workloads, pods = nil, 0
+			workloads, pods = workloads[:0], 0
 		}
 	}
 	return sentences

@@ -1,9 +1,9 @@
 package progress
 
 import (
-	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -211,10 +211,10 @@ func (t *tracked) record() WorkloadRecord {
 
 func (m *Monitor) report(t *tracked) {
 	t.unreported = false
-	record := t.record()
+	record, id := t.record(), t.ID()
 	m.Emit(Event{
-		Type: EventWorkload, Object: t.ID(), Workload: &record,
-		Message: fmt.Sprintf("%s: at least %d of %d ready so far", t.ID(), t.MinReady, t.Replicas),
+		Type: EventWorkload, Object: id, Workload: &record,
+		Message: id + ": at least " + strconv.Itoa(t.MinReady) + " of " + strconv.Itoa(t.Replicas) + " ready so far",
 	})
 }
 

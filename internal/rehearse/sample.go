@@ -15,9 +15,6 @@ import (
 // review's time and memory. The slowest workloads are simulated for it instead.
 const podsOfEachKind = 500
 
-// There the loop of a simulation looks this often, so that it meets an eviction and the pod's end in one pass.
-const largePassTime = 1100 * time.Millisecond
-
 func (s *assumedCluster) isVeryLarge() bool { return s.pods > podsToSimulateClose }
 
 // simulateWithSample returns the expected simulation and the slowest. That one is of a sample unless the first is a close fit.

@@ -82,12 +82,8 @@ func (s *assumedCluster) simulate(ctx context.Context, number int) (*simulation,
 			settings.MaxMoving = 1 + s.mostPods/podsPerMover
 		}
 	}
-	options := twin.Options{Seed: uint64(number), Slowest: number == slowestSimulation}
-	if s.isVeryLarge() {
-		options.PassTime = largePassTime
-	}
 	p := &simulation{
-		twin:    twin.New(state, options),
+		twin:    twin.New(state, twin.Options{Seed: uint64(number), Slowest: number == slowestSimulation, MergeChanges: true}),
 		assumed: s, stalls: map[string]stall{}, stuckAt: map[string]string{}, accepted: finding.Consents{}, finalNodes: map[string]int{},
 	}
 	scratch, err := scratchJournal(s.request, &history.Planned{ID: rehearser, Plan: s.plan, Settings: settings})

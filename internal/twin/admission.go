@@ -71,7 +71,7 @@ func (t *Twin) served(key cluster.Key) bool {
 	if len(selector) == 0 {
 		return true
 	}
-	for pod := range t.state.PodsMatching(key.Namespace, labels.SelectorFromValidatedSet(selector)) {
+	for _, pod := range t.state.PodsMatching(key.Namespace, labels.SelectorFromValidatedSet(selector)) {
 		if pod.Serving() {
 			return true
 		}
@@ -93,7 +93,7 @@ func (t *Twin) dryRun(a *cluster.DryRunPod) cluster.Result {
 	if len(t.webhooks) == 0 {
 		return cluster.Result{}
 	}
-	for pod := range t.state.PodsMatching(a.Source.Namespace, labels.Everything()) {
+	for _, pod := range t.state.PodsMatching(a.Source.Namespace, labels.Everything()) {
 		if pod.Name != a.Pod {
 			continue
 		}

@@ -41,3 +41,15 @@ func (r *podRate) charge(now time.Time) {
 }
 
 func (r *podRate) exhausted(now time.Time) bool { return r.paidUntil.Sub(now) >= podBurst*r.perPod }
+
+// gatheringTime is for Options.MergeChanges. It is far shorter than the wait of a pod that is evicted now, so that the
+// pod is seen to be missing.
+func (t *Twin) gatheringTime() time.Duration {
+	// The longest lets one pass meet an eviction and the end of its pod.
+	const share, longest = 16, exitTime + 5*tick
+	if !t.rate.exhausted(t.state.Now) {
+		return 0
+	}
+	backlog := t.rate.paidUntil.Sub(t.state.Now) + time.Duration(t.dirtyOwners.length()-podBurst)*t.rate.perPod
+	return min(backlog/share, longest).Truncate(tick)
+}

@@ -74,8 +74,8 @@ func (s *Session) Wait(ctx context.Context, until time.Time) ([]cluster.Result, 
 			break
 		}
 	}
-	if t.options.PassTime > 0 {
-		t.Advance(t.options.PassTime)
+	if gathering := t.gatheringTime(); t.options.MergeChanges && gathering > 0 {
+		t.Advance(gathering)
 	}
 	results := s.results
 	s.results = nil

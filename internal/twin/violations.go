@@ -97,6 +97,9 @@ func (t *Twin) witnessSending(action cluster.Action) {
 
 // witnessEdit notes a change to a node or a pod of someone else's pool.
 func (t *Twin) witnessEdit(action cluster.Action) {
+	if len(t.handMade) == 0 {
+		return
+	}
 	var node *cluster.Node
 	switch a := action.(type) {
 	case *cluster.Cordon:
@@ -104,7 +107,7 @@ func (t *Twin) witnessEdit(action cluster.Action) {
 			node = named
 		}
 	case *cluster.Evict:
-		if pod := t.state.Pod(a.UID); pod != nil && len(t.handMade) > 0 {
+		if pod := t.state.Pod(a.UID); pod != nil {
 			node = pod.Host()
 		}
 	}

@@ -159,7 +159,7 @@ func (l LocalVolumeLoss) NamedBy(state *cluster.State, has func(id string) bool)
 	if has(l.Finding()) {
 		return true
 	}
-	for pod := range state.PodsMatching(l.Claim.Namespace, labels.Everything()) {
+	for _, pod := range state.PodsMatching(l.Claim.Namespace, labels.Everything()) {
 		if slices.Contains(pod.LastingClaims(), l.Claim) && has(finding.LocalVolume.ID(pod.Workload().ID())) {
 			return true
 		}

@@ -22,6 +22,8 @@ type PDBs struct {
 	Overlapping []*cluster.PDB
 	// AllowedForItAlone is how many pods may go now. It is 1 under a PDB that covers another workload too.
 	AllowedForItAlone int
+	// Shared is set if that is so.
+	Shared bool
 }
 
 func describePDBs(state *cluster.State, w *cluster.Workload, unavailable int) PDBs {
@@ -64,12 +66,17 @@ func blockingAt(state *cluster.State, w *cluster.Workload, fewer int) *cluster.P
 type allowances struct {
 	state    *cluster.State
 	requests Requests
-	allowed  map[*cluster.PDB]int
+	allowed  []allowance
 	shared   bool
 }
 
+type allowance struct {
+	pdb  *cluster.PDB
+	pods int
+}
+
 func newAllowances(state *cluster.State, requests Requests) *allowances {
-	return &allowances{state: state, requests: requests, allowed: map[*cluster.PDB]int{}}
+	return &allowances{state: state, requests: requests}
 }
 
 // allow foresees the answer of EvictionREST.Create in the API server, so that no request is spent on asking.
@@ -81,18 +88,17 @@ func (a *allowances) allow(pod *cluster.Pod) bool {
 	if len(pdbs) > 1 {
 		return false
 	}
-	pdb, status := pdbs[0], pdbs[0].Status
+	pdb, status := pdbs[0], &pdbs[0].Status
 	if !pod.Ready() {
 		satisfied := status.Healthy >= status.DesiredHealthy && status.DesiredHealthy > 0
 		return pdb.AlwaysAllowUnready || satisfied || status.Allowed > 0
 	}
-	allowed, known := a.allowed[pdb]
-	if !known {
-		allowed = a.count(pdb, pod.Workload())
-		a.allowed[pdb] = allowed
+	i := slices.IndexFunc(a.allowed, func(known allowance) bool { return known.pdb == pdb })
+	if i < 0 {
+		i, a.allowed = len(a.allowed), append(a.allowed, allowance{pdb, a.count(pdb, pod.Workload())})
 	}
 	// A pod on a lost node has been left out of the count already.
-	return allowed > 0 || !pod.Serving() && status.Allowed > 0
+	return a.allowed[i].pods > 0 || !pod.Serving() && status.Allowed > 0
 }
 
 // count goes by the pods as well as the status, which lags behind them and ignores minReadySeconds and lost nodes.
@@ -119,7 +125,7 @@ func (a *allowances) least() int {
 		least = 1
 	}
 	for _, allowed := range a.allowed {
-		least = min(least, allowed)
+		least = min(least, allowed.pods)
 	}
 	return least
 }

@@ -70,7 +70,7 @@ func (d *Describer) AddPods(v *View, w *cluster.Workload, toMove []*cluster.Pod,
 	}
 	slices.SortFunc(v.Detached, cluster.ComparePods)
 	v.ToMove, v.Surged = describe(toMove, false), describe(v.Detached, true)
-	v.PDB.AllowedForItAlone = pdbs.least()
+	v.PDB.AllowedForItAlone, v.PDB.Shared = pdbs.least(), pdbs.shared
 	if len(v.Detached) > 0 {
 		toMove = slices.Concat(v.Detached, toMove)
 	}
