@@ -71,6 +71,8 @@ type kubelets struct {
 	// since is when each pod was first seen bound or terminating. The API's own timestamps are whole seconds.
 	since  guarded[map[milestone]time.Time]
 	images images
+	// removed has the UIDs of the pods whose deletion has been accepted.
+	removed guarded[map[types.UID]bool]
 }
 
 type milestone struct {
@@ -85,6 +87,7 @@ func (c *Cluster) watchPods() {
 	pods, nodes := factory.Core().V1().Pods(), factory.Core().V1().Nodes()
 	k := &kubelets{client: c.Client, pods: pods.Lister(), nodes: nodes.Lister(), queue: workqueue.NewTypedDelayingQueue[cache.ObjectName]()}
 	k.since.set(map[milestone]time.Time{})
+	k.removed.set(map[types.UID]bool{})
 	c.kubelets, c.watch = k, newPodWatch()
 	_, err := pods.Informer().AddEventHandler(onChange(func(pod *corev1.Pod, gone bool) {
 		c.watch.observe(pod, gone)
@@ -251,9 +254,17 @@ func (k *kubelets) remove(ctx context.Context, pod *corev1.Pod) error {
 	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 && len(pod.Finalizers) > 0 {
 		return nil // Only a finalizer keeps it.
 	}
-	return k.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
+	var removed bool
+	if k.removed.update(func(uids *map[types.UID]bool) { removed = (*uids)[pod.UID] }); removed {
+		return nil // The cache shows the first of those writes.
+	}
+	err := k.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
 		GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID)),
 	})
+	if err == nil {
+		k.removed.update(func(uids *map[types.UID]bool) { (*uids)[pod.UID] = true })
+	}
+	return err
 }
 
 // setStatus puts all of a pod's containers in one state, unless they are in it. The pod is Ready if they are running.
