@@ -252,7 +252,11 @@ func TestVolumesTieAPodDown(t *testing.T) {
 		}
 	}
 	inB := cluster.Volume{NodeAffinity: nodesWith(zone, "In", "b")}
+	byName := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+		MatchFields: []corev1.NodeSelectorRequirement{{Key: metav1.ObjectNameField, Operator: "In", Values: []string{"a2"}}},
+	}}}
 	play(t, map[string]scene{
+		"by the node's name":  {"a2", with(cluster.Volume{NodeAffinity: byName}, func(*world) {})},
 		"zonal":               {"b1", with(inB, func(*world) {})},
 		"no node in its zone": {"volume-zone", with(inB, func(w *world) { w.cordon("b1") })},
 		"no room in its zone": {"resources", with(inB, func(w *world) { w.pod("b1", cpu(900)) })},

@@ -1,11 +1,14 @@
 package simulation
 
 import (
+	"fmt"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"poolmigrate/internal/cluster"
+	"poolmigrate/internal/engine"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin"
 )
@@ -89,4 +92,23 @@ func TestALargeWorkloadThatCannotStartLosesOnePDBsWorth(t *testing.T) {
 	r.expect(r.run(), progress.Stopped, "CrashLoopBackOff")
 	r.expectFewest(w, 150)
 	r.expectOriginalKept()
+}
+
+func TestMergingChangesSavesPassesAndKeepsTheForecast(t *testing.T) {
+	simulate := func(merge bool) (took time.Duration, passes int) {
+		b := withLargeWeb()
+		for i := range 200 {
+			b.Deployment(twin.App{Name: fmt.Sprint("app-", i), Replicas: 5, MilliCPU: 1, MemoryMiB: 1, Start: time.Duration(1+i%7) * time.Second})
+		}
+		r := &rig{Twin: b.Twin(twin.Options{MergeChanges: merge}), t: t, first: &operator{name: "first"}}
+		r.begin(toN2)
+		began := r.State().Now
+		r.finish(func(c *engine.Config) { c.World = watchedWorld{c.World, func() { passes++ }} })
+		return r.State().Now.Sub(began), passes
+	}
+	exact, everyPass := simulate(false)
+	merged, fewer := simulate(true)
+	if (merged-exact).Abs() > exact/200 || fewer > everyPass/2 {
+		t.Errorf("it takes %s in %d passes, and %s in %d with changes merged", exact, everyPass, merged, fewer)
+	}
 }
