@@ -163,9 +163,9 @@ func TestEditsReachOnlyTheObjectThatWasObserved(t *testing.T) {
 	cart := w.workload("cart")
 	pod := cart.Pods[0]
 	hash := pod.Labels[cluster.TemplateHashLabel]
-	w.expect(&cluster.Detach{Pod: pod.Key(), UID: "another", Deployment: cluster.OwnerRef{UID: cart.UID, Name: cart.Name}, Hash: hash}, cluster.Conflict, "")
+	w.expect(&cluster.Detach{Pod: pod.Key(), UID: "another", ReplicaSet: pod.Controller.UID, Deployment: cluster.OwnerRef{UID: cart.UID, Name: cart.Name}, Hash: hash}, cluster.Conflict, "")
 	w.expect(&cluster.Reattach{Pod: pod.Key(), UID: pod.UID, Hash: hash}, "", "")
-	w.expect(&cluster.Detach{Pod: pod.Key(), UID: pod.UID, Deployment: cluster.OwnerRef{UID: cart.UID, Name: cart.Name}, Hash: hash}, "", "")
+	w.expect(&cluster.Detach{Pod: pod.Key(), UID: pod.UID, ReplicaSet: pod.Controller.UID, Deployment: cluster.OwnerRef{UID: cart.UID, Name: cart.Name}, Hash: hash}, "", "")
 	w.until("a second pod", func() bool { return pod.Detached() && len(cart.Pods) == 2 })
 
 	for name, edit := range map[string]func(*cluster.Editable){

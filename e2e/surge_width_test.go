@@ -52,6 +52,14 @@ func TestAWideSurgeKeepsFullStrengthWithinTheNamespacesQuota(t *testing.T) {
 	}
 	expectOwned(t, c, "cart", 6)
 	expectOwned(t, c, "search", 6)
+	pdb, err := c.Client.PolicyV1().PodDisruptionBudgets("shop").Get(t.Context(), "cart", metav1.GetOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	warnings, err := c.Client.CoreV1().Events("shop").List(t.Context(), metav1.ListOptions{FieldSelector: "reason=UnmanagedPods,involvedObject.uid=" + string(pdb.UID)})
+	if err != nil || len(warnings.Items) > 0 {
+		t.Errorf("the PDB warned of unmanaged pods: %v %v", warnings, err)
+	}
 }
 
 func TestAWideSurgeThatFailsKeepsItsOldPodsThroughAKillAndARollback(t *testing.T) {

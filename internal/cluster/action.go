@@ -132,16 +132,18 @@ type SetTaints struct {
 type Evict struct {
 	Pod Key
 	UID types.UID
+	// PDB is the one that the eviction counts against, if any.
+	PDB Key
 }
 
 // Detach makes a pod's ReplicaSet start a replacement while the pod goes on serving. In one request it removes
-// TemplateHashLabel, sets DetachedFromAnnotation and DetachedHashAnnotation, and names the Deployment as an owner that
-// does not control it, so that the pod is still deleted with the Deployment.
+// TemplateHashLabel, sets DetachedFromAnnotation and DetachedHashAnnotation, and makes the Deployment the pod's
+// controller. So the pod is still deleted with the Deployment, and its PDB has no unmanaged pod to warn of.
 type Detach struct {
-	Pod        Key
-	UID        types.UID
-	Deployment OwnerRef
-	Hash       string
+	Pod             Key
+	UID, ReplicaSet types.UID
+	Deployment      OwnerRef
+	Hash            string
 }
 
 // Reattach undoes a Detach.

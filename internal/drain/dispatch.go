@@ -193,11 +193,7 @@ func (n *nodeDrain) startMove(w *workloadDrain, most int) bool {
 }
 
 func (n *nodeDrain) send(w *workloadDrain, pod *cluster.Pod) {
-	var action cluster.Action = &cluster.Evict{Pod: pod.Key(), UID: pod.UID}
-	if w.status.move.Surge {
-		deployment := cluster.OwnerRef{UID: w.workload.UID, Name: w.workload.Name}
-		action = &cluster.Detach{Pod: pod.Key(), UID: pod.UID, Deployment: deployment, Hash: pod.Labels[cluster.TemplateHashLabel]}
-	}
+	action := w.actionFor(pod)
 	n.state.SetApart(pod)
 	n.drainer.forgetView(w.workload)
 	n.drainer.requests.add(pod, action)
@@ -209,4 +205,16 @@ func (n *nodeDrain) send(w *workloadDrain, pod *cluster.Pod) {
 	if w.status.move.Alone {
 		n.drainer.movingAlone = w.workload.UID
 	}
+}
+
+func (w *workloadDrain) actionFor(pod *cluster.Pod) cluster.Action {
+	if w.status.move.Surge {
+		deployment := cluster.OwnerRef{UID: w.workload.UID, Kind: cluster.KindDeployment, Name: w.workload.Name}
+		return &cluster.Detach{Pod: pod.Key(), UID: pod.UID, ReplicaSet: pod.Controller.UID, Deployment: deployment, Hash: pod.Labels[cluster.TemplateHashLabel]}
+	}
+	evict := &cluster.Evict{Pod: pod.Key(), UID: pod.UID}
+	if pdbs := pod.PDBs(); len(pdbs) > 0 {
+		evict.PDB = pdbs[0].Key()
+	}
+	return evict
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/finding"
 	"poolmigrate/internal/waiting"
@@ -79,6 +81,29 @@ var drainCases = []drainCase{
 			f.add(app{name: name, replicas: 4, owner: rolloutAllows(2)})
 		}
 		wantActions(t, f.pass(f.drainer(), wholePool).Actions, "evict a-0", "evict b-0")
+	}},
+	{"", "one pass spends a shared PDB once, and the eviction names it", func(t *testing.T, f *fixture) {
+		f.add(app{name: "a", replicas: 3})
+		f.add(app{name: "b", replicas: 3})
+		f.addPDB(cluster.TemplateHashLabel, "abc", 1)
+		actions := f.pass(f.drainer(), wholePool).Actions
+		wantActions(t, actions, "evict a-0")
+		if pdb := actions[0].(*cluster.Evict).PDB; pdb.String() != "shop/abc" {
+			t.Errorf("it counts against %s", pdb)
+		}
+	}},
+	{"", "one pass spends a namespace's quota once", func(t *testing.T, f *fixture) {
+		f.settings.SurgeWidth = "100%"
+		f.Facts.PodQuotas = map[string]cluster.PodQuota{"shop": {corev1.ResourcePods: 6000}}
+		f.add(app{name: "a", replicas: 2})
+		f.add(app{name: "b", replicas: 2})
+		wantActions(t, f.pass(f.drainer(), wholePool).Actions, "detach a-0", "detach a-1", "evict b-0")
+	}},
+	{"", "one pass gives a group's turn to one workload", func(t *testing.T, f *fixture) {
+		inGroup := func(o *cluster.Owner) { o.Labels = map[string]string{"rollout-group": "store"} }
+		f.add(app{name: "a", kind: cluster.KindStatefulSet, replicas: 3, owner: inGroup})
+		f.add(app{name: "b", kind: cluster.KindStatefulSet, replicas: 3, owner: inGroup})
+		wantActions(t, f.pass(f.drainer(), wholePool).Actions, "evict a-2")
 	}},
 	{"", "a set of nodes leaves the rest of their pool alone", func(t *testing.T, f *fixture) {
 		f.add(app{replicas: 6, owner: rolloutAllows(5)})

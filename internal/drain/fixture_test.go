@@ -121,6 +121,7 @@ func (f *fixture) addWebhookServedBy(name string) {
 }
 
 // addSurged is a Deployment of one, whose pod a surge has detached and whose replacement is on pool new.
+// The pod has no controller, as the first release leaves it. On the twin it has its Deployment.
 func (f *fixture) addSurged(replacementReady bool) *cluster.Workload {
 	return f.add(app{replicas: 2, owner: func(o *cluster.Owner) { o.Replicas = 1 }, pod: func(i int, pod *cluster.Pod) {
 		if i == 0 {

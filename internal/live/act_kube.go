@@ -19,6 +19,9 @@ import (
 const kubeWriteLimit = 35 * time.Second
 
 func (w *World) changeObject(ctx context.Context, action cluster.Action) cluster.Result {
+	if evict, is := action.(*cluster.Evict); is {
+		w.evictions.awaitTurn(ctx, evict.PDB)
+	}
 	select {
 	case w.slots <- struct{}{}:
 		defer func() { <-w.slots }()
@@ -68,8 +71,11 @@ func (c *Client) requestFor(action cluster.Action) *rest.Request {
 		return patch(core, types.MergePatchType, "nodes", a.Node, body)
 	case *cluster.Detach:
 		return patchPod(core, a.Pod, metadataPatch{
-			Owners: []ownerPatch{{UID: a.Deployment.UID, APIVersion: "apps/v1", Kind: cluster.KindDeployment, Name: a.Deployment.Name}},
-			UID:    a.UID, Labels: map[string]*string{cluster.TemplateHashLabel: nil},
+			Owners: []ownerPatch{
+				{UID: a.ReplicaSet, Directive: "delete"},
+				{UID: a.Deployment.UID, APIVersion: "apps/v1", Kind: cluster.KindDeployment, Name: a.Deployment.Name, Controller: true},
+			},
+			UID: a.UID, Labels: map[string]*string{cluster.TemplateHashLabel: nil},
 			Annotations: map[string]*string{cluster.DetachedFromAnnotation: new(string(a.Deployment.UID)), cluster.DetachedHashAnnotation: &a.Hash},
 		})
 	case *cluster.Reattach:
@@ -99,6 +105,7 @@ type ownerPatch struct {
 	APIVersion string    `json:"apiVersion,omitempty"`
 	Kind       string    `json:"kind,omitempty"`
 	Name       string    `json:"name,omitempty"`
+	Controller bool      `json:"controller,omitempty"`
 	Directive  string    `json:"$patch,omitempty"`
 }
 

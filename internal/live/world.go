@@ -28,6 +28,7 @@ type World struct {
 	copy         *journalCopy
 	withoutLease bool
 	slots        chan struct{}
+	evictions    evictionSpacing
 
 	life  context.Context
 	close context.CancelFunc
@@ -40,7 +41,7 @@ func (c *Client) Watch(ctx context.Context) (*World, error) {
 	w := &World{
 		client: c, state: cluster.NewState(c.ref, time.Now()), inbox: in,
 		watcher: &watcher{kinds: watchedKinds(c.kube), inbox: in}, poller: newPoller(c.googleAPIs, c.ref, in),
-		slots: make(chan struct{}, mostCallsInFlight),
+		slots: make(chan struct{}, mostCallsInFlight), evictions: evictionSpacing{next: map[cluster.Key]time.Time{}},
 	}
 	w.life, w.close = context.WithCancel(context.WithoutCancel(ctx))
 	if err := w.load(ctx); err != nil {

@@ -126,7 +126,7 @@ func (t *Twin) detach(a *cluster.Detach) cluster.Result {
 	t.editPod(pod, func(p *cluster.Pod) {
 		p.Labels = without(p.Labels, cluster.TemplateHashLabel)
 		p.Annotations = with(with(p.Annotations, cluster.DetachedFromAnnotation, string(a.Deployment.UID)), cluster.DetachedHashAnnotation, a.Hash)
-		p.Controller = cluster.OwnerRef{}
+		p.Controller = a.Deployment
 	})
 	return cluster.Result{}
 }
@@ -140,6 +140,7 @@ func (t *Twin) reattach(a *cluster.Reattach) cluster.Result {
 		return cluster.Result{}
 	}
 	t.editPod(pod, func(p *cluster.Pod) {
+		p.Controller = cluster.OwnerRef{}
 		for _, set := range t.state.Children(p.Workload().UID) {
 			if hashOf(set) == a.Hash {
 				p.Controller = refTo(set)
