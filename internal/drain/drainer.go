@@ -125,6 +125,9 @@ func (d *Drainer) Observe(changes cluster.Changes) {
 	}
 	for _, w := range d.requests.withAnswered(changes.Workloads) {
 		if w.Kind == cluster.KindDaemonSet {
+			if w.Owner != nil && !slices.Contains(d.nodes.daemonSets, w) {
+				d.nodes.daemonSets = nil
+			}
 			continue
 		}
 		d.tightenBaseline(w)

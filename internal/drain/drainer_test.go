@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/finding"
@@ -109,6 +110,19 @@ var drainCases = []drainCase{
 		f.add(app{replicas: 6, owner: rolloutAllows(5)})
 		some := Request{Lane: "old", Nodes: cluster.NodeSet{Pool: "old", Only: []string{"old-1"}}}
 		wantActions(t, f.pass(f.drainer(), some).Actions, "evict web-1", "evict web-3", "evict web-5")
+	}},
+	{"", "a node waits for a DaemonSet that is created or adopted while it joins", func(t *testing.T, f *fixture) {
+		d := f.drainer()
+		for _, step := range []struct{ name, operator string }{{"metrics", ""}, {"metrics", "monitoring"}, {"logs", ""}} {
+			f.SetOwner(cluster.Owner{
+				UID: types.UID(step.name), Kind: cluster.KindDaemonSet, Namespace: "shop", Name: step.name,
+				Controller: cluster.OwnerRef{UID: types.UID(step.operator), Custom: step.operator != ""}, Template: &cluster.Template{Spec: &corev1.PodSpec{}},
+			})
+			d.Observe(f.TakeChanges())
+			if wait := d.Joining("new", "old")[f.Node("new-0")]; wait.Object != "shop/daemonset/"+step.name {
+				t.Errorf("after %+v it waits for %q", step, wait.Object)
+			}
+		}
 	}},
 	{rowSurgeUnderHPA, "a surge writes no replicas", surgeTouchesOnlyThePod},
 	{rowSurgeUnderGitOps, "a surge edits no Deployment", surgeTouchesOnlyThePod},

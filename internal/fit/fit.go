@@ -121,7 +121,7 @@ func (p *Placer) Place(c Candidate, open func(*cluster.Node) bool) (*cluster.Nod
 	return node, misfit
 }
 
-// Feasible lists all the nodes that Place could choose, by name.
+// Feasible lists all the nodes that Place could choose, by pool and name.
 func (p *Placer) Feasible(c Candidate, open func(*cluster.Node) bool) []*cluster.Node {
 	q := p.newQuery(c)
 	q.preempts = q.mayPreempt()
