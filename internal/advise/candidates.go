@@ -33,9 +33,8 @@ type candidate struct {
 	perZone int
 	because string
 	tries   int
-	// rejected is a clause. If neither it nor accepted is set, the candidate is open.
+	// rejected is a clause. A candidate is open until it is rejected or accepted.
 	rejected string
-	accepted bool
 	// mayStay is set for the pool's own type if the pool has the headroom, and unchanged once no smaller count will do.
 	mayStay, unchanged bool
 	spareNodes         *int
@@ -49,7 +48,7 @@ func (s *search) price(spec *containerpb.NodePool, m cluster.Machine) (price.Nod
 	if s.prices == nil {
 		return price.Node{}, errNoPrices
 	}
-	return s.prices.Node(machine.WithClusterSettings(s.State, spec), m)
+	return s.prices.Node(s.State.Cluster, spec, m)
 }
 
 // offered lists the types that any of the pool's zones has, and its own.
@@ -151,7 +150,7 @@ func (s *search) hasGPUs() bool { return len(s.spec.GetConfig().GetAccelerators(
 func (s *search) whyNotForThisPool(m cluster.Machine) string {
 	present := machine.TypeOf(s.spec.GetConfig())
 	missing := slices.DeleteFunc(slices.Clone(s.zones), func(zone string) bool { return s.State.Facts.Machines[cluster.Zonal{Zone: zone, Name: m.Name}] != nil })
-	switch settings := machine.FamilySettings(machine.WithClusterSettings(s.State, s.spec)); {
+	switch settings := machine.FamilySettings(s.State.Cluster, s.spec); {
 	case m.Name == present:
 	case len(missing) > 0 && !s.listIsUnread():
 		return "it is not offered in " + strings.Join(missing, ", ")

@@ -161,7 +161,7 @@ func searchAll(t *testing.T, c smallCluster) (beyondScheduler bool) {
 		spec := &containerpb.NodePool{
 			Config: &containerpb.NodeConfig{MachineType: m.Name}, MaxPodsConstraint: &containerpb.MaxPodsConstraint{MaxPodsPerNode: int64(c.maxPods)},
 		}
-		node, err := prices.Node(spec, m)
+		node, err := prices.Node(nil, spec, m)
 		if m.Name == first.MachineType && !c.holds(m, spec, first.NodesPerZone) {
 			t.Errorf("the first option, %v, does not hold the pods", first.Flags)
 		}

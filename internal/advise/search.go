@@ -92,7 +92,9 @@ func (s *search) compare(a *candidate, aPerZone int, b *candidate, bPerZone int)
 
 func (s *search) run(ctx context.Context) error {
 	for len(s.accepted) < mostOptions {
-		open := slices.DeleteFunc(slices.Clone(s.ranked), func(c *candidate) bool { return c.accepted || c.rejected != "" || s.repeatsAnOption(c) })
+		open := slices.DeleteFunc(slices.Clone(s.ranked), func(c *candidate) bool {
+			return slices.Contains(s.accepted, c) || c.rejected != "" || s.repeatsAnOption(c)
+		})
 		if len(open) == 0 {
 			return nil
 		}
@@ -122,7 +124,7 @@ func (s *search) try(ctx context.Context, c *candidate) error {
 			return err
 		}
 	}
-	c.accepted, s.accepted = true, append(s.accepted, c)
+	s.accepted = append(s.accepted, c)
 	return nil
 }
 
@@ -251,7 +253,7 @@ func (s *search) looksBetter(c *candidate) bool {
 
 func (s *search) rejections() []Rejection {
 	passedOver := slices.DeleteFunc(slices.Clone(s.ranked), func(c *candidate) bool {
-		if c.accepted || c.rejected == "" && c.perZone == c.ByTotals || s.repeatsAnOption(c) {
+		if slices.Contains(s.accepted, c) || c.rejected == "" && c.perZone == c.ByTotals || s.repeatsAnOption(c) {
 			return true
 		}
 		return len(s.accepted) > 0 && !s.looksBetter(c)

@@ -237,7 +237,7 @@ func addFeatureLabels(labels map[string]string, spec *containerpb.NodePool) {
 }
 
 // FamilySettings names what a pool sets that only some machine families have.
-func FamilySettings(spec *containerpb.NodePool) []string {
+func FamilySettings(gke *containerpb.Cluster, spec *containerpb.NodePool) []string {
 	config := spec.GetConfig()
 	var names []string
 	for _, setting := range []struct {
@@ -246,7 +246,7 @@ func FamilySettings(spec *containerpb.NodePool) []string {
 	}{
 		{"config.minCpuPlatform", config.GetMinCpuPlatform() != ""},
 		{"config.accelerators", len(config.GetAccelerators()) > 0},
-		{"config.confidentialNodes", config.GetConfidentialNodes().GetEnabled()},
+		{"config.confidentialNodes", Confidential(gke, spec)},
 		{"nested virtualization", config.GetAdvancedMachineFeatures().GetEnableNestedVirtualization()},
 		{"local SSDs", LocalSSDs(config) > 0},
 		{"Tier 1 networking", Tier1(spec)},
@@ -264,13 +264,9 @@ func Tier1(spec *containerpb.NodePool) bool {
 	return spec.GetNetworkConfig().GetNetworkPerformanceConfig().GetTotalEgressBandwidthTier() == containerpb.NodeNetworkConfig_NetworkPerformanceConfig_TIER_1
 }
 
-// WithClusterSettings is the spec with Confidential VMs if the cluster has them for all its nodes. It is not for a request.
-func WithClusterSettings(state *cluster.State, spec *containerpb.NodePool) *containerpb.NodePool {
-	if confidential := state.Cluster.GetConfidentialNodes(); confidential.GetEnabled() {
-		spec = proto.CloneOf(spec)
-		proto.Merge(spec, &containerpb.NodePool{Config: &containerpb.NodeConfig{ConfidentialNodes: confidential}})
-	}
-	return spec
+// Confidential reports whether the pool has Confidential VMs, which its cluster may ask of all pools.
+func Confidential(gke *containerpb.Cluster, spec *containerpb.NodePool) bool {
+	return gke.GetConfidentialNodes().GetEnabled() || spec.GetConfig().GetConfidentialNodes().GetEnabled()
 }
 
 // Sandboxed reports whether the pool runs GKE Sandbox.

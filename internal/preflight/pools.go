@@ -119,7 +119,7 @@ func (c *checker) checkFamilySettings(pool *plan.Pool) {
 	if !changesFamily(pool) {
 		return
 	}
-	if settings := machine.FamilySettings(machine.WithClusterSettings(c.State, pool.Target.NodePool)); len(settings) > 0 {
+	if settings := machine.FamilySettings(c.State.Cluster, pool.Target.NodePool); len(settings) > 0 {
 		c.notChecked("family/"+pool.Name,
 			fmt.Sprintf("Whether %s supports what pool %s sets (%s)", machine.TypeOf(pool.Target.GetConfig()), pool.Name, strings.Join(settings, ", ")),
 			"that depends on the machine family", "Change them with --set if need be. If GKE refuses them, it does so before any pod has moved.")

@@ -24,8 +24,8 @@ type Node struct {
 func (n Node) Times(nodes int) float64 { return Cents(n.Monthly * float64(nodes)) }
 
 // Node prices a node of a pool whose machine type is m. Its error is a clause that says what has no price.
-func (l *List) Node(spec *containerpb.NodePool, m cluster.Machine) (Node, error) {
-	if what := notPriced(spec, m); what != "" {
+func (l *List) Node(gke *containerpb.Cluster, spec *containerpb.NodePool, m cluster.Machine) (Node, error) {
+	if what := notPriced(gke, spec, m); what != "" {
 		return Node{}, errors.New("poolmigrate does not price " + what)
 	}
 	config := spec.GetConfig()
@@ -72,7 +72,7 @@ func (it item) String() string {
 }
 
 // notPriced names what a node costs beyond its cores, its memory and its boot disk, if anything.
-func notPriced(spec *containerpb.NodePool, m cluster.Machine) string {
+func notPriced(gke *containerpb.Cluster, spec *containerpb.NodePool, m cluster.Machine) string {
 	config, family := spec.GetConfig(), machine.Family(m.Name)
 	switch {
 	case machine.OnHosts(spec):
@@ -85,7 +85,7 @@ func notPriced(spec *containerpb.NodePool, m cluster.Machine) string {
 		return "local SSDs"
 	case strings.HasPrefix(strings.ToUpper(config.GetImageType()), "WINDOWS"):
 		return "Windows licences"
-	case config.GetConfidentialNodes().GetEnabled():
+	case machine.Confidential(gke, spec):
 		return "Confidential VMs"
 	case machine.Tier1(spec):
 		return "Tier 1 networking"

@@ -28,7 +28,7 @@ func family(label string, core, ram float64) []price.SKU {
 func nodeOf(catalogue []price.SKU, config *containerpb.NodeConfig) (price.Node, error) {
 	m, _ := machine.FromName(config.GetMachineType())
 	catalogue = append(catalogue, sku("Balanced PD Capacity", 0.1), sku("Hyperdisk Balanced Capacity in Iowa", 0.08))
-	return price.NewList(region, catalogue).Node(&containerpb.NodePool{Config: config}, m)
+	return price.NewList(region, catalogue).Node(nil, &containerpb.NodePool{Config: config}, m)
 }
 
 func TestEachWayOfNamingAFamilyPricesItsOwnTypesAndNoOther(t *testing.T) {

@@ -111,7 +111,7 @@ func costOf(state *cluster.State, p *plan.Plan, forecast Forecast, prices *price
 		each.Before.Capacity = pods.On(pool.Original.NodePool, before, 0).Capacity(state.TotalSize(pool.Name))
 		each.After.Capacity = pods.On(pool.Target.NodePool, after, 0).Capacity(nodes)
 		charge := func(size *Size, spec *containerpb.NodePool, m cluster.Machine) (perNode float64) {
-			node, err := prices.Node(machine.WithClusterSettings(state, spec), m)
+			node, err := prices.Node(state.Cluster, spec, m)
 			if err != nil {
 				notes = append(notes, preflight.NotChecked("prices/"+pool.Name, fmt.Sprintf("The price of pool %s on %s", pool.Name, m.Name), err.Error(),
 					"None is needed. The plan gives no total, since it would be too low.").As(finding.Note))

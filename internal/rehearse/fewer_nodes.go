@@ -6,7 +6,6 @@ import (
 
 	"poolmigrate/internal/display"
 	"poolmigrate/internal/finding"
-	"poolmigrate/internal/machine"
 	"poolmigrate/internal/pack"
 	"poolmigrate/internal/plan"
 	"poolmigrate/internal/price"
@@ -36,7 +35,7 @@ func checkFewerNodes(ctx context.Context, request Request, pool *plan.Pool, pods
 	message := fmt.Sprintf("Pool %s would hold its pods' requests on %s per zone in place of %d, with %d%% to spare.",
 		pool.Name, display.Count(count, "node"), pool.Size.PerZone, pack.DefaultHeadroom)
 	if prices != nil {
-		if node, err := prices.Node(machine.WithClusterSettings(request.State, spec), m); err == nil {
+		if node, err := prices.Node(request.State.Cluster, spec, m); err == nil {
 			message += fmt.Sprintf(" That is %s a month.", price.Format(node.Times(count*zones)))
 		}
 	}
