@@ -234,6 +234,9 @@ func TestRealEtcdKeepsItsQuorumAndItsWrites(t *testing.T) {
 func BenchmarkDrainEtcd(b *testing.B) {
 	for _, members := range []int{3, 5} {
 		for _, leg := range benchLegs {
+			if leg.down == 0 {
+				continue // A StatefulSet cannot surge.
+			}
 			b.Run(fmt.Sprint(members, "-members/", leg.name), func(b *testing.B) {
 				c := harness.New(b)
 				figures := startEtcd(b, c, members).writeThrough(func() {
