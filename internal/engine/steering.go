@@ -116,7 +116,11 @@ func (e *Engine) settleTaints(result cluster.Result) {
 				"Taint the nodes of pool %s with %s:PreferNoSchedule while pods are moving", patch.pool, cluster.SteeringTaint)})
 		}
 	case cluster.NotSent, cluster.Unauthenticated, cluster.Gone:
-	case cluster.Conflict, cluster.Unknown, cluster.Throttled:
+	case cluster.Conflict:
+		// Another try can only succeed with the node's new version, which the watch has yet to bring.
+		patch.repeatAt = e.state.Now.Add(watchLag)
+		patch.failures++
+	case cluster.Unknown, cluster.Throttled:
 		patch.failures++
 	default:
 		patch.failures = mostTaintFailures

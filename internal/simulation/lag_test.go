@@ -13,6 +13,7 @@ import (
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
 	"poolmigrate/internal/progress"
+	"poolmigrate/internal/twin"
 )
 
 // laggingWorld shows the engine a State that is behind the twin's, as informers and the poller do. Each kind has its
@@ -186,4 +187,30 @@ func TestAMigrationAndItsRollbackWithCachesThatLag(t *testing.T) {
 		r.expectEnd(true)
 		r.expectFloors(floors)
 	})
+}
+
+func TestConflictsWhileTheWatchIsBehindLeaveNoTaint(t *testing.T) {
+	b := twin.NewBuilder()
+	b.Pool(twin.Pool{Name: "web", PerZone: 1})
+	b.Deployment(twin.App{Name: "shop/cart", Replicas: 3})
+	b.Pool(twin.Pool{Name: "other", PerZone: 1})
+	r := newRig(t, b, toN2)
+	var behindUntil time.Time
+	r.Intercept(func(action cluster.Action, carryOut func() cluster.Result) (cluster.Result, bool) {
+		patch, is := action.(*cluster.SetTaints)
+		if !is || len(patch.Taints) > 0 {
+			return carryOut(), true
+		}
+		if behindUntil.IsZero() {
+			behindUntil = r.State().Now.Add(20 * time.Second)
+		}
+		if r.State().Now.Before(behindUntil) {
+			return cluster.Result{Fault: cluster.Conflict}, true
+		}
+		return carryOut(), true
+	})
+	r.finish()
+	if behindUntil.IsZero() {
+		t.Error("no taint was removed")
+	}
 }
