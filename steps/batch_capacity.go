@@ -72,7 +72,7 @@ func (c *capacity) sizes(p poolInRole) map[string]int {
 	return sizes
 }
 
-func (c *capacity) total(p poolInRole) int { return plan.Layout{Sizes: c.sizes(p)}.Nodes() }
+func (c *capacity) total(p poolInRole) int { return plan.Sum(c.sizes(p)) }
 
 // held adds the VMs that are being deleted, since they keep their quota and addresses until they are gone.
 func (c *capacity) held(p poolInRole) map[string]int {
@@ -92,7 +92,7 @@ func (c *capacity) allows(more map[string]int) bool {
 		target[zone] += nodes
 	}
 	size := max(c.from.Nodes(), c.to.Nodes(), c.pool.NodeLimit()-*c.pool.SpareNodes)
-	if (plan.Layout{Sizes: source}).Nodes()+(plan.Layout{Sizes: target}).Nodes() > size+c.spare {
+	if plan.Sum(source)+plan.Sum(target) > size+c.spare {
 		return false
 	}
 	for zone := range more {
@@ -115,7 +115,7 @@ func (c *capacity) isComplete() bool {
 // surplus is how many open nodes the source can lose from a zone while the target has these. The two pools then still
 // offer the room that one of them does at its full size, so that an HPA's pods have as much as before.
 func (c *capacity) surplus(batch *drain.Batch, target map[string]int, zone string) int {
-	open, from, has, to := len(batch.Open), c.from.Nodes(), plan.Layout{Sizes: target}.Nodes(), c.to.Nodes()
+	open, from, has, to := len(batch.Open), c.from.Nodes(), plan.Sum(target), c.to.Nodes()
 	if c.byZone {
 		open, from, has, to = 0, c.from.Sizes[zone], target[zone], c.to.Sizes[zone]
 		for _, node := range batch.Open {
@@ -145,13 +145,12 @@ func (c *capacity) mayEmptyAny(batch *drain.Batch) bool {
 // growth is the next request for VMs, or nil. They go to the zones where pods lack room, then to those of the nodes that
 // are emptied next, and then wherever the target is short.
 func (c *capacity) growth(batch *drain.Batch) cluster.CloudAction {
-	if c.target.role == plan.Temporary && len(batch.Open)+len(batch.Leaving) == 0 {
-		return nil
-	}
+	// With no spare node, the last VM of a temporary pool would only take the room of the next pool's first.
+	staysShort := c.spare == 0 && c.target.role == plan.Temporary && len(batch.Open)+len(batch.Leaving) == 0
 	sizes, more := c.sizes(c.target), map[string]int{}
 	var first string
 	add := func(zone string, most int) bool {
-		if more[zone]++; sizes[zone] >= most || !c.allows(more) {
+		if more[zone]++; sizes[zone] >= most || !c.allows(more) || staysShort && plan.Sum(sizes)+1 >= c.to.Nodes() {
 			more[zone]--
 			return false
 		}
@@ -214,7 +213,7 @@ func (c *capacity) awaitNewNodes() []waiting.Wait {
 
 func (c *capacity) awaitDeletions() []waiting.Wait {
 	for _, p := range []poolInRole{c.source, c.target} {
-		if deleting := (plan.Layout{Sizes: c.held(p)}).Nodes() - c.total(p); deleting > 0 {
+		if deleting := plan.Sum(c.held(p)) - c.total(p); deleting > 0 {
 			return []waiting.Wait{waiting.New(waiting.ForNodes, waiting.Untimed, p.object(), fmt.Sprintf("Compute is deleting %d of its VMs", deleting))}
 		}
 	}

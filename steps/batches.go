@@ -132,7 +132,7 @@ func (s step) moveInBatches(request drain.Request, source, target poolInRole) De
 	} else {
 		s.release(&decision, source, len(batch.Open)+len(batch.Leaving) == 0)
 	}
-	isOver := len(batch.Open)+len(batch.Leaving) == 0 && deleting == nil && (joining == nil || target.role == plan.Temporary)
+	isOver := len(batch.Open)+len(batch.Leaving) == 0 && growth == nil && deleting == nil && (joining == nil || target.role == plan.Temporary)
 	report.Empty = report.Empty && isOver && decision.Question == nil && c.total(source) == 0
 	return decision
 }

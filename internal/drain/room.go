@@ -86,6 +86,19 @@ func (n *nodeDrain) reserveRoom(pod *cluster.Pod, candidate fit.Candidate, surge
 	return nil
 }
 
+// yieldRoom gives back the room that has just been reserved if the move has to wait for the scheduler, which knows
+// nothing of reservations. A StatefulSet's pod is replaced only once it is gone, so others could take its only node.
+func (d *Drainer) yieldRoom(w *workloadDrain, pod *cluster.Pod, candidate fit.Candidate) bool {
+	if !w.view.Interchangeable {
+		d.placer.NoteIfConfined(pod.UID, candidate, d.isOpen)
+	}
+	if !d.Scheduling() || !d.placer.MayCrowdOutConfined() {
+		return false
+	}
+	d.releaseRoom(d.movements.Of(w.workload), pod.UID)
+	return true
+}
+
 // deviceHold is a number of devices of one node, by driver.
 type deviceHold struct {
 	node    string

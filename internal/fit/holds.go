@@ -14,6 +14,8 @@ type holds struct {
 	held       *cluster.ExpectedPods
 	byID       map[types.UID]*hold
 	byWorkload cluster.Table[workloadHolds]
+	// confined are those whose pods fit on no other node.
+	confined []*hold
 	// released are used again, since a drain makes one for each pod that it moves.
 	released []*hold
 }
@@ -64,6 +66,7 @@ func (hs *holds) Release(id types.UID) {
 	}
 	delete(hs.byID, id)
 	hs.held.Remove(h.pod)
+	hs.confined = slices.DeleteFunc(hs.confined, func(other *hold) bool { return other == h })
 	if hs.released = append(hs.released, h); h.among == nil {
 		return
 	}
@@ -82,4 +85,33 @@ func (hs *holds) heldPod(id types.UID) *cluster.Pod {
 		return h.pod
 	}
 	return nil
+}
+
+// NoteIfConfined looks for a second node that would take the candidate of a hold.
+func (p *Placer) NoteIfConfined(id types.UID, c Candidate, open func(*cluster.Node) bool) {
+	h := p.byID[id]
+	if other, _ := p.Place(c, func(n *cluster.Node) bool { return n.Name != h.pod.Node && open(n) }); other == nil {
+		p.confined = append(p.confined, h)
+	}
+}
+
+// MayCrowdOutConfined reports whether a held pod with only one node would lack room there, if all that have a choice
+// came to that node first.
+func (p *Placer) MayCrowdOutConfined() bool {
+	return slices.ContainsFunc(p.confined, func(confined *hold) bool {
+		node := p.state.Node(confined.pod.Node)
+		if node == nil {
+			return false
+		}
+		free := node.Allocatable.Minus(node.Requested()).Minus(p.held.Requested(node.Name)).Plus(confined.pod.Requests)
+		for _, h := range p.byID {
+			if h.pod.Node == node.Name || slices.Contains(p.confined, h) {
+				continue
+			}
+			if free = free.Minus(h.pod.Requests); lacking(confined.pod.Requests, free) != "" {
+				return true
+			}
+		}
+		return false
+	})
 }

@@ -20,8 +20,11 @@ type Layout struct {
 }
 
 // Nodes is the sum of the Sizes.
-func (l Layout) Nodes() (nodes int) {
-	for _, size := range l.Sizes {
+func (l Layout) Nodes() int { return Sum(l.Sizes) }
+
+// Sum adds up the numbers of nodes in some zones.
+func Sum(sizes map[string]int) (nodes int) {
+	for _, size := range sizes {
 		nodes += size
 	}
 	return nodes

@@ -218,6 +218,23 @@ func TestABrokenDaemonSetPodOnAnOldNodeDoesNotHoldARollbackInBatches(t *testing.
 	}
 }
 
+func TestBatchesMakeUpForAnOldNodeThatIsLostAtAnyTime(t *testing.T) {
+	t.Parallel()
+	for lostAfter := time.Duration(0); lostAfter < 4*time.Minute; lostAfter += 10 * time.Second {
+		b := twin.NewBuilder()
+		b.Pool(twin.Pool{Name: "web", Zones: []string{"europe-west1-b", "europe-west1-c"}, PerZone: 1})
+		db := b.StatefulSet(twin.App{Name: "data/db", Replicas: 2, Disk: "pd-balanced"})
+		r := newRig(labelled{t, fmt.Sprint("lost after ", lostAfter)}, b, "spareNodes: 1\n"+toN2)
+		r.After(lostAfter, func() {
+			if nodes := r.State().NodesOf("web"); len(nodes) > 0 {
+				r.Preempt(nodes[len(nodes)-1].Name)
+			}
+		})
+		r.finish()
+		r.expectWhole(floors{db: 0})
+	}
+}
+
 func TestARollbackCreatesThePoolWithinTheLimitThatItIsGiven(t *testing.T) {
 	b, _ := withFullPool(t, 3)
 	r := newRig(t, b, "spareNodes: 3\n"+toN2)

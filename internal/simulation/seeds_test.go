@@ -15,8 +15,10 @@ import (
 
 	"poolmigrate/internal/cluster"
 	"poolmigrate/internal/engine"
+	"poolmigrate/internal/fit"
 	"poolmigrate/internal/progress"
 	"poolmigrate/internal/twin/cloud"
+	"poolmigrate/internal/waiting"
 )
 
 // TestSimulationOfFaultsCrashesAndTwoOperators runs seeds 1 to POOLMIGRATE_SEEDS, or POOLMIGRATE_SEED alone.
@@ -71,8 +73,8 @@ type seededRun struct {
 	operators [2]*operator
 	// harassed is set while faults may still strike.
 	harassed, back bool
-	// preempted is set once pods have been lost to something other than the run.
-	preempted bool
+	// preemptedAt is when pods were last lost to something other than the run.
+	preemptedAt time.Time
 	// losesEveryReply has every request take effect and none be answered.
 	losesEveryReply bool
 	// mostLag bounds how far each of a process's caches is behind. It is zero if they are not.
@@ -130,6 +132,7 @@ func (n *seededRun) play() {
 	// A create that was doomed while the faults lasted can still fail once, in front of each pool's lane.
 	result := n.invoke(n.anyone())
 	for retries := len(n.plan.Pools); result.Outcome == progress.Stopped && retries > 0; retries-- {
+		n.freeRoomIfAsked(result)
 		result = n.invoke(n.anyone())
 	}
 	if n.back {
@@ -140,8 +143,26 @@ func (n *seededRun) play() {
 	n.Advance(10 * time.Minute)
 	n.expectEnd(n.back)
 	n.expectWhole(n.floors)
-	if !n.preempted {
+	if n.preemptedAt.IsZero() {
 		n.expectFloors(n.floors)
+	}
+}
+
+// freeRoomIfAsked follows the advice of a run that has stopped for want of room. The pods of a lost node can fill the
+// zone that a pod with a disk needs, in a pool that may not grow. That excuses no eviction into a full zone.
+func (n *seededRun) freeRoomIfAsked(stop progress.Result) {
+	lacksRoom := slices.ContainsFunc(stop.Stalls, func(wait waiting.Wait) bool { return wait.Obstacle == fit.Resources })
+	for _, pod := range n.State().PodsOn("") {
+		evictions := n.evictions(pod.Workload())
+		if len(evictions) > 0 && evictions[len(evictions)-1].Time.After(n.preemptedAt) {
+			return
+		}
+		lacksRoom = lacksRoom || n.Obstacle(pod) == fit.Resources
+	}
+	for w := range n.floors {
+		if lacksRoom && !n.preemptedAt.IsZero() && w.Kind == cluster.KindDeployment {
+			n.Scale(w, 0)
+		}
 	}
 }
 
@@ -213,7 +234,7 @@ func (n *seededRun) strike() {
 		n.Cloud().Occupy(containerpb.Operation_UPGRADE_MASTER, "", lasts)
 	case 3:
 		if nodes := n.State().Nodes(); len(nodes) > 0 {
-			n.preempted = true
+			n.preemptedAt = n.State().Now
 			n.Preempt(nodes[n.random.IntN(len(nodes))].Name)
 		}
 	case 4, 5:
