@@ -42,7 +42,7 @@ func (d *Drainer) Batch(request Request, nodes []*cluster.Node) *Batch {
 
 // nodeDrain is nil before the batch's first pass.
 func (b *Batch) nodeDrain() *nodeDrain {
-	if n := b.drainer.drains[b.request.Lane]; n != nil && n.request.InBatches && n.request.Nodes.Pool == b.request.Nodes.Pool {
+	if n := b.drainer.drainOf(b.request.Lane); n != nil && n.request.InBatches && n.request.Nodes.Pool == b.request.Nodes.Pool {
 		return n
 	}
 	return nil

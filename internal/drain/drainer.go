@@ -44,10 +44,10 @@ type Drainer struct {
 	views cluster.Table[cachedView]
 	pass  int
 
-	// drains are by the name of their lane.
-	drains map[string]*nodeDrain
-	// emptying are the nodes that no pod may be moved to, by pool. emptyingInPass are those that this pass has named.
-	emptying, emptyingInPass map[string]cluster.NodeSet
+	// drains has at most one for each lane.
+	drains []*nodeDrain
+	// emptying are the nodes that no pod may be moved to. emptyingInPass are those that this pass has named.
+	emptying, emptyingInPass nodeSets
 	nodes                    nodeCache
 	steering                 steering
 
@@ -64,7 +64,10 @@ type Drainer struct {
 	deviceHolds map[types.UID]deviceHold
 	quotaUsage  map[*corev1.PodSpec]cluster.PodQuota
 
-	requests  requestLog
+	requests requestLog
+	// requestOf is requests.of, and toMove is the room of classifyPods. Each would otherwise be allocated in every refresh.
+	requestOf workload.Requests
+	toMove    []*cluster.Pod
 	movements cluster.Table[movement]
 	// podsInFlight is the sum over the movements.
 	podsInFlight int
@@ -98,11 +101,11 @@ func New(state *cluster.State, settings Settings, baselines workload.Baselines) 
 		state: state, placer: fit.NewFirstFit(state), describer: workload.NewDescriber(state, settings.Settings), settings: settings,
 		inquiries: map[cluster.Action][]*inquiry{}, probing: map[string]bool{}, quotaUsage: map[*corev1.PodSpec]cluster.PodQuota{},
 		pulls: map[cluster.Key]*pull{}, requestedPulls: map[*pull]bool{}, deviceHolds: map[types.UID]deviceHold{},
-		baselines: workload.Baselines{}, changedBaselines: workload.Baselines{}, drains: map[string]*nodeDrain{},
-		emptying: map[string]cluster.NodeSet{}, emptyingInPass: map[string]cluster.NodeSet{},
+		baselines: workload.Baselines{}, changedBaselines: workload.Baselines{},
 		nodes: nodeCache{wereReady: map[types.UID]bool{}}, steering: resumeSteering(state),
 		requests: requestLog{byPod: map[*cluster.Pod]*request{}, unanswered: map[cluster.Action]*request{}},
 	}
+	d.requestOf = d.requests.of
 	maps.Copy(d.baselines, baselines)
 	d.nodes.forget()
 	return d
@@ -147,8 +150,7 @@ func (d *Drainer) Observe(changes cluster.Changes) {
 
 // EndPass returns the baselines that have to be journaled.
 func (d *Drainer) EndPass() workload.Baselines {
-	d.emptying, d.emptyingInPass = d.emptyingInPass, d.emptying
-	clear(d.emptyingInPass)
+	d.emptying, d.emptyingInPass = d.emptyingInPass, d.emptying[:0]
 	if len(d.changedBaselines) == 0 {
 		return nil
 	}
@@ -157,13 +159,23 @@ func (d *Drainer) EndPass() workload.Baselines {
 	return changed
 }
 
+// drainOf is nil for a lane that has none.
+func (d *Drainer) drainOf(lane string) *nodeDrain {
+	for _, n := range d.drains {
+		if n.request.Lane == lane {
+			return n
+		}
+	}
+	return nil
+}
+
 // End forgets a lane's drain, if it has one. Its workloads no longer count as in flight, unless another drain has them.
 func (d *Drainer) End(lane string) {
-	ended := d.drains[lane]
+	ended := d.drainOf(lane)
 	if ended == nil {
 		return
 	}
-	delete(d.drains, lane)
+	d.drains = slices.DeleteFunc(d.drains, func(n *nodeDrain) bool { return n == ended })
 	for _, w := range ended.workloads {
 		followed := false
 		w.pulls = nil

@@ -102,7 +102,7 @@ func (d *Drainer) Answer(result cluster.Result) (ours bool, warning string) {
 		if i.pending = false; result.Fault == cluster.Unchecked && result.Message != "" && (i.answer == nil || i.answer.Fault != cluster.Unchecked) {
 			warning = "Not checked for " + i.asker.view.ID + ": could not " + result.Action.String() + ": " + result.Message
 		}
-		i.answer, i.answerOf, i.answeredAt = &result, i.askedIn, d.state.Now
+		i.answer, i.answerOf, i.answeredAt = new(result), i.askedIn, d.state.Now
 	}
 	return askers != nil, warning
 }

@@ -154,7 +154,7 @@ func (t *totals) worstWait() (waiting.Level, bool) {
 // Next says what to do now to empty the nodes.
 func (d *Drainer) Next(request Request) *Report {
 	d.MarkEmptying(request.Nodes)
-	n := d.drains[request.Lane]
+	n := d.drainOf(request.Lane)
 	switch {
 	case n == nil || n.request.Nodes.Pool != request.Nodes.Pool || n.request.InBatches != request.InBatches:
 		n = d.begin(request)
@@ -188,7 +188,7 @@ func (d *Drainer) begin(request Request) *nodeDrain {
 			n.movedOff[name] = map[*workloadDrain]bool{}
 		}
 	}
-	d.drains[request.Lane] = n
+	d.drains = append(d.drains, n)
 	for _, w := range d.state.Workloads() {
 		if w.Kind != cluster.KindDaemonSet {
 			n.noteChange(w)
@@ -325,9 +325,9 @@ func (n *nodeDrain) update(w *workloadDrain) {
 		w.queued[move.Wave], n.queues[move.Wave] = true, append(n.queues[move.Wave], w)
 	}
 	if !status.recheckAt.IsZero() && !status.recheckAt.Equal(w.timerAt) {
-		w.timerAt = status.recheckAt
 		heap.Push(&n.timers, timer{status.recheckAt, w})
 	}
+	w.timerAt = status.recheckAt
 	if wait := status.wait; wait != nil {
 		n.dateWait(wait, w.lastWait)
 	}

@@ -26,22 +26,40 @@ type nodeCache struct {
 }
 
 func (c *nodeCache) forget() {
-	c.uncordoned, c.joining, c.daemonSets = map[string][]*cluster.Node{}, map[string][]*cluster.Node{}, nil
+	c.uncordoned, c.joining = map[string][]*cluster.Node{}, map[string][]*cluster.Node{}
+}
+
+// nodeSets has at most one set for each pool. A run has few pools, so a list is quicker than a map.
+type nodeSets []cluster.NodeSet
+
+func (sets nodeSets) of(pool string) cluster.NodeSet {
+	for _, set := range sets {
+		if set.Pool == pool {
+			return set
+		}
+	}
+	return cluster.NodeSet{}
+}
+
+func (sets nodeSets) with(nodes cluster.NodeSet) nodeSets {
+	return append(slices.DeleteFunc(sets, func(set cluster.NodeSet) bool { return set.Pool == nodes.Pool }), nodes)
 }
 
 // MarkEmptying keeps pods from being moved to these nodes during this pass and the next, and returns those that are not cordoned.
 func (d *Drainer) MarkEmptying(nodes cluster.NodeSet) []*cluster.Node {
-	d.emptying[nodes.Pool], d.emptyingInPass[nodes.Pool] = nodes, nodes
+	d.emptying, d.emptyingInPass = d.emptying.with(nodes), d.emptyingInPass.with(nodes)
 	return d.uncordoned(nodes)
 }
 
 // IsEmptying reports whether a node, which may be nil, is being emptied.
 func (d *Drainer) IsEmptying(node *cluster.Node) bool {
-	return node != nil && d.emptying[node.Pool()].Has(node)
+	return node != nil && d.emptying.of(node.Pool()).Has(node)
 }
 
 // isOnEmptyingNode spares a look at the pod's node.
-func (d *Drainer) isOnEmptyingNode(pod *cluster.Pod) bool { return d.emptying[pod.Pool()].HasPod(pod) }
+func (d *Drainer) isOnEmptyingNode(pod *cluster.Pod) bool {
+	return d.emptying.of(pod.Pool()).HasPod(pod)
+}
 
 // IsToBeEmptied adds the nodes that await their turn in a drain in batches.
 func (d *Drainer) IsToBeEmptied(node *cluster.Node) bool {

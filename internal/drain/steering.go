@@ -146,8 +146,8 @@ func (d *Drainer) poolsThatSuit(pod *cluster.Pod) []string {
 }
 
 func (d *Drainer) isEmptyingAll(pool string) bool {
-	set, closed := d.emptying[pool]
-	return closed && set.Only == nil
+	set := d.emptying.of(pool)
+	return set.Pool != "" && set.Only == nil
 }
 
 // noteMoving keeps the taints on while replacements are under way, and lets them go when the last is available.

@@ -123,7 +123,7 @@ func (w *workloadDrain) refresh() {
 		return
 	}
 	if status.unfinished = status.unmoved || len(w.stopping) > 0; status.unfinished {
-		d.describer.AddPods(view, w.workload, toMove, d.settings.Began, d.requests.of)
+		d.describer.AddPods(view, w.workload, toMove, d.settings.Began, d.requestOf)
 		w.setNext(refused, replacing)
 	}
 }
@@ -296,7 +296,8 @@ func (w *workloadDrain) classifyPods() (toMove []*cluster.Pod, furtherOn, goWith
 		next = w.nextPods()
 	}
 	w.stopping, w.leftBehind = nil, nil
-	toMove, tried := make([]*cluster.Pod, 0, len(next)), 0
+	d.toMove = slices.Grow(d.toMove, len(next))
+	toMove, tried := d.toMove, 0
 	for _, pod := range next {
 		switch request := d.requests.of(pod); {
 		case !w.drain.mustMove(pod) || pod.Gone():

@@ -44,7 +44,7 @@ func (q *query) hardSpreads() []spread {
 
 func (q *query) count(constraint *corev1.TopologySpreadConstraint) spread {
 	selector := narrow(q.selector(constraint.LabelSelector), constraint.MatchLabelKeys, selection.In, q.Labels)
-	s := spread{key: constraint.TopologyKey, maxSkew: int(constraint.MaxSkew), counts: map[string]int{}}
+	s := spread{key: constraint.TopologyKey, maxSkew: int(constraint.MaxSkew)}
 	if selector.Matches(labels.Set(q.Labels)) {
 		s.self = 1
 	}
@@ -52,7 +52,9 @@ func (q *query) count(constraint *corev1.TopologySpreadConstraint) spread {
 	if constraint.LabelSelector == nil || selector.Empty() {
 		return s
 	}
-	for _, pod := range q.podsMatching(term{selector: selector, namespaces: []string{q.Namespace}}) {
+	pods := q.podsMatching(term{selector: selector, namespaces: []string{q.Namespace}})
+	s.counts = make(map[string]int, min(len(pods), len(q.domains(s.key))))
+	for _, pod := range pods {
 		if n := q.hostOf(pod); n != nil && q.staying(pod) && q.eligible(constraint, n) {
 			s.counts[labelOf(n, s.key)]++
 		}

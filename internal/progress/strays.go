@@ -72,7 +72,9 @@ func describeStrays(strays []Stray) []string {
 	var sentences, workloads []string
 	pods := 0
 	for i, stray := range strays {
-		workloads, pods = append(workloads, stray.ID+" ("+strconv.Itoa(stray.Pods)+")"), pods+stray.Pods
+		if workloads, pods = append(workloads, stray.ID), pods+stray.Pods; len(workloads) <= straysNamed {
+			workloads[len(workloads)-1] += " (" + strconv.Itoa(stray.Pods) + ")"
+		}
 		if i+1 == len(strays) || strays[i+1].To != stray.To {
 			sentences = append(sentences, fmt.Sprintf("%s from pool %s landed on pool %s, which was not the target: %s.",
 				display.Count(pods, "pod"), stray.From, stray.To, display.Some(workloads, straysNamed)))

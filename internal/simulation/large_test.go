@@ -95,20 +95,23 @@ func TestALargeWorkloadThatCannotStartLosesOnePDBsWorth(t *testing.T) {
 }
 
 func TestMergingChangesSavesPassesAndKeepsTheForecast(t *testing.T) {
-	simulate := func(merge bool) (took time.Duration, passes int) {
-		b := withLargeWeb()
-		for i := range 200 {
-			b.Deployment(twin.App{Name: fmt.Sprint("app-", i), Replicas: 5, MilliCPU: 1, MemoryMiB: 1, Start: time.Duration(1+i%7) * time.Second})
+	// The more workloads there are, the longer the backlog, and the more of their pods start at once.
+	for _, workloads := range []int{20, 200, 500} {
+		simulate := func(merge bool) (took time.Duration, passes int) {
+			b := withLargeWeb()
+			for i := range workloads {
+				b.Deployment(twin.App{Name: fmt.Sprint("app-", i), Replicas: 2 + i%3, MilliCPU: 1, MemoryMiB: 1, Start: time.Duration(1+i%7) * time.Second})
+			}
+			r := &rig{Twin: b.Twin(twin.Options{MergeChanges: merge}), t: t, first: &operator{name: "first"}}
+			r.begin(toN2)
+			began := r.State().Now
+			r.finish(func(c *engine.Config) { c.World = watchedWorld{c.World, func() { passes++ }} })
+			return r.State().Now.Sub(began), passes
 		}
-		r := &rig{Twin: b.Twin(twin.Options{MergeChanges: merge}), t: t, first: &operator{name: "first"}}
-		r.begin(toN2)
-		began := r.State().Now
-		r.finish(func(c *engine.Config) { c.World = watchedWorld{c.World, func() { passes++ }} })
-		return r.State().Now.Sub(began), passes
-	}
-	exact, everyPass := simulate(false)
-	merged, fewer := simulate(true)
-	if (merged-exact).Abs() > exact/200 || fewer > everyPass/2 {
-		t.Errorf("it takes %s in %d passes, and %s in %d with changes merged", exact, everyPass, merged, fewer)
+		exact, everyPass := simulate(false)
+		merged, fewer := simulate(true)
+		if (merged-exact).Abs() > exact/200 || workloads >= 200 && fewer > everyPass/2 {
+			t.Errorf("%d workloads take %s in %d passes, and %s in %d with changes merged", workloads, exact, everyPass, merged, fewer)
+		}
 	}
 }

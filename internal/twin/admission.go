@@ -15,8 +15,8 @@ func (t *Twin) createFor(owner *cluster.Owner, pod cluster.Pod) bool {
 	var problem cluster.Problem
 	if refusal := t.admit(&pod); refusal != "" {
 		problem = cluster.Problem{Code: "FailedCreate", Message: refusal}
-		t.waiting.add(owner.UID)
-	} else if limit, held := t.creationLimits[owner.UID]; held && len(t.livePodsOf(owner)) >= limit.pods {
+		t.waiting.add(owner)
+	} else if limit, held := t.creationLimits[owner.UID]; held && t.countLivePodsOf(owner) >= limit.pods {
 		problem = limit.problem
 	} else {
 		t.create(pod)

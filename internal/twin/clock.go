@@ -17,12 +17,12 @@ type timerBatch struct {
 }
 
 // timerQueue has the latest instant first, since most events are set for the near future.
-type timerQueue []*timerBatch
+type timerQueue []timerBatch
 
 func (a *timerQueue) add(at time.Time, do func()) {
-	i, known := slices.BinarySearchFunc(*a, at, func(in *timerBatch, at time.Time) int { return at.Compare(in.at) })
+	i, known := slices.BinarySearchFunc(*a, at, func(in timerBatch, at time.Time) int { return at.Compare(in.at) })
 	if !known {
-		*a = slices.Insert(*a, i, &timerBatch{at: at})
+		*a = slices.Insert(*a, i, timerBatch{at: at})
 	}
 	(*a)[i].events = append((*a)[i].events, do)
 }
@@ -32,7 +32,7 @@ func (a *timerQueue) next() *timerBatch {
 	if len(*a) == 0 {
 		return nil
 	}
-	return (*a)[len(*a)-1]
+	return &(*a)[len(*a)-1]
 }
 
 // After runs do once d of virtual time has passed, inside a Wait or an Advance.
@@ -62,8 +62,9 @@ func (t *Twin) runTo(now time.Time) {
 		t.state.Now = now
 	}
 	for due := t.timers.next(); due != nil && !due.at.After(t.state.Now); due = t.timers.next() {
+		events := due.events
 		t.timers = slices.Delete(t.timers, len(t.timers)-1, len(t.timers))
-		for _, do := range due.events {
+		for _, do := range events {
 			do()
 		}
 	}

@@ -14,12 +14,12 @@ import (
 // controllers is kube-controller-manager. It looks only at what a change has woken, one tick later.
 type controllers struct {
 	awake       bool
-	dirtyOwners queue[types.UID]
-	dirtyPDBs   queue[cluster.Key]
+	dirtyOwners queue[*cluster.Owner]
+	dirtyPDBs   queue[*cluster.PDB]
 	rate        podRate
 	// refused are the attempts to create a pod that a webhook failed. They are made again when a pod turns Ready.
 	refused []func()
-	waiting queue[types.UID]
+	waiting queue[*cluster.Owner]
 
 	podTemplates map[types.UID]*podTemplate
 	// named has the latest pod of each name that a controller gives again. It may be gone.
@@ -99,9 +99,9 @@ func (t *Twin) startControllers(workloads []*cluster.Workload) {
 	for _, owner := range t.state.Owners() {
 		switch {
 		case owner.Problem.Code != "":
-			t.creationLimits[owner.UID] = creationLimit{len(t.livePodsOf(owner)), owner.Problem}
+			t.creationLimits[owner.UID] = creationLimit{t.countLivePodsOf(owner), owner.Problem}
 		case owner.Kind != cluster.KindDaemonSet || owner.Rolling:
-			t.wake(owner.UID)
+			t.wake(owner)
 		}
 	}
 	for _, pdb := range t.state.PDBs() {
@@ -131,19 +131,19 @@ func (t *Twin) wakeFor(pod *cluster.Pod) {
 	// A DaemonSet has a pod on every node, so it is woken by nodes instead.
 	if owner := pod.Owner(); owner != nil && owner.Kind != cluster.KindDaemonSet {
 		if top := pod.Workload().Owner; top != nil && top.Rolling {
-			t.wake(top.UID)
+			t.wake(top)
 		}
-		t.wake(owner.UID)
+		t.wake(owner)
 	}
 }
 
-func (t *Twin) wake(owner types.UID) {
+func (t *Twin) wake(owner *cluster.Owner) {
 	t.dirtyOwners.add(owner)
 	t.wakeControllers()
 }
 
 func (t *Twin) wakePDB(pdb *cluster.PDB) {
-	t.dirtyPDBs.add(pdb.Key())
+	t.dirtyPDBs.add(pdb)
 	t.wakeControllers()
 }
 
@@ -156,10 +156,10 @@ func (t *Twin) wakeControllers() {
 		t.awake = false
 		owners, pdbs := t.dirtyOwners.length(), t.dirtyPDBs.length()
 		for ; owners > 0 && !t.rate.exhausted(t.state.Now); owners-- {
-			t.reconcile(t.dirtyOwners.pop())
+			t.reconcile(t.dirtyOwners.pop().UID)
 		}
 		for range pdbs {
-			t.syncPDB(t.dirtyPDBs.pop())
+			t.syncPDB(t.dirtyPDBs.pop().Key())
 		}
 		if owners > 0 {
 			t.rate.heldUp += tick
@@ -194,7 +194,7 @@ func (t *Twin) changeSpec(owner *cluster.Owner, edit func(*cluster.Owner)) {
 		o.Generation++
 		o.Rolling = o.Kind == cluster.KindDeployment || o.Kind == cluster.KindStatefulSet || o.Kind == cluster.KindDaemonSet
 	})
-	t.wake(owner.UID)
+	t.wake(owner)
 }
 
 func (t *Twin) setRolling(owner *cluster.Owner, rolling bool) {
@@ -216,10 +216,6 @@ func (t *Twin) podsOf(owner *cluster.Owner) []*cluster.Pod {
 		}
 	}
 	return pods
-}
-
-func (t *Twin) livePodsOf(owner *cluster.Owner) []*cluster.Pod {
-	return slices.DeleteFunc(t.podsOf(owner), func(pod *cluster.Pod) bool { return !pod.Live() })
 }
 
 func (t *Twin) countLivePodsOf(owner *cluster.Owner) (live int) {
@@ -270,6 +266,6 @@ func (t *Twin) interruptJob(pod *cluster.Pod) {
 	if job := pod.Owner(); job != nil && job.Kind == cluster.KindJob && job.RetriesLeft > 0 {
 		t.editOwner(job, func(o *cluster.Owner) { o.RetriesLeft-- })
 		t.jobRetries[job.UID]++
-		t.wake(job.UID)
+		t.wake(job)
 	}
 }

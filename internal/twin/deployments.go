@@ -25,7 +25,7 @@ func (t *Twin) reconcileReplicaSet(set *cluster.Owner) {
 		}
 	}
 	if surplus := live - set.Replicas; surplus > 0 {
-		pods := t.livePodsOf(set)
+		pods := slices.DeleteFunc(t.podsOf(set), func(pod *cluster.Pod) bool { return !pod.Live() })
 		sortForScaleDown(pods)
 		for _, pod := range pods[:surplus] {
 			t.terminate(pod)
@@ -73,7 +73,7 @@ func (t *Twin) reconcileDeployment(d *cluster.Owner) {
 	} else {
 		current = t.newReplicaSet(d, sets)
 	}
-	outdated := slices.ContainsFunc(sets, func(set *cluster.Owner) bool { return set.Replicas > 0 || len(t.livePodsOf(set)) > 0 })
+	outdated := slices.ContainsFunc(sets, func(set *cluster.Owner) bool { return set.Replicas > 0 || t.countLivePodsOf(set) > 0 })
 	if d.Recreate {
 		outdated = t.recreate(d, current, sets)
 	} else {
@@ -125,7 +125,9 @@ func (t *Twin) scaleSet(set *cluster.Owner, replicas int) {
 		return
 	}
 	t.changeSpec(set, func(o *cluster.Owner) { o.Replicas = replicas })
-	t.wake(set.Controller.UID)
+	if deployment := t.state.Owner(set.Controller.UID); deployment != nil {
+		t.wake(deployment)
+	}
 }
 
 func (t *Twin) retire(set *cluster.Owner, replicas int) {

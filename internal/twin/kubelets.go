@@ -126,7 +126,7 @@ func (t *Twin) bind(pod *cluster.Pod, node string) {
 func (t *Twin) launch(pod *cluster.Pod) {
 	// A volume that was attached to a node that has gone would never be detached.
 	if !pod.Gone() && pod.Live() && pod.Host() != nil && t.attachVolumes(pod) {
-		t.After(t.profileOf(pod.Workload()).start, func() { t.started(pod) })
+		t.After(t.startTime(pod), func() { t.started(pod) })
 	}
 }
 

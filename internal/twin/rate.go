@@ -1,6 +1,10 @@
 package twin
 
-import "time"
+import (
+	"time"
+
+	"poolmigrate/internal/cluster"
+)
 
 // GKE's guide to large clusters gives the rate at which its controllers create pods. The burst is the default of
 // kube-controller-manager.
@@ -42,14 +46,28 @@ func (r *podRate) charge(now time.Time) {
 
 func (r *podRate) exhausted(now time.Time) bool { return r.paidUntil.Sub(now) >= podBurst*r.perPod }
 
-// gatheringTime is for Options.MergeChanges. It is far shorter than the wait of a pod that is evicted now, so that the
-// pod is seen to be missing.
+// backlog is about how long the replacement of a pod that is evicted now has to wait for the rate limit.
+func (t *Twin) backlog() time.Duration {
+	unpaid := max(t.rate.paidUntil.Sub(t.state.Now), 0)
+	return max(unpaid+time.Duration(t.dirtyOwners.length()-podBurst)*t.rate.perPod, 0)
+}
+
+// gatheringTime is for Options.MergeChanges. It is far shorter than the backlog, so that an evicted pod is seen to be missing.
 func (t *Twin) gatheringTime() time.Duration {
 	// The longest lets one pass meet an eviction and the end of its pod.
 	const share, longest = 16, exitTime + 5*tick
 	if !t.rate.exhausted(t.state.Now) {
 		return 0
 	}
-	backlog := t.rate.paidUntil.Sub(t.state.Now) + time.Duration(t.dirtyOwners.length()-podBurst)*t.rate.perPod
-	return min(backlog/share, longest).Truncate(tick)
+	return min(t.backlog()/share, longest).Truncate(tick)
+}
+
+// startTime is zero where MergeChanges lets one pass meet a new pod and its readiness. A workload gains nothing by that:
+// its next pod joins the backlog that much sooner, and finds it that much longer.
+func (t *Twin) startTime(pod *cluster.Pod) time.Duration {
+	const share = 4
+	if start := t.profileOf(pod.Workload()).start; !t.options.MergeChanges || start > t.backlog()/share {
+		return start
+	}
+	return 0
 }

@@ -78,7 +78,7 @@ func (s *Session) Wait(ctx context.Context, until time.Time) ([]cluster.Result, 
 		t.Advance(gathering)
 	}
 	results := s.results
-	s.results = nil
+	s.results = make([]cluster.Result, 0, len(results))
 	if t.holder != s {
 		return results, cluster.ErrNotOurs
 	}

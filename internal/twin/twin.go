@@ -20,8 +20,8 @@ type Options struct {
 	Seed uint64
 	// Slowest gives the upper bound of a forecast: pods use all of their grace period, and the cloud is slow.
 	Slowest bool
-	// MergeChanges has a Wait gather changes for a small part of the time that a new pod has to wait for the controllers'
-	// rate limit. They have enough to do meanwhile, so the run takes hardly longer, and it needs far fewer passes.
+	// MergeChanges shows changes together if they are apart by only a small part of the time that a new pod has to wait
+	// for the controllers' rate limit. That limit then sets the pace, so the run takes about as long, in far fewer passes.
 	MergeChanges bool
 	// Speed is how many times faster than the real clock virtual time runs. Zero is as fast as possible.
 	Speed float64

@@ -133,6 +133,9 @@ func (a *allowances) least() int {
 func pdbsOf(w *cluster.Workload) []*cluster.PDB {
 	var pdbs []*cluster.PDB
 	for pod := range w.Distinct() {
+		if pdbs == nil && pod.Live() {
+			pdbs = slices.Clip(pod.PDBs())
+		}
 		for _, pdb := range pod.PDBs() {
 			if pod.Live() && !slices.Contains(pdbs, pdb) {
 				pdbs = append(pdbs, pdb)
