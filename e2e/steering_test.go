@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -46,6 +47,27 @@ func TestPodsGoToTheNewPoolAndNotToARoomierOne(t *testing.T) {
 	r.expectSpotUnused()
 	if result.Finding("steering:") == nil {
 		t.Error("the plan does not disclose the taint")
+	}
+}
+
+// The scheduler would give the rival the room that is meant for the member, if it were asked before that has stopped.
+func TestAPodThatCouldGoElsewhereLeavesAStoppingMemberItsOnlyNode(t *testing.T) {
+	t.Parallel()
+	r, web := drainRig{harness.New(t), t}, harness.Pool("web", 4)
+	web.Config.Labels = map[string]string{"tier": "data"}
+	r.AddPool(web)
+	r.Apply(harness.Deployment("canary", 3, harness.Requests("10m", "16Mi")), harness.Deployment("rival", 2, harness.Requests("2500m", "128Mi")),
+		harness.StatefulSet("db", 2, harness.Requests("1800m", "128Mi"), harness.Selects("tier", "data"), harness.StopsIn(2*time.Second)))
+	r.Settle()
+	r.AddPool(harness.Pool("other", 2))
+	r.Settle()
+
+	r.migrate("--strategy", "replace", "--name", "web-v2", "--num-nodes", "1", "--stall-timeout", harness.Patience.String()).Wait().Expect(0, "done")
+	r.expectAtLeast(map[string]int{"db": 1, "rival": 1})
+	for _, pod := range r.Pods("rival") {
+		if !strings.Contains(pod.Spec.NodeName, "-other-") {
+			t.Errorf("pod %s is on node %s", pod.Name, pod.Spec.NodeName)
+		}
 	}
 }
 
