@@ -184,7 +184,7 @@ func (b *Batch) IsMoving() bool {
 		}
 		return slices.ContainsFunc(pods, func(pod *cluster.Pod) bool {
 			w := *n.byWorkload.Of(pod.Workload())
-			return w == nil || !b.drainer.runsToItsEnd(w.workload) && w.misfit == nil && w.status.failedOnOpenNodes == 0
+			return w == nil || !b.drainer.runsToItsEnd(w.workload) && (w.misfit == nil || w.misfit.contested != nil) && w.status.failedOnOpenNodes == 0
 		})
 	})
 }

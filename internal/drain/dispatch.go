@@ -35,7 +35,7 @@ func (n *nodeDrain) dispatch() {
 func (n *nodeDrain) startWave(wave Wave) {
 	d := n.drainer
 	var deferred []*workloadDrain
-	for len(n.queues[wave]) > 0 && d.movingAlone == "" && !n.paused && (wave == Harmless || d.freeSlots() > 0) {
+	for len(n.queues[wave]) > 0 && d.movingAlone == "" && !n.awaitsTaints && (wave == Harmless || d.freeSlots() > 0) {
 		w := n.queues[wave][0]
 		n.queues[wave] = n.queues[wave][1:]
 		n.updateIfOutdated(w)
@@ -104,7 +104,7 @@ func (n *nodeDrain) startCanary() {
 				n.canaries++
 				return
 			}
-			if n.paused {
+			if n.awaitsTaints {
 				return
 			}
 		}
@@ -159,8 +159,8 @@ func (n *nodeDrain) startMove(w *workloadDrain, most int) bool {
 		}
 		return true
 	}
-	n.paused = !n.steerFor(move.Pods[0].Object)
-	if n.paused {
+	n.awaitsTaints = !n.steerFor(move.Pods[0].Object)
+	if n.awaitsTaints {
 		return false
 	}
 	var firstMisfit *misfit
@@ -180,10 +180,6 @@ func (n *nodeDrain) startMove(w *workloadDrain, most int) bool {
 				fullZones = append(fullZones, pod.Zone())
 			}
 			continue
-		}
-		if n.paused = n.drainer.yieldRoom(w, pod, candidate); n.paused {
-			firstMisfit = nil
-			break
 		}
 		n.send(w, pod)
 		if sent++; sent == most {

@@ -65,7 +65,7 @@ type Drainer struct {
 	quotaUsage  map[*corev1.PodSpec]cluster.PodQuota
 
 	requests requestLog
-	// requestOf is requests.of, and toMove is the room of classifyPods. Each would otherwise be allocated in every refresh.
+	// requestOf is requests.of, and toMove is a buffer for classifyPods. Each would otherwise be allocated in every refresh.
 	requestOf workload.Requests
 	toMove    []*cluster.Pod
 	movements cluster.Table[movement]

@@ -264,6 +264,9 @@ func (w *workloadDrain) explainMisfit() waiting.Wait {
 		return podWait(waiting.ForRoom, waiting.Untimed, pod, fmt.Sprintf("pod %s waits for pool %s to grow", pod.Name, request.Target.Pool))
 	case w.view.Missing() > 0 || w.view.Stopping > 0:
 		return w.explainReplacement()
+	case m.contested != nil:
+		reason := fmt.Sprintf("pod %s waits until the pods that are moving have nodes, since one may have room only on node %s", pod.Name, m.contested.Name)
+		return podWait(waiting.ForTurn, waiting.Timed, pod, reason)
 	case m.spotPool != "" && w.drainer.isReceiving(m.spotPool):
 		reason := fmt.Sprintf("pod %s waits until Spot pool %s has taken the pods of another pool", pod.Name, m.spotPool)
 		return podWait(waiting.ForTurn, waiting.Timed, pod, reason)

@@ -106,11 +106,10 @@ type nodeDrain struct {
 	canary       *workloadDrain
 	canaries     int
 	canaryPassed bool
-	// steerUntil is how long other pools are to stay tainted for this drain.
-	steerUntil time.Time
-	// paused ends a pass's moves, because the next one waits for those taints or for the scheduler.
-	paused    bool
-	nodeWaits []waiting.Wait
+	// steerUntil is how long other pools are to stay tainted for this drain. awaitsTaints is set if a move waits for that.
+	steerUntil   time.Time
+	awaitsTaints bool
+	nodeWaits    []waiting.Wait
 
 	// movedOff has the workloads that have had pods on each node of a batch, and choseAt is when more nodes were last sought.
 	movedOff                   map[string]map[*workloadDrain]bool
@@ -167,7 +166,7 @@ func (d *Drainer) Next(request Request) *Report {
 	if request.Target != n.request.Target || request.AllowPending != n.request.AllowPending {
 		n.markAllStale()
 	}
-	n.request, n.paused = request, false
+	n.request, n.awaitsTaints = request, false
 	n.round++
 	n.passBegan = n.round
 	n.updateStale()

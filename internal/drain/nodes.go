@@ -16,7 +16,7 @@ import (
 	"poolmigrate/internal/waiting"
 )
 
-// nodeCache keeps what only a change to a node can alter.
+// nodeCache keeps what only a change to a node, or a new DaemonSet, can alter.
 type nodeCache struct {
 	// uncordoned and joining are by pool.
 	uncordoned, joining map[string][]*cluster.Node

@@ -21,7 +21,7 @@ func (n *nodeDrain) queueOutage(w *workloadDrain) {
 // startOutage takes the next outage, if none is under way in any drain. It reports whether it stopped a pod.
 func (n *nodeDrain) startOutage() bool {
 	d := n.drainer
-	for len(n.queues[Outage]) > 0 && d.movingAlone == "" && !n.paused {
+	for len(n.queues[Outage]) > 0 && d.movingAlone == "" && !n.awaitsTaints {
 		at := n.nextOutage()
 		if at < 0 {
 			return false

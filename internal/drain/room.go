@@ -22,6 +22,8 @@ type misfit struct {
 	onlyWithoutSurge bool
 	// spotPool is set if the pod has somewhere to go, but may land on this pool of Spot VMs.
 	spotPool string
+	// contested is set if it has somewhere to go, but has to wait so that a pod with only this node keeps its room there.
+	contested *cluster.Node
 }
 
 // placementKinds are the findings whose acceptance lets the real scheduler decide where a workload fits.
@@ -77,6 +79,16 @@ func (n *nodeDrain) reserveRoom(pod *cluster.Pod, candidate fit.Candidate, surge
 		return &misfit{pod: pod, spotPool: spot.Pool()}
 	}
 	d.placer.Hold(pod.UID, candidate, node)
+	// Other controllers than a Deployment's may replace a pod only once it is gone, so later moves can overtake it.
+	if pod.Workload().Kind != cluster.KindDeployment {
+		d.placer.NoteIfConfined(pod.UID, d.isOpen)
+	}
+	if contested := d.placer.Contested(pod.UID); contested != nil {
+		d.placer.Release(pod.UID)
+		// Time alone can end this wait.
+		n.roomChanged = true
+		return &misfit{pod: pod, contested: contested}
+	}
 	if len(devices) > 0 {
 		d.deviceHolds[pod.UID] = deviceHold{node.Name, devices}
 	}
@@ -84,19 +96,6 @@ func (n *nodeDrain) reserveRoom(pod *cluster.Pod, candidate fit.Candidate, surge
 		m.reserved = append(m.reserved, pod.UID)
 	}
 	return nil
-}
-
-// yieldRoom gives back the room that has just been reserved if the move has to wait for the scheduler, which knows
-// nothing of reservations. A StatefulSet's pod is replaced only once it is gone, so others could take its only node.
-func (d *Drainer) yieldRoom(w *workloadDrain, pod *cluster.Pod, candidate fit.Candidate) bool {
-	if !w.view.Interchangeable {
-		d.placer.NoteIfConfined(pod.UID, candidate, d.isOpen)
-	}
-	if !d.Scheduling() || !d.placer.MayCrowdOutConfined() {
-		return false
-	}
-	d.releaseRoom(d.movements.Of(w.workload), pod.UID)
-	return true
 }
 
 // deviceHold is a number of devices of one node, by driver.

@@ -249,7 +249,7 @@ func (w *workloadDrain) decide() (*Verdict, *waiting.Wait) {
 		return nil, new(w.explain(verdict))
 	case misfit == nil, verdict.NeedsNoRoom, misfit.onlyWithoutSurge && !verdict.Surge:
 		return new(verdict), nil
-	case misfit.spotPool != "":
+	case misfit.spotPool != "", misfit.contested != nil:
 		return nil, new(w.explainMisfit())
 	case request.AllowPending && w.accepted(finding.Downtime):
 		verdict.Wave = Disruptive

@@ -21,9 +21,8 @@ type holds struct {
 }
 
 type hold struct {
-	pod     *cluster.Pod
-	claims  []cluster.Key
-	without *cluster.Pod
+	Candidate
+	pod *cluster.Pod
 	// among is nil for a candidate with no Workload.
 	among *workloadHolds
 }
@@ -35,26 +34,26 @@ type workloadHolds struct {
 }
 
 // Hold counts the candidate as bound to the node until Release. Meanwhile c.Without counts as terminating.
-func (hs *holds) Hold(id types.UID, c Candidate, n *cluster.Node) {
-	hs.Release(id)
-	if len(hs.released) == 0 {
-		hs.released = append(hs.released, &hold{pod: &cluster.Pod{}})
+func (p *Placer) Hold(id types.UID, c Candidate, n *cluster.Node) {
+	p.Release(id)
+	if len(p.released) == 0 {
+		p.released = append(p.released, &hold{pod: &cluster.Pod{}})
 	}
-	h := hs.released[len(hs.released)-1]
-	hs.byID[id], hs.released = h, hs.released[:len(hs.released)-1]
-	*h = hold{pod: h.pod, claims: c.Claims, without: c.Without}
-	*h.pod = cluster.Pod{UID: id, Namespace: c.Namespace, Labels: c.Labels, Spec: c.Spec, Requests: c.Requests, Node: n.Name}
+	h := p.released[len(p.released)-1]
+	p.byID[id], p.released = h, p.released[:len(p.released)-1]
+	*h = hold{Candidate: c, pod: h.pod}
+	*h.pod = cluster.Pod{UID: id, Namespace: c.Namespace, Labels: c.Labels, Spec: c.Spec, Requests: c.Requests, Node: n.Name, Created: p.state.Now}
 	h.pod.Requests.Pods = 1
-	hs.held.Add(h.pod)
+	p.held.Add(h.pod)
 	if c.Workload == nil {
 		return
 	}
-	h.among = hs.byWorkload.Of(c.Workload)
-	if h.among.pods = append(h.among.pods, h.pod); h.without != nil {
+	h.among = p.byWorkload.Of(c.Workload)
+	if h.among.pods = append(h.among.pods, h.pod); h.Without != nil {
 		if h.among.leaving == nil {
 			h.among.leaving = map[*cluster.Pod]int{}
 		}
-		h.among.leaving[h.without]++
+		h.among.leaving[h.Without]++
 	}
 }
 
@@ -72,9 +71,9 @@ func (hs *holds) Release(id types.UID) {
 	}
 	i, last := slices.Index(h.among.pods, h.pod), len(h.among.pods)-1
 	h.among.pods[i], h.among.pods = h.among.pods[last], h.among.pods[:last]
-	if h.without != nil {
-		if h.among.leaving[h.without]--; h.among.leaving[h.without] == 0 {
-			delete(h.among.leaving, h.without)
+	if h.Without != nil {
+		if h.among.leaving[h.Without]--; h.among.leaving[h.Without] == 0 {
+			delete(h.among.leaving, h.Without)
 		}
 	}
 }
@@ -85,33 +84,4 @@ func (hs *holds) heldPod(id types.UID) *cluster.Pod {
 		return h.pod
 	}
 	return nil
-}
-
-// NoteIfConfined looks for a second node that would take the candidate of a hold.
-func (p *Placer) NoteIfConfined(id types.UID, c Candidate, open func(*cluster.Node) bool) {
-	h := p.byID[id]
-	if other, _ := p.Place(c, func(n *cluster.Node) bool { return n.Name != h.pod.Node && open(n) }); other == nil {
-		p.confined = append(p.confined, h)
-	}
-}
-
-// MayCrowdOutConfined reports whether a held pod with only one node would lack room there, if all that have a choice
-// came to that node first.
-func (p *Placer) MayCrowdOutConfined() bool {
-	return slices.ContainsFunc(p.confined, func(confined *hold) bool {
-		node := p.state.Node(confined.pod.Node)
-		if node == nil {
-			return false
-		}
-		free := node.Allocatable.Minus(node.Requested()).Minus(p.held.Requested(node.Name)).Plus(confined.pod.Requests)
-		for _, h := range p.byID {
-			if h.pod.Node == node.Name || slices.Contains(p.confined, h) {
-				continue
-			}
-			if free = free.Minus(h.pod.Requests); lacking(confined.pod.Requests, free) != "" {
-				return true
-			}
-		}
-		return false
-	})
 }

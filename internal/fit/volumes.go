@@ -118,7 +118,7 @@ func (q *query) volumesOn(n *cluster.Node) map[string]bool {
 		if q.state.Pod(pod.UID) == pod {
 			claims = pod.Claims()
 		} else if h := q.byID[pod.UID]; h != nil {
-			claims = h.claims
+			claims = h.Claims
 		}
 		for _, claim := range claims {
 			if name := q.state.Claims[claim].Volume; name != "" {

@@ -94,6 +94,22 @@ func TestALargeWorkloadThatCannotStartLosesOnePDBsWorth(t *testing.T) {
 	r.expectOriginalKept()
 }
 
+func TestMergingChangesKeepsTheStartInADowntime(t *testing.T) {
+	b := withLargeWeb()
+	for i := range 500 {
+		b.Deployment(twin.App{Name: fmt.Sprint("app-", i), Replicas: 2, MilliCPU: 1, MemoryMiB: 1})
+	}
+	single := b.Deployment(twin.App{Name: "a/single", MilliCPU: 1, MemoryMiB: 1, Start: 4 * time.Second})
+	simulated := b.Twin(twin.Options{MergeChanges: true})
+	simulated.Advance(time.Minute)
+	for _, w := range simulated.State().Workloads() {
+		simulated.DeletePod(w.Pods[0])
+	}
+	if simulated.Advance(time.Minute); simulated.Downtime(single) < 4*time.Second {
+		t.Errorf("it was down for %s", simulated.Downtime(single))
+	}
+}
+
 func TestMergingChangesSavesPassesAndKeepsTheForecast(t *testing.T) {
 	// The more workloads there are, the longer the backlog, and the more of their pods start at once.
 	for _, workloads := range []int{20, 200, 500} {

@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"cloud.google.com/go/container/apiv1/containerpb"
 	corev1 "k8s.io/api/core/v1"
 
 	"poolmigrate/internal/cluster"
@@ -91,27 +90,6 @@ func TestRoomIsSetAsideForPodsThatAreOnTheirWay(t *testing.T) {
 	r.expectEvictions(big, 2)
 	if r.Ready(big) != 4 {
 		t.Errorf("a pod was evicted into nothing:\n%s", r.transcript())
-	}
-}
-
-func TestNoMoveTakesTheOnlyNodeOfAPodThatIsStillStopping(t *testing.T) {
-	for _, rivals := range []int{2, 4, 8} {
-		t.Run(fmt.Sprint(rivals), func(t *testing.T) {
-			t.Parallel()
-			b := twin.NewBuilder()
-			b.Pool(twin.Pool{Name: "web", Zones: oneZone, PerZone: 4})
-			b.Pool(twin.Pool{Name: "other", Zones: []string{"europe-west1-c"}, PerZone: 2, Edit: func(p *containerpb.NodePool) {
-				p.Config.Taints = []*containerpb.NodeTaint{{Key: "last-resort", Effect: containerpb.NodeTaint_PREFER_NO_SCHEDULE}}
-			}})
-			b.Deployment(twin.App{Name: "canary", On: "web", Replicas: 3, MilliCPU: 10, Start: time.Second})
-			db := b.StatefulSet(twin.App{Name: "data/db", On: "web", Replicas: 2, MilliCPU: 1800, Disk: "pd-balanced", PreStop: 20 * time.Second})
-			b.Deployment(twin.App{Name: "shop/rival", On: "web", Replicas: rivals, MilliCPU: 5000 / int64(rivals), MaxUnavailable: "50%"})
-			r := newRig(t, b, "temporaryNodes: 1\n"+toN2)
-			r.run(until("drain-original"))
-			if r.expectWhole(floors{db: 0}); len(r.evictions(db)) == 0 {
-				t.Errorf("no member moved\n%s", r.transcript())
-			}
-		})
 	}
 }
 

@@ -62,11 +62,12 @@ func (t *Twin) gatheringTime() time.Duration {
 	return min(t.backlog()/share, longest).Truncate(tick)
 }
 
-// startTime is zero where MergeChanges lets one pass meet a new pod and its readiness. A workload gains nothing by that:
-// its next pod joins the backlog that much sooner, and finds it that much longer.
+// startTime is zero where MergeChanges lets one pass meet a new pod and its readiness. The run gains nothing by that:
+// the next pod joins the backlog that much sooner, and finds it that much longer. A downtime would be cut short.
 func (t *Twin) startTime(pod *cluster.Pod) time.Duration {
 	const share = 4
-	if start := t.profileOf(pod.Workload()).start; !t.options.MergeChanges || start > t.backlog()/share {
+	w := pod.Workload()
+	if start := t.profileOf(w).start; !t.options.MergeChanges || start > t.backlog()/share || t.serving.Of(w).now == 0 {
 		return start
 	}
 	return 0
