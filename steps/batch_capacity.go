@@ -72,7 +72,7 @@ func (c *capacity) sizes(p poolInRole) map[string]int {
 	return sizes
 }
 
-func (c *capacity) total(p poolInRole) int { return plan.Sum(c.sizes(p)) }
+func (c *capacity) total(p poolInRole) int { return cluster.SumSizes(c.sizes(p)) }
 
 // held adds the VMs that are being deleted, since they keep their quota and addresses until they are gone.
 func (c *capacity) held(p poolInRole) map[string]int {
@@ -92,7 +92,7 @@ func (c *capacity) allows(more map[string]int) bool {
 		target[zone] += nodes
 	}
 	size := max(c.from.Nodes(), c.to.Nodes(), c.pool.NodeLimit()-*c.pool.SpareNodes)
-	if plan.Sum(source)+plan.Sum(target) > size+c.spare {
+	if cluster.SumSizes(source)+cluster.SumSizes(target) > size+c.spare {
 		return false
 	}
 	for zone := range more {
@@ -115,7 +115,7 @@ func (c *capacity) isComplete() bool {
 // surplus is how many open nodes the source can lose from a zone while the target has these. The two pools then still
 // offer the room that one of them does at its full size, so that an HPA's pods have as much as before.
 func (c *capacity) surplus(batch *drain.Batch, target map[string]int, zone string) int {
-	open, from, has, to := len(batch.Open), c.from.Nodes(), plan.Sum(target), c.to.Nodes()
+	open, from, has, to := len(batch.Open), c.from.Nodes(), cluster.SumSizes(target), c.to.Nodes()
 	if c.byZone {
 		open, from, has, to = 0, c.from.Sizes[zone], target[zone], c.to.Sizes[zone]
 		for _, node := range batch.Open {
@@ -150,7 +150,7 @@ func (c *capacity) growth(batch *drain.Batch) cluster.CloudAction {
 	sizes, more := c.sizes(c.target), map[string]int{}
 	var first string
 	add := func(zone string, most int) bool {
-		if more[zone]++; sizes[zone] >= most || !c.allows(more) || staysShort && plan.Sum(sizes)+1 >= c.to.Nodes() {
+		if more[zone]++; sizes[zone] >= most || !c.allows(more) || staysShort && cluster.SumSizes(sizes)+1 >= c.to.Nodes() {
 			more[zone]--
 			return false
 		}
@@ -213,7 +213,7 @@ func (c *capacity) awaitNewNodes() []waiting.Wait {
 
 func (c *capacity) awaitDeletions() []waiting.Wait {
 	for _, p := range []poolInRole{c.source, c.target} {
-		if deleting := plan.Sum(c.held(p)) - c.total(p); deleting > 0 {
+		if deleting := cluster.SumSizes(c.held(p)) - c.total(p); deleting > 0 {
 			return []waiting.Wait{waiting.New(waiting.ForNodes, waiting.Untimed, p.object(), fmt.Sprintf("Compute is deleting %d of its VMs", deleting))}
 		}
 	}

@@ -180,8 +180,11 @@ func (s *State) NodeCounts(name string) map[string]int {
 }
 
 // TotalSize is the sum of PoolSizes.
-func (s *State) TotalSize(name string) (nodes int) {
-	for _, size := range s.PoolSizes(name) {
+func (s *State) TotalSize(name string) int { return SumSizes(s.PoolSizes(name)) }
+
+// SumSizes adds up the numbers of nodes in some zones.
+func SumSizes(sizes map[string]int) (nodes int) {
+	for _, size := range sizes {
 		nodes += size
 	}
 	return nodes

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"math"
 	"slices"
+
+	"poolmigrate/internal/cluster"
 )
 
 // SpareAuto stands for as many spare nodes as quota and IP space allow, until the plan is sized.
@@ -20,15 +22,7 @@ type Layout struct {
 }
 
 // Nodes is the sum of the Sizes.
-func (l Layout) Nodes() int { return Sum(l.Sizes) }
-
-// Sum adds up the numbers of nodes in some zones.
-func Sum(sizes map[string]int) (nodes int) {
-	for _, size := range sizes {
-		nodes += size
-	}
-	return nodes
-}
+func (l Layout) Nodes() int { return cluster.SumSizes(l.Sizes) }
 
 // Takes is how much of a resource these numbers of its nodes take.
 func (l Layout) Takes(sizes map[string]int, resource string) (amount float64) {

@@ -112,11 +112,11 @@ func TestMergingChangesKeepsTheStartInADowntime(t *testing.T) {
 
 func TestMergingChangesSavesPassesAndKeepsTheForecast(t *testing.T) {
 	// The more workloads there are, the longer the backlog, and the more of their pods start at once.
-	for _, workloads := range []int{20, 200, 500} {
+	for _, c := range []struct{ workloads, fewestReplicas, sizes int }{{200, 5, 1}, {20, 2, 3}, {200, 2, 3}, {500, 2, 3}} {
 		simulate := func(merge bool) (took time.Duration, passes int) {
 			b := withLargeWeb()
-			for i := range workloads {
-				b.Deployment(twin.App{Name: fmt.Sprint("app-", i), Replicas: 2 + i%3, MilliCPU: 1, MemoryMiB: 1, Start: time.Duration(1+i%7) * time.Second})
+			for i := range c.workloads {
+				b.Deployment(twin.App{Name: fmt.Sprint("app-", i), Replicas: c.fewestReplicas + i%c.sizes, MilliCPU: 1, MemoryMiB: 1, Start: time.Duration(1+i%7) * time.Second})
 			}
 			r := &rig{Twin: b.Twin(twin.Options{MergeChanges: merge}), t: t, first: &operator{name: "first"}}
 			r.begin(toN2)
@@ -126,8 +126,8 @@ func TestMergingChangesSavesPassesAndKeepsTheForecast(t *testing.T) {
 		}
 		exact, everyPass := simulate(false)
 		merged, fewer := simulate(true)
-		if (merged-exact).Abs() > exact/200 || workloads >= 200 && fewer > everyPass/2 {
-			t.Errorf("%d workloads take %s in %d passes, and %s in %d with changes merged", workloads, exact, everyPass, merged, fewer)
+		if (merged-exact).Abs() > exact/200 || c.workloads >= 200 && fewer > everyPass/2 {
+			t.Errorf("%+v takes %s in %d passes, and %s in %d with changes merged", c, exact, everyPass, merged, fewer)
 		}
 	}
 }
